@@ -16,12 +16,11 @@ from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of
 from tritonlite.layout.conversion import Scope
-from tritonlite.layout.encodings import NvmmaShared, Shape, SharedEncoding
+from tritonlite.layout.encodings import Shape, SharedEncoding
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span
 from tritonlite.layout.linear import LANE, REGISTER, WARP
-from tritonlite.layout.queries import shape_per_cta
-from tritonlite.layout.shared import padded_offset
+from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of
 
@@ -31,14 +30,11 @@ _LARGEST_ALIGNMENT = 1024
 
 
 def buffer_bytes(type: MemDescType, shape: Shape | None = None) -> int:
-    """What one CTA stores for a shared buffer of this type, or for `shape` in its layout."""
+    """What one CTA allocates. A buffer whose layout is still to be chosen counts as plain."""
     encoding, shape = encoding_of(type), type.shape if shape is None else shape
-    elements = prod(shape)
-    if isinstance(encoding, SharedEncoding) and shape:
-        elements = padded_offset(encoding, prod(shape_per_cta(encoding, shape)) - 1) + 1
-    if isinstance(encoding, NvmmaShared) and encoding.fp4_padded:
-        elements *= 2
-    return elements * bits_of(type) // 8
+    if not isinstance(encoding, SharedEncoding):
+        return prod(shape) * element_bytes(bits_of(type))
+    return allocation_bytes(encoding, shape, bits_of(type))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from tritonlite.layout.encodings import (
 )
 from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
 from tritonlite.layout.queries import rank_of
-from tritonlite.layout.shared import padded_offset
+from tritonlite.layout.shared import padded_offset, slot_bytes
 from tritonlite.layout.tma import swizzle_misfit
 from tritonlite.layout.tmem import tmem_size
 
@@ -93,7 +93,7 @@ def _slot_bytes(slot: Tiling) -> int:
         return tmem_size(encoding, slot.shape, 8 * slot.element_bytes).columns * COLUMN_BYTES
     if not isinstance(encoding, SharedEncoding):
         raise Unsupported("a buffer whose encoding is for registers")
-    return padded_offset(encoding, slot.layout.in_size(OFFSET)) * slot.element_bytes
+    return slot_bytes(encoding, slot.layout.shape, 8 * slot.element_bytes)
 
 
 @lru_cache(maxsize=128)

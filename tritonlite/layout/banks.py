@@ -15,7 +15,7 @@ from typing import Literal
 from tritonlite.layout.encodings import PaddedShared, SharedEncoding
 from tritonlite.layout.gf2 import all_sums, log2, powers_below
 from tritonlite.layout.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout
-from tritonlite.layout.shared import padded_offset
+from tritonlite.layout.shared import element_bytes, padded_offset
 
 BANKS = 32
 BANK_BYTES = 4
@@ -45,11 +45,6 @@ class SharedAccess:
     def conflicts(self) -> int:
         """Extra wavefronts per phase, as Gluon's `bank_conflicts` counts them."""
         return self.ways - 1
-
-
-def element_bytes(element_bits: int) -> int:
-    """In memory, an element narrower than a byte takes a whole one."""
-    return max(1, element_bits // 8)
 
 
 def contiguous_elements(registers: LinearLayout, axis: int) -> int:

@@ -17,6 +17,7 @@ from functools import lru_cache
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span, all_sums, combine
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
+from tritonlite.layout.shared import element_bytes
 
 INSIDE_CTA = (REGISTER, LANE, WARP)
 _HIERARCHY = (*INSIDE_CTA, BLOCK)
@@ -59,8 +60,7 @@ class ConversionPlan:
 
     @property
     def remote_bytes(self) -> int:
-        """An element narrower than a byte travels as a byte."""
-        return self.remote_elements * -(-self.element_bits // 8)
+        return self.remote_elements * element_bytes(self.element_bits)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
 
-from tritonlite.layout.banks import BANK_BYTES, BANKS, MAX_VECTOR_BYTES, element_bytes
+from tritonlite.layout.banks import BANK_BYTES, BANKS, MAX_VECTOR_BYTES
 from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
-from tritonlite.layout.shared import padded_offset
+from tritonlite.layout.shared import element_bytes, padded_offset
 from tritonlite.layout.tmem import COLUMN_BITS
 
 PALETTE = (

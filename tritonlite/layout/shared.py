@@ -15,7 +15,7 @@ from tritonlite.layout.encodings import (
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET, LinearLayout
-from tritonlite.layout.queries import explicit_bases, shape_per_cta
+from tritonlite.layout.queries import explicit_bases, rank_of, shape_per_cta
 from tritonlite.layout.tiling import Tile
 
 MAX_BOX_SIDE = 256
@@ -46,6 +46,30 @@ def padded_offset(encoding: SharedEncoding, offset: int) -> int:
     if not isinstance(encoding, PaddedShared):
         return offset
     return offset + sum(offset // interval * padding for interval, padding in encoding.paddings)
+
+
+def element_bytes(element_bits: int) -> int:
+    """In memory, an element narrower than a byte takes a whole one."""
+    return max(1, element_bits // 8)
+
+
+def slot_bytes(encoding: SharedEncoding, shape: Shape, element_bits: int) -> int:
+    """What `shape` takes in one CTA, and so how far it is to the next slot. The encoding need not fit it."""
+    return padded_offset(encoding, _offsets(encoding, shape)) * element_bytes(element_bits)
+
+
+def allocation_bytes(encoding: SharedEncoding, shape: Shape, element_bits: int) -> int:
+    """As `slot_bytes`, but an allocation needs no padding after its last element."""
+    return (padded_offset(encoding, _offsets(encoding, shape) - 1) + 1) * element_bytes(element_bits)
+
+
+def _offsets(encoding: SharedEncoding, shape: Shape) -> int:
+    if isinstance(encoding, SharedLinear | PaddedShared) and encoding.offset:
+        slot_rank = len(shape) - rank_of(encoding)
+        if slot_rank >= 0:
+            return prod(shape[:slot_rank]) << len(encoding.offset)
+    copies = 2 if isinstance(encoding, NvmmaShared) and encoding.fp4_padded else 1
+    return copies * prod(shape_per_cta(encoding, shape))
 
 
 def _exactly(layout: LinearLayout, shape: Shape) -> LinearLayout:

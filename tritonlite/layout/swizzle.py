@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import permutations
 
-from tritonlite.layout.banks import BANK_BYTES, BANKS, SharedAccess, element_bytes, shared_access
+from tritonlite.layout.banks import BANK_BYTES, BANKS, SharedAccess, shared_access
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import Bases, Shape, SwizzledShared
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import LinearLayout
 from tritonlite.layout.queries import shape_per_cta
+from tritonlite.layout.shared import element_bytes
 
 
 @dataclass(frozen=True)
