@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
+from tritonlite.dialects import arith
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
 
@@ -23,6 +25,10 @@ def insert_before(anchor: Operation, op: _Op) -> _Op:
 def insert_after(anchor: Operation, op: _Op) -> _Op:
     Rewriter.insert_op(op, InsertPoint.after(anchor))
     return op
+
+
+def constant_before(anchor: Operation, number: int | float, type: Attribute = i32) -> SSAValue:
+    return insert_before(anchor, arith.ConstantOp.of(number, type, anchor)).result
 
 
 def replace(old: Operation, new: Operation | Sequence[SSAValue]) -> None:
