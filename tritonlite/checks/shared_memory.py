@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tritonlite.analysis.shared_memory import likely_bytes, scratch_bytes, shared_use
+from tritonlite.analysis.shared_memory import shared_use
+from tritonlite.analysis.shared_scratch import likely_bytes, scratch_bytes
 from tritonlite.analysis.target import compute_capability
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt

@@ -2,44 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.target import module_attribute
+from tritonlite.analysis.wgmma import renames_registers
 from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tt, ttg, ttng
-from tritonlite.dialects.types import as_tensor, bits_of
+from tritonlite.dialects.types import as_tensor
 from tritonlite.execute.faults import Fault, FaultKind, FaultLog
 from tritonlite.execute.values import Value
-from tritonlite.layout.conversion import Scope, plan_conversion
-from tritonlite.release.execution import ASSEMBLER_PROTECTS_SPLIT_OPERANDS
+from tritonlite.release.wgmma import GUARDS_REGISTER_OPERANDS
 from tritonlite.syntax.source import release_of, surely_supports
 
-_RENAME_REGISTERS = (tt.ReshapeOp, tt.TransOp, tt.SplitOp, tt.JoinOp, tt.BitcastOp)
 
-
-def conversion_scope(op: ttg.ConvertLayoutOp) -> Scope:
-    source, target = known_layout(op.src.type), known_layout(op.result.type)
-    if source is None or target is None:
-        return Scope.WARP
-    return plan_conversion(source, target, bits_of(op.src.type)).scope
-
-
-def _register_sources(value: SSAValue) -> Iterator[SSAValue]:
-    """The values whose definitions write the registers of `value`. Ops that only rename emit no code."""
-    owner = value.owner
-    if isinstance(owner, ttng.WarpGroupDotWaitOp) and isinstance(value, OpResult):
-        yield from _register_sources(owner.inputs[value.index])
-    elif isinstance(owner, _RENAME_REGISTERS) or (
-        isinstance(owner, ttg.ConvertLayoutOp) and conversion_scope(owner) in (Scope.NONE, Scope.REGISTER)
-    ):
-        for operand in owner.operands:
-            yield from _register_sources(operand)
-    else:
-        yield value
+def _register_sources(operand: SSAValue) -> list[SSAValue]:
+    """The values whose definitions write the registers of `operand`."""
+    found, pending, seen = list[SSAValue](), [operand], set[SSAValue]()
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        if isinstance(value, OpResult) and isinstance(value.op, ttng.WarpGroupDotWaitOp):
+            pending.append(value.op.inputs[value.index])
+        elif isinstance(value, OpResult) and renames_registers(value.op):
+            pending += value.op.operands
+        else:
+            found.append(value)
+    return found
 
 
 @dataclass(frozen=True)
@@ -54,11 +45,11 @@ class InFlightDots:
         self.register_operands: dict[SSAValue, Operation] = {}
         self._log = log
         self._dots: list[_Dot] = []
-        self._sources: dict[Operation, tuple[SSAValue, ...]] = {}
+        self._sources: dict[Operation, list[SSAValue]] = {}
 
     def issue(self, op: ttng.WarpGroupDotOp, result: Value) -> None:
         if op not in self._sources:
-            self._sources[op] = tuple(_register_sources(op.a)) if as_tensor(op.a.type) else ()
+            self._sources[op] = _register_sources(op.a) if as_tensor(op.a.type) else []
         self._keep([*self._dots, _Dot(op, result)])
 
     def wait(self, pending: int) -> None:
@@ -91,7 +82,7 @@ class InFlightDots:
 def _severity(dot: Operation) -> Severity:
     """Only releases that protect the operands of Triton's own split print `ttng.two-ctas` for Hopper."""
     marked = module_attribute(dot, "ttng.two-ctas") is not None
-    capability = ASSEMBLER_PROTECTS_SPLIT_OPERANDS
+    capability = GUARDS_REGISTER_OPERANDS
     protects = surely_supports(dot, capability) or (marked and release_of(dot).has(capability))
     source = dot.operands[0].owner
     while isinstance(source, ttg.ConvertLayoutOp):

@@ -19,6 +19,7 @@ from tritonlite.layout.shared import element_bytes, padded_offset
 
 BANKS = 32
 BANK_BYTES = 4
+LINE_BYTES = BANKS * BANK_BYTES
 MAX_VECTOR_BYTES = 16
 _MATRICES_PER_INSTRUCTION = 4
 

@@ -13,7 +13,7 @@ from tritonlite.layout.encodings import (
 )
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
-from tritonlite.layout.queries import cga_of, explicit_bases, k_axis, shape_per_cta
+from tritonlite.layout.queries import cga_of, explicit_layout, k_axis, shape_per_cta
 from tritonlite.layout.tiling import Tile
 
 
@@ -40,9 +40,9 @@ def distributed_layout(encoding: DistributedEncoding, shape: Shape, keep_copies:
     per_cta = shape_per_cta(encoding, shape)
     tile.cover(REGISTER, per_cta, order)
     layout = tile.across(cga_of(encoding), per_cta, shape)
-    return (
-        layout.without_zero_bases(REGISTER) if isinstance(encoding, Blocked) and not keep_copies else layout
-    )
+    if isinstance(encoding, Blocked) and not keep_copies:
+        return layout.without_zero_bases(REGISTER)
+    return layout
 
 
 def _blocked(tile: Tile, encoding: Blocked, per_thread: Shape, k: int | None) -> Shape:
@@ -106,8 +106,7 @@ def _slice(encoding: Slice, shape: Shape) -> LinearLayout:
 
 
 def _linear(encoding: Linear, shape: Shape) -> LinearLayout:
-    bases = explicit_bases(encoding)
-    tile = Tile.of(LinearLayout.from_bases(bases, None if any(bases.values()) else (1,) * len(shape)))
+    tile = Tile.of(explicit_layout(encoding, len(shape)))
     moved = [axis for vector in encoding.register for axis, value in enumerate(vector) if value]
     tile.cover(REGISTER, shape, dict.fromkeys([*moved, *reversed(range(len(shape)))]))
     # Registers that reach beyond a smaller tensor go; lanes and warps that do hold copies.

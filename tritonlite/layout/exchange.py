@@ -15,12 +15,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tritonlite.layout.banks import BANK_BYTES, BANKS, MAX_VECTOR_BYTES, bank_loads
+from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES, MAX_VECTOR_BYTES, bank_loads
 from tritonlite.layout.conversion import INSIDE_CTA, Senders
 from tritonlite.layout.gf2 import Span, all_sums, combine, log2, powers_below
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
-
-LINE_BYTES = BANKS * BANK_BYTES
 
 
 @dataclass(frozen=True)

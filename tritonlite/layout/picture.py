@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
 
-from tritonlite.layout.banks import BANK_BYTES, BANKS, MAX_VECTOR_BYTES
+from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES, MAX_VECTOR_BYTES
 from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
 from tritonlite.layout.shared import element_bytes, padded_offset
@@ -111,9 +111,7 @@ def _painter(
     def in_shared_memory(holder: Mapping[str, int]) -> Cell:
         offset = padded_offset(encoding, holder[OFFSET]) if encoding else holder[OFFSET]
         address = offset * element_bytes(element_bits)
-        return Cell(
-            f"{cta(holder)}{offset}", _colour(address // MAX_VECTOR_BYTES, address // (BANKS * BANK_BYTES))
-        )
+        return Cell(f"{cta(holder)}{offset}", _colour(address // MAX_VECTOR_BYTES, address // LINE_BYTES))
 
     def in_tensor_memory(holder: Mapping[str, int]) -> Cell:
         column = holder[COL] * element_bits // COLUMN_BITS

@@ -20,18 +20,20 @@ from tritonlite.layout.encodings import (
     Slice,
     SwizzledShared,
 )
+from tritonlite.layout.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
 
 
 def explicit_bases(encoding: Linear | SharedLinear | PaddedShared) -> dict[str, Bases]:
     """The bases that an encoding spells out, by input."""
     if isinstance(encoding, Linear):
-        return {
-            "register": encoding.register,
-            "lane": encoding.lane,
-            "warp": encoding.warp,
-            "block": encoding.block,
-        }
-    return {"offset": encoding.offset, "block": encoding.block}
+        return {REGISTER: encoding.register, LANE: encoding.lane, WARP: encoding.warp, BLOCK: encoding.block}
+    return {OFFSET: encoding.offset, BLOCK: encoding.block}
+
+
+def explicit_layout(encoding: Linear | SharedLinear | PaddedShared, rank: int = 0) -> LinearLayout:
+    """Over the least shape that holds the bases. `rank` counts only where there are none."""
+    bases = explicit_bases(encoding)
+    return LinearLayout.from_bases(bases, None if any(bases.values()) else (1,) * rank)
 
 
 def rank_of(encoding: Encoding) -> int:

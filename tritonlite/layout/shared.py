@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
 from tritonlite.layout.encodings import (
     NvmmaShared,
@@ -15,7 +16,7 @@ from tritonlite.layout.encodings import (
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET, LinearLayout
-from tritonlite.layout.queries import explicit_bases, rank_of, shape_per_cta
+from tritonlite.layout.queries import explicit_layout, rank_of, shape_per_cta
 from tritonlite.layout.tiling import Tile
 
 MAX_BOX_SIDE = 256
@@ -35,10 +36,7 @@ def shared_layout(encoding: SharedEncoding, shape: Shape) -> LinearLayout:
             tile.spread(OFFSET, encoding.shape, encoding.order)
             return _exactly(tile.across((), encoding.shape, encoding.shape), shape)
         case SharedLinear() | PaddedShared():
-            bases = explicit_bases(encoding)
-            return _exactly(
-                LinearLayout.from_bases(bases, None if any(bases.values()) else (1,) * len(shape)), shape
-            )
+            return _exactly(explicit_layout(encoding, len(shape)), shape)
 
 
 def padded_offset(encoding: SharedEncoding, offset: int) -> int:
@@ -70,6 +68,14 @@ def _offsets(encoding: SharedEncoding, shape: Shape) -> int:
             return prod(shape[:slot_rank]) << len(encoding.offset)
     copies = 2 if isinstance(encoding, NvmmaShared) and encoding.fp4_padded else 1
     return copies * prod(shape_per_cta(encoding, shape))
+
+
+def swizzled_address(address: Any, swizzle_bytes: int) -> Any:
+    """The hardware's swizzle, its own inverse: address bits 7 and up flip bits 4 and up.
+
+    It takes an int or an array of them.
+    """
+    return address ^ (address >> 7 & max(0, swizzle_bytes // 16 - 1)) << 4
 
 
 def _exactly(layout: LinearLayout, shape: Shape) -> LinearLayout:

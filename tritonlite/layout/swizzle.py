@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import permutations
 
-from tritonlite.layout.banks import BANK_BYTES, BANKS, SharedAccess, shared_access
+from tritonlite.layout.banks import LINE_BYTES, SharedAccess, shared_access
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import Bases, Shape, SwizzledShared
 from tritonlite.layout.gf2 import powers_below
@@ -47,7 +47,7 @@ def best_swizzle(source: LinearLayout, target: LinearLayout, element_bits: int, 
 
 def _candidates(shape: Shape, element_bits: int, cga: Bases) -> Iterator[SwizzledShared]:
     axes = range(len(shape))[::-1]
-    line = BANKS * BANK_BYTES // element_bytes(element_bits)
+    line = LINE_BYTES // element_bytes(element_bits)
     for first in permutations(axes, min(2, len(shape))):
         order = (*first, *(axis for axis in axes if axis not in first))
         plain = SwizzledShared(1, 1, 1, order, cga=cga)

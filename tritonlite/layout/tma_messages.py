@@ -10,10 +10,8 @@ from tritonlite.layout.encodings import Shape, SharedEncoding
 from tritonlite.layout.gf2 import Span, combine, powers_below
 from tritonlite.layout.linear import OFFSET, LinearLayout
 from tritonlite.layout.queries import cga_of
+from tritonlite.layout.shared import swizzled_address
 from tritonlite.layout.tma import TmaBox
-
-_CHUNK_BYTES = 16
-_LINE_BYTES = 128
 
 
 class Message(NamedTuple):
@@ -43,9 +41,7 @@ class TilePlacement(NamedTuple):
         offset = offsets.solve(self._layout.pack(coords))
         if offset is None:
             return None
-        address = offset * self.element_bits // 8
-        chunks = max(1, self.box.swizzle_bytes // _CHUNK_BYTES)
-        return address ^ (address // _LINE_BYTES % chunks * _CHUNK_BYTES)
+        return swizzled_address(offset * self.element_bits // 8, self.box.swizzle_bytes)
 
     def _steps(self, dim: int, sizes: list[int]) -> list[int | None]:
         offsets = Span(self._layout.images(OFFSET))

@@ -25,7 +25,7 @@ from tritonlite.layout.encodings import (
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import log2
 from tritonlite.layout.linear import LinearLayout
-from tritonlite.layout.queries import explicit_bases, rank_of
+from tritonlite.layout.queries import explicit_layout, rank_of
 
 
 def tile_shape(encoding: Encoding, shape: Shape) -> Shape:
@@ -69,7 +69,7 @@ def validate(encoding: Encoding) -> None:
             _one_of("elementBitWidth", encoding.element_bits, (1, 2, 4, 8, 16, 32, 64, 128))
         case SharedLinear():
             log2(encoding.alignment, "alignment")
-            _one_to_one(LinearLayout.from_bases(explicit_bases(encoding)))
+            _one_to_one(explicit_layout(encoding))
         case PaddedShared():
             _padded(encoding)
         case TensorMemory():
@@ -161,7 +161,7 @@ def _dot_operand(encoding: DotOperand) -> None:
 
 
 def _linear(encoding: Linear) -> None:
-    layout = LinearLayout.from_bases(explicit_bases(encoding))
+    layout = explicit_layout(encoding)
     if encoding.generic:
         _require(layout.is_surjective, f"the layout misses some elements of {list(layout.shape)}")
     else:
@@ -176,7 +176,7 @@ def _padded(encoding: PaddedShared) -> None:
         _order(encoding.order)
         _powers_of_two("entry of shape", encoding.shape)
     else:
-        _one_to_one(LinearLayout.from_bases(explicit_bases(encoding)))
+        _one_to_one(explicit_layout(encoding))
 
 
 def _tensor_memory(encoding: TensorMemory) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Operation
 
+from tritonlite.analysis.conversions import plan_between
 from tritonlite.dialects import tlx, tt, ttg
 from tritonlite.dialects.types import shape_of
 from tritonlite.execute.faults import Fault, FaultKind, Halt
-from tritonlite.execute.in_flight_dots import conversion_scope
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.state import Partition, Runtime
@@ -55,7 +55,8 @@ def split(op: tt.SplitOp, partition: Partition) -> list[Runtime]:
 
 @executes(ttg.ConvertLayoutOp)
 def convert_layout(op: ttg.ConvertLayoutOp, partition: Partition) -> Value:
-    if partition.program.ctas > 1 and conversion_scope(op) is Scope.CTA:
+    plan = plan_between(op.src.type, op.result.type) if partition.program.ctas > 1 else None
+    if plan and plan.scope is Scope.CTA:
         # Triton's lowering puts a cluster barrier between its stores and its loads.
         partition.cluster_sync()
     return partition.value(op.src).moved(np.asarray)

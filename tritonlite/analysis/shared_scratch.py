@@ -1,0 +1,120 @@
+"""An estimate of the shared memory that Triton adds to a function's buffers: scratch, and gaps."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from itertools import product
+from math import prod
+
+from xdsl.ir import Operation
+
+from tritonlite.analysis.registers import register_layout
+from tritonlite.analysis.shared_memory import SharedUse
+from tritonlite.analysis.target import compute_capability
+from tritonlite.dialects import tt, ttg
+from tritonlite.dialects.tt.descriptors import CreateTensormapOp
+from tritonlite.dialects.types import bits_of
+from tritonlite.hardware.features import STMATRIX
+from tritonlite.hardware.tmem import align_up
+from tritonlite.layout.banks import BANK_BYTES, MAX_VECTOR_BYTES
+from tritonlite.layout.conversion import INSIDE_CTA, Scope, plan_conversion
+from tritonlite.layout.errors import LayoutError
+from tritonlite.layout.gf2 import Span, log2
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
+from tritonlite.layout.shared import element_bytes
+from tritonlite.release.execution import SCRATCH_HOLDS_EVERY_CTA
+from tritonlite.syntax.rules import int_of
+from tritonlite.syntax.source import release_of
+
+_TENSOR_MAP_BYTES = 128
+_LARGEST_ALIGNMENT = 1024
+_PLAIN, _MATRIX, _TRANSPOSED_MATRIX = slice(0), slice(2), slice(2, 5)
+"""For each kind of instruction, the lane bits that walk along its 16 contiguous bytes."""
+_MATRIX_BITS = 2
+"""One instruction moves four matrices."""
+
+
+def scratch_bytes(op: Operation) -> int:
+    """What Triton allocates for the op itself, while it runs."""
+    try:
+        if isinstance(op, ttg.ConvertLayoutOp):
+            return _conversion_scratch(op)
+        if isinstance(op, tt.ReduceOp | tt.ScanOp):
+            return _reduction_scratch(op)
+    except LayoutError:
+        return 0
+    return _TENSOR_MAP_BYTES if isinstance(op, CreateTensormapOp) else 0
+
+
+def _conversion_scratch(op: ttg.ConvertLayoutOp) -> int:
+    """Data goes in rounds, over the registers that both layouts have and one instruction does not need."""
+    source, target = register_layout(op.src.type), register_layout(op.result.type)
+    if not _goes_through_memory(source, target):
+        return 0
+    width = element_bytes(bits_of(op.src.type))
+    loads = [_PLAIN, *[_MATRIX] * (width <= BANK_BYTES), *[_TRANSPOSED_MATRIX] * (width == 2)]
+    stores = loads if STMATRIX.on(compute_capability(op) or 0) else [_PLAIN]
+    common = set(source.images(REGISTER)) & set(target.images(REGISTER)) - {0}
+    spare = max(
+        _spare_bits([(source, store), (target, load)], common, log2(MAX_VECTOR_BYTES // width))
+        for store, load in product(stores, loads)
+    )
+    units = (*INSIDE_CTA, BLOCK) if release_of(op).has(SCRATCH_HOLDS_EVERY_CTA) else INSIDE_CTA
+    return width << Span(source.images(*units)).rank - spare
+
+
+def _goes_through_memory(source: LinearLayout, target: LinearLayout) -> bool:
+    """Within a warp, Triton shuffles if at most one bit changes between registers and lanes."""
+    scope = plan_conversion(source, target).scope
+    swapped = set(source.images(REGISTER)) & set(target.images(LANE)) - {0}
+    return scope.reach > Scope.LANE.reach or len(swapped) > 1
+
+
+def _spare_bits(sides: list[tuple[LinearLayout, slice]], common: set[int], vector_bits: int) -> int:
+    """How many common register bits a store and a load leave over. 0, unless they share a vector."""
+    (wide, few), (_, many) = sorted(
+        ((layout, layout.images(LANE)[lanes]) for layout, lanes in sides), key=lambda side: len(side[1])
+    )
+    extra = len(many) - len(few)
+    if 0 in many or many[extra:] != few or not set(many[:extra]) <= set(wide.images(REGISTER)):
+        return 0
+    rows = {
+        image
+        for layout, lanes in sides
+        if lanes == _TRANSPOSED_MATRIX
+        for image in layout.images(REGISTER)[:1]
+    }
+    return max(0, len(common - rows) - (vector_bits - len(many)) - _MATRIX_BITS * bool(few))
+
+
+def _reduction_scratch(op: tt.ReduceOp | tt.ScanOp) -> int:
+    """Each warp along the axis leaves its partial results."""
+    layout, axis = register_layout(op.operands[0].type), int_of(op.axis)
+    warps = 1 << sum(any(basis[axis : axis + 1]) for basis in layout.bases.get(WARP, ()))
+    results = prod(layout.shape[:axis] + layout.shape[axis + 1 :])
+    width = sum(element_bytes(bits_of(value.type)) for value in op.operands)
+    return 0 if warps == 1 else results * warps * width
+
+
+def likely_bytes(use: SharedUse) -> tuple[int, Operation | None]:
+    """What the allocator is likely to need, with scratch and gaps, and the op whose memory ends last.
+
+    Like Triton, it places the largest first, each at the lowest offset that is free for all of its life.
+    """
+    blocks = [(buffer.size, buffer.first, buffer.last, buffer.op) for buffer in use.buffers.values()]
+    scratch = [(size, at, at, op) for op, at in use.positions.items() if (size := scratch_bytes(op))]
+    taken = defaultdict[int, list[tuple[int, int]]](list)
+    moments = sorted({first for _, first, _, _ in (*blocks, *scratch)})
+    extent, culprit = 0, None
+    for size, first, last, op in sorted([*blocks, *scratch], key=lambda block: -block[0]):
+        during = moments[bisect_left(moments, first) : bisect_right(moments, last)]
+        offset, alignment = 0, min(_LARGEST_ALIGNMENT, size & -size) or 1
+        for start, end in sorted({span for moment in during for span in taken[moment]}):
+            if offset + size > start and offset < end:
+                offset = align_up(end, alignment)
+        for moment in during:
+            taken[moment].append((offset, offset + size))
+        if offset + size > extent:
+            extent, culprit = offset + size, op
+    return extent, culprit
