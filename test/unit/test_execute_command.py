@@ -29,11 +29,10 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
 
 @pytest.mark.parametrize("path", dumps(), ids=dump_id)
 def test_dump_runs_with_no_set_up(path):
-    result = run(tritonlite.parse(path.read_text()), grid=1)
+    # This one takes the root of a logarithm, which is NaN for every seeded float.
+    args = {"x": np.linspace(1, 3, 128)} if path.stem.startswith("debug_math") else None
+    result = run(tritonlite.parse(path.read_text()), args, grid=1)
 
-    if path.stem.startswith("debug_math"):
-        assert "tanh.approx.f32" in result.unsupported.message
-        return
     assert result.finished and {fault.kind for fault in result.faults} <= {FaultKind.REGISTER_IN_FLIGHT}
     stored = np.concatenate([stores.values.astype(np.float64) for stores in result.stores.values()])
     assert np.isfinite(stored).all() and len(np.unique(stored)) > min(30, len(stored) // 2), result.describe()
@@ -86,13 +85,8 @@ def test_first_difference_is_named():
     x = np.full(200, 2.0)
     x[[96, 160]] = 3.0
     found = compared("addf", "mulf", {"x": x}).difference
-    assert (found.argument, found.offset, found.before.value, found.after.value, found.count) == (
-        "out",
-        96,
-        6,
-        9,
-        2,
-    )
+    assert (found.argument, found.offset, found.count) == ("out", 96, 2)
+    assert (found.before.value, found.after.value) == (6, 9)
 
 
 def test_a_missing_store_is_a_difference():
@@ -124,6 +118,8 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "fill.ttgir").write_text(FILL)
     (tmp_path / "square.ttgir").write_text(FILL.replace("addf", "mulf"))
     (tmp_path / "broken.ttgir").write_text(FILL.replace("%v, %v", "%v, %u"))
+    asm = (DATA / "triton-3.6.0/debug_math_sm90.ttgir").read_text()
+    (tmp_path / "shuffle.ttgir").write_text(asm.replace("tanh.approx.f32", "shfl.sync.bfly.b32"))
     (tmp_path / "text.npy").write_text("not an array")
     np.save(tmp_path / "short.npy", np.ones(8))
     return tmp_path
@@ -149,7 +145,7 @@ def folder(tmp_path, monkeypatch):
         ("absent.ttgir", 2, "absent.ttgir"),
         ("fill.ttgir --compare DATA/layernorm_sm90.ttgir", 2, "do not take the same arguments"),
         ("fill.ttgir --compare fill.ttgir --arg n=0", 3, "stores nothing"),
-        ("DATA/debug_math_sm90.ttgir", 3, "cannot execute the PTX instruction 'tanh.approx.f32'"),
+        ("shuffle.ttgir", 3, "cannot execute the PTX instruction 'shfl.sync.bfly.b32'"),
     ],
 )
 def test_command(folder, capsys, line, status, words):
@@ -160,4 +156,4 @@ def test_command(folder, capsys, line, status, words):
 def test_corpus_driver(folder, capsys):
     assert execute_corpus.main([str(folder)]) == 0
     output = capsys.readouterr().out
-    assert "2 of 3 execute (67%)" in output and "broken.ttgir" in output
+    assert "2 of 4 execute (50%)" in output and "broken.ttgir" in output

@@ -100,14 +100,7 @@ def test_every_line_gets_an_answer(tool):
     lines = [TENSOR.encode(), b"", b"tensor<", b"\xff\x00", b"i32", TENSOR.encode() + b"\r"]
     status, out, err = tool("--json", stdin=b"\n".join(lines))
     assert (status, err) == (0, "")
-    assert ["error" in json.loads(line) for line in out.splitlines()] == [
-        False,
-        True,
-        True,
-        True,
-        True,
-        False,
-    ]
+    assert ["error" in json.loads(line) for line in out.splitlines()] == [False, *[True] * 4, False]
 
 
 def test_the_table_shows_who_holds_each_element(tool):

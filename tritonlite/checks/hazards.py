@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
-from tritonlite.analysis.async_order.machine import Engine, Hazard
+from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.hardware.shared_memory import MBARRIER_MAX_COUNT
@@ -12,6 +13,7 @@ from tritonlite.syntax.rules import int_of
 EARLY_READ = Rule("async-read-before-wait", "wait for the write first")
 EARLY_WRITE = Rule("async-overwrite", "wait for it first, or give the ring another stage")
 EARLY_FREE = Rule("async-free", "wait for it before the buffer's last use")
+USE_AFTER_FREE = Rule("use-after-dealloc", "move the ttg.local_dealloc after the buffer's last use")
 EARLY_EXIT = Rule("async-exit", "wait for it before the kernel returns")
 EARLY_ACCUMULATOR = Rule(
     "async-accumulator", "pass it through a ttng.warp_group_dot_wait that covers the dot"
@@ -46,6 +48,7 @@ _MESSAGES = {
         "this may get the memory of a buffer that is past its last use, but that {engine} may still be using",
         "it starts here",
     ),
+    Hazard.USE_AFTER_FREE: (USE_AFTER_FREE, "this uses a buffer that is deallocated", "it is freed here"),
     Hazard.EARLY_EXIT: (EARLY_EXIT, "the kernel may end while {engine} is still using shared memory", ""),
     Hazard.EARLY_ACCUMULATOR: (
         EARLY_ACCUMULATOR,
@@ -82,8 +85,9 @@ _WAITS = {
     Engine.WGMMA: "ttng.warp_group_dot_wait with small enough 'pendings'",
     Engine.TCGEN05: "ttng.wait_barrier on a barrier that it commits to",
 }
-_ONLY_POSSIBLE = (Hazard.PARTITION_RACE, Hazard.MISSING_FENCE)
-"""Global memory or assembly may order two partitions, and some releases add fences of their own."""
+_ONLY_POSSIBLE = (Hazard.PARTITION_RACE, Hazard.MISSING_FENCE, Hazard.USE_AFTER_FREE)
+"""Global memory or assembly may order two partitions, and some releases add fences of their own.
+A use after a dealloc is undefined, but today's allocators keep a buffer until its last use."""
 
 
 def check(function: tt.FuncOp) -> None:
@@ -110,14 +114,13 @@ def _report(finding: Finding) -> None:
     fault = finding.fault
     rule, message, note = _MESSAGES[fault.hazard]
     cause = message.format(engine=f"a {fault.engine.value}", detail=fault.detail)
-    inherent = fault.hazard in _ONLY_POSSIBLE
-    if not finding.certain and not fault.timing and not inherent:
+    if not finding.certain and not fault.timing:
         cause = f"for some inputs, {cause}"
     waits = rule in (EARLY_READ, EARLY_WRITE, EARLY_FREE, EARLY_EXIT)
     rule.report(
         fault.op,
         cause,
-        certain=finding.certain and not inherent,
+        certain=finding.certain and fault.hazard not in _ONLY_POSSIBLE,
         fix=f"{rule.fix}; the wait is {_WAITS[fault.engine]}" if waits else None,
         notes=[(fault.other, note)] if fault.other is not None and note else [],
     )

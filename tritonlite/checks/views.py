@@ -19,7 +19,9 @@ def check(function: tt.FuncOp) -> None:
             if not 0 <= slot < slots and op.result.first_use is not None:
                 # Under a branch, or as the operand of a predicated op, it may never be touched.
                 users = (use.operation for use in op.result.uses)
-                certain = any(user.parent_op() is function and _always_runs(user) for user in users)
+                certain = any(
+                    user.parent is function.body.first_block and _always_runs(user) for user in users
+                )
                 SLOT_RANGE.report(op, f"this is slot {slot} of a buffer that has {slots}", certain=certain)
 
 

@@ -6,7 +6,7 @@ Tensor memory is numbered column by column: (lane, column) starts at byte 4 * (1
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.numerics import Array
+from tritonlite.hardware.tmem import ROWS, WORD_BITS
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import (
     Encoding,
@@ -27,12 +28,12 @@ from tritonlite.layout.encodings import (
 )
 from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
 from tritonlite.layout.queries import rank_of
-from tritonlite.layout.shared import padded_offset, slot_bytes
+from tritonlite.layout.shared import padded_offset, slot_bytes, swizzled_address
 from tritonlite.layout.tma import swizzle_misfit
 from tritonlite.layout.tmem import tmem_size
 
-TMEM_LANES, TMEM_COLUMNS, WORD_BYTES = 128, 512, 4
-COLUMN_BYTES = TMEM_LANES * WORD_BYTES
+WORD_BYTES = WORD_BITS // 8
+COLUMN_BYTES = ROWS * WORD_BYTES
 WARP_LANES = 32
 ABSENT = -1
 
@@ -71,29 +72,27 @@ class Tiling:
     @property
     def size_bytes(self) -> int:
         """What it takes in each CTA."""
-        return prod(self.shape) // prod(self.slot_shape) * _slot_bytes(replace(self, shape=self.slot_shape))
+        encoding, bits = self.encoding, 8 * self.element_bytes
+        if isinstance(encoding, TmemEncoding):
+            return tmem_size(encoding, self.shape, bits).columns * COLUMN_BYTES
+        if not isinstance(encoding, SharedEncoding):
+            raise Unsupported("a buffer whose encoding is for registers")
+        return prod(self.shape) // prod(self.slot_shape) * slot_bytes(encoding, self._rounded_slot, bits)
+
+    @property
+    def _rounded_slot(self) -> Shape:
+        return tuple(1 << (size - 1).bit_length() for size in self.slot_shape)
 
     @property
     def layout(self) -> LinearLayout:
         """Of one slot, whose sides are rounded up to powers of two."""
-        encoding = self.encoding
-        shape = tuple(1 << (size - 1).bit_length() for size in self.slot_shape)
+        encoding, shape = self.encoding, self._rounded_slot
         if isinstance(encoding, NvmmaShared) and (
             len(shape) != rank_of(encoding) or swizzle_misfit(encoding, shape)
         ):
             # Triton has no layout for this, but the kernel still has a meaning for a pass to keep.
             encoding = SwizzledShared(1, 1, 1, tuple(reversed(range(len(shape)))), cga=encoding.cga)
         return linear_layout(encoding, shape, 8 * self.element_bytes)
-
-
-@lru_cache(maxsize=1024)
-def _slot_bytes(slot: Tiling) -> int:
-    encoding = slot.encoding
-    if isinstance(encoding, TmemEncoding):
-        return tmem_size(encoding, slot.shape, 8 * slot.element_bytes).columns * COLUMN_BYTES
-    if not isinstance(encoding, SharedEncoding):
-        raise Unsupported("a buffer whose encoding is for registers")
-    return slot_bytes(encoding, slot.layout.shape, 8 * slot.element_bytes)
 
 
 @lru_cache(maxsize=128)
@@ -147,13 +146,8 @@ class Window:
         if self.tma is None or not isinstance(self.tiling.encoding, NvmmaShared):
             return table
         swizzle_bytes, phase = self.tma
-        plain = _swizzle(table, self.tiling.encoding.swizzle_bytes)
-        return np.where(table == ABSENT, ABSENT, _swizzle(plain + phase, swizzle_bytes) - phase)
-
-
-def _swizzle(addresses: Array, swizzle_bytes: int) -> Array:
-    """The hardware's swizzle, its own inverse: address bits 7 and up flip bits 4 and up."""
-    return addresses ^ (((addresses >> 7) & max(0, swizzle_bytes // 16 - 1)) << 4)
+        plain = swizzled_address(table, self.tiling.encoding.swizzle_bytes)
+        return np.where(table == ABSENT, ABSENT, swizzled_address(plain + phase, swizzle_bytes) - phase)
 
 
 def footprint(starts: Array, element_bytes: int) -> int:
@@ -195,6 +189,6 @@ def legs(window: Window, ctas: int, registers: LinearLayout | None, write: bool)
             actor, owner = (partner, cta) if write else (cta, partner)
             # Each warp has its own copy of the scales in tensor memory.
             copied = write and isinstance(window.tiling.encoding, TensorMemoryScales)
-            for lane in range(0, TMEM_LANES if copied else 1, WARP_LANES):
+            for lane in range(0, ROWS if copied else 1, WARP_LANES):
                 found.append(Leg.at(actor, owner, elements, table[owner, elements] + lane * WORD_BYTES, size))
     return found

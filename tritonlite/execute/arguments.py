@@ -3,81 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Attribute, SSAValue
 
+from tritonlite.analysis.async_order.scalars import divisibility_of
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType, element_of, shape_of
 from tritonlite.execute.default_integers import default_integers
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F64, Array, DType, is_float
-from tritonlite.execute.roles import Flow, Role
+from tritonlite.execute.roles import Flow
+from tritonlite.execute.seeded_data import PERIOD, Memory, seeded, seeded_memory
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.names import argument_name
-from tritonlite.syntax.rules import int_of
 
 Given = Mapping[str, Any] | Sequence[Any]
-_PERIOD = 65521
-"""Seeded contents repeat after this many elements. It is prime, so no two tiles look alike."""
-_E8M0_ONE = 127
 _DEFAULT_FLOAT = 0.5
 _BLOCKS_PER_SIDE = 16
-_TABLE_ENTRIES, _TABLE_SPACING_BYTES = 1024, 1 << 30
-
-
-@dataclass(frozen=True, eq=False)
-class Memory:
-    """What a pointer or a descriptor refers to."""
-
-    contents: Array
-    is_whole: bool
-    """The caller's array, and not a pattern that repeats without end."""
-    shape: Shape = ()
-    strides: Shape = ()
-    """These two are a descriptor's, in elements."""
-    target: Memory | None = None
-    """For a table of pointers: what they point into. `contents` then holds their offsets in bytes."""
-
-
 Argument = Memory | Array
 
 
 def argument_names(kernel: tt.FuncOp) -> list[str]:
     return [argument_name(value) for value in kernel.arguments]
-
-
-def _seeded(dtype: DType, value: SSAValue, flow: Flow, seed: Sequence[int]) -> Array:
-    random, role = np.random.default_rng(seed), flow.role_of(value)
-    if role is Role.LOCK:
-        return np.zeros(_PERIOD, dtype)
-    if is_float(dtype):
-        is_scale = role is Role.SCALE and dtype.itemsize == 1
-        return random.uniform(*((0.25, 2.0) if is_scale else (-1.0, 1.0)), _PERIOD).astype(dtype)
-    if role is Role.LOOP_BOUND:
-        # Rising, so that they also make sense as the ends of consecutive ranges.
-        return (2 + 3 * np.arange(32)).astype(dtype)
-    if role is Role.INDEX:
-        return np.concatenate([random.permutation(flow.index_limit) for _ in range(61)]).astype(dtype)
-    if role is Role.SCALE and dtype.itemsize == 1:
-        return random.integers(_E8M0_ONE - 3, _E8M0_ONE + 2, _PERIOD).astype(dtype)
-    if dtype.kind == "b":
-        return random.integers(0, 2, _PERIOD).astype(dtype)
-    return np.frombuffer(random.bytes(_PERIOD * dtype.itemsize), dtype)
-
-
-def _seeded_memory(pointer: SSAValue, dtype: DType, flow: Flow, seed: Sequence[int]) -> Memory:
-    inner = flow.pointer_read_from(pointer) if dtype == np.int64 else None
-    if inner is None:
-        return Memory(_seeded(dtype, pointer, flow, seed), False)
-    pointee = cast(PointerType, element_of(inner.type)).pointee
-    target = Memory(_seeded(dtype_of(pointee), inner, flow, seed), False)
-    return Memory(np.arange(_TABLE_ENTRIES, dtype=dtype) * _TABLE_SPACING_BYTES, False, target=target)
 
 
 def _converted(name: str, given: Any, dtype: DType) -> Array:
@@ -108,9 +60,8 @@ class _Signature:
                 rank = len(value.type.shape)
                 self.tiles[position] = value.type
                 following = range(position + 1, position + 1 + 2 * rank)
-                if [each.type for each in self.values[following.start : following.stop]] == [i32] * rank + [
-                    i64
-                ] * rank:
+                types = [each.type for each in self.values[following.start : following.stop]]
+                if types == [i32] * rank + [i64] * rank:
                     self.extras[position] = following
             elif "tt.nv_tma_desc" in kernel.argument_attributes(position):
                 self.tiles[position] = _tile_of_raw_descriptor(value, flow)
@@ -169,17 +120,17 @@ def _memory(
 ) -> Memory:
     if given is not None:
         contents = _converted(name, given, dtype_of(element))
-        return Memory(contents if contents.ndim else np.full(_PERIOD, contents), contents.ndim > 0)
+        return Memory(contents if contents.ndim else np.full(PERIOD, contents), contents.ndim > 0)
     if isinstance(element, PointerType):
         raise Unsupported(f"the argument {name}, which points to pointers")
-    return _seeded_memory(pointer, dtype_of(element), flow, seed)
+    return seeded_memory(pointer, dtype_of(element), flow, seed)
 
 
 def _numbers(name: str, value: SSAValue, given: Any, flow: Flow, seed: Sequence[int]) -> Array:
     """A scalar. Or a tensor or a buffer's contents, which only a function written by hand takes."""
     dtype, shape = dtype_of(value.type), shape_of(value.type)
     if given is None and shape:
-        return np.resize(_seeded(dtype, value, flow, seed), shape)
+        return np.resize(seeded(dtype, value, flow, seed), shape)
     numbers = np.array(_DEFAULT_FLOAT).astype(dtype) if given is None else _converted(name, given, dtype)
     if numbers.shape not in ((), shape):
         raise ArgumentError(
@@ -208,9 +159,7 @@ def choose_arguments(
         elif own is not None:
             given_integers[value] = int(_numbers(name, value, own, flow, ()))
         else:
-            divisibility[value] = max(
-                1, int_of(kernel.argument_attributes(position).get("tt.divisibility"), 1)
-            )
+            divisibility[value] = divisibility_of(kernel, position)
     slots = {value: 0 for value in divisibility if flow.picks_slot(value)}
     integers, size = default_integers(kernel, divisibility, given_integers | slots, grid)
     for position, tile in signature.tiles.items():

@@ -8,16 +8,17 @@ from enum import StrEnum
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Diagnostic, Severity
+from tritonlite.dialects import tt
 from tritonlite.dialects.types import DescriptorType, bits_of
 from tritonlite.execute.arguments import Given
 from tritonlite.execute.errors import ArgumentError
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.launch import Launch, find_kernel, kernel_names
-from tritonlite.execute.numerics import F64, Array, as_unsigned, is_float
+from tritonlite.execute.numerics import Array, as_numbers, as_unsigned
 from tritonlite.execute.results import Run
 from tritonlite.wording import counted
 
@@ -91,9 +92,8 @@ class Comparison:
     def summary(self) -> str:
         count = sum(int(stores.defined.sum()) for stores in self.before.stores.values())
         words = [as_unsigned(stores.values) for stores in self.before.stores.values()]
-        weak = ", but all have one value" * (
-            count > 1 and len(words) == 1 and bool((words[0] == words[0][0]).all())
-        )
+        uniform = count > 1 and len(words) == 1 and (words[0] == words[0][0]).all()
+        weak = ", but all have one value" if uniform else ""
         return {
             Verdict.EQUAL: f"equal: {counted(count, 'stored element')} compared{weak}",
             Verdict.DIFFERENT: "different",
@@ -111,8 +111,7 @@ def _element(stores: Stores | None, offset: int) -> Element | None:
     position = 0 if stores is None else int(np.searchsorted(stores.offsets, offset))
     if stores is None or offset not in stores.offsets[position : position + 1]:
         return None
-    value = stores.values[position : position + 1]
-    return Element((value.astype(F64) if is_float(value.dtype) else value).item(), stores.writer(position))
+    return Element(as_numbers(stores.values[position : position + 1]).item(), stores.writer(position))
 
 
 def _differing_offsets(before: Stores, after: Stores) -> Array:
@@ -139,9 +138,10 @@ def _first_difference(before: Run, after: Run) -> Difference | None:
     return None
 
 
-def _interface(type: Attribute) -> object:
+def _interface(kernel: tt.FuncOp) -> list[object]:
     """A pass may change a descriptor's block and layout, but not the tensor that it describes."""
-    return (len(type.shape), bits_of(type)) if isinstance(type, DescriptorType) else type
+    types = (argument.type for argument in kernel.arguments)
+    return [(len(type.shape), bits_of(type)) if isinstance(type, DescriptorType) else type for type in types]
 
 
 def _compare_kernel(
@@ -153,9 +153,7 @@ def _compare_kernel(
     seed: int,
 ) -> Comparison:
     first, second = find_kernel(before, name), find_kernel(after, name)
-    if [_interface(each.type) for each in first.arguments] != [
-        _interface(each.type) for each in second.arguments
-    ]:
+    if _interface(first) != _interface(second):
         raise ArgumentError("the two kernels do not take the same arguments")
     launch = Launch.of(before, first, args, grid, seed)
     runs = launch.run(before, first), launch.run(after, second)

@@ -16,16 +16,17 @@ from tritonlite.analysis.target import cluster_size, warps_at
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType, shape_of
-from tritonlite.execute.arguments import Argument, Given, Memory, argument_names, choose_arguments
+from tritonlite.execute.arguments import Argument, Given, argument_names, choose_arguments
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import FaultLog, Halt
 from tritonlite.execute.global_memory import GlobalMemory, Region, Stores
 from tritonlite.execute.interpreter import run_region, run_to_end
-from tritonlite.execute.numerics import F64, Array, is_float
+from tritonlite.execute.numerics import Array, as_numbers
 from tritonlite.execute.ops.buffers import filled_buffer, release_at_exit
 from tritonlite.execute.ops.tma import with_layout
 from tritonlite.execute.results import Run
+from tritonlite.execute.seeded_data import Memory
 from tritonlite.execute.state import Partition, Program, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape
@@ -129,7 +130,7 @@ class Launch:
     def _scalars(self, kernel: tt.FuncOp) -> Mapping[str, int | float]:
         """Without the shapes and strides of descriptors that the kernel never reads."""
         return {
-            name: (argument.astype(F64) if is_float(argument.dtype) else argument).item()
+            name: as_numbers(argument).item()
             for name, argument, value in zip(self.names, self.arguments, kernel.arguments)
             if not isinstance(argument, Memory) and not argument.ndim and value.first_use is not None
         }
@@ -177,11 +178,8 @@ def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) 
 
 
 def _cannot_execute(op: Operation, refusal: Exception) -> Diagnostic:
-    return Diagnostic.at(
-        op,
-        Severity.ERROR,
-        f"cannot execute {'a kernel in which ' * isinstance(refusal, LayoutError)}{refusal}",
-    )
+    what = f"a kernel in which {refusal}" if isinstance(refusal, LayoutError) else refusal
+    return Diagnostic.at(op, Severity.ERROR, f"cannot execute {what}")
 
 
 def _updated(array: Array, stores: Stores | None) -> Array:

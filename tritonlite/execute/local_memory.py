@@ -9,12 +9,14 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
-from tritonlite.execute.addressing import COLUMN_BYTES, TMEM_COLUMNS, Leg, Window, legs
+from tritonlite.analysis.target import compute_capability
+from tritonlite.execute.addressing import COLUMN_BYTES, Leg, Window, legs
 from tritonlite.execute.faults import UNWRITTEN, Fault, FaultKind, FaultLog, Halt
 from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
 from tritonlite.execute.ordering import Access, AccessLog, Actor, Stamp, race_fault
 from tritonlite.execute.values import Value
+from tritonlite.hardware.tmem import capacity
 from tritonlite.layout.linear import LinearLayout
 
 _WIDEST_ELEMENT = 8
@@ -84,9 +86,8 @@ class LocalAccess:
         view.require_inside(self._op)
         shape = view.window.shape
         parts = legs(view.window, len(self._actors), registers, False)
-        return self.read_legs(view.buffer, view.base, parts, view.dtype, prod(shape)).moved(
-            lambda flat: flat.reshape(shape)
-        )
+        flat = self.read_legs(view.buffer, view.base, parts, view.dtype, prod(shape))
+        return flat.moved(lambda array: array.reshape(shape))
 
     def write(self, view: View, value: Value, registers: LinearLayout | None = None) -> None:
         view.require_inside(self._op)
@@ -154,8 +155,8 @@ class LocalAccess:
             reach = (start if start < 0 else end - 1) // scale
             message = f"{name} reaches {unit} {reach} of a buffer of {buffer.size_bytes // scale} {unit}s"
             raise Halt(Fault(FaultKind.OUT_OF_BOUNDS, op, message, buffer.op, "the buffer is allocated here"))
-        if buffer.tensor_memory and end > TMEM_COLUMNS * COLUMN_BYTES:
-            message = f"{name} reaches column {(end - 1) // scale}, and tensor memory has {TMEM_COLUMNS}"
+        if buffer.tensor_memory and end > (columns := capacity(compute_capability(op))) * COLUMN_BYTES:
+            message = f"{name} reaches column {(end - 1) // scale}, and tensor memory has {columns}"
             self._log.report(Fault(FaultKind.OUT_OF_BOUNDS, op, message, buffer.op, "allocated here"))
         if buffer.freed_by is not None:
             message = f"{name} uses a buffer that has been freed"

@@ -12,9 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tritonlite.execute import numerics
-from tritonlite.execute.numerics import F64, Array, DType, Rounding, as_unsigned
-
-Function = Callable[..., Array]
+from tritonlite.execute.numerics import F64, Array, DType, Function, Rounding, as_unsigned
 
 
 def _each(function: Callable[[float], float]) -> Function:
@@ -54,7 +52,7 @@ _SAME_IN_NUMPY = (
     "sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt floor ceil trunc rint "
     "fabs fmod fmin fmax copysign hypot isnan isinf isfinite signbit"
 )
-FLOAT_FUNCTIONS: dict[str, Function] = {
+_FLOAT_FUNCTIONS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
     **{
         f"a{name}": getattr(np, f"arc{name}")
@@ -67,9 +65,9 @@ FLOAT_FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("frcp_rn", "drcp_rn"), np.reciprocal),
     **dict.fromkeys(("rsqrt", "frsqrt_rn"), _reciprocal_root),
     **dict.fromkeys(("ldexp", "scalbn"), _scale_by_power_of_two),
-    "fadd_rn": np.add,
-    "fsub_rn": np.subtract,
-    "fmul_rn": np.multiply,
+    **dict.fromkeys(("fadd_rn", "dadd_rn"), np.add),
+    **dict.fromkeys(("fsub_rn", "dsub_rn"), np.subtract),
+    **dict.fromkeys(("fmul_rn", "dmul_rn"), np.multiply),
     "absf": np.abs,
     "finite": np.isfinite,
     "round": _round_half_away,
@@ -77,6 +75,7 @@ FLOAT_FUNCTIONS: dict[str, Function] = {
     "saturate": _saturate,
     "erf": _each(math.erf),
     "erfc": _each(math.erfc),
+    "normcdf": _each(lambda x: math.erfc(-x / math.sqrt(2)) / 2),
     "lgamma": _each(math.lgamma),
     "tgamma": _each(math.gamma),
 }
@@ -133,7 +132,7 @@ def _convert(values: Array, source: str, target: str, mode: str, dtype: DType) -
 
 
 def knows(name: str) -> bool:
-    listed = name in FLOAT_FUNCTIONS or name in _EXACT_FUNCTIONS
+    listed = name in _FLOAT_FUNCTIONS or name in _EXACT_FUNCTIONS
     return listed or bool(_CONVERSION.fullmatch(name) or _REINTERPRETATION.fullmatch(name))
 
 
@@ -151,4 +150,4 @@ def apply(name: str, operands: Sequence[Array], dtype: DType) -> Array:
         return operands[0].view(dtype)
     if name in _EXACT_FUNCTIONS:
         return np.asarray(_EXACT_FUNCTIONS[name](*operands)).astype(dtype)
-    return np.asarray(FLOAT_FUNCTIONS[name](*(operand.astype(F64) for operand in operands))).astype(dtype)
+    return np.asarray(_FLOAT_FUNCTIONS[name](*(operand.astype(F64) for operand in operands))).astype(dtype)

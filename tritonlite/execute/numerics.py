@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 from math import gcd
 from typing import Any, cast
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+Function = Callable[..., Array]
 
 _formats = cast(Any, ml_dtypes)
 F64: DType = np.dtype(np.float64)
@@ -45,6 +47,11 @@ def unsigned_type(size_bytes: int) -> DType:
 def as_unsigned(values: Array) -> Array:
     """The same bits, as unsigned integers."""
     return values.view(unsigned_type(values.dtype.itemsize))
+
+
+def as_numbers(values: Array) -> Array:
+    """In a type that Python can read and print: floats become doubles."""
+    return values.astype(F64) if is_float(values.dtype) else values
 
 
 def as_signed(values: Array) -> Array:
@@ -84,6 +91,26 @@ def to_integer(values: Array, dtype: DType, rounding: Rounding = Rounding.TOWARD
 
 def divide_toward_zero(a: Array, b: Array) -> Array:
     return (a - np.fmod(a, b)) // b
+
+
+def _extreme(choose: Function, zeros: Function) -> Function:
+    """As on the card, -0 is less than +0."""
+
+    def function(a: Array, b: Array) -> Array:
+        return np.where(a == b, np.asarray(zeros(as_unsigned(a), as_unsigned(b))).view(a.dtype), choose(a, b))
+
+    return function
+
+
+maximum, minimum = _extreme(np.maximum, np.bitwise_and), _extreme(np.minimum, np.bitwise_or)
+max_number, min_number = _extreme(np.fmax, np.bitwise_and), _extreme(np.fmin, np.bitwise_or)
+"""These two pass over a NaN."""
+
+
+def flush_subnormals(values: Array) -> Array:
+    wide = values.astype(F64)
+    tiny = np.abs(wide) < float(_formats.finfo(values.dtype).smallest_normal)
+    return np.where(tiny, np.copysign(0.0, wide), wide).astype(values.dtype)
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array, rounding: Rounding = Rounding.NEAREST_EVEN) -> Array:

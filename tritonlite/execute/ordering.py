@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from xdsl.ir import Operation
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.execute.faults import Fault, FaultKind
 
 
@@ -47,15 +47,6 @@ class Stamp:
 
     def precedes(self, clock: Clock) -> bool:
         return clock.get(self.timeline, 0) >= self.time
-
-
-class Engine(Enum):
-    """The units that work through a thread's asynchronous ops in groups."""
-
-    CP_ASYNC = auto()
-    TMA_STORE = auto()
-    WGMMA = auto()
-    TCGEN05 = auto()
 
 
 @dataclass(eq=False)

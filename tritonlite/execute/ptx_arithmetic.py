@@ -1,7 +1,7 @@
 """The PTX instructions that compute on registers, for all threads at once.
 
-A register is an array of 64-bit words, one per thread. Only instructions whose result the PTX ISA fixes
-exactly are here, so nothing `.approx` is.
+A register is an array of 64-bit words, one per thread. An `.approx` instruction gives the exact result,
+rounded once, which is within the error that the PTX ISA allows it.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tritonlite.execute import numerics
-from tritonlite.execute.numerics import Array, DType, Rounding, as_unsigned
+from tritonlite.execute import math_functions, numerics
+from tritonlite.execute.numerics import Array, DType, Function, Rounding, as_unsigned
 from tritonlite.execute.ptx_syntax import Instruction
 
 _FLOATS = {
@@ -164,7 +164,7 @@ def _funnel_shift(flags: set[str], sources: Sequence[Array]) -> Array | None:
     return ((high << 32 | low) >> (32 - count if "l" in flags else count)) & low_bits(32)
 
 
-def _on_words(function: Callable[..., Array]) -> Callable[..., Array]:
+def _on_words(function: Function) -> Function:
     def rule(_: PtxType, *words: Array) -> Array:
         return function(*words)
 
@@ -179,7 +179,7 @@ def _select(a: Array, b: Array, condition: Array) -> Array:
     return np.where(condition, a, b)
 
 
-_BITWISE: dict[tuple[str, int], Callable[..., Array]] = {
+_BITWISE: dict[tuple[str, int], Function] = {
     ("mov", 1): _on_words(np.asarray),
     ("not", 1): _on_words(np.invert),
     ("and", 2): _on_words(np.bitwise_and),
@@ -207,7 +207,7 @@ def _compare(type_: PtxType, flags: set[str], sources: Sequence[Array]) -> Array
     return comparison and (comparison(a, b) | (unordered & name.endswith("u"))).astype(np.uint64)
 
 
-_INTEGER: dict[tuple[str, int], Callable[..., Array]] = {
+_INTEGER: dict[tuple[str, int], Function] = {
     ("add", 2): np.add,
     ("sub", 2): np.subtract,
     ("min", 2): np.minimum,
@@ -247,18 +247,38 @@ def _rounding(flags: set[str], suffix: str = "") -> Rounding | None:
     return None
 
 
+_FLOAT_FUNCTIONS = {
+    **{(name, 1): name for name in ("sin", "cos", "tanh", "sqrt", "rsqrt")},
+    ("ex2", 1): "exp2",
+    ("lg2", 1): "log2",
+    ("rcp", 1): "frcp_rn",
+    ("div", 2): "divide",
+}
+
+
 def _float_arithmetic(opcode: str, type_: PtxType, flags: set[str], sources: Sequence[Array]) -> Array | None:
+    flush = numerics.flush_subnormals if "ftz" in flags else np.asarray
+    result = _float_result(opcode, flags - {"ftz"}, [flush(type_.decode(words)) for words in sources])
+    return None if result is None else type_.encode(flush(result))
+
+
+def _float_result(opcode: str, flags: set[str], numbers: Sequence[Array]) -> Array | None:
+    if name := _FLOAT_FUNCTIONS.get((opcode, len(numbers))):
+        known = flags in ({"approx"}, {"full"}, {"rn"})
+        return math_functions.apply(name, numbers, numbers[0].dtype) if known else None
+    if opcode in ("min", "max") and len(numbers) == 2 and flags <= {"NaN"}:
+        keeping_nan = {"min": numerics.minimum, "max": numerics.maximum}
+        skipping_nan = {"min": numerics.min_number, "max": numerics.max_number}
+        return (keeping_nan if flags else skipping_nan)[opcode](*numbers)
     rounding = _rounding(flags) or Rounding.NEAREST_EVEN
-    if flags or (type_.dtype == numerics.F64 and (opcode == "fma" or rounding is not Rounding.NEAREST_EVEN)):
+    rounds_twice = opcode == "fma" or rounding is not Rounding.NEAREST_EVEN
+    if flags or (numbers[0].dtype == numerics.F64 and rounds_twice):
         return None
-    numbers = [type_.decode(words) for words in sources]
     match opcode, numbers:
         case "neg", [a]:
-            return type_.encode(-a)
+            return -a
         case "abs", [a]:
-            return type_.encode(np.abs(a))
-        case (("min" | "max"), [a, b]):
-            return type_.encode(np.fmin(a, b) if opcode == "min" else np.fmax(a, b))
+            return np.abs(a)
         case (("add" | "sub"), [a, b]):
             terms = a, np.ones_like(a), (b if opcode == "add" else -b)
         case "mul", [a, b]:
@@ -267,7 +287,7 @@ def _float_arithmetic(opcode: str, type_: PtxType, flags: set[str], sources: Seq
             terms = a, b, c
         case _:
             return None
-    return type_.encode(numerics.fused_multiply_add(*terms, rounding))
+    return numerics.fused_multiply_add(*terms, rounding)
 
 
 def _round_to_tf32(numbers: Array) -> Array:

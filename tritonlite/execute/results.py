@@ -12,7 +12,7 @@ import numpy as np
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.global_memory import Stores
-from tritonlite.execute.numerics import F64, Array, is_float
+from tritonlite.execute.numerics import Array, as_numbers
 from tritonlite.wording import counted
 
 
@@ -73,7 +73,7 @@ class Run:
 
 
 def _describe(values: Array) -> str:
-    numbers = values.astype(F64) if is_float(values.dtype) else values
+    numbers = as_numbers(values)
     finite = numbers[np.isfinite(numbers)]
     text = f"{counted(len(values), 'element')} stored"
     if finite.size:

@@ -12,6 +12,7 @@ from tritonlite.analysis.flow import handovers
 from tritonlite.dialects import arith, math, scf, tt, ttg, ttng
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import MemDescType, bits_of, shape_of
+from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.rules import int_of, is_set
 
@@ -105,7 +106,7 @@ class Flow:
         polls = isinstance(op, tt.AtomicRMWOp | tt.AtomicLoadOp) or (
             isinstance(op, tt.LoadOp) and is_set(op.is_volatile)
         )
-        if isinstance(op, tt.AtomicCASOp) or (polls and _inside_while(op)):
+        if isinstance(op, tt.AtomicCASOp) or (polls and enclosing(op, scf.WhileOp)):
             self._roles[op.operands[0]].add(Role.LOCK)
         elif isinstance(op, tt.IntToPtrOp) and isinstance(op.src.owner, tt.LoadOp):
             self._roles[op.src].add(Role.ADDRESS)
@@ -117,11 +118,6 @@ class Flow:
             self._roles[op.offsets[0]].add(Role.SLOT)
         elif isinstance(op, math.Exp2Op) or _makes_exponent(op):
             self._roles[op.operands[0]].add(Role.SCALE)
-
-
-def _inside_while(op: Operation) -> bool:
-    parent = op.parent_op()
-    return parent is not None and (isinstance(parent, scf.WhileOp) or _inside_while(parent))
 
 
 def _makes_exponent(op: Operation) -> bool:

@@ -13,8 +13,9 @@ from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.engines import Engine, commits_by_hand
 from tritonlite.analysis.registers import known_layout
-from tritonlite.dialects import tt, ttng
+from tritonlite.dialects import tt
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog
@@ -22,7 +23,7 @@ from tritonlite.execute.global_memory import GlobalMemory
 from tritonlite.execute.in_flight_dots import InFlightDots
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
 from tritonlite.execute.mbarrier import Mbarrier
-from tritonlite.execute.ordering import AccessLog, Actor, Clock, Engine, merged
+from tritonlite.execute.ordering import AccessLog, Actor, Clock, merged
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
 
@@ -56,7 +57,6 @@ class Program:
     tensor_maps: dict[int, Descriptor] = field(default_factory=dict[int, Descriptor])
     """By their address in global memory."""
     buffers: dict[Operation, Buffer] = field(default_factory=dict[Operation, Buffer])
-
     named_barriers: dict[tuple[int, int], list[Mbarrier]] = field(
         default_factory=dict[tuple[int, int], list[Mbarrier]]
     )
@@ -66,8 +66,7 @@ class Program:
 
     @cached_property
     def commits_by_hand(self) -> bool:
-        ops = (op for function in self.functions.values() for op in function.walk())
-        return any(isinstance(op, ttng.TCGen5CommitOp) for op in ops)
+        return commits_by_hand(op for function in self.functions.values() for op in function.walk())
 
     def allocate(self, op: Operation, size_bytes: int, *, tensor_memory: bool) -> Buffer:
         if op in self.buffers:

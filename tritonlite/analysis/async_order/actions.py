@@ -10,7 +10,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.async_order.barrier import Barrier
-from tritonlite.analysis.async_order.machine import Agent, Engine, Fault, Hazard, Memory, Task
+from tritonlite.analysis.async_order.engines import Engine, commits_by_hand, is_synchronous
+from tritonlite.analysis.async_order.machine import Agent, Fault, Hazard, Memory, Task
 from tritonlite.analysis.async_order.regions import Region
 from tritonlite.analysis.shared_memory import SharedUse
 from tritonlite.analysis.tma import TmaCopy, tma_copy
@@ -19,7 +20,7 @@ from tritonlite.analysis.views import is_view
 from tritonlite.dialects import ttg, ttng, ub
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
-from tritonlite.dialects.types import MemDescType, shape_of
+from tritonlite.dialects.types import MemDescType, memdesc, shape_of
 from tritonlite.syntax.rules import int_of, ints_of, is_set
 
 _CLC_REPLY_BYTES = 16
@@ -50,9 +51,10 @@ class Actions:
         self._barriers: dict[SSAValue, dict[object, Barrier]] = {}
         self._unseen = set[SSAValue]()
         """Allocations whose barriers something out of sight may signal."""
+        self._freed_by: dict[SSAValue, Operation] = {}
         self._shared = shared
         self._in_cluster = in_cluster
-        self._commits_by_hand = any(isinstance(op, ttng.TCGen5CommitOp) for op in shared.positions)
+        self._commits_by_hand = commits_by_hand(shared.positions)
         self._accesses: dict[Operation, _Accesses | None] = {}
         self._sizes: dict[Operation, int] = {}
 
@@ -75,15 +77,20 @@ class Actions:
     def barrier(self, op: Operation, value: SSAValue) -> Barrier:
         if (region := self.region(value)) is None:
             raise TraceEnds
+        self._require_allocated(op, region)
         self.latest_barriers[self.agent] = region.root
         barriers = self._barriers.setdefault(region.root, {})
         barrier = barriers.get(key := _first_element(region))
         if self._is_unseen(region.root):
-            barrier = barriers.setdefault(key, Barrier(None))
-            barrier.count = None
+            barrier = barriers.setdefault(key, Barrier(1))
+            barrier.unseen = True
         elif barrier is None or barrier.invalidated_by:
             self.fail(Fault(Hazard.UNINITIALIZED, op, barrier and barrier.invalidated_by))
         return cast(Barrier, barrier)
+
+    def _require_allocated(self, op: Operation, region: Region) -> None:
+        if dealloc := self._freed_by.get(region.root):
+            self.faults.append(Fault(Hazard.USE_AFTER_FREE, op, dealloc))
 
     def _is_unseen(self, root: SSAValue) -> bool:
         return self._in_cluster or root in self._unseen or not isinstance(root.owner, ttg.LocalAllocOp)
@@ -105,7 +112,8 @@ class Actions:
         for values, writing in ((reads, False), (writes, True)):
             for value in values:
                 if region := self.region(value):
-                    plain = writing and engine is Engine.THREADS and not cast(MemDescType, value.type).in_tmem
+                    self._require_allocated(op, region)
+                    plain = writing and engine is Engine.THREADS and not memdesc(value).in_tmem
                     self.memory.touch(task, region, writes=writing, needs_fence=plain)
         return task
 
@@ -121,6 +129,7 @@ class Actions:
         for result in op.results:
             if isinstance(result.type, MemDescType) and not isinstance(op, ub.PoisonOp):
                 self.values[result] = Region.whole(result, result.type.shape)
+                self._freed_by.pop(result, None)
         if op not in self._accesses:
             self._accesses[op] = _accesses(op)
         if (accesses := self._accesses[op]) is None:
@@ -157,7 +166,10 @@ class Actions:
         self.other(op)
 
     def free(self, op: ttg.LocalDeallocOp) -> None:
-        if (region := self.region(op.src)) and not cast(MemDescType, op.src.type).in_tmem:
+        if (region := self.region(op.src)) is None:
+            return
+        self._freed_by[region.root] = op
+        if not memdesc(op.src).in_tmem:
             self._report_unfinished(Hazard.EARLY_FREE, op, region.root, timing=False)
             self.memory.forget(region.root)
 
@@ -236,8 +248,7 @@ class Actions:
         for barrier, pred in zip(op.barriers, op.barrier_preds or [None] * len(op.barriers)):
             if self.number(pred):
                 self._commit(op, barrier)
-        # Gluon leaves out `is_async` where a commit follows, and nothing makes that MMA wait.
-        if not op.barriers and not is_set(op.is_async) and not self._commits_by_hand:
+        if is_synchronous(op, self._commits_by_hand):
             self.agent.known |= self.agent.issued[Engine.TCGEN05]
 
     def copy_to_tmem(self, op: ttng.TMEMCopyOp) -> None:

@@ -6,38 +6,31 @@ still blocks would block for ever.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from xdsl.ir import Operation
 
 from tritonlite.analysis.async_order.machine import Agent, Fault, Hazard
+from tritonlite.analysis.async_order.phases import Phases
 
 
-@dataclass(eq=False)
-class Barrier:
-    count: int | None
-    """Arrivals per phase. None where something out of sight also signals it: every wait then succeeds."""
-    init: Operation | None = None
-    invalidated_by: Operation | None = None
-    phase: int = 0
-    """How many phases have finished."""
-    arrived: int = 0
-    expected_bytes: int = 0
-    copied_bytes: int = 0
-    _expect: Operation | None = None
-    """The latest `barrier_expect`, of this phase or an earlier one."""
-    _copy: Operation | None = None
-    _last_phase_bytes: int = 0
-    _signalled: int = 0
-    _finished: int = 0
-    _seen_phase: dict[Agent, int] = field(default_factory=dict[Agent, int])
+class Barrier(Phases):
+    def __init__(self, count: int, init: Operation | None = None) -> None:
+        super().__init__(count)
+        self.init = init
+        self.invalidated_by: Operation | None = None
+        self.unseen = False
+        """Something out of sight also signals it, so every wait succeeds."""
+        self._expect: Operation | None = None
+        """The latest `barrier_expect`, of this phase or an earlier one."""
+        self._copy: Operation | None = None
+        self._last_phase_bytes = self._signalled = self._finished = 0
+        self._seen_phase: dict[Agent, int] = {}
 
     def signal(self, knowledge: int) -> None:
         self._signalled |= knowledge
 
     def arrive(self, op: Operation, knowledge: int, count: int = 1) -> Fault | None:
         self._signalled |= knowledge
-        if self.count is None:
+        if self.unseen:
             return None
         if self.arrived == self.count:
             return self.wrong_bytes()
@@ -61,26 +54,24 @@ class Barrier:
         self._advance()
 
     def _advance(self) -> None:
-        if self.arrived == self.count and self.expected_bytes == self.copied_bytes:
-            self.phase += 1
-            self._finished = self._signalled
-            self._last_phase_bytes = self.expected_bytes
-            self.arrived = self.expected_bytes = self.copied_bytes = 0
+        expected = self.expected_bytes
+        if self.advance():
+            self._finished, self._last_phase_bytes = self._signalled, expected
 
     def lets_through(self, parity: int) -> bool:
-        return self.count is None or self.phase & 1 != parity & 1
+        return self.unseen or super().lets_through(parity)
 
     def pass_wait(self, agent: Agent) -> Fault | None:
         """Tells the agent what the finished phases cover. Bytes that nobody expects are a fault."""
-        agent.known |= self._signalled if self.count is None else self._finished
+        agent.known |= self._signalled if self.unseen else self._finished
         self._seen_phase[agent] = self.phase
-        if self.count is not None and self.copied_bytes and not self.arrived and self._last_phase_bytes:
+        if self.copied_bytes and not self.arrived and self._last_phase_bytes:
             return self.wrong_bytes()
         return None
 
     def wrong_bytes(self) -> Fault | None:
         """The mismatch in the current phase between the bytes expected and the bytes copied, if any."""
-        if self.count is None or self.expected_bytes == self.copied_bytes:
+        if self.unseen or self.expected_bytes == self.copied_bytes:
             return None
         # Bytes beyond an expectation that was met spill into the next phase.
         spilt = 0 if self.expected_bytes else self._last_phase_bytes

@@ -15,19 +15,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.regions import Region
-
-
-class Engine(Enum):
-    """What performs an access."""
-
-    THREADS = "access"
-    CP_ASYNC = "cp.async copy"
-    TMA_LOAD = "TMA load"
-    TMA_STORE = "TMA store"
-    WGMMA = "wgmma"
-    TCGEN05 = "tcgen05 operation"
-
 
 _ASYNC_PROXY_READERS = (Engine.TMA_STORE, Engine.WGMMA, Engine.TCGEN05)
 
@@ -37,6 +26,7 @@ class Hazard(Enum):
     EARLY_WRITE = auto()
     EARLY_FREE = auto()
     REUSED = auto()
+    USE_AFTER_FREE = auto()
     EARLY_EXIT = auto()
     EARLY_ACCUMULATOR = auto()
     PARTITION_RACE = auto()

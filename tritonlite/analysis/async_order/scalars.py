@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.integers import Evaluator, integer_function
-from tritonlite.dialects import arith
+from tritonlite.dialects import arith, tt
+from tritonlite.syntax.rules import INT32, int_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Inputs:
 
 LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(0, False, 0))
 """Enough iterations to go round a ring twice; one; two with the other branches; and none."""
+
+
+def divisibility_of(function: tt.FuncOp, index: int) -> int:
+    """What an integer argument is promised to be a multiple of."""
+    promise = function.argument_attributes(index).get("tt.divisibility")
+    return max(1, int_of(promise)) if promise is not None and INT32.accepts(promise) else 1
 
 
 def is_scalar(value: SSAValue) -> bool:

@@ -14,13 +14,14 @@ from tritonlite.analysis.async_order import regions
 from tritonlite.analysis.async_order.actions import Actions, TraceEnds
 from tritonlite.analysis.async_order.barrier import Barrier
 from tritonlite.analysis.async_order.machine import Agent, Fault
-from tritonlite.analysis.async_order.scalars import Inputs
+from tritonlite.analysis.async_order.scalars import Inputs, divisibility_of
 from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton
 from tritonlite.analysis.integers import wrapped
 from tritonlite.analysis.shared_memory import SharedUse
 from tritonlite.analysis.target import module_attribute, warp_size, warps_at
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of
+from tritonlite.hardware.tmem import align_up
 from tritonlite.syntax.rules import INT32, int_of, ints_of
 
 _BASE_STEPS = 20_000
@@ -81,10 +82,8 @@ class Trace:
         bits = bits_of(function.arguments[index].type)
         if bits <= 1:
             return int(self._inputs.flag)
-        promise = function.argument_attributes(index).get("tt.divisibility")
-        multiple = max(1, int_of(promise)) if promise is not None and INT32.accepts(promise) else 1
         size = self._inputs.tiles * self._skeleton.inputs.get(function.arguments[index], 1)
-        return wrapped(-(-size // multiple) * multiple, bits)
+        return wrapped(align_up(size, divisibility_of(function, index)), bits)
 
     def _input(self, op: Operation, value: SSAValue) -> int:
         if isinstance(op, tt.GetProgramIdOp | tt.GetNumProgramsOp):
@@ -196,7 +195,7 @@ class Trace:
         parity = state.number(op.phase, 0)
         while not (barrier := state.barrier(op, op.alloc)).lets_through(parity):
             yield _Blocked(op, agent, barrier, parity)
-        if barrier.count is None and state.specialized:
+        if barrier.unseen and state.specialized:
             raise TraceEnds
         self._tick()
         state.fail(barrier.pass_wait(agent))

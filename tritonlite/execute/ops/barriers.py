@@ -1,23 +1,22 @@
-"""mbarriers, cluster barriers and cluster launch control."""
+"""mbarriers, named barriers and cluster barriers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
-import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
 from tritonlite.execute.addressing import ABSENT, WARP_LANES, legs
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps
-from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.mbarrier import Mbarrier
-from tritonlite.execute.ordering import Engine
-from tritonlite.execute.state import Blocked, Partition, Runtime, Steps
+from tritonlite.execute.state import Blocked, Partition, Steps
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import BLOCK, LinearLayout
 from tritonlite.syntax.rules import int_of, is_set
@@ -40,9 +39,8 @@ def barriers_of(op: Operation, name: SSAValue, partition: Partition) -> list[Mba
         if isinstance(view.buffer.op, tt.FuncOp):
             raise Unsupported("a barrier that the function's caller initialises") from None
         message = f"{op.name} uses a barrier that is not initialised"
-        raise Halt(
-            Fault(FaultKind.BARRIER_MISUSE, op, message, view.buffer.op, "it is allocated here")
-        ) from None
+        fault = Fault(FaultKind.BARRIER_MISUSE, op, message, view.buffer.op, "it is allocated here")
+        raise Halt(fault) from None
 
 
 def cta_group(cta: int, masks: Iterable[int], ctas: int) -> list[int]:
@@ -75,7 +73,7 @@ def write_with_barrier(
     access.write_legs(view.buffer, view.base, parts, value)
     for leg in parts:
         issuer = partition.actors[leg.actor]
-        barriers[leg.owner].signal(op, issuer.release(), expected_bytes=-leg.footprint.bit_count())
+        barriers[leg.owner].signal(op, issuer.release(), copied_bytes=leg.footprint.bit_count())
 
 
 @executes(ttng.InitBarrierOp)
@@ -130,20 +128,45 @@ def wait(op: ttng.WaitBarrierOp, partition: Partition) -> Steps:
         return ()
     parity, barriers = partition.integer(op.phase), barriers_of(op, op.alloc, partition)
 
-    def ready() -> bool:
-        return all(barrier.passes(parity) for barrier in barriers)
-
-    def deadlock() -> Fault:
-        stuck = next(barrier for barrier in barriers if not barrier.passes(parity))
+    def deadlock(stuck: Mbarrier) -> Fault:
         message = f"this wait for parity {parity % 2} can never complete: the barrier's {stuck.state()}"
-        if (done := stuck.completed_phases) and not stuck.last_phase.precedes(partition.actors[0].clock):
+        if (done := stuck.phase) and not stuck.last_phase.precedes(partition.actors[0].clock):
             message += f"; phase {done - 1}, which is not yet waited for, has parity {(done - 1) % 2}"
-        return Fault(
-            FaultKind.DEADLOCK, op, message, stuck.last_op, "this op was the last to change the barrier"
-        )
+        note = "this op was the last to change the barrier"
+        return Fault(FaultKind.DEADLOCK, op, message, stuck.last_op, note)
 
-    while not ready():
-        yield Blocked(ready, deadlock)
+    return (yield from _pass(partition, barriers, lambda barrier: barrier.lets_through(parity), deadlock))
+
+
+@executes_in_steps(ttng.NamedBarrierArriveOp, ttng.NamedBarrierWaitOp)
+def meet(op: ttng.NamedBarrierArriveOp | ttng.NamedBarrierWaitOp, partition: Partition) -> Steps:
+    """fbtriton's numbered barriers count threads as an mbarrier counts arrivals, and a wait also arrives."""
+    number, threads = partition.integer(op.bar), partition.integer(op.num_threads)
+    known = partition.program.named_barriers
+    barriers = known.setdefault((number, threads), [Mbarrier(op, threads) for _ in partition.actors])
+    phase = barriers[0].phase
+    for actor, barrier in zip(partition.actors, barriers):
+        barrier.signal(op, actor.release(), arrivals=partition.warps * WARP_LANES)
+    if isinstance(op, ttng.NamedBarrierArriveOp):
+        return ()
+
+    def deadlock(stuck: Mbarrier) -> Fault:
+        return Fault(FaultKind.DEADLOCK, op, f"this wait can never complete: the barrier's {stuck.state()}")
+
+    return (yield from _pass(partition, barriers, lambda barrier: barrier.phase > phase, deadlock))
+
+
+def _pass(
+    partition: Partition,
+    barriers: Sequence[Mbarrier],
+    is_open: Callable[[Mbarrier], bool],
+    deadlock: Callable[[Mbarrier], Fault],
+) -> Steps:
+    """Each CTA waits for its barrier, and learns what that has published."""
+    while not all(map(is_open, barriers)):
+        yield Blocked(
+            lambda: all(map(is_open, barriers)), lambda: deadlock(next(filterfalse(is_open, barriers)))
+        )
     for actor, barrier in zip(partition.actors, barriers):
         actor.acquire(barrier.published)
     return ()
@@ -166,40 +189,3 @@ def cluster_barrier(op: ttng.ClusterArriveOp | ttng.ClusterBarrierOp, partition:
     cluster_arrive(op, partition, relaxed=is_set(op.relaxed))
     if isinstance(op, ttng.ClusterBarrierOp):
         cluster_wait(op, partition)
-
-
-# Every program of the grid is launched, so no attempt to cancel one succeeds. A reply of zeros says so.
-
-
-@executes(ttng.CLCTryCancelOp, ttng.AsyncCLCTryCancelOp)
-def try_cancel(op: ttng.CLCTryCancelOp | ttng.AsyncCLCTryCancelOp, partition: Partition) -> None:
-    reply, barrier = (
-        (op.dst, op.mbarrier) if isinstance(op, ttng.CLCTryCancelOp) else (op.clc_res_alloc, op.mbar_alloc)
-    )
-    view = partition.view(reply)
-    write_with_barrier(op, partition, view, Value(np.zeros(view.window.shape, view.dtype)), barrier)
-
-
-def _read_reply(op: Operation, partition: Partition, answer: int) -> Value:
-    reply = partition.access(op).read(partition.view(op.operands[0]))
-    return Value(np.array(answer, np.int32), None if reply.taint is None else np.asarray(reply.taint.max()))
-
-
-@executes(ttng.CLCLoadResultOp)
-def load_reply(op: ttng.CLCLoadResultOp, partition: Partition) -> Value:
-    return _read_reply(op, partition, 0)
-
-
-@executes(ttng.CLCQueryCancelOp)
-def query_reply(op: ttng.CLCQueryCancelOp, partition: Partition) -> list[Runtime]:
-    return [_read_reply(op, partition, -1)] * len(op.results)
-
-
-@executes(ttng.CLCTryCancelSyncOp)
-def try_cancel_and_wait(op: ttng.CLCTryCancelSyncOp, partition: Partition) -> Value:
-    return Value(np.array(0, np.int32))
-
-
-@executes(ttng.CLCIsCanceledOp, ttng.CLCGetProgramIdOp)
-def decode_reply(op: ttng.CLCIsCanceledOp | ttng.CLCGetProgramIdOp, partition: Partition) -> Value:
-    return Value(np.zeros((), dtype_of(op.results[0].type)), partition.value(op.clc_result).taint)

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.tmem.pools import plan_pool
 from tritonlite.dialects import tlx, tt, ttg, ttng
 from tritonlite.dialects.attributes import ReduceModifierAttr
@@ -21,7 +22,7 @@ from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.ops.global_access import masked_load
 from tritonlite.execute.ops.shapes import gathered, require_indices_below
-from tritonlite.execute.ordering import Access, Engine
+from tritonlite.execute.ordering import Access
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.syntax.rules import int_of, is_set

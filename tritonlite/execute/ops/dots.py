@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Attribute
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import ScaleDotElemType
 from tritonlite.dialects.types import as_tensor, encoding_of
@@ -12,7 +13,6 @@ from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.numerics import F32, F64, Array
-from tritonlite.execute.ordering import Engine
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived
 from tritonlite.layout.encodings import NvidiaMma

@@ -29,17 +29,16 @@ from tritonlite.execute import math_functions, numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import Array, DType, Rounding, as_signed, as_unsigned
+from tritonlite.execute.numerics import Array, DType, Function, Rounding, as_signed, as_unsigned
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived, selected
 from tritonlite.syntax.constants import NotANumber
 from tritonlite.syntax.rules import int_of
 
-_Function = Callable[..., Array]
 _INT64: DType = np.dtype(np.int64)
 
 
-def _compute(op: Operation, partition: Partition, function: _Function) -> Value:
+def _compute(op: Operation, partition: Partition, function: Function) -> Value:
     operands = [partition.value(operand) for operand in op.operands]
     return derived(function(*(operand.data for operand in operands)), operands)
 
@@ -83,7 +82,7 @@ def _shift_right_signed(a: Array, count: Array) -> Array:
     return a >> np.minimum(as_unsigned(count), 8 * a.itemsize - 1).astype(a.dtype)
 
 
-_SIGNED: dict[type[Operation], _Function] = {
+_SIGNED: dict[type[Operation], Function] = {
     arith.AddIOp: np.add,
     arith.SubIOp: np.subtract,
     arith.MulIOp: np.multiply,
@@ -97,7 +96,7 @@ _SIGNED: dict[type[Operation], _Function] = {
     arith.MinSIOp: np.minimum,
     math.AbsIOp: np.abs,
 }
-_UNSIGNED: dict[type[Operation], _Function] = {
+_UNSIGNED: dict[type[Operation], Function] = {
     arith.DivUIOp: np.floor_divide,
     arith.CeilDivUIOp: _ceiling_divide,
     arith.RemUIOp: np.remainder,
@@ -136,26 +135,17 @@ def logic(op: arith.AndIOp | arith.OrIOp, partition: Partition) -> Value:
     return result
 
 
-def _extreme(choose: _Function, zeros: _Function) -> _Function:
-    """As on the card, -0 is less than +0."""
-
-    def function(a: Array, b: Array) -> Array:
-        return np.where(a == b, np.asarray(zeros(as_unsigned(a), as_unsigned(b))).view(a.dtype), choose(a, b))
-
-    return function
-
-
-_FLOAT: dict[type[Operation], _Function] = {
+_FLOAT: dict[type[Operation], Function] = {
     arith.AddFOp: np.add,
     arith.SubFOp: np.subtract,
     arith.MulFOp: np.multiply,
     arith.DivFOp: np.divide,
     arith.RemFOp: np.fmod,
     arith.NegFOp: np.negative,
-    arith.MaximumFOp: _extreme(np.maximum, np.bitwise_and),
-    arith.MinimumFOp: _extreme(np.minimum, np.bitwise_or),
-    arith.MaxNumFOp: _extreme(np.fmax, np.bitwise_and),
-    arith.MinNumFOp: _extreme(np.fmin, np.bitwise_or),
+    arith.MaximumFOp: numerics.maximum,
+    arith.MinimumFOp: numerics.minimum,
+    arith.MaxNumFOp: numerics.max_number,
+    arith.MinNumFOp: numerics.min_number,
     tt.PreciseDivFOp: np.divide,
     tt.ApproxDivFOp: np.divide,
     tt.PreciseSqrtOp: np.sqrt,
@@ -208,7 +198,7 @@ def extern(op: tt.ExternElementwiseOp, partition: Partition) -> Value:
     return _call(op, partition, name)
 
 
-_RELATIONS: dict[str, _Function] = {
+_RELATIONS: dict[str, Function] = {
     "EQ": np.equal,
     "NE": np.not_equal,
     "LT": np.less,

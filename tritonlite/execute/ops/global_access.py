@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
@@ -13,13 +11,13 @@ from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import Array, DType, as_unsigned
+from tritonlite.execute.numerics import Array, DType, Function, as_unsigned
 from tritonlite.execute.ordering import Access, AccessLog, race_fault
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived, selected
 from tritonlite.syntax.rules import int_of
 
-Update = Callable[..., Array]
+Update = Function
 """From the old elements and an atomic's operands to the new elements."""
 
 

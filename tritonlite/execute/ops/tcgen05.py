@@ -8,6 +8,8 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.engines import Engine, is_synchronous
+from tritonlite.analysis.target import module_attribute
 from tritonlite.dialects import ttng
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
@@ -15,13 +17,11 @@ from tritonlite.execute.local_memory import LocalAccess
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.ops.barriers import barriers_of, cta_group, replicating_bits
 from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_product
-from tritonlite.execute.ordering import Engine, merged
+from tritonlite.execute.ordering import merged
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import TensorMemoryScales
-from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
 from tritonlite.syntax.rules import is_set
-from tritonlite.syntax.source import release_of
 
 _PAIR_BIT = 1
 _SCALE_BLOCK = (32, 4, 4)
@@ -29,9 +29,7 @@ _SCALE_BLOCK = (32, 4, 4)
 
 
 def _works_in_pairs(op: Operation) -> bool:
-    module = op.get_toplevel_object()
-    declared = isinstance(module, Operation) and is_set(module.attributes.get("ttng.two-ctas"))
-    return declared or is_set(op.properties.get("two_ctas"))
+    return is_set(module_attribute(op, "ttng.two-ctas")) or is_set(op.properties.get("two_ctas"))
 
 
 def _commit(
@@ -55,11 +53,8 @@ def _scales_by_row(blocks: Value, rows: int) -> Value:
     tall = -(-rows // (_SCALE_BLOCK[0] * _SCALE_BLOCK[1]))
     if blocks.data.size % (tall * prod(_SCALE_BLOCK)):
         raise Unsupported("scales in shared memory that are not whole blocks of 128 by 4")
-    return blocks.moved(
-        lambda array: (
-            array.reshape(tall, -1, *_SCALE_BLOCK).transpose(0, 3, 2, 1, 4).reshape(128 * tall, -1)[:rows]
-        )
-    )
+    by_row = blocks.moved(lambda array: array.reshape(tall, -1, *_SCALE_BLOCK).transpose(0, 3, 2, 1, 4))
+    return by_row.moved(lambda array: array.reshape(128 * tall, -1)[:rows])
 
 
 def _scaled(
@@ -99,9 +94,7 @@ def multiply(op: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp, partition: Partition
     for position, barrier in enumerate(op.barriers):
         if position >= len(op.barrier_preds) or partition.holds(op.barrier_preds[position]):
             _commit(op, partition, barrier, shared)
-    # Gluon leaves `is_async` off an MMA that a commit follows, and nothing then adds a wait for it.
-    left_in_flight = partition.program.commits_by_hand and release_of(op).has(MMA_WAITS_PRECEDE_DUMP)
-    if not op.barriers and not is_set(op.is_async) and not left_in_flight:
+    if is_synchronous(op, partition.program.commits_by_hand):
         partition.wait(Engine.TCGEN05)
         if is_set(op.two_ctas):
             partition.cluster_sync()

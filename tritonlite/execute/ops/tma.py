@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp, ReinterpretPointerOp
@@ -23,11 +24,11 @@ from tritonlite.execute.numerics import Array, DType, is_float
 from tritonlite.execute.ops.barriers import replicating_bits, write_with_barrier
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
-from tritonlite.execute.ordering import Engine
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, selected
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES, SWIZZLE_MODES
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
+from tritonlite.layout.shared import SWIZZLE_ROWS
 from tritonlite.layout.tma import swizzle_misfit, tma_box
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
 from tritonlite.syntax.rules import int_of, is_set
@@ -50,13 +51,10 @@ def with_layout(descriptor: Descriptor, type: Attribute) -> Descriptor:
     if not isinstance(encoding, NvmmaShared):
         return descriptor
     # A gather's descriptor has one row, which is too few for a tile but right for its box.
-    rows = shape[0] if encoding.transposed or len(shape) == 1 else 8 * shape[0]
-    misfit = swizzle_misfit(encoding, (rows, *shape[1:]))
-    return (
-        descriptor
-        if misfit
-        else replace(descriptor, swizzle_bytes=encoding.swizzle_bytes, box=tma_box(encoding, shape).box)
-    )
+    rows = shape[0] if encoding.transposed or len(shape) == 1 else SWIZZLE_ROWS * shape[0]
+    if swizzle_misfit(encoding, (rows, *shape[1:])):
+        return descriptor
+    return replace(descriptor, swizzle_bytes=encoding.swizzle_bytes, box=tma_box(encoding, shape).box)
 
 
 @executes(tt.MakeTensorDescOp)

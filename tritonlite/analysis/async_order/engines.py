@@ -1,0 +1,32 @@
+"""What performs an access, and which MMAs the threads wait for with no wait in the text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum
+
+from xdsl.ir import Operation
+
+from tritonlite.dialects import ttng
+from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.syntax.rules import is_set
+from tritonlite.syntax.source import release_of
+
+
+class Engine(Enum):
+    THREADS = "access"
+    CP_ASYNC = "cp.async copy"
+    TMA_LOAD = "TMA load"
+    TMA_STORE = "TMA store"
+    WGMMA = "wgmma"
+    TCGEN05 = "tcgen05 operation"
+
+
+def commits_by_hand(ops: Iterable[Operation]) -> bool:
+    return any(isinstance(op, ttng.TCGen5CommitOp) for op in ops)
+
+
+def is_synchronous(mma: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp, by_hand: bool) -> bool:
+    """Gluon leaves `is_async` off an MMA that is committed `by_hand`, and nothing then adds a wait for it."""
+    left_in_flight = by_hand and release_of(mma).has(MMA_WAITS_PRECEDE_DUMP)
+    return not mma.barriers and not is_set(mma.is_async) and not left_in_flight
