@@ -7,8 +7,9 @@ from math import prod
 from typing import Any, cast
 
 from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i8, i32
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from tritonlite.analysis.cluster.surroundings import Surroundings, in_kernel
 from tritonlite.analysis.registers import register_layout
 from tritonlite.analysis.target import cluster_size
 from tritonlite.diagnostics import inherit_location
@@ -23,13 +24,13 @@ from tritonlite.dialects.types import (
     tensor_type,
     with_element,
 )
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding, Linear, Slice, SwizzledShared
 from tritonlite.layout.exchange import LINE_BYTES
 from tritonlite.layout.gf2 import log2, powers_below
 from tritonlite.passes.cluster.ptx import CLUSTER_BARRIER, Asm, shifted_masks
-from tritonlite.passes.editing import insert_before
-from tritonlite.syntax.nesting import enclosing
+from tritonlite.passes.editing import constant_before, insert_before
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.source import candidates_of
 
@@ -37,12 +38,13 @@ _SHARED_ADDRESS_SPACE = 3
 
 
 class Emitter:
-    def __init__(self, convert: Operation) -> None:
-        self._convert = convert
+    def __init__(self, convert: ttg.ConvertLayoutOp, surroundings: Surroundings) -> None:
+        self.convert = convert
+        self._surroundings = surroundings
         self._known: dict[tuple[object, ...], SSAValue] = {}
 
     def op(self, kind: type[TritonOp], **fields: Any) -> Operation:
-        return insert_before(self._convert, kind.make(self._convert, **fields))
+        return insert_before(self.convert, kind.make(self.convert, **fields))
 
     def value(self, kind: type[TritonOp], name: str | None = None, **fields: Any) -> SSAValue:
         result = self.op(kind, **fields).results[0]
@@ -50,9 +52,11 @@ class Emitter:
         return result
 
     def asm(self, asm: Asm, operands: Sequence[SSAValue], result: Attribute, name: str) -> SSAValue:
-        return self.value(
-            tt.ElementwiseInlineAsmOp,
-            name,
+        return insert_before(self.convert, self._asm(asm, operands, result, name)).results[0]
+
+    def _asm(self, asm: Asm, operands: Sequence[SSAValue], result: Attribute, name: str) -> Operation:
+        op = tt.ElementwiseInlineAsmOp.make(
+            self.convert,
             args=list(operands),
             outputs=[result],
             asm_string=asm.text,
@@ -60,40 +64,61 @@ class Emitter:
             packed_element=asm.width,
             pure=False,
         )
+        op.results[0].name_hint = name
+        return op
+
+    def fence_for_tma(self) -> None:
+        """A later TMA copy may get the same bytes, and is not ordered behind plain stores without this."""
+        if self._surroundings.has_tma:
+            self.op(ttng.FenceAsyncSharedOp, b_cluster=False)
 
     def cluster_barrier(self) -> None:
         """PTX where no op serves: 3.7 and 3.9 share none, and 3.9 takes its own only in a kernel."""
-        function = enclosing(self._convert, tt.FuncOp)
-        if self._has(ttng.ClusterBarrierOp) and function is not None and function.is_public:
+        if self._has(ttng.ClusterBarrierOp) and in_kernel(self.convert):
             self.op(ttng.ClusterBarrierOp)
+        elif self._surroundings.worker_groups:
+            self._barrier_with_workers(self._surroundings.worker_groups)
         elif self._has(ttng.ClusterArriveOp):
             self.op(ttng.ClusterArriveOp, relaxed=False)
             self.op(ttng.ClusterWaitOp)
         else:
             self.asm(CLUSTER_BARRIER, [], i32, "barrier")
 
+    def _barrier_with_workers(self, groups: int) -> None:
+        """The barrier counts idle warps too, so it wakes them, as Triton does for `ttng.cluster_barrier`."""
+
+        def region(last: Operation) -> Region:
+            return Region(Block([self._asm(CLUSTER_BARRIER, [], i32, "barrier"), last]))
+
+        workers = [region(ttg.WarpReturnOp.make(self.convert)) for _ in range(groups)]
+        holder = Region(Block([ttg.WarpSpecializePartitionsOp.make(self.convert, regions=workers)]))
+        self.op(
+            ttg.WarpSpecializeOp,
+            default_passthrough=[],
+            partition_num_warps=[WARPS_PER_GROUP] * groups,
+            regions=[region(ttg.WarpYieldOp.make(self.convert)), holder],
+        )
+
     def _has(self, kind: type[TritonOp]) -> bool:
-        return candidates_of(self._convert) <= schema_of(kind).available.releases
+        return candidates_of(self.convert) <= schema_of(kind).available.releases
 
     def raw_buffer(self, size: int) -> tuple[SSAValue, SSAValue]:
         """`size` bytes in each CTA, and their address, which Triton chooses only when it lowers the module.
 
         Triton lowers a memdesc to a struct that starts with the buffer's pointer, and then drops our cast.
         """
-        encoding = SwizzledShared(1, 1, 1, (0,), cga=((0,),) * log2(cluster_size(self._convert)))
+        encoding = SwizzledShared(1, 1, 1, (0,), cga=((0,),) * log2(cluster_size(self.convert)))
         kind = MemDescType.of((size,), i8, encoding)
         buffer = self.value(ttg.LocalAllocOp, "exchange", result=kind, alignment=LINE_BYTES)
         pointer_type = llvm.LLVMPointerType(_SHARED_ADDRESS_SPACE)
         lowered = UnrealizedConversionCastOp.get([buffer], [llvm.LLVMStructType((pointer_type, i32))])
-        inherit_location(insert_before(self._convert, lowered), self._convert)
+        inherit_location(insert_before(self.convert, lowered), self.convert)
         pointer = self.value(llvm.ExtractValueOp, container=lowered, indices=[0], result=pointer_type)
         return buffer, self.value(llvm.PtrToIntOp, "base", src=pointer, result=i32)
 
     def constant(self, number: int, type: Attribute) -> SSAValue:
         if (key := (number, type)) not in self._known:
-            self._known[key] = insert_before(
-                self._convert, arith.ConstantOp.of(number, type, self._convert)
-            ).result
+            self._known[key] = constant_before(self.convert, number, type)
         return self._known[key]
 
     def splat(self, scalar: SSAValue, like: Attribute) -> SSAValue:

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from math import prod
-
 from xdsl.dialects.builtin import IntegerType, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
-from tritonlite.dialects import arith, gpu, tt, ttg, ttng
+from tritonlite.dialects import arith, gpu, tt, ttg
 from tritonlite.dialects.types import MemDescType, PointerType, bits_of, element_of, shape_of, with_element
-from tritonlite.layout.banks import element_bytes
 from tritonlite.layout.encodings import SwizzledShared
 from tritonlite.layout.exchange import LINE_BYTES, Exchange
+from tritonlite.layout.shared import element_bytes
 from tritonlite.passes.cluster.emitter import Emitter, row_major
 from tritonlite.passes.cluster.ptx import Vector
 
 _POINTER = Vector(1, 64)
 
 
-def memory_bytes(type: Attribute) -> int:
-    """Of one element."""
-    return element_bytes(bits_of(type))
-
-
-def through_swizzle(convert: ttg.ConvertLayoutOp, encoding: SwizzledShared) -> SSAValue:
+def through_swizzle(emit: Emitter, encoding: SwizzledShared) -> SSAValue:
     """Plain `ttg` ops inside one CTA. Triton adds the barriers that they need."""
-    emit, value, target = Emitter(convert), convert.src, convert.result.type
+    value, target = emit.convert.src, emit.convert.result.type
     recast = bits_of(target) < 8 or isinstance(element_of(target), PointerType)
     if recast:
-        value = emit.to_integers(value, 8 * memory_bytes(target))
+        value = emit.to_integers(value, 8 * element_bytes(bits_of(target)))
     element = element_of(value.type)
     buffer = emit.value(
         ttg.LocalAllocOp, "staged", result=MemDescType.of(shape_of(target), element, encoding)
@@ -39,9 +32,7 @@ def through_swizzle(convert: ttg.ConvertLayoutOp, encoding: SwizzledShared) -> S
     return emit.from_integers(loaded, target) if recast else loaded
 
 
-def through_exchange(
-    convert: ttg.ConvertLayoutOp, exchange: Exchange, rounds: int, *, remote: bool, beside_tma: bool
-) -> SSAValue:
+def through_exchange(emit: Emitter, exchange: Exchange, rounds: int, remote: bool) -> SSAValue:
     """Each CTA writes its own buffer, and reads any CTA's if `remote`, else its own.
 
         barrier    Triton does not see the PTX, and may just have used these bytes for something else.
@@ -51,7 +42,7 @@ def through_exchange(
         barrier    /  No CTA overwrites, frees or leaves a buffer that another still reads.
         dealloc    Until here, Triton's allocator gives the bytes to nothing else.
     """
-    emit, source, target = Emitter(convert), convert.src.type, convert.result.type
+    source, target = emit.convert.src.type, emit.convert.result.type
     size, per_round = exchange.element_bytes, exchange.elements // rounds
     store, load = Vector(exchange.store.width, 8 * size), Vector(exchange.load.width, 8 * size)
     buffer, base = emit.raw_buffer(per_round * size)
@@ -61,16 +52,13 @@ def through_exchange(
         return emit.value(arith.AddIOp, "address", lhs=emit.splat(base, like), rhs=offsets)
 
     def turns(like: Attribute) -> list[SSAValue]:
-        return (
-            [emit.linear_map([offset // per_round for offset in exchange.offsets], like)]
-            if rounds > 1
-            else []
-        )
+        images = [offset // per_round for offset in exchange.offsets]
+        return [emit.linear_map(images, like)] if rounds > 1 else []
 
     def barrier() -> object:
         return emit.cluster_barrier() if remote else emit.op(gpu.BarrierOp)
 
-    stored = [emit.to_integers(convert.src, store.carried_bits), addresses(source), *turns(source)]
+    stored = [emit.to_integers(emit.convert.src, store.carried_bits), addresses(source), *turns(source)]
     owners = [emit.linear_map(exchange.senders.by_element, target)] if remote else []
     wanted = [addresses(target), *owners, *turns(target)]
     by_reader = exchange.senders.by_reader if remote else None
@@ -79,7 +67,7 @@ def through_exchange(
     emit.op(gpu.BarrierOp)
     for turn in range(rounds) if rounds > 1 else [None]:
         emit.asm(store.store(turn), stored, stored[0].type, "stored")
-        _fence(emit, beside_tma)
+        emit.fence_for_tma()
         barrier()
         loaded = emit.asm(load.load(by_reader, turn), wanted, integers, "loaded")
         parts.append(emit.value(arith.OrIOp, lhs=parts[-1], rhs=loaded) if parts else loaded)
@@ -88,21 +76,21 @@ def through_exchange(
     return emit.from_integers(parts[-1], target)
 
 
-def through_global_scratch(convert: ttg.ConvertLayoutOp, *, beside_tma: bool) -> SSAValue:
+def through_global_scratch(emit: Emitter, tile_bytes: int) -> SSAValue:
     """Every CTA gets scratch of its own from Triton. All use CTA 0's, whose address they read from it.
 
     The first barrier of the next execution keeps its stores behind the loads of this one.
     """
-    emit, source, target = Emitter(convert), convert.src.type, convert.result.type
-    shape, size = shape_of(target), memory_bytes(target)
+    source, target = emit.convert.src.type, emit.convert.result.type
+    shape, size = shape_of(target), element_bytes(bits_of(target))
     pointer = PointerType.to(IntegerType(8 * size))
     own = emit.value(
-        ttg.GlobalScratchAllocOp, "scratch", nbytes=prod(shape) * size, alignment=LINE_BYTES, result=pointer
+        ttg.GlobalScratchAllocOp, "scratch", nbytes=tile_bytes, alignment=LINE_BYTES, result=pointer
     )
     buffer, base = emit.raw_buffer(_POINTER.element_bits // 8)
     emit.op(gpu.BarrierOp)
     emit.asm(_POINTER.store(), [emit.to_integers(own, 64), base], i64, "stored")
-    _fence(emit, beside_tma)
+    emit.fence_for_tma()
     emit.cluster_barrier()
     first = emit.asm(_POINTER.load(by_reader=()), [base, emit.constant(0, i32)], i64, "loaded")
     start = emit.from_integers(first, pointer)
@@ -111,13 +99,7 @@ def through_global_scratch(convert: ttg.ConvertLayoutOp, *, beside_tma: bool) ->
         offsets = emit.linear_map(row_major(shape), like)
         return emit.value(tt.AddPtrOp, "address", ptr=emit.splat(start, like), offset=offsets)
 
-    emit.op(tt.StoreOp, ptr=pointers(source), value=emit.to_integers(convert.src, 8 * size))
+    emit.op(tt.StoreOp, ptr=pointers(source), value=emit.to_integers(emit.convert.src, 8 * size))
     emit.cluster_barrier()
     emit.op(ttg.LocalDeallocOp, src=buffer)
     return emit.from_integers(emit.value(tt.LoadOp, ptr=pointers(target), is_volatile=True), target)
-
-
-def _fence(emit: Emitter, beside_tma: bool) -> None:
-    """A later TMA copy may get the same bytes, and is not ordered behind plain stores without this."""
-    if beside_tma:
-        emit.op(ttng.FenceAsyncSharedOp, b_cluster=False)

@@ -16,6 +16,7 @@ from support.clusters import (
     loop_kernel,
     loop_result,
     random_pair,
+    specialized_kernel,
 )
 from tritonlite import hook
 
@@ -110,6 +111,11 @@ def test_loops_and_conditionals(tmp_path, seed):
     shape, ctas, source, target = random_pair(1000 + seed, ctas=2 << seed % 4, most_bits=13)
     text = loop_kernel(shape, ctas, source, target, reserved=8192)
     check(tmp_path, text, shape, ctas, torch.int32, lambda data: loop_result(data, 7), trips=7)
+
+
+@pytest.mark.parametrize("workers", [(1,), (4, 2, 1)], ids=str)
+def test_beside_idle_workers(tmp_path, workers):
+    check(tmp_path, specialized_kernel(workers), (64, 64), 2, torch.int32, torch.clone)
 
 
 @pytest.mark.parametrize(("free", "sign"), [(12 * 1024, "setp.eq"), (2 * 1024, "global_scratch_alloc")])

@@ -294,6 +294,25 @@ def loop_kernel(shape, ctas, source, target, *, old=False, reserved=0):
     return kernel.text()
 
 
+def specialized_kernel(worker_warps, *, inside=False, old=False):
+    """out = in, across two CTAs, after a `warp_specialize` or `inside` its default region."""
+    kernel = Kernel((64, 64), 2, old=old)
+    registers = ", ".join(["24"] * len(worker_warps))
+    start = [
+        f"ttg.warp_specialize() attributes {{requestedRegisters = array<i32: {registers}>}}",
+        "default {",
+    ]
+    workers = [
+        f"partition{n}() num_warps({warps}) {{ gpu.barrier ttg.warp_return }}"
+        for n, warps in enumerate(worker_warps)
+    ]
+    end = ["ttg.warp_yield", "}", *workers, ": () -> ()"]
+    kernel.lines += start if inside else start + end
+    kernel.store(kernel.convert(kernel.load(BY_ROWS), BY_ROWS, BY_COLUMNS), BY_COLUMNS)
+    kernel.lines += end if inside else []
+    return kernel.text()
+
+
 def loop_result(data, trips):
     """What `loop_kernel` stores, for a NumPy array or a PyTorch tensor."""
     for trip in range(trips):

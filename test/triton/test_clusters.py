@@ -7,7 +7,16 @@ import triton
 
 import tritonlite
 from support.cluster_kernels import compile_for_hopper, matmul_and_transposes, transpose
-from support.clusters import BY_COLUMNS, BY_ROWS, SHARED_LIMIT, Kernel, copy_kernel, loop_kernel, random_pair
+from support.clusters import (
+    BY_COLUMNS,
+    BY_ROWS,
+    SHARED_LIMIT,
+    Kernel,
+    copy_kernel,
+    loop_kernel,
+    random_pair,
+    specialized_kernel,
+)
 from support.real_triton import RELEASE, compile_text
 from tritonlite import hook
 from tritonlite.layout.encodings import Blocked, Slice
@@ -62,6 +71,14 @@ def test_a_conversion_in_a_called_function():
       tt.return %y : {target}
     }}"""
     assert build(kernel.text().removesuffix("}\n") + callee + "}", 2).metadata.shared == 8192
+
+
+@pytest.mark.parametrize(("release", "workers", "groups"), [(RELEASE, (1, 2), 1), (None, (4, 2, 1), 2)])
+def test_every_warp_of_a_specialized_kernel_joins_the_barriers(release, workers, groups):
+    kernel = build(specialized_kernel(workers), 2, release=release)
+    assert kernel.metadata.num_warps == 4 + 4 * groups
+    # The default warps reach both barriers, and so do the workers, whose equal blocks LLVM may merge.
+    assert kernel.asm["ptx"].count("cluster.arrive") >= 3
 
 
 def test_conversions_share_their_bytes():

@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -19,9 +20,11 @@ from support.clusters import (
     loop_result,
     random_encoding,
     random_pair,
+    specialized_kernel,
 )
 from support.dumps import dump_id, dumps
 from tritonlite.analysis.conversions import conversions
+from tritonlite.diagnostics import TritonliteError, TritonliteWarning
 from tritonlite.execute import compare, run
 
 EVERYTHING = "cta-convert{explicit=true force-dsmem=true}"
@@ -110,6 +113,32 @@ def test_generated_pairs_in_rounds_or_through_scratch(seed):
     shape, ctas, source, target = random_pair(500 + seed, ctas=4)
     text = copy_kernel(shape, ctas, source, target, "f64", reserved=SHARED_LIMIT - 1024 - 256)
     assert_exact(tritonlite.optimize(text, "cta-convert", "3.6"), shape, "f64")
+
+
+def test_a_conversion_that_loses_a_user_folds_into_the_other():
+    kernel, by_lanes = Kernel((64, 64), 2), replace(BY_COLUMNS, threads_per_warp=(4, 8))
+    crossed = kernel.convert(kernel.load(BY_ROWS), BY_ROWS, BY_COLUMNS)
+    for target in (by_lanes, BY_ROWS):
+        kernel.store(kernel.convert(crossed, BY_COLUMNS, target), target)
+    assert tritonlite.optimize(kernel.text(), "cta-convert", "3.9").count("convert_layout") == 1
+
+
+@pytest.mark.parametrize(("workers", "groups"), [((1,), 1), ((4, 2, 1), 2), ((8, 4), 3)])
+def test_idle_workers_join_each_cluster_barrier(workers, groups):
+    lowered = tritonlite.optimize(specialized_kernel(workers), "optimize", "3.6")
+    assert lowered.count("barrier.cluster.arrive") == 2 * (1 + groups)
+    assert_exact(lowered, (64, 64))
+
+
+def test_no_partition_can_cross_ctas_on_its_own():
+    text = specialized_kernel((4,), inside=True)
+    with pytest.raises(
+        TritonliteError, match=r"\d+:\d+: error: Triton 3.6 cannot lower .* waits for every warp"
+    ):
+        tritonlite.optimize(text, "optimize", "3.6")
+    with pytest.warns(TritonliteWarning, match="Triton 3.6, 3.7 cannot lower"):
+        assert "convert_layout" in tritonlite.optimize(text)
+    assert "convert_layout" in tritonlite.optimize(text, EVERYTHING, "3.9")
 
 
 def without_nth(pattern, text, index):

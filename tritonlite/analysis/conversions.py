@@ -37,6 +37,10 @@ class Decision:
     """Per CTA, of the memory that `strategy` names."""
     rounds: int = 1
 
+    @staticmethod
+    def kept(plan: ConversionPlan, reason: str) -> Decision:
+        return Decision(plan, Strategy.KEPT, f"kept, as {reason}")
+
 
 def plan_between(source: Attribute, target: Attribute) -> ConversionPlan | None:
     """None where a layout is a placeholder, or the two do not fit each other."""

@@ -1,20 +1,14 @@
-"""What the release and the surrounding kernel allow a conversion to become."""
+"""Which conversions a release lowers itself, and which buffers it takes for one that is written out."""
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import groupby
 
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute
 
-from tritonlite.analysis.flow import functions
 from tritonlite.analysis.registers import register_layout
-from tritonlite.analysis.shared_memory import shared_use
-from tritonlite.analysis.target import compute_capability
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import ttg
 from tritonlite.dialects.types import encoding_of
-from tritonlite.hardware.cluster import FIRST_CAPABILITY
-from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.conversion import INSIDE_CTA
 from tritonlite.layout.encodings import Bases, Blocked, Clustered, Encoding, NvidiaMma, Slice, SwizzledShared
@@ -22,12 +16,8 @@ from tritonlite.layout.gf2 import Span, powers_below
 from tritonlite.layout.linear import BLOCK, LANE, OFFSET, WARP, LinearLayout
 from tritonlite.layout.queries import cga_of
 from tritonlite.release import Capability, cluster, spelling
-from tritonlite.syntax.nesting import parents
 from tritonlite.syntax.source import surely_supports
 
-_ALIGNMENT_SLACK = 1024
-"""Left free for the gaps between buffers, whose alignment goes up to this."""
-_SMALLEST_LIMIT = 48 * 1024
 _TILED = (Blocked, NvidiaMma, Slice)
 
 
@@ -94,58 +84,3 @@ def _in_plain_order(cga: Bases) -> bool:
     ]
     counting = all(axis is None or steps == powers_below(1 << len(steps)) for axis, steps in runs)
     return counting and len(runs) == len(set(axes)) and all(axis is not None for axis, _ in runs[:-1])
-
-
-class Surroundings:
-    """Facts about a module as it was before any conversion was lowered."""
-
-    def __init__(self, module: Operation) -> None:
-        self._capability = compute_capability(module) or FIRST_CAPABILITY
-        self._ops = list(module.walk())
-        uses = [(use.positions, use.live_bytes()) for use in map(shared_use, functions(module))]
-        calls = any(isinstance(op, tt.CallOp) for op in self._ops)
-        peaks = [max(live) if calls else 0 for _, live in uses]
-        self._used_bytes: dict[Operation, int] = {}
-        total = sum(peaks)
-        for (positions, live), peak in zip(uses, peaks):
-            self._used_bytes |= {op: live[position] + total - peak for op, position in positions.items()}
-
-    @cached_property
-    def has_tma(self) -> bool:
-        return any(op.name.startswith("ttng.async_tma_") for op in self._ops)
-
-    def free_bytes(self, op: Operation) -> int:
-        """Shared memory that is free while `op` runs, even if every other function is at its peak."""
-        limit = shared_memory_limit(self._capability) or _SMALLEST_LIMIT
-        return limit - self._used_bytes.get(op, 0) - _ALIGNMENT_SLACK
-
-    def why_no_cluster_barrier(self, op: Operation) -> str | None:
-        if self._capability < FIRST_CAPABILITY:
-            return f"cuda:{self._capability} has no clusters"
-        if self._is_specialized:
-            return "a cluster barrier waits for every warp, and this kernel's warps are specialized"
-        if any(around in self._inside_split_barrier for around in (op, *parents(op))):
-            return "it may run between the kernel's own ttng.cluster_arrive and ttng.cluster_wait"
-        return None
-
-    @cached_property
-    def _is_specialized(self) -> bool:
-        return any(isinstance(op, ttg.WarpSpecializeOp) for op in self._ops)
-
-    @cached_property
-    def _inside_split_barrier(self) -> set[Operation]:
-        """All ops, if some pair spans blocks or a call. A thread must not arrive twice without waiting."""
-        arrived: set[Block | None] = set()
-        inside: set[Operation] = set()
-        for op in self._ops:
-            if isinstance(op, ttng.ClusterArriveOp):
-                arrived.add(op.parent)
-            elif isinstance(op, ttng.ClusterWaitOp):
-                if op.parent not in arrived:
-                    return set(self._ops)
-                arrived.remove(op.parent)
-            elif arrived and isinstance(op, tt.CallOp):
-                return set(self._ops)
-            elif op.parent in arrived:
-                inside.add(op)
-        return set(self._ops) if arrived else inside

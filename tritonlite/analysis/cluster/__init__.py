@@ -1,0 +1,1 @@
+"""What the release and the surrounding kernel allow a layout conversion to become."""
