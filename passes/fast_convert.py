@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tritonlite.analysis.flow import functions
+from tritonlite.analysis.ranges import MAX_DEPTH, REARRANGING, Range
+from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.target import compute_capability
 from tritonlite.diagnostics import inherit_location, remark
 from tritonlite.dialects import arith, tt
@@ -17,10 +20,10 @@ from tritonlite.layout.linear import REGISTER
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import erase_dead, insert_before, replace
 from tritonlite.passes.narrow import sequences
-from tritonlite.passes.narrow.lookups import Lookup, Lookups, layout_of
-from tritonlite.passes.narrow.ranges import MAX_DEPTH, REARRANGING, Range
+from tritonlite.passes.narrow.lookups import Lookup, Lookups
 from tritonlite.passes.narrow.sequences import Field, Fp8, Half
 from tritonlite.passes.narrow.tables import half_of, has_rule
+from tritonlite.syntax.op import TritonOp
 
 _FIRST_WITH_BF16 = 80
 _FP8 = {"f8E4M3FN": Fp8.E4M3, "f8E5M2": Fp8.E5M2}
@@ -40,10 +43,9 @@ class FastConvertPass(TritonPass):
     name = "fast-convert"
 
     def run(self, module: ModuleOp) -> None:
-        for function in [op for op in module.walk() if isinstance(op, tt.FuncOp)]:
-            if convert_fast(function.walk()) and any(
-                op.name == "ttng.warp_group_dot" for op in function.walk()
-            ):
+        for function in functions(module):
+            ops = list(function.walk())
+            if convert_fast(ops) and any(op.name == "ttng.warp_group_dot" for op in ops):
                 from tritonlite.passes.wgmma.waits import repair_races
 
                 repair_races(function)
@@ -116,20 +118,20 @@ def _unpack_integers(
         sequence = sequences.field_to_half(fields[0], bits_of(source.type), _pack(source), half, capability)
         return _inline(op, sequence, source, 1)
     if bits_of(source.type) > 8:
-        source = insert_before(
-            op, arith.TruncIOp.make(op, src=source, result=with_element(source.type, i8))
-        ).result
+        source = _cast(op, arith.TruncIOp, source, i8).results[0]
     # A byte is loaded zero-extended, so this costs nothing.
-    source = insert_before(
-        op, arith.ExtUIOp.make(op, src=source, result=with_element(source.type, i32))
-    ).result
+    source = _cast(op, arith.ExtUIOp, source, i32).results[0]
     nibbles = _inline(op, sequences.nibbles_to_halves(fields[0], fields[1], half, capability), source, 2)
     return _rearranged(op, nibbles, lookup.moves)
 
 
+def _cast(anchor: Operation, kind: type[TritonOp], value: SSAValue, element: Attribute) -> Operation:
+    return insert_before(anchor, kind.make(anchor, src=value, result=with_element(value.type, element)))
+
+
 def _pack(source: SSAValue) -> int:
     """Four where a thread holds bytes in runs of four, and so loads them as words."""
-    layout = layout_of(source)
+    layout = known_layout(source.type)
     if layout is None or bits_of(source.type) != 8:
         return 2
     first_steps = layout.bases[REGISTER][:2]
@@ -184,10 +186,7 @@ def _with_zero_point_apart(op: Operation, lookups: Lookups) -> list[Operation]:
     ):
         return [op]
     element = element_of(op.result.type)
-    weights, zeros = (
-        insert_before(op, arith.SIToFPOp.make(op, src=value, result=with_element(value.type, element)))
-        for value in (difference.lhs, zero)
-    )
-    replace(op, arith.SubFOp.make(op, lhs=weights.result, rhs=_rearranged(op, zeros, moves).results[0]))
+    weights, zeros = (_cast(op, arith.SIToFPOp, value, element) for value in (difference.lhs, zero))
+    replace(op, arith.SubFOp.make(op, lhs=weights, rhs=_rearranged(op, zeros, moves).results[0]))
     erase_dead([difference])
     return [cast for cast in (weights, zeros) if _may_end_a_conversion(cast)]

@@ -10,8 +10,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.producers import ops_from
 from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_chains import dot_loops, only_reads
+from tritonlite.analysis.wgmma_motion import COPIES, Facts
 from tritonlite.analysis.wgmma_rings import slot_of
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
@@ -19,7 +21,7 @@ from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import shape_of
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
-from tritonlite.passes.wgmma.motion import COPIES, Facts, makers_after, move_before, ops_from
+from tritonlite.passes.wgmma.motion import makers_after, move_before
 from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.syntax.rules import int_of
@@ -49,11 +51,10 @@ class GroupBarriersPass(TritonPass):
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             facts = Facts(function)
-            for loop in dot_loops(function):
+            for loop in dot_loops(facts.flight.dots):
                 self.group(loop, facts)
 
-    def group(self, loop: scf.ForOp, facts: Facts) -> int:
-        """Returns how many ops moved."""
+    def group(self, loop: scf.ForOp, facts: Facts) -> None:
         body = ops_from(loop.body.block.first_op)
         dots = [op for op in body if isinstance(op, Dot)]
         waits = [op for op in body[: body.index(dots[-1])] if isinstance(op, ttng.WaitBarrierOp)]
@@ -84,7 +85,6 @@ class GroupBarriersPass(TritonPass):
             moved += len(copies)
         if moved:
             remark(loop, f"moved {moved} mbarrier waits, expects and copies up")
-        return moved
 
 
 def _is_in_deep_ring(view: SSAValue) -> bool:

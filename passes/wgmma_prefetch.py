@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.analysis.flow import functions
-from tritonlite.analysis.wgmma_chains import chains_in, dot_loops
-from tritonlite.diagnostics import remark
+from tritonlite.analysis.wgmma_chains import dot_loops
+from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.dialects import scf
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.wgmma.first_steps import prefetch_steps
-from tritonlite.passes.wgmma.motion import Facts
 from tritonlite.passes.wgmma.scales import prefetch_scales
 from tritonlite.passes.wgmma.waits import repair_races
 
@@ -41,17 +40,12 @@ class WgmmaPrefetchPass(TritonPass):
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             facts = Facts(function)
-            if [loop for loop in dot_loops(function) if self.prefetch(loop, facts) is not loop]:
+            if [loop for loop in dot_loops(facts.flight.dots) if self._prefetch(loop, facts) is not loop]:
                 repair_races(function)
 
-    def prefetch(self, loop: scf.ForOp, facts: Facts, only_overlapped: bool = False) -> scf.ForOp:
-        """Returns the loop that replaces `loop`, or `loop` if nothing moved."""
-        chains = list(chains_in(loop.body.block))
-        scales = shared = 0
+    def _prefetch(self, loop: scf.ForOp, facts: Facts) -> scf.ForOp:
         if self.scales:
-            loop, scales = prefetch_scales(loop, facts)
-        if self.subtiles and chains:
-            loop, shared = prefetch_steps(loop, chains, facts, self.subtiles, self.convert, only_overlapped)
-        if scales or shared:
-            remark(loop, f"prefetched {shared} shared and {scales} global loads for the next trip")
+            loop = prefetch_scales(loop, facts)
+        if self.subtiles:
+            loop = prefetch_steps(loop, facts, self.subtiles, self.convert, only_overlapped=False)
         return loop

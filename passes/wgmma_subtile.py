@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.analysis.flow import functions
-from tritonlite.analysis.views import Views
-from tritonlite.analysis.wgmma import Dot, InFlight
-from tritonlite.analysis.wgmma_chains import DotChain
-from tritonlite.diagnostics import warning
-from tritonlite.dialects import scf
+from tritonlite.analysis.wgmma import InFlight
+from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
+from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.diagnostics import remark, warning
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.wgmma.steps import Steps, explain_shared_a, subtile
+from tritonlite.passes.wgmma.steps import Steps, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING
 from tritonlite.syntax.source import supports
@@ -46,15 +46,14 @@ class WgmmaSubtilePass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            for op in function.walk():
-                if isinstance(op, Dot):
-                    explain_shared_a(op)
-            dots = subtile(function, Views(function), self._steps)
+            facts = Facts(function)
+            for dot in filterfalse(has_register_a, facts.flight.dots):
+                remark(dot, why_not_subtiled(dot))
+            dots = subtile(facts, [(chain, self._steps(chain)) for chain in dot_chains(facts.flight.dots)])
             repair_races(function)
             flight = InFlight(function)
-            for loop in dict.fromkeys(dot.parent_op() for dot in dots):
-                if isinstance(loop, scf.ForOp):
-                    pin_accumulators(loop, flight)
+            for loop in dot_loops(dots):
+                pin_accumulators(loop, flight)
             if dots and self.k != 0 and not supports(function, SLICES_SURVIVE_PARSING):
                 warning(
                     dots[0],

@@ -6,17 +6,14 @@ and a conversion is used only if it gives the same 256 results.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.ranges import MAX_DEPTH, Range, Ranges
+from tritonlite.analysis.wgmma import renames_registers
 from tritonlite.dialects import arith, tt, ttg
-from tritonlite.dialects.types import bits_of, encoding_of, shape_of
-from tritonlite.layout.build import linear_layout
-from tritonlite.layout.conversion import Scope, plan_conversion
-from tritonlite.layout.errors import LayoutError
-from tritonlite.layout.linear import LinearLayout
-from tritonlite.passes.narrow.ranges import MAX_DEPTH, Range, Ranges
+from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.narrow.sequences import SOURCE_BITS, Field
 from tritonlite.passes.narrow.tables import (
     IDENTITY,
@@ -30,8 +27,7 @@ from tritonlite.passes.narrow.tables import (
 )
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(NamedTuple):
     """`table[low byte of source]`; or two tables' results, joined and then rearranged by `moves`."""
 
     source: SSAValue
@@ -70,7 +66,8 @@ class Lookups:
                 return Lookup(left.source, left.tables + right.tables, (op,))
         elif isinstance(op, tt.ReshapeOp | tt.TransOp | ttg.ConvertLayoutOp):
             inner = self.of(op.operands[0], depth)
-            if inner and inner.moves and (not isinstance(op, ttg.ConvertLayoutOp) or _is_free(op)):
+            # Widening ahead of a conversion that leaves the thread would double its traffic.
+            if inner and inner.moves and renames_registers(op):
                 return Lookup(inner.source, inner.tables, (*inner.moves, op))
         return None
 
@@ -116,22 +113,3 @@ def _low_byte(user: Operation, value: SSAValue) -> Lookup | None:
     truncates = isinstance(user, arith.TruncIOp) and bits_of(user.result.type) <= 8
     drops_the_rest = truncates or any(mask is not None and 0 <= mask < 256 for mask in masks)
     return Lookup(value, (IDENTITY,)) if drops_the_rest and bits_of(value.type) in SOURCE_BITS else None
-
-
-def layout_of(value: SSAValue) -> LinearLayout | None:
-    encoding = encoding_of(value.type)
-    try:
-        return None if encoding is None else linear_layout(encoding, shape_of(value.type))
-    except LayoutError:
-        return None
-
-
-def _is_free(op: ttg.ConvertLayoutOp) -> bool:
-    """Widening ahead of a conversion that leaves the thread would double its traffic."""
-    source, target = layout_of(op.src), layout_of(op.result)
-    try:
-        return bool(
-            source and target and plan_conversion(source, target).scope in (Scope.NONE, Scope.REGISTER)
-        )
-    except LayoutError:
-        return False

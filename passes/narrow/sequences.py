@@ -8,7 +8,6 @@ it: in bf16, 0x4300 is 128 and 0x4305 is 133.
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
@@ -38,8 +37,7 @@ class Fp8(Enum):
     E5M2 = "e5m2"
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """An integer kept in some bits of a byte. Two's complement is `flipped`, with a bias of minus half."""
 
     shift: int
@@ -67,8 +65,7 @@ class Field:
         return all(map(half.holds, (self.bias, self.bias + self.mask, offset)))
 
 
-@dataclass(frozen=True)
-class Sequence:
+class Sequence(NamedTuple):
     """The attributes of one `tt.elementwise_inline_asm`."""
 
     asm: str

@@ -1,7 +1,7 @@
 """What one elementwise op makes of each of a byte's 256 values.
 
-An integer is held as its bit pattern. A float is held as the whole number that it equals, and an op
-that could round has no table.
+Only the low bits of an integer count. A float is held as the whole number that it equals, and an op that
+could round has no table.
 """
 
 from __future__ import annotations
@@ -10,103 +10,64 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
-from xdsl.dialects.builtin import AnyFloat, BFloat16Type, Float16Type, Float32Type, IntegerType
+from xdsl.dialects.builtin import AnyFloat, BFloat16Type, Float16Type, Float32Type
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.integers import quotient
+from tritonlite.analysis.integers import IntegerFunction, integer_function, signed
 from tritonlite.dialects import arith
-from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of, element_of
 from tritonlite.passes.narrow.sequences import Field, Half
-from tritonlite.syntax.rules import int_of
 
 Table = tuple[int, ...]
 IDENTITY: Table = tuple(range(256))
 
 
-def _remainder(a: int, b: int) -> int:
-    return a - quotient(a, b) * b
-
-
-def _select(condition: int, a: int, b: int) -> int:
-    return a if condition else b
-
-
-_SIGNED, _AS_HELD = True, False
-_Rule = tuple[Callable[..., int], bool]
-_RULES: dict[str, _Rule] = {
-    "arith.addi": (int.__add__, _AS_HELD),
-    "arith.subi": (int.__sub__, _AS_HELD),
-    "arith.muli": (int.__mul__, _AS_HELD),
-    "arith.andi": (int.__and__, _AS_HELD),
-    "arith.ori": (int.__or__, _AS_HELD),
-    "arith.xori": (int.__xor__, _AS_HELD),
-    "arith.shli": (int.__lshift__, _AS_HELD),
-    "arith.shrui": (int.__rshift__, _AS_HELD),
-    "arith.shrsi": (int.__rshift__, _SIGNED),
-    "arith.divui": (int.__floordiv__, _AS_HELD),
-    "arith.remui": (int.__mod__, _AS_HELD),
-    "arith.divsi": (quotient, _SIGNED),
-    "arith.remsi": (_remainder, _SIGNED),
-    "arith.extui": (int, _AS_HELD),
-    "arith.extsi": (int, _SIGNED),
-    "arith.trunci": (int, _AS_HELD),
-    "arith.select": (_select, _AS_HELD),
-    "arith.uitofp": (int, _AS_HELD),
-    "arith.sitofp": (int, _SIGNED),
-    "arith.extf": (int, _AS_HELD),
-    "arith.truncf": (int, _AS_HELD),
-    "arith.addf": (int.__add__, _AS_HELD),
-    "arith.subf": (int.__sub__, _AS_HELD),
-} | {
-    predicate.name: (getattr(operator, predicate.name[-2:].lower()), predicate.name.startswith("S"))
-    for predicate in CmpIPredicate
+_FLOAT_RULES: dict[type[Operation], Callable[..., int]] = {
+    arith.SIToFPOp: int,
+    arith.UIToFPOp: int,
+    arith.ExtFOp: int,
+    arith.TruncFOp: int,
+    arith.AddFOp: operator.add,
+    arith.SubFOp: operator.sub,
 }
+_HALVES: dict[type[Attribute], Half] = {BFloat16Type: Half.BF16, Float16Type: Half.F16}
 _F32_WHOLE_NUMBERS = 1 << 24
 
 
 def half_of(type: Attribute) -> Half | None:
-    element = element_of(type)
-    return (
-        Half.BF16
-        if isinstance(element, BFloat16Type)
-        else Half.F16
-        if isinstance(element, Float16Type)
-        else None
-    )
+    return _HALVES.get(element_of(type).__class__)
 
 
 def has_rule(op: Operation) -> bool:
-    return op.name in _RULES or isinstance(op, arith.CmpIOp)
+    return op.__class__ in _FLOAT_RULES or isinstance(op, arith.SelectOp) or integer_function(op) is not None
 
 
 def constant_table(value: SSAValue) -> Table | None:
     number = arith.constant_value(value)
-    if isinstance(number, int):
-        return (number % (1 << bits_of(value.type)),) * 256
     # -0.0 is no whole number here: it would be lost.
-    return (
-        (int(number),) * 256 if number is not None and number.is_integer() and str(number) != "-0.0" else None
-    )
+    if number is None or (isinstance(number, float) and (not number.is_integer() or str(number) == "-0.0")):
+        return None
+    return (int(number),) * 256
 
 
 def evaluate(op: Operation, operands: tuple[Table, ...]) -> Table | None:
-    rule = CmpIPredicate(int_of(op.predicate)).name if isinstance(op, arith.CmpIOp) else op.name
-    return _evaluate(rule, operands, bits_of(op.operands[0].type), element_of(op.results[0].type))
+    if function := integer_function(op):
+        return _integers(function, operands)
+    if isinstance(op, arith.SelectOp):
+        return tuple(first if holds else second for holds, first, second in zip(*operands))
+    return _floats(op.__class__, operands, bits_of(op.operands[0].type), element_of(op.results[0].type))
+
+
+_integers = lru_cache(maxsize=1024)(IntegerFunction.each)
 
 
 @lru_cache(maxsize=1024)
-def _evaluate(rule: str, operands: tuple[Table, ...], bits: int, result: Attribute) -> Table | None:
-    function, signed = _RULES[rule]
-    if rule.startswith("arith.sh") and max(operands[1]) >= bits:
-        return None
-    if rule.startswith(("arith.div", "arith.rem")) and 0 in operands[1]:
-        return None
-    if signed:
-        operands = tuple(tuple(entry - (entry >> bits - 1 << bits) for entry in table) for table in operands)
-    table = tuple(map(function, *operands))
-    if isinstance(result, IntegerType):
-        return tuple(entry % (1 << result.bitwidth) for entry in table)
+def _floats(kind: type[Operation], operands: tuple[Table, ...], bits: int, result: Attribute) -> Table | None:
+    table = tuple(map(_FLOAT_RULES[kind], *operands))
+    if kind is arith.SIToFPOp:
+        table = tuple(signed(entry, bits) for entry in table)
+    elif kind is arith.UIToFPOp:
+        table = tuple(entry % (1 << bits) for entry in table)
     largest, half = max(map(abs, table)), half_of(result)
     exact = half.holds(largest) if half else isinstance(result, Float32Type) and largest <= _F32_WHOLE_NUMBERS
     return table if exact else None

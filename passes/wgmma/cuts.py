@@ -8,9 +8,9 @@ so it keeps the cut. Every other shape op only moves or drops bits, which a `Bit
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import combine, log2
@@ -32,8 +32,7 @@ def axis_bits(shape: Shape) -> tuple[BitMap, ...]:
     )
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     mask: int = 0
     value: int = 0
 

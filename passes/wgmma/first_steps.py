@@ -7,51 +7,55 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
+from tritonlite.analysis.producers import made_for, ops_from
 from tritonlite.analysis.wgmma import Dot, Wait
-from tritonlite.analysis.wgmma_chains import DotChain
+from tritonlite.analysis.wgmma_chains import DotChain, dot_chains
+from tritonlite.analysis.wgmma_motion import Facts, shared_writes
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
-from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.traits import effects_of, is_pure
 from tritonlite.dialects.types import as_tensor
 from tritonlite.passes.editing import insert_before
-from tritonlite.passes.wgmma.motion import Facts, made_for, move_before, ops_from, shared_writes
+from tritonlite.passes.wgmma.motion import move_before
 from tritonlite.passes.wgmma.rotation import Rotation, can_rotate
 from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.syntax.rules import int_of
+from tritonlite.wording import counted
 
 
 def prefetch_steps(
     loop: scf.ForOp,
-    chains: Sequence[DotChain],
     facts: Facts,
     count: int,
     convert: bool,
     only_overlapped: bool,
-) -> tuple[scf.ForOp, int]:
-    """Returns the loop that replaces `loop`, and how many loads moved.
+) -> scf.ForOp:
+    """Returns the loop that replaces `loop`.
 
     The loads go before the trip's last wait, with the waits that say that their data has landed. Where the
     rest of the trip is what brings that data, they go to its end, unless `only_overlapped`.
     """
     body = ops_from(loop.body.block.first_op)
+    if not (chains := dot_chains(op for op in body if isinstance(op, Dot))):
+        return loop
     first = chains[0].dots[0]
     chain_ops = made_for(chains[0].dots[:count])
     loads = [op for op in chain_ops if isinstance(op, ttg.LocalLoadOp)]
     if not loads:
         remark(first, "not prefetched: the first step loads nothing from shared memory in this trip")
-        return loop, 0
+        return loop
     if facts.has_partners:
         remark(
             first, "not prefetched: after the last trip, another partition or CTA may be filling that buffer"
         )
-        return loop, 0
+        return loop
     moved = _with_their_waits(body, loads, facts)
     closing = next_wait([op for op in body if isinstance(op, Dot)][-1])
     anchors = [*([closing] if closing else []), *([] if only_overlapped else [loop.terminator])]
     anchor = next((anchor for anchor in anchors if _can_move(loop, body, moved, anchor, facts)), None)
     if anchor is None:
         remark(first, "not prefetched: the next trip's A is not ready before this trip ends")
-        return loop, 0
+        return loop
     if isinstance(anchor, Wait) and _frees_a_tile(anchor, chains, facts):
         _synchronize_refills(anchor)
     math = _math_on(loop, moved, chain_ops, anchor) if convert else []
@@ -63,7 +67,8 @@ def prefetch_steps(
     if anchor.next_op is not None:
         # The last wait is what frees the registers of the first step's A.
         move_before(anchor.next_op, [rotation.copies[op][1] for op in math])
-    return rotation.finish(), len(loads)
+    remark(loop, f"prefetched {counted(len(loads), 'shared load')} for the next trip")
+    return rotation.finish()
 
 
 def _with_their_waits(
@@ -123,7 +128,7 @@ def _frees_a_tile(wait: Wait, chains: Sequence[DotChain], facts: Facts) -> bool:
 def _synchronize_refills(wait: Wait) -> None:
     """Triton puts a barrier between a dot and the refill of its B, but may now put it before `wait`."""
     for op in ops_from(wait):
-        if not isinstance(op, ttng.BarrierExpectOp) and any(True for _ in shared_writes(op)):
+        if not isinstance(op, ttng.BarrierExpectOp) and list(shared_writes(effects_of(op) or ())):
             insert_before(op, gpu.BarrierOp.make(wait))
             return
     if (end := wait.parent and wait.parent.last_op) is not None:

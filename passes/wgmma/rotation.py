@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.producers import ops_from, used_by
 from tritonlite.analysis.wgmma import renames_registers
 from tritonlite.analysis.wgmma_rings import counter_values
 from tritonlite.diagnostics import inherit_location
@@ -16,7 +17,7 @@ from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
 from tritonlite.passes.editing import erase, erase_dead, insert_before
 from tritonlite.passes.wgmma.builder import Builder
-from tritonlite.passes.wgmma.motion import makers_after, move_before, ops_from, used_by
+from tritonlite.passes.wgmma.motion import makers_after, move_before
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import schema_of
 from tritonlite.syntax.rules import is_set

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -27,8 +27,7 @@ from tritonlite.syntax.rules import int_of, ints_of, is_set
 from tritonlite.syntax.source import supports
 
 
-@dataclass(frozen=True)
-class Want:
+class Want(NamedTuple):
     """A piece of `value`, reshaped to `shape` and held in `encoding`."""
 
     value: SSAValue
@@ -62,8 +61,7 @@ class Want:
         return same_threads(layout_of(self.value), self.whole_layout)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     inputs: tuple[Want, ...]
     build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
     """Gives the piece in any shape and encoding that has it in the wanted threads."""
@@ -90,16 +88,6 @@ def source_piece(value: SSAValue, cut: Cut) -> tuple[SSAValue, Cut] | None:
     return None
 
 
-def staged_source(value: SSAValue) -> SSAValue | None:
-    """The tensor that was put in a buffer only to be loaded as `value`: a layout conversion, spelt out."""
-    load = value.owner
-    alloc = load.src.owner if isinstance(load, ttg.LocalLoadOp) else None
-    if not isinstance(alloc, ttg.LocalAllocOp) or alloc.src is None or alloc.parent is not load.parent:
-        return None
-    is_fixed = isinstance(alloc.result.type, MemDescType) and not alloc.result.type.mutable
-    return alloc.src if is_fixed and known_layout(alloc.src.type) is not None else None
-
-
 def rule_for(want: Want) -> Rule | None:
     op = want.value.owner
     if not isinstance(op, Operation) or op.regions:
@@ -107,7 +95,7 @@ def rule_for(want: Want) -> Rule | None:
     if any(as_tensor(used.type) is not None and known_layout(used.type) is None for used in op.operands):
         return None
     if source := source_piece(want.value, want.cut):
-        return Rule((replace(want, value=source[0], cut=source[1]),))
+        return Rule((want._replace(value=source[0], cut=source[1]),))
     match op:
         case arith.ConstantOp() | tt.SplatOp():
             return _uniform(op, want)
@@ -197,7 +185,7 @@ def _elementwise(op: Operation, want: Want) -> Rule | None:
         new = builder.copy(op, [pieces.get(operand, operand) for operand in op.operands], types)
         return new.results[op.results.index(want.value)]
 
-    return Rule(tuple(replace(want, value=tensor) for tensor in tensors), build, works=True)
+    return Rule(tuple(want._replace(value=tensor) for tensor in tensors), build, works=True)
 
 
 def _keeps_packs(want: Want, packed: int) -> bool:

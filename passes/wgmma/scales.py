@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
 
-from xdsl.ir import Operation, SSAValue
-from xdsl.traits import MemoryEffectKind
+from xdsl.ir import SSAValue
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.producers import made_for, ops_from
 from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_chains import registers_per_thread
+from tritonlite.analysis.wgmma_motion import Facts, may_store
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt
-from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
 from tritonlite.dialects.types import shape_of
 from tritonlite.passes.wgmma.builder import Builder
-from tritonlite.passes.wgmma.motion import Facts, made_for, ops_from
 from tritonlite.passes.wgmma.rotation import Rotation, can_rotate, remade
 from tritonlite.syntax.rules import is_set
+from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8
 _SMALLEST_GROUP = 8
@@ -39,34 +37,35 @@ def _scale_loads(dots: Sequence[Dot]) -> list[tt.LoadOp]:
     ]
 
 
-def prefetch_scales(loop: scf.ForOp, facts: Facts) -> tuple[scf.ForOp, int]:
-    """Returns the loop that replaces `loop`, and how many loads moved.
+def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
+    """Returns the loop that replaces `loop`.
 
     No pointers are assumed to differ. After a conditional store, as in a persistent loop, the loads are
     repeated. After a store on every trip they wait until the end of the trip.
     """
     body = ops_from(loop.body.block.first_op)
-    stores = [op for op in body if _may_store(op)]
+    stores = [op for op in body if may_store(op)]
     guarded = [
-        op for op in stores if isinstance(op, scf.IfOp) and not any(map(_may_store, op.else_region.walk()))
+        op for op in stores if isinstance(op, scf.IfOp) and not any(map(may_store, op.else_region.walk()))
     ]
     anchor = body[0] if guarded == stores else loop.terminator
     loads: list[tt.LoadOp] = []
     for load in _scale_loads([op for op in body if isinstance(op, Dot)]):
         if is_set(load.is_volatile) or (stores and body.index(stores[0]) < body.index(load)):
             remark(load, "not prefetched: the loop may change what this loads")
-        elif facts.has_partners and _is_also_stored_to(load.ptr, facts.function):
+        elif facts.has_partners and facts.may_be_stored_to(load.ptr):
             remark(load, "not prefetched: another partition or CTA may change what this loads")
         elif not can_rotate(loop, [load], anchor):
             remark(load, "not prefetched: its next address is not known early")
         else:
             loads.append(load)
     if not loads:
-        return loop, 0
+        return loop
     rotation = Rotation(loop, loads, anchor)
     if stores and guarded == stores:
         _load_again(loop, rotation, loads, [op.condition for op in guarded])
-    return rotation.finish(), len(loads)
+    remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
+    return rotation.finish()
 
 
 def _load_again(
@@ -82,38 +81,3 @@ def _load_again(
         assert isinstance(early, tt.LoadOp)
         mask = trip.both(trip.mask_for(early, condition), early.mask)
         trip.values[load.result] = trip.builder.add(remade(early, mask=mask, other=early.result)).results[0]
-
-
-def _may_store(op: Operation) -> bool:
-    """A volatile load counts: it is how a kernel waits for another's stores."""
-    effects = effects_of(op)
-    if effects is None or any(
-        isinstance(inner, tt.LoadOp) and is_set(inner.is_volatile) for inner in op.walk()
-    ):
-        return True
-    return any(effect.kind is MemoryEffectKind.WRITE and effect.resource == GLOBAL for effect in effects)
-
-
-def _is_also_stored_to(pointer: SSAValue, function: Operation) -> bool:
-    """Whether some store's address comes from the same pointer argument."""
-    givers = defaultdict[SSAValue, list[SSAValue]](list)
-    stored: list[SSAValue] = []
-    for op in function.walk():
-        for sources, receivers in handovers(op):
-            for source, receiver in zip(sources, receivers):
-                givers[receiver].append(source)
-        if not op.regions and _may_store(op):
-            stored += op.operands
-
-    def ancestors(values: list[SSAValue]) -> set[SSAValue]:
-        found = set[SSAValue]()
-        while values:
-            value = values.pop()
-            if value not in found and memory_of(value.type) == GLOBAL:
-                found.add(value)
-                values += givers.get(value) or (
-                    value.owner.operands if isinstance(value.owner, Operation) else ()
-                )
-        return found
-
-    return not ancestors([pointer]).isdisjoint(ancestors(stored))

@@ -8,24 +8,27 @@ going on would move more data through shared memory.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
+from tritonlite.analysis.producers import staged_source
 from tritonlite.analysis.registers import known_layout
-from tritonlite.analysis.views import Views, is_view
+from tritonlite.analysis.views import is_view
 from tritonlite.analysis.wgmma import Dot, Wait, renames_registers
+from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.traits import SHARED, Elementwise, class_has, effects_of, is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
-from tritonlite.layout.banks import BANK_BYTES, BANKS
+from tritonlite.layout.banks import LINE_BYTES
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import WARP
+from tritonlite.layout.shared import element_bytes
 from tritonlite.passes.editing import erase_dead
 from tritonlite.passes.wgmma.builder import Builder
-from tritonlite.passes.wgmma.rules import Rule, Want, rule_for, staged_source
+from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
 from tritonlite.syntax.rules import int_of
 
 _DEEPEST_CHAIN = 100
@@ -34,8 +37,7 @@ _BARRIER_WAVEFRONTS = 64
 _ONLY_WAIT = (ttng.WaitBarrierOp, ttg.AsyncWaitOp, ttg.AsyncCommitGroupOp, ttng.FenceAsyncSharedOp, Dot, Wait)
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     rule: Rule | None
     wavefronts: float
     slices: bool
@@ -43,15 +45,15 @@ class _Plan:
 
 
 def _conversion_wavefronts(value: SSAValue) -> int:
-    size = prod(shape_of(value.type)) * max(8, bits_of(value.type)) // 8
-    return 2 * size // (BANKS * BANK_BYTES) + _BARRIER_WAVEFRONTS
+    size = prod(shape_of(value.type)) * element_bytes(bits_of(value.type))
+    return 2 * size // LINE_BYTES + _BARRIER_WAVEFRONTS
 
 
 class Slicer:
     """Plans on construction, and changes nothing until `build`. New ops go before the last of `dots`."""
 
-    def __init__(self, wants: Sequence[Want], dots: Sequence[Dot], views: Views) -> None:
-        self._wants, self._dots, self._views = wants, dots, views
+    def __init__(self, wants: Sequence[Want], dots: Sequence[Dot], facts: Facts) -> None:
+        self._wants, self._dots, self._facts = wants, dots, facts
         self._block = dots[0].parent
         self._stops = set[Operation]()
         self._kept: dict[SSAValue, float] = {}
@@ -87,9 +89,9 @@ class Slicer:
         source = staged_source(want.value)
         if rule := rule_for(want):
             staging = self._present_cost(want.value) if source else 0
-            yield replace(rule, wavefronts=rule.wavefronts + staging)
+            yield rule._replace(wavefronts=rule.wavefronts + staging)
         if source:
-            yield Rule((replace(want, value=source),))
+            yield Rule((want._replace(value=source),))
 
     def _better(self, want: Want, best: _Plan, rule: Rule, depth: int) -> _Plan:
         op = want.value.owner
@@ -219,7 +221,7 @@ class Slicer:
             for effect in (effect for effect in effects if effect.kind is not MemoryEffectKind.READ):
                 if not isinstance(effect.value, SSAValue):
                     return False
-                if effect.resource == SHARED and self._views.may_alias(effect.value, load.src):
+                if effect.resource == SHARED and self._facts.views.may_alias(effect.value, load.src):
                     return False
         return True
 

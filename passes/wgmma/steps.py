@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import MemoryEffectKind
 
-from tritonlite.analysis.views import Views, view_root
-from tritonlite.analysis.wgmma import Dot, InFlight, Wait
+from tritonlite.analysis.producers import staged_source
+from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_chains import (
     DotChain,
-    dot_chains,
-    has_register_a,
     imprecise_period,
     only_reads,
 )
+from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg, ttng
-from tritonlite.dialects.traits import effects_of
-from tritonlite.dialects.types import MemDescType, encoding_of, shape_of
+from tritonlite.dialects.types import encoding_of, shape_of
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.gf2 import combine, is_power_of_two, log2
 from tritonlite.passes.editing import erase, erase_dead, replace
 from tritonlite.passes.wgmma.cuts import Cut
-from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece, staged_source
+from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
 from tritonlite.passes.wgmma.waits import recounted, set_pendings, wait_after
 from tritonlite.syntax.names import take_name
@@ -38,8 +34,7 @@ _NEVER_ADDS = 1 << 30
 """The `maxNumImpreciseAcc` with which Triton sums all of K in the tensor core."""
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     """How to issue a chain. `k` is brought into the range that the chain allows."""
 
     k: int
@@ -47,21 +42,18 @@ class Steps:
     """By how many steps a shared load comes before the step that needs it."""
 
 
-def subtile(function: Operation, views: Views, choose: Callable[[DotChain], Steps | None]) -> list[Dot]:
+def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]:
     """Returns the new dots. Shared memory is waited for as before; the caller must repair register races."""
-    chosen = [(chain, steps) for chain in dot_chains(function) if (steps := choose(chain))]
-    if not chosen:
-        return []
-    flight = InFlight(function)
-    left_running = {op: flight.after(op) for op in function.walk() if isinstance(op, Wait)}
-    by_slices = any(map(_may_release_a_slice, function.walk()))
+    flight = facts.flight
+    left_running = {wait: flight.after(wait) for wait in flight.waits}
+    by_slices = any(len(chain.dots) > 1 for chain, _ in chosen) and facts.may_release_slices
     shares: dict[Dot, int] = {}
     new_dots: list[Dot] = []
     new_waits: list[tuple[Wait, Wait]] = []
     for chain, steps in chosen:
         last = chain.dots[-1]
         closing = _closing_wait(last)
-        if not (dots := _reissue(chain, steps, views)):
+        if not (dots := _reissue(chain, steps, facts)):
             continue
         new_dots += dots
         shares.update(zip(chain.dots, _shares(len(chain.dots), len(dots), by_slices)))
@@ -79,13 +71,6 @@ def subtile(function: Operation, views: Views, choose: Callable[[DotChain], Step
     return new_dots
 
 
-def explain_shared_a(dot: Dot) -> None:
-    if not has_register_a(dot):
-        is_computed = isinstance(alloc := view_root(dot.b).owner, ttg.LocalAllocOp) and alloc.src is not None
-        advice = "; if B holds the converted weights, compute the transpose, tl.dot(w.T, x.T)"
-        remark(dot, f"not subtiled: A is not a matrix in registers{advice if is_computed else ''}")
-
-
 def _shares(old: int, new: int, by_slices: bool) -> list[int]:
     """Per old dot, the new dots that may be in flight because it is.
 
@@ -95,24 +80,13 @@ def _shares(old: int, new: int, by_slices: bool) -> list[int]:
     return [running[count] - running[count - 1] for count in range(old, 0, -1)]
 
 
-def _may_release_a_slice(op: Operation) -> bool:
-    if op.regions or not any(isinstance(used.type, MemDescType) for used in op.operands):
-        return False
-    effects = effects_of(op)
-    if effects is None or isinstance(op, ttng.ArriveBarrierOp):
-        return True
-    written = (effect.value for effect in effects if effect.kind is MemoryEffectKind.WRITE)
-    types = [value.type for value in written if isinstance(value, SSAValue)]
-    return any(isinstance(t, MemDescType) and t.alloc_shape[-len(t.shape) :] != t.shape for t in types)
-
-
 def _closing_wait(dot: Dot) -> Wait | None:
     """The wait that follows `dot` before anything is written."""
     op = dot.next_op if is_set(dot.is_async) else None
     while op is not None and not isinstance(op, Dot) and not op.regions:
         if isinstance(op, Wait):
             return op
-        if not (only_reads(op) or op.name in ("ttng.wait_barrier", "ttg.async_wait")):
+        if not (only_reads(op) or isinstance(op, ttng.WaitBarrierOp | ttg.AsyncWaitOp)):
             break
         op = op.next_op
     return None
@@ -136,14 +110,14 @@ def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:
     return updated
 
 
-def _reissue(chain: DotChain, steps: Steps, views: Views) -> list[Dot]:
+def _reissue(chain: DotChain, steps: Steps, facts: Facts) -> list[Dot]:
     k = max(chain.smallest_k, min(steps.k, chain.largest_k))
     first, last = chain.dots[0], chain.dots[-1]
     if k < chain.step_k and sliceable_layout(chain.b, (k, chain.n)) is None:
         remark(first, f"not subtiled: Triton cannot slice B's shared layout into {k} rows")
         return []
     parts = [_parts(chain, start, k) for start in range(0, chain.k, k)]
-    slicer = Slicer([want for wants in parts for want in wants], chain.dots, views)
+    slicer = Slicer([want for wants in parts for want in wants], chain.dots, facts)
     if k <= chain.step_k and not slicer.gains:
         done = f"it is already in steps of K = {k}"
         remark(first, f"not subtiled: {done if k == chain.step_k else 'A has no work that can be sliced'}")

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.wgmma import Dot, InFlight, Queue, Race, RaceKind, Wait, races
+from tritonlite.analysis.order import Order
+from tritonlite.analysis.producers import made_for
+from tritonlite.analysis.wgmma import Dot, InFlight, Queue, RaceKind, Wait, races
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf
 from tritonlite.passes.editing import insert_after, insert_before
-from tritonlite.passes.wgmma.motion import made_for
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
@@ -65,7 +66,7 @@ def repair_races(root: Operation) -> int:
             orders[block].retire(race.dot, race.op)
     # Those waits may have settled some of the other kind.
     if any(race.kind is RaceKind.ACCUMULATOR for race in found):
-        _wait_for_results([race for race in races(root) if race.kind is RaceKind.ACCUMULATOR])
+        _wait_for_results(root)
     return len(found)
 
 
@@ -107,17 +108,23 @@ class _DotOrder:
             set_pendings(wait, younger)
 
 
-def _wait_for_results(found: Sequence[Race]) -> None:
-    readers: dict[tuple[Block | None, SSAValue], set[Operation]] = {}
-    for race in found:
-        readers.setdefault((race.op.parent, race.value), set()).add(race.op)
-    for (block, value), ops in readers.items():
+def _wait_for_results(root: Operation) -> None:
+    """One wait per block and result, before its first reader there. All that follows uses what it returns."""
+    place = Order(root).start
+    found = [race for race in races(root) if race.kind is RaceKind.ACCUMULATOR]
+    first_readers: dict[tuple[Block | None, SSAValue], Operation] = {}
+    for race in sorted(found, key=lambda race: place[race.op]):
+        first_readers.setdefault((race.op.parent, race.value), race.op)
+    # Last first, so that a wait in an inner block is itself a later use when the outer one is added.
+    for (block, value), first in reversed(first_readers.items()):
         assert block is not None
-        first = next(op for op in block.ops if op in ops)
         remark(first, "added a wait: this reads the result of a wgmma that may be in flight")
+        later = [
+            use
+            for use in value.uses
+            if place[use.operation] >= place[first] and block.is_ancestor(use.operation)
+        ]
         wait = insert_before(first, _wait(first, [value], 0, registers_only=True))
-        op: Operation | None = first
-        while op is not None:
-            for inner in op.walk():
-                inner.operands = [wait.outputs[0] if used is value else used for used in inner.operands]
-            op = op.next_op
+        place[wait] = place[first]
+        for use in later:
+            use.operation.operands[use.index] = wait.outputs[0]

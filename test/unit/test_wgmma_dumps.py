@@ -8,10 +8,11 @@ from xdsl.context import Context
 import tritonlite
 from support.dumps import DATA, dump_id, dumps
 from support.wgmma_kernels import Gemm
-from tritonlite.analysis.wgmma import races
+from tritonlite.analysis.flow import functions
+from tritonlite.analysis.wgmma import InFlight, races
 from tritonlite.analysis.wgmma_chains import dot_chains
 from tritonlite.execute import compare
-from tritonlite.passes.wgmma.cost import Work, choose
+from tritonlite.passes.wgmma.cost import choose
 from tritonlite.passes.wgmma.optimize import optimize_hopper
 from tritonlite.release import since
 from tritonlite.syntax.source import set_candidates
@@ -22,6 +23,10 @@ ATTENTION = DATA / "triton-3.6.0" / "attention_fwd_sm90_causal.ttgir"
 
 def rewrite(path, pipeline):
     return tritonlite.optimize(path.read_text(), pipeline, path.parent.name)
+
+
+def chains_of(module):
+    return dot_chains(InFlight(functions(module)[0]).dots)
 
 
 def assert_same_result(path, text):
@@ -35,7 +40,7 @@ def assert_same_result(path, text):
 def test_tritons_own_split_races_and_is_redone_from_the_load(path):
     stock = tritonlite.parse(path.read_text())
     assert races(stock)
-    (chain,) = dot_chains(stock)
+    (chain,) = chains_of(stock)
     text = rewrite(path, "wgmma-subtile")
     steps = chain.k // 16
     assert text.count("ttng.warp_group_dot ") == text.count("ttg.local_load") == steps
@@ -90,13 +95,8 @@ def test_a_loop_with_both_operands_in_shared_memory_is_left_alone():
     ],
 )
 def test_choices(gemm, k, loads_ahead, prefetch):
-    choice = choose(dot_chains(tritonlite.parse(gemm.text()))[0])
-    assert (choice.work, choice.k, choice.loads_ahead, choice.prefetch) == (
-        Work.WEIGHTS,
-        k,
-        loads_ahead,
-        prefetch,
-    )
+    choice = choose(chains_of(tritonlite.parse(gemm.text()))[0])
+    assert (choice.k, choice.loads_ahead, choice.prefetch) == (k, loads_ahead, prefetch)
 
 
 def test_steps_that_the_kernel_chose_are_kept():
@@ -108,4 +108,4 @@ def test_nothing_is_sliced_when_the_releases_spell_slices_differently():
     module = tritonlite.parse(ATTENTION.read_text())
     set_candidates(module, since("3.4"))
     optimize_hopper(Context(), module)
-    assert len(dot_chains(module)[0].dots) == 1
+    assert len(chains_of(module)[0].dots) == 1

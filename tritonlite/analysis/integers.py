@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -19,7 +20,13 @@ def wrapped(number: int, bits: int) -> int:
     return (number + half & (1 << bits) - 1) - half
 
 
-def quotient(a: int, b: int) -> int:
+def signed(number: int, bits: int) -> int:
+    """What the low bits are in two's complement, where a true `i1` is -1."""
+    half = 1 << bits - 1
+    return (number + half & (1 << bits) - 1) - half
+
+
+def _quotient(a: int, b: int) -> int:
     """Rounds towards zero."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -31,12 +38,12 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "andi": int.__and__,
     "ori": int.__or__,
     "xori": int.__xor__,
-    "divsi": quotient,
+    "divsi": _quotient,
     "divui": int.__floordiv__,
     "floordivsi": int.__floordiv__,
     "ceildivsi": lambda a, b: -(-a // b),
     "ceildivui": lambda a, b: -(-a // b),
-    "remsi": lambda a, b: a - b * quotient(a, b),
+    "remsi": lambda a, b: a - b * _quotient(a, b),
     "remui": operator.mod,
     "shli": lambda a, b: a << (b & 63),
     "shrsi": lambda a, b: a >> (b & 63),
@@ -51,27 +58,48 @@ _CASTS = arith.ExtSIOp | arith.ExtUIOp | arith.TruncIOp | arith.IndexCastOp | ar
 Evaluator = Callable[[Sequence[int]], int]
 
 
-def integer_function(op: Operation) -> Evaluator | None:
-    """It reads the low bits of its operands, and gives a `wrapped` number.
+class IntegerFunction(NamedTuple):
+    """It reads the low bits of its operands, and gives a `wrapped` number."""
 
-    A division by zero gives 0, and a shift wraps at 64.
-    """
+    name: str
+    function: Callable[..., int]
+    unsigned: bool
+    operand_bits: int
+    result_bits: int
+
+    def __call__(self, operands: Sequence[int]) -> int:
+        """A division by zero gives 0, and a shift wraps at 64."""
+        try:
+            return wrapped(self.function(*self._read(operands)), self.result_bits)
+        except ZeroDivisionError:
+            return 0
+
+    def each(self, columns: Sequence[Sequence[int]]) -> tuple[int, ...] | None:
+        """The result for each row of operands. None if one of them is undefined."""
+        operands = [self._read(column) for column in columns]
+        if self.name.startswith("sh") and not all(0 <= by < self.operand_bits for by in operands[1]):
+            return None
+        if "div" in self.name or "rem" in self.name:
+            overflow = (-(1 << self.operand_bits - 1), -1)
+            if 0 in operands[1] or overflow in zip(*operands):
+                return None
+        return tuple(wrapped(result, self.result_bits) for result in map(self.function, *operands))
+
+    def _read(self, numbers: Iterable[int]) -> list[int]:
+        mask, half = (1 << self.operand_bits) - 1, 0 if self.unsigned else 1 << self.operand_bits - 1
+        return [(number + half & mask) - half for number in numbers]
+
+
+def integer_function(op: Operation) -> IntegerFunction | None:
     if not isinstance(op, arith.CmpIOp | arith.IntegerBinaryOp | _CASTS):
         return None
-    name, bits = op.name.removeprefix("arith."), bits_of(op.results[0].type)
+    name = op.name.removeprefix("arith.")
     unsigned = name.endswith("ui")
     if isinstance(op, arith.CmpIOp):
         predicate = CmpIPredicate(int_of(op.predicate)).name
         unsigned, function = predicate[0] == "U", getattr(operator, predicate[-2:].lower())
     else:
         function = _BINARY.get(name, operator.pos)
-    width = bits_of(op.operands[0].type)
-    mask, half = (1 << width) - 1, 0 if unsigned else 1 << width - 1
-
-    def evaluate(operands: Sequence[int]) -> int:
-        try:
-            return wrapped(int(function(*((operand + half & mask) - half for operand in operands))), bits)
-        except ZeroDivisionError:
-            return 0
-
-    return evaluate
+    return IntegerFunction(
+        name, function, unsigned, bits_of(op.operands[0].type), bits_of(op.results[0].type)
+    )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from itertools import zip_longest
+from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -38,16 +39,40 @@ class InFlight:
     """Dots finish in the order of issue, and a wait lets only its youngest `pendings` run on."""
 
     def __init__(self, function: Operation) -> None:
-        waits = [int_of(op.pendings) for op in function.walk() if isinstance(op, Wait)]
+        self.dots: list[Dot] = []
+        self.waits: list[Wait] = []
+        self.events: dict[Block, list[Operation]] = {}
+        """The dots, waits, ops with regions and terminator: only they change what is in flight."""
+        self._next_event: dict[Operation, Operation] = {}
+        self._index(function)
         # No wait tells older entries apart, so they share the last one.
-        self._length = min(max([0, *waits]) + 1, _LONGEST_QUEUE)
-        self._before: dict[Operation, Queue] = {}
+        self._length = min(max([0, *(int_of(wait.pendings) for wait in self.waits)]) + 1, _LONGEST_QUEUE)
+        self._before: dict[Operation | None, Queue] = {}
         self._entries: dict[Block, Queue] = {}
         self._exits: dict[Region, Queue] = {}
         self._region(function.regions[0], ())
 
+    def _index(self, parent: Operation) -> None:
+        if isinstance(parent, Dot):
+            self.dots.append(parent)
+        elif isinstance(parent, Wait):
+            self.waits.append(parent)
+        for block in (block for region in parent.regions for block in region.blocks):
+            events = self.events[block] = []
+            run: list[Operation] = []
+            op = block.first_op
+            while op is not None:
+                run.append(op)
+                following = op.next_op
+                if op.regions or following is None or isinstance(op, (Dot, Wait)):
+                    events.append(op)
+                    self._next_event.update(dict.fromkeys(run, op))
+                    run.clear()
+                    self._index(op)
+                op = following
+
     def before(self, op: Operation) -> Queue:
-        return self._before.get(op, ())
+        return self._before.get(self._next_event.get(op), ())
 
     def after(self, op: Dot | Wait) -> Queue:
         queue = self.before(op)
@@ -68,7 +93,7 @@ class InFlight:
             if queue == known:
                 continue
             self._entries[block] = queue
-            for op in block.ops:
+            for op in self.events[block]:
                 self._before[op] = queue
                 if isinstance(op, Dot | Wait):
                     queue = self.after(op)
@@ -110,8 +135,7 @@ class RaceKind(Enum):
     """The op reads a result that the dot may still be writing."""
 
 
-@dataclass(frozen=True)
-class Race:
+class Race(NamedTuple):
     kind: RaceKind
     dot: Dot
     op: Operation
@@ -123,9 +147,9 @@ def races(root: Operation) -> tuple[Race, ...]:
     """In the order of the dots. A loop computes each value into the same registers on every trip."""
     found: list[Race] = []
     for function in functions(root):
-        if dots := [op for op in function.walk() if isinstance(op, Dot) and is_set(op.is_async)]:
-            registers = _Registers(function)
-            for dot in dots:
+        registers = _Registers(flight := InFlight(function))
+        for dot in flight.dots:
+            if is_set(dot.is_async):
                 found += (*registers.overwritten(dot), *registers.read_early(dot))
     return tuple(found)
 
@@ -133,13 +157,11 @@ def races(root: Operation) -> tuple[Race, ...]:
 class _Registers:
     """Follows values that share registers: through renaming ops, waits and control flow."""
 
-    def __init__(self, function: Operation) -> None:
-        self._flight = InFlight(function)
+    def __init__(self, flight: InFlight) -> None:
+        self._flight = flight
         self._givers = defaultdict[SSAValue, list[SSAValue]](list)
         self._receivers = defaultdict[SSAValue, list[SSAValue]](list)
-        for op in function.walk():
-            if isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is not None:
-                continue
+        for op in (op for events in flight.events.values() for op in events):
             for givers, receivers in handovers(op):
                 for giver, receiver in zip(givers, receivers):
                     self._givers[receiver].append(giver)
@@ -165,7 +187,7 @@ class _Registers:
             return (owner.last_op if givers and value not in givers else None), givers
         if renames_registers(owner):
             return None, list(owner.operands)
-        if givers and not isinstance(owner, arith.SelectOp):
+        if givers:
             return None, givers
         return (None if isinstance(owner, arith.ConstantOp) else owner), []
 
@@ -178,7 +200,8 @@ class _Registers:
             aliases = [alias for alias in self._receivers.get(value, ()) if self._still_running(alias, dot)]
             for use in value.uses:
                 user = use.operation
-                if renames_registers(user):
+                # Triton merges a select on a scalar into the `scf.if` that has the same condition.
+                if renames_registers(user) or _selects_whole(user):
                     aliases += user.results
                 elif _reads(user, use.index) and holds(self._flight.before(user), dot):
                     yield Race(RaceKind.ACCUMULATOR, dot, user, value)
@@ -193,15 +216,17 @@ class _Registers:
         return isinstance(owner, Operation)
 
 
+def _selects_whole(op: Operation) -> bool:
+    return isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
+
+
 def _reads(user: Operation, index: int) -> bool:
-    if isinstance(user, arith.SelectOp):
-        # Triton merges a select on a scalar into the `scf.if` that has the same condition.
-        return as_tensor(user.condition.type) is not None
     if isinstance(user, Dot):
         return index == 0
     return not isinstance(user, Wait | scf.YieldOp | scf.ConditionOp | scf.ForOp | scf.WhileOp)
 
 
+@lru_cache(maxsize=1024)
 def same_threads(first: LinearLayout, second: LinearLayout) -> bool:
     """Whether converting between the two only renames registers."""
     if any(first.images(name) != second.images(name) for name in (LANE, WARP, BLOCK)):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from math import prod
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import MemoryEffectKind
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind, NoMemoryEffect
 
 from tritonlite.analysis.registers import known_layout
+from tritonlite.analysis.views import view_root
 from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.dialects import arith, scf, ttg, ttng
-from tritonlite.dialects.traits import effects_of
+from tritonlite.dialects.traits import class_has, effects_of
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import REGISTER
@@ -23,8 +24,7 @@ _INSTRUCTION_K_BITS = 256
 """A wgmma takes 16 halves, 32 bytes or 8 tf32 values along K (PTX ISA, "Matrix Shape")."""
 
 
-@dataclass(frozen=True)
-class DotChain:
+class DotChain(NamedTuple):
     """Each dot adds to the one before, and reads the next rows of `b`. An un-split dot is a chain too."""
 
     dots: tuple[Dot, ...]
@@ -101,29 +101,33 @@ def _rows_of(view: SSAValue) -> tuple[SSAValue, int]:
     return view, row
 
 
-def has_register_a(op: Operation) -> bool:
-    return isinstance(op, Dot) and known_layout(op.a.type) is not None and len(shape_of(op.a.type)) == 2
+def has_register_a(dot: Dot) -> bool:
+    return known_layout(dot.a.type) is not None and len(shape_of(dot.a.type)) == 2
+
+
+def why_not_subtiled(dot: Dot) -> str:
+    """For a dot that is in no chain."""
+    is_computed = isinstance(alloc := view_root(dot.b).owner, ttg.LocalAllocOp) and alloc.src is not None
+    advice = "; if B holds the converted weights, compute the transpose, tl.dot(w.T, x.T)"
+    return f"not subtiled: A is not a matrix in registers{advice if is_computed else ''}"
 
 
 def only_reads(op: Operation) -> bool:
+    if class_has(op.__class__, NoMemoryEffect):
+        return True
     effects = effects_of(op)
     return effects is not None and all(effect.kind is MemoryEffectKind.READ for effect in effects)
 
 
-def dot_chains(root: Operation) -> tuple[DotChain, ...]:
-    """Every dot under `root` that has A in registers is in just one."""
-    blocks = dict.fromkeys(op.parent for op in root.walk() if has_register_a(op))
-    return tuple(chain for block in blocks if block is not None for chain in chains_in(block))
-
-
-def chains_in(block: Block) -> Iterator[DotChain]:
-    op = block.first_op
-    while op is not None:
-        if isinstance(op, Dot) and has_register_a(op):
-            chain = _chain_from(op)
-            yield chain
-            op = chain.dots[-1]
-        op = op.next_op
+def dot_chains(dots: Iterable[Dot]) -> list[DotChain]:
+    """Of dots given in program order, each that has A in registers is in just one."""
+    chains: list[DotChain] = []
+    chained = set[Dot]()
+    for dot in dots:
+        if dot not in chained and has_register_a(dot):
+            chains.append(_chain_from(dot))
+            chained.update(chains[-1].dots)
+    return chains
 
 
 def _chain_from(first: Dot) -> DotChain:
@@ -168,7 +172,7 @@ def _continues(dot: Dot, first: Dot) -> bool:
     )
 
 
-def dot_loops(root: Operation) -> list[scf.ForOp]:
-    """The loops that have a wgmma directly in their body."""
-    parents = dict.fromkeys(op.parent_op() for op in root.walk() if isinstance(op, Dot))
+def dot_loops(dots: Iterable[Dot]) -> list[scf.ForOp]:
+    """The loops that have one of `dots` directly in their body."""
+    parents = dict.fromkeys(dot.parent_op() for dot in dots)
     return [parent for parent in parents if isinstance(parent, scf.ForOp)]

@@ -6,29 +6,17 @@ have few states, so running them until a state repeats shows every trip that the
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.integers import Evaluator, integer_function
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, scf, ttg
-from tritonlite.dialects.enums import CmpIPredicate
-from tritonlite.dialects.types import bits_of, shape_of
-from tritonlite.syntax.rules import int_of
+from tritonlite.dialects.types import shape_of
 
 _MOST_STATES = 256
 _MOST_OPS = 64
-_ARITHMETIC: dict[type[Operation], Callable[[int, int], int]] = {
-    arith.AddIOp: operator.add,
-    arith.SubIOp: operator.sub,
-    arith.AndIOp: int.__and__,
-    arith.XOrIOp: int.__xor__,
-}
-
-
-class _NotACounter(Exception):
-    pass
 
 
 def slot_of(view: SSAValue) -> tuple[SSAValue, SSAValue] | None:
@@ -52,80 +40,72 @@ def _takes_one_slot(op: ttg.MemDescSubviewOp) -> bool:
 
 def counter_values(loop: scf.ForOp, values: Sequence[SSAValue]) -> list[tuple[int, ...]] | None:
     """Per trip, up to and with the first that repeats an earlier one. None if they are not such counters."""
-    try:
-        carried = _carried_by(loop, values)
-        state = {loop.iter_args[index]: _evaluate(loop.init_args[index], {}) for index in carried}
-        trips: list[tuple[int, ...]] = []
-        seen = set[tuple[int, ...]]()
-        while len(trips) < _MOST_STATES:
-            known: dict[SSAValue, int] = dict(state.items())
-            trips.append(tuple(_evaluate(value, known) for value in values))
-            if tuple(state.values()) in seen:
-                return trips
-            seen.add(tuple(state.values()))
-            state = {
-                loop.iter_args[index]: _evaluate(loop.terminator.values[index], known) for index in carried
-            }
-    except _NotACounter:
-        pass
+    if (counters := _Counters.of(loop, values)) is None:
+        return None
+    carried = counters.carried
+    state = tuple(counters.value(init, {}) for init, _ in carried.values())
+    trips: list[tuple[int, ...]] = []
+    seen = set[tuple[int, ...]]()
+    while len(trips) < _MOST_STATES:
+        known = dict(zip(carried, state))
+        trips.append(tuple(counters.value(value, known) for value in values))
+        if state in seen:
+            return trips
+        seen.add(state)
+        state = tuple(counters.value(given, known) for _, given in carried.values())
     return None
 
 
 def in_other_slots(loop: scf.ForOp, first: SSAValue, second: SSAValue, trips_apart: int) -> bool:
     """Whether `first` on any trip, and `second` on the same trip or the next, are apart in one ring."""
     ours, theirs = slot_of(first), slot_of(second)
-    if ours is None or theirs is None or ours[0] is not theirs[0] or not _is_fixed(ours[0], loop):
+    if ours is None or theirs is None or ours[0] is not theirs[0] or loop.is_ancestor(ours[0].owner):
         return False
     trips = counter_values(loop, [ours[1], theirs[1]])
     return trips is not None and all(now[0] != later[1] for now, later in zip(trips, trips[trips_apart:]))
 
 
-def _is_fixed(value: SSAValue, loop: scf.ForOp) -> bool:
-    return not loop.is_ancestor(value.owner)
+class _Counters:
+    """The scalar arithmetic that leads from constants, round a loop, to some values."""
 
+    def __init__(self) -> None:
+        self.carried: dict[SSAValue, tuple[SSAValue, SSAValue]] = {}
+        """Per argument of the loop, what it starts as and what it becomes."""
+        self._steps: dict[SSAValue, tuple[Evaluator, Sequence[SSAValue]]] = {}
 
-def _carried_by(loop: scf.ForOp, values: Sequence[SSAValue]) -> list[int]:
-    indices = {argument: index for index, argument in enumerate(loop.iter_args)}
-    carried: list[int] = []
-    pending, seen = list(values), set(values)
-    while pending:
-        owner = (value := pending.pop()).owner
-        if len(seen) > _MOST_OPS or (isinstance(owner, Block) and value not in indices):
-            raise _NotACounter
-        if isinstance(owner, Block):
-            carried.append(index := indices[value])  # pyright: ignore[reportArgumentType]
-            sources = [loop.init_args[index], loop.terminator.values[index]]
-        else:
-            sources = list(owner.operands)
-        pending += (source for source in dict.fromkeys(sources) if source not in seen)
-        seen.update(sources)
-    return carried
-
-
-def _evaluate(value: SSAValue, known: dict[SSAValue, int]) -> int:
-    if value not in known:
-        op, constant = value.owner, arith.constant_value(value)
-        if isinstance(op, Block) or shape_of(value.type):
-            raise _NotACounter
-        result = (
-            constant if isinstance(constant, int) else _apply(op, [_evaluate(v, known) for v in op.operands])
+    @staticmethod
+    def of(loop: scf.ForOp, values: Sequence[SSAValue]) -> _Counters | None:
+        found, pending = _Counters(), list(values)
+        arguments = dict[SSAValue, tuple[SSAValue, SSAValue]](
+            zip(loop.iter_args, zip(loop.init_args, loop.terminator.values))
         )
-        # Small enough that no integer type wraps it.
-        if result not in ((0, 1) if bits_of(value.type) == 1 else range(-1, 128)):
-            raise _NotACounter
-        known[value] = result
-    return known[value]
+        while pending:
+            value = pending.pop()
+            if value in found.carried or value in found._steps:
+                continue
+            if value in arguments:
+                found.carried[value] = arguments[value]
+                pending += arguments[value]
+                continue
+            op = value.owner
+            if isinstance(op, Block) or len(found._steps) > _MOST_OPS or not (function := _function(op)):
+                return None
+            found._steps[value] = function, tuple(op.operands)
+            pending += op.operands
+        return found
+
+    def value(self, value: SSAValue, known: dict[SSAValue, int]) -> int:
+        if value not in known:
+            function, operands = self._steps[value]
+            known[value] = function([self.value(operand, known) for operand in operands])
+        return known[value]
 
 
-def _apply(op: Operation, operands: list[int]) -> int:
-    if function := _ARITHMETIC.get(op.__class__):
-        return function(*operands)
+def _function(op: Operation) -> Evaluator | None:
+    if shape_of(op.results[0].type):
+        return None
+    if isinstance(number := arith.constant_value(op.results[0]), int):
+        return lambda _: number
     if isinstance(op, arith.SelectOp):
-        return operands[1] if operands[0] else operands[2]
-    if isinstance(op, arith.RemSIOp | arith.RemUIOp) and operands[0] >= 0 and operands[1] > 0:
-        return operands[0] % operands[1]
-    if isinstance(op, arith.CmpIOp) and bits_of(op.lhs.type) > 1:
-        name = CmpIPredicate(int_of(op.predicate)).name.lower()
-        if name[0] != "u" or min(operands) >= 0:
-            return int(getattr(operator, name[-2:])(*operands))
-    raise _NotACounter
+        return lambda operands: operands[1] if operands[0] else operands[2]
+    return integer_function(op)

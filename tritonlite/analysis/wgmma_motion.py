@@ -1,0 +1,192 @@
+"""When a shared load, a wait, an expect or a copy may move up in a loop."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import EffectInstance, MemoryEffectKind, NoMemoryEffect
+
+from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.target import cluster_size
+from tritonlite.analysis.views import Views
+from tritonlite.analysis.wgmma import Dot, InFlight, Wait
+from tritonlite.analysis.wgmma_rings import in_other_slots
+from tritonlite.dialects import scf, tt, ttg, ttng
+from tritonlite.dialects.traits import GLOBAL, ORDERING, SHARED, class_has, effects_of, memory_of
+from tritonlite.dialects.types import MemDescType, memdesc
+from tritonlite.syntax.rules import is_set
+
+_HARMLESS = (Wait, ttng.FenceAsyncSharedOp)
+TMA_LOADS = (ttng.AsyncTMACopyGlobalToLocalOp, ttng.AsyncTMAGatherOp)
+COPIES = (*TMA_LOADS, ttg.AsyncCopyGlobalToLocalOp)
+_CP_ASYNC = (ttg.AsyncCopyGlobalToLocalOp, ttg.AsyncCommitGroupOp)
+_SILENT_ON_BARRIERS = (
+    ttng.WaitBarrierOp,
+    ttng.BarrierExpectOp,
+    ttng.InitBarrierOp,
+    ttng.InvalBarrierOp,
+    ttg.LocalAllocOp,
+    ttg.LocalDeallocOp,
+)
+
+
+class Facts:
+    """What is known of one function. Moving ops within a loop leaves it true."""
+
+    def __init__(self, function: Operation) -> None:
+        self.function = function
+        self._effects = cache(effects_of)
+        self._in_other_slots = cache(in_other_slots)
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.function)
+
+    @cached_property
+    def flight(self) -> InFlight:
+        """As of its first use. Later passes add no dot, and loosen no wait."""
+        return InFlight(self.function)
+
+    @cached_property
+    def has_partners(self) -> bool:
+        """Other partitions or CTAs may be waiting for what this one does."""
+        specialized = any(
+            isinstance(op, ttg.WarpSpecializeOp) for ops in self.flight.events.values() for op in ops
+        )
+        return specialized or cluster_size(self.function) > 1
+
+    @cached_property
+    def _with_effects(self) -> list[Operation]:
+        return [op for op in self.function.walk() if not (_only_computes(op) or op.regions)]
+
+    @cached_property
+    def may_release_slices(self) -> bool:
+        """Whether the kernel may refill, or hand back, a part of a tile while the rest is in use."""
+        return any(map(self._may_release_a_slice, self._with_effects))
+
+    def _may_release_a_slice(self, op: Operation) -> bool:
+        if not any(isinstance(used.type, MemDescType) for used in op.operands):
+            return False
+        if isinstance(op, ttng.ArriveBarrierOp) or (effects := self._effects(op)) is None:
+            return True
+        written = (memdesc(view) for view in shared_writes(effects))
+        return any(type.alloc_shape[-len(type.shape) :] != type.shape for type in written)
+
+    @cached_property
+    def _announced(self) -> dict[SSAValue, list[SSAValue] | None]:
+        """Per allocation of barriers, the TMA destinations that it announces. None if it has other uses."""
+        found: dict[SSAValue, list[SSAValue] | None] = {}
+        for op in self._with_effects:
+            if isinstance(op, _SILENT_ON_BARRIERS):
+                continue
+            effects = self._effects(op)
+            for view in op.operands if effects is None else shared_writes(effects):
+                for buffer in self.views.buffers_of(view):
+                    known = found.setdefault(buffer, [])
+                    if known is not None and isinstance(op, TMA_LOADS) and view is op.barrier:
+                        known.append(op.dst)
+                    else:
+                        found[buffer] = None
+        return found
+
+    def may_be_stored_to(self, pointer: SSAValue) -> bool:
+        """Whether some store's address comes from the same pointer argument."""
+        return not self._pointers_behind([pointer]).isdisjoint(self._stored_to)
+
+    @cached_property
+    def _stored_to(self) -> set[SSAValue]:
+        stores = filter(may_store, self._with_effects)
+        return self._pointers_behind([used for op in stores for used in op.operands])
+
+    @cached_property
+    def _givers(self) -> dict[SSAValue, list[SSAValue]]:
+        givers = defaultdict[SSAValue, list[SSAValue]](list)
+        for op in self.function.walk():
+            for sources, receivers in handovers(op):
+                for source, receiver in zip(sources, receivers):
+                    givers[receiver].append(source)
+        return givers
+
+    def _pointers_behind(self, values: list[SSAValue]) -> set[SSAValue]:
+        found = set[SSAValue]()
+        while values:
+            value = values.pop()
+            if value not in found and memory_of(value.type) == GLOBAL:
+                found.add(value)
+                owner = value.owner
+                values += self._givers.get(value) or (owner.operands if isinstance(owner, Operation) else ())
+        return found
+
+    def announces_only_others(self, wait: ttng.WaitBarrierOp, views: Sequence[SSAValue]) -> bool:
+        """The barrier only ever says that a TMA copy has landed, and in none of `views`."""
+        lists = [self._announced.get(buffer) for buffer in self.views.buffers_of(wait.alloc)]
+        return all(
+            copies and not any(self.views.may_alias(copy, view) for copy in copies for view in views)
+            for copies in lists
+        )
+
+    def can_pass(
+        self, loop: scf.ForOp, moved: Operation, crossed: Iterable[Operation], trips: int = 0
+    ) -> bool:
+        """Whether `moved` may go before `crossed`, which belong to its own trip or to the one before."""
+        outer = (op for op in crossed if not _only_computes(op))
+        inner = (op for holder in outer for op in holder.walk() if not op.regions)
+        return all(self._commutes(loop, moved, op, trips) for op in inner)
+
+    def _commutes(self, loop: scf.ForOp, moved: Operation, op: Operation, trips: int) -> bool:
+        if isinstance(moved, _CP_ASYNC) and isinstance(op, (*_CP_ASYNC, ttg.AsyncWaitOp)):
+            return False
+        if isinstance(op, ttg.AsyncCommitGroupOp):
+            return op.parent_op() is loop or not isinstance(moved, ttg.AsyncWaitOp)
+        if isinstance(op, _HARMLESS):
+            return True
+        if isinstance(op, ttng.TMAStoreWaitOp):
+            return not isinstance(moved, COPIES)
+        if isinstance(op, ttg.AsyncWaitOp):
+            return not isinstance(moved, (ttg.LocalLoadOp, *COPIES))
+        if (effects := self._effects(op)) is None:
+            return False
+        if not effects:
+            return True
+        own = [used for used in moved.operands if memory_of(used.type) == SHARED]
+        if isinstance(op, ttng.WaitBarrierOp):
+            read = own if isinstance(moved, ttg.LocalLoadOp) else []
+            if not self.announces_only_others(op, read):
+                return False
+        elif ORDERING in effects and not isinstance(op, Dot):
+            return False
+        if self.has_partners and isinstance(op, (ttng.BarrierExpectOp, *COPIES)):
+            return False
+        touched = list(shared_writes(effects))
+        if isinstance(moved, COPIES):
+            if any(
+                effect.resource == GLOBAL and effect.kind is not MemoryEffectKind.READ for effect in effects
+            ):
+                return False
+            touched += (used for used in op.operands if memory_of(used.type) == SHARED)
+        clashes = ((a, b) for a in touched for b in own if self.views.may_alias(a, b))
+        return all(self._in_other_slots(loop, theirs, ours, trips) for theirs, ours in clashes)
+
+
+def _only_computes(op: Operation) -> bool:
+    return class_has(op.__class__, NoMemoryEffect)
+
+
+def shared_writes(effects: Iterable[EffectInstance]) -> Iterator[SSAValue]:
+    for effect in effects:
+        if effect.kind is not MemoryEffectKind.READ and effect.resource == SHARED:
+            assert isinstance(effect.value, SSAValue)
+            yield effect.value
+
+
+def may_store(op: Operation) -> bool:
+    """A volatile load counts: it is how a kernel waits for another's stores."""
+    if _only_computes(op):
+        return False
+    is_volatile = any(isinstance(inner, tt.LoadOp) and is_set(inner.is_volatile) for inner in op.walk())
+    if is_volatile or (effects := effects_of(op)) is None:
+        return True
+    return any(effect.kind is MemoryEffectKind.WRITE and effect.resource == GLOBAL for effect in effects)
