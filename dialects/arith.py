@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def, traits_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
@@ -52,7 +52,6 @@ _VALUE = Directive(
 )
 
 
-@irdl_op_definition
 class ConstantOp(TritonOp):
     name = "arith.constant"
     result = result_def(ANY)
@@ -117,177 +116,146 @@ class FloatUnaryOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class AddIOp(IntegerBinaryOp):
     name = "arith.addi"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class SubIOp(IntegerBinaryOp):
     name = "arith.subi"
     traits = traits_def(PURE)
 
 
-@irdl_op_definition
 class MulIOp(IntegerBinaryOp):
     name = "arith.muli"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class DivSIOp(IntegerBinaryOp):
     name = "arith.divsi"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class DivUIOp(IntegerBinaryOp):
     name = "arith.divui"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class CeilDivSIOp(IntegerBinaryOp):
     name = "arith.ceildivsi"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class CeilDivUIOp(IntegerBinaryOp):
     name = "arith.ceildivui"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class FloorDivSIOp(IntegerBinaryOp):
     name = "arith.floordivsi"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class RemSIOp(IntegerBinaryOp):
     name = "arith.remsi"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class RemUIOp(IntegerBinaryOp):
     name = "arith.remui"
     traits = traits_def(NoMemoryEffect())
 
 
-@irdl_op_definition
 class AndIOp(IntegerBinaryOp):
     name = "arith.andi"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class OrIOp(IntegerBinaryOp):
     name = "arith.ori"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class XOrIOp(IntegerBinaryOp):
     name = "arith.xori"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class ShLIOp(IntegerBinaryOp):
     name = "arith.shli"
     traits = traits_def(PURE)
 
 
-@irdl_op_definition
 class ShRSIOp(IntegerBinaryOp):
     name = "arith.shrsi"
     traits = traits_def(PURE)
 
 
-@irdl_op_definition
 class ShRUIOp(IntegerBinaryOp):
     name = "arith.shrui"
     traits = traits_def(PURE)
 
 
-@irdl_op_definition
 class MaxSIOp(IntegerBinaryOp):
     name = "arith.maxsi"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class MaxUIOp(IntegerBinaryOp):
     name = "arith.maxui"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class MinSIOp(IntegerBinaryOp):
     name = "arith.minsi"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class MinUIOp(IntegerBinaryOp):
     name = "arith.minui"
     traits = traits_def(PURE, COMMUTATIVE)
 
 
-@irdl_op_definition
 class AddFOp(FloatBinaryOp):
     name = "arith.addf"
 
 
-@irdl_op_definition
 class SubFOp(FloatBinaryOp):
     name = "arith.subf"
 
 
-@irdl_op_definition
 class MulFOp(FloatBinaryOp):
     name = "arith.mulf"
 
 
-@irdl_op_definition
 class DivFOp(FloatBinaryOp):
     name = "arith.divf"
 
 
-@irdl_op_definition
 class RemFOp(FloatBinaryOp):
     name = "arith.remf"
 
 
-@irdl_op_definition
 class MaximumFOp(FloatBinaryOp):
     name = "arith.maximumf"
 
 
-@irdl_op_definition
 class MinimumFOp(FloatBinaryOp):
     name = "arith.minimumf"
 
 
-@irdl_op_definition
 class MaxNumFOp(FloatBinaryOp):
     name = "arith.maxnumf"
 
 
-@irdl_op_definition
 class MinNumFOp(FloatBinaryOp):
     name = "arith.minnumf"
 
 
-@irdl_op_definition
 class NegFOp(FloatUnaryOp):
     name = "arith.negf"
 
 
-@irdl_op_definition
 class CmpIOp(TritonOp):
     name = "arith.cmpi"
     lhs = operand_def(INT_LIKE)
@@ -299,7 +267,6 @@ class CmpIOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class CmpFOp(TritonOp):
     name = "arith.cmpf"
     lhs = operand_def(FLOAT_LIKE)
@@ -326,7 +293,6 @@ def _print_select_types(printer: Printer, op: Operation, values: Values) -> None
     print_types(printer, op.results if op.operands[0].type == i1 else (op.operands[0], *op.results))
 
 
-@irdl_op_definition
 class SelectOp(TritonOp):
     name = "arith.select"
     condition = operand_def(BOOL_LIKE)
@@ -372,84 +338,72 @@ class CastOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, _CAST)
 
 
-@irdl_op_definition
 class ExtSIOp(CastOp):
     name = "arith.extsi"
     src = operand_def(INT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class ExtUIOp(CastOp):
     name = "arith.extui"
     src = operand_def(INT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class TruncIOp(CastOp):
     name = "arith.trunci"
     src = operand_def(INT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class ExtFOp(CastOp):
     name = "arith.extf"
     src = operand_def(FLOAT_LIKE)
     result = result_def(FLOAT_LIKE)
 
 
-@irdl_op_definition
 class TruncFOp(CastOp):
     name = "arith.truncf"
     src = operand_def(FLOAT_LIKE)
     result = result_def(FLOAT_LIKE)
 
 
-@irdl_op_definition
 class SIToFPOp(CastOp):
     name = "arith.sitofp"
     src = operand_def(INT_LIKE)
     result = result_def(FLOAT_LIKE)
 
 
-@irdl_op_definition
 class UIToFPOp(CastOp):
     name = "arith.uitofp"
     src = operand_def(INT_LIKE)
     result = result_def(FLOAT_LIKE)
 
 
-@irdl_op_definition
 class FPToSIOp(CastOp):
     name = "arith.fptosi"
     src = operand_def(FLOAT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class FPToUIOp(CastOp):
     name = "arith.fptoui"
     src = operand_def(FLOAT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class BitcastOp(CastOp):
     name = "arith.bitcast"
     src = operand_def(NUMBER_LIKE)
     result = result_def(NUMBER_LIKE)
 
 
-@irdl_op_definition
 class IndexCastOp(CastOp):
     name = "arith.index_cast"
     src = operand_def(INT_LIKE)
     result = result_def(INT_LIKE)
 
 
-@irdl_op_definition
 class IndexCastUIOp(CastOp):
     name = "arith.index_castui"
     src = operand_def(INT_LIKE)

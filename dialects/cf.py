@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     successor_def,
     traits_def,
@@ -45,7 +44,6 @@ def _print_target(printer: Printer, block: Block, values: Sequence[SSAValue]) ->
             print_types(printer, values)
 
 
-@irdl_op_definition
 class BranchOp(TritonOp):
     name = "cf.br"
     dest_operands = var_operand_def(ANY)
@@ -64,7 +62,6 @@ class BranchOp(TritonOp):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
 class CondBranchOp(TritonOp):
     name = "cf.cond_br"
     condition = operand_def(I1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, result_def, traits_def
+from xdsl.irdl import irdl_attr_definition, prop_def, result_def, traits_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
@@ -17,7 +17,6 @@ from tritonlite.syntax.op import TritonOp
 from tritonlite.syntax.rules import Rule, keyword_of, parse_keyword
 
 
-@irdl_op_definition
 class BarrierOp(TritonOp):
     """Every thread of the CTA waits for the others. All releases lower it."""
 
@@ -49,7 +48,6 @@ _DIMENSION = Directive(
 _IS_DIMENSION = Rule[DimensionAttr]("a dimension", lambda found: isinstance(found, DimensionAttr))
 
 
-@irdl_op_definition
 class ThreadIdOp(TritonOp):
     name = "gpu.thread_id"
     result = result_def(INDEX)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from xdsl.ir import Attribute, Data, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.irdl import irdl_attr_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
@@ -69,7 +69,6 @@ _NO_BUNDLES = Directive(lambda parser, parsed: None, lambda printer, op, _: None
 _MEMBER = Directive(_parse_member, lambda printer, op, _: print_types(printer, op.operands))
 
 
-@irdl_op_definition
 class AssumeOp(TritonOp):
     name = "llvm.intr.assume"
     condition = operand_def(I1)
@@ -83,7 +82,6 @@ class AssumeOp(TritonOp):
         return {**self.properties, "op_bundle_sizes": cast(Attribute, INT32_ARRAY.wrap(()))}
 
 
-@irdl_op_definition
 class ExtractValueOp(TritonOp):
     name = "llvm.extractvalue"
     container = operand_def(ANY)
@@ -92,7 +90,6 @@ class ExtractValueOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $container[$indices]{} : &member", member=_MEMBER))
 
 
-@irdl_op_definition
 class PtrToIntOp(TritonOp):
     name = "llvm.ptrtoint"
     src = operand_def(ANY)

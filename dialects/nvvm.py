@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.irdl import traits_def
 
 from tritonlite.dialects.traits import ORDERED
 from tritonlite.release import until
@@ -11,7 +11,6 @@ from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
 
 
-@irdl_op_definition
 class Barrier0Op(TritonOp):
     name = "nvvm.barrier0"
     traits = traits_def(ORDERED, Available(until("3.7") - FB), Syntax("{}"))

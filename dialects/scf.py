@@ -8,7 +8,6 @@ from typing import Self, cast
 from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 from xdsl.ir import BlockArgument, Region
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     region_def,
@@ -37,14 +36,12 @@ from tritonlite.syntax.printer import scope_of_arguments
 from tritonlite.syntax.rules import FLAG
 
 
-@irdl_op_definition
 class YieldOp(TritonOp):
     name = "scf.yield"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Syntax("{}(? $values : @values?)"))
 
 
-@irdl_op_definition
 class ConditionOp(TritonOp):
     name = "scf.condition"
     condition = operand_def(I1)
@@ -52,7 +49,6 @@ class ConditionOp(TritonOp):
     traits = traits_def(PURE, IsTerminator(), Syntax("($condition){}(? $args : @args?)"))
 
 
-@irdl_op_definition
 class ForOp(TritonOp):
     name = "scf.for"
     lower_bound = operand_def(COUNTER)
@@ -124,7 +120,6 @@ class ForOp(TritonOp):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
 class IfOp(TritonOp):
     """Without an `else`, `else_region` has no block."""
 
@@ -158,7 +153,6 @@ class IfOp(TritonOp):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
 class WhileOp(TritonOp):
     name = "scf.while"
     inits = var_operand_def(ANY)

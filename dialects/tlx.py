@@ -5,7 +5,6 @@ from __future__ import annotations
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -114,7 +113,6 @@ _GROUP = TypeRule("a reuse group", lambda type: isinstance(type, ReuseGroupType)
 _MEMBER = TypeRule("a memdesc or a reuse group", lambda type: MEMDESC.accepts(type) or _GROUP.accepts(type))
 
 
-@irdl_op_definition
 class StorageAliasSpecOp(TritonOp):
     """A pool of memory. Two of them are two pools, so it is not pure."""
 
@@ -130,7 +128,6 @@ class StorageAliasSpecOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class StorageAliasLocalAllocOp(TritonOp):
     name = "tlx.storage_alias_local_alloc"
     storage_alias = operand_def(_SPEC)
@@ -140,7 +137,6 @@ class StorageAliasLocalAllocOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class ReuseGroupOp(TritonOp):
     name = "tlx.reuse_group"
     elements = var_operand_def(_MEMBER)
@@ -154,7 +150,6 @@ class ReuseGroupOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class SetBufferOverlapOp(TritonOp):
     name = "tlx.set_buffer_overlap"
     storage_alias_spec = operand_def(_SPEC)
@@ -162,7 +157,6 @@ class SetBufferOverlapOp(TritonOp):
     traits = traits_def(ORDERED, Available(FB), Syntax("($storage_alias_spec, $overlap_def) : @signature{}"))
 
 
-@irdl_op_definition
 class LocalAliasOp(TritonOp):
     name = "tlx.local_alias"
     src = operand_def(TENSOR_OR_MEMDESC)
@@ -170,7 +164,6 @@ class LocalAliasOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(FB), Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class RequireLayoutOp(TritonOp):
     name = "tlx.require_layout"
     src = operand_def(TENSOR_OR_MEMDESC)
@@ -178,7 +171,6 @@ class RequireLayoutOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(FB), Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class ReleaseLayoutOp(TritonOp):
     name = "tlx.release_layout"
     src = operand_def(TENSOR)
@@ -186,7 +178,6 @@ class ReleaseLayoutOp(TritonOp):
     traits = traits_def(PURE, Available(FB), Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class AssertSameLayoutOp(TritonOp):
     name = "tlx.assert_same_layout"
     lhs = operand_def(TENSOR_OR_MEMDESC)
@@ -194,7 +185,6 @@ class AssertSameLayoutOp(TritonOp):
     traits = traits_def(ORDERED, Available(FB), Syntax(" $lhs, $rhs{} : @lhs, @rhs"))
 
 
-@irdl_op_definition
 class AssertSameLayoutExpectedOp(TritonOp):
     name = "tlx.assert_same_layout_expected"
     src = operand_def(TENSOR_OR_MEMDESC)
@@ -202,7 +192,6 @@ class AssertSameLayoutExpectedOp(TritonOp):
     traits = traits_def(ORDERED, Available(FB), Syntax(" $src{} : @src"))
 
 
-@irdl_op_definition
 class DumpLayoutOp(TritonOp):
     name = "tlx.dump_layout"
     src = operand_def(TENSOR_OR_MEMDESC)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
-from xdsl.dialects.builtin import IndexType, IntAttr, NoneAttr, TensorType
+from xdsl.dialects.builtin import IndexType, IntAttr, TensorType
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -17,12 +17,13 @@ from tritonlite.dialects.encodings import ENCODING_ATTRIBUTES, EncodingAttr, enc
 from tritonlite.dialects.enums import AddressSpace
 from tritonlite.layout.encodings import Encoding, Shape, TmemEncoding
 from tritonlite.release import spelling
+from tritonlite.syntax import unchecked
 from tritonlite.syntax.form import printing_release
 from tritonlite.syntax.rules import keyword_of, parse_keyword
 from tritonlite.syntax.token_parser import parse_extents, parse_static_shape, require
 
 Tensor = TensorType[Attribute]
-_NONE = NoneAttr()
+_NONE = unchecked.ABSENT
 
 
 @irdl_attr_definition
@@ -258,7 +259,7 @@ def bits_of(type: Attribute) -> int:
 
 
 def tensor_type(shape: Sequence[int], element: Attribute, encoding: Encoding | Attribute | None) -> Tensor:
-    return TensorType(element, shape, encoding_attr(encoding or _NONE))
+    return unchecked.tensor(shape, element, encoding_attr(encoding or _NONE))
 
 
 def memdesc(value: SSAValue) -> MemDescType:
@@ -269,7 +270,7 @@ def memdesc(value: SSAValue) -> MemDescType:
 def with_element(type: Attribute, element: Attribute) -> Attribute:
     """A tensor or scalar like `type`, of another element type."""
     tensor = as_tensor(type)
-    return element if tensor is None else TensorType(element, tensor.shape.data, tensor.encoding)
+    return element if tensor is None else unchecked.tensor(tensor.get_shape(), element, tensor.encoding)
 
 
 _ENCODINGS = frozenset[type](ENCODING_ATTRIBUTES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdsl.ir import ParametrizedAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def, result_def, traits_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, result_def, traits_def
 from xdsl.parser import Parser
 
 from tritonlite.dialects.constraints import ANY
@@ -18,7 +18,6 @@ class PoisonAttr(ParametrizedAttribute):
     name = "ub.poison"
 
 
-@irdl_op_definition
 class PoisonOp(TritonOp):
     name = "ub.poison"
     result = result_def(ANY)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -41,14 +39,8 @@ def optimize(text: str, pipeline: Pipeline = "optimize", release: str | Release 
 
 def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> str:
     """For the hook, whose time is added to every compile."""
-    collecting = gc.isenabled()
-    gc.disable()  # new IR would set off collections that walk the whole program's heap
-    try:
-        options = Options(release=release, inside_triton=True)
-        return _output(run_pipeline(SourceFile("<ttgir>", text), build_passes(pipeline), options))
-    finally:
-        if collecting:
-            gc.enable()
+    options = Options(release=release, inside_triton=True)
+    return _output(run_pipeline(SourceFile("<ttgir>", text), build_passes(pipeline), options))
 
 
 def _output(run: Run) -> str:

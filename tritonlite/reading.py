@@ -51,7 +51,7 @@ def _parse_one(
         while parser.at_alias_definition():
             parser.parse_alias_definition(after_module=False)
         parsed = read(parser)
-        if parser.token.text:
+        if parser.current_token.text:
             parser.raise_error(f"expected the end of the text, but found {parser.found()}")
         return parsed
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -30,7 +29,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32, one_of
 
 
-@irdl_op_definition
 class MakeTensorDescOp(TritonOp):
     name = "tt.make_tensor_descriptor"
     base = operand_def(POINTER)
@@ -54,7 +52,6 @@ class MakeTensorDescOp(TritonOp):
         }
 
 
-@irdl_op_definition
 class DescriptorLoadOp(CachedOp):
     name = "tt.descriptor_load"
     desc = operand_def(DESCRIPTOR)
@@ -67,7 +64,6 @@ class DescriptorLoadOp(CachedOp):
     )
 
 
-@irdl_op_definition
 class DescriptorStoreOp(TritonOp):
     name = "tt.descriptor_store"
     desc = operand_def(DESCRIPTOR)
@@ -84,7 +80,6 @@ class DescriptorStoreOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class DescriptorReduceOp(TritonOp):
     name = "tt.descriptor_reduce"
     desc = operand_def(DESCRIPTOR)
@@ -98,7 +93,6 @@ class DescriptorReduceOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class DescriptorGatherOp(TritonOp):
     name = "tt.descriptor_gather"
     desc = operand_def(DESCRIPTOR)
@@ -110,7 +104,6 @@ class DescriptorGatherOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class DescriptorScatterOp(TritonOp):
     name = "tt.descriptor_scatter"
     desc = operand_def(DESCRIPTOR)
@@ -130,7 +123,6 @@ class ReinterpretPointerOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $raw_desc{} : @raw_desc to @result"))
 
 
-@irdl_op_definition
 class ReinterpretTensorDescOp(ReinterpretPointerOp):
     name = "tt.reinterpret_tensor_descriptor"
     traits = traits_def(Available(only("3.3")))
@@ -164,13 +156,11 @@ class AcquireTensormapOp(TritonOp):
     traits = traits_def(Effects(writes="desc_ptr", ordered=True), Syntax(" $desc_ptr{} : @desc_ptr"))
 
 
-@irdl_op_definition
 class ExperimentalTensormapCreateOp(CreateTensormapOp):
     name = "tt.experimental_tensormap_create"
     traits = traits_def(Available(only("3.3")))
 
 
-@irdl_op_definition
 class ExperimentalTensormapFenceproxyAcquireOp(AcquireTensormapOp):
     name = "tt.experimental_tensormap_fenceproxy_acquire"
     traits = traits_def(Available(only("3.3")))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -28,7 +27,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, INT32, STRING, int_of, is_set, keyword_of, one_of, parse_keyword
 
 
-@irdl_op_definition
 class IntToPtrOp(TritonOp):
     name = "tt.int_to_ptr"
     src = operand_def(I64_LIKE)
@@ -36,7 +34,6 @@ class IntToPtrOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class PtrToIntOp(TritonOp):
     name = "tt.ptr_to_int"
     src = operand_def(POINTER_LIKE)
@@ -44,7 +41,6 @@ class PtrToIntOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class BitcastOp(TritonOp):
     name = "tt.bitcast"
     src = operand_def(VALUE)
@@ -76,7 +72,6 @@ def _print_conversion_options(printer: Printer, op: Operation, values: Values) -
 _OPTIONS = Directive(_parse_conversion_options, _print_conversion_options, ("rounding",))
 
 
-@irdl_op_definition
 class FpToFpOp(TritonOp):
     name = "tt.fp_to_fp"
     src = operand_def(FLOAT_LIKE)
@@ -92,7 +87,6 @@ class FpToFpOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class ClampFOp(TritonOp):
     name = "tt.clampf"
     x = operand_def(FLOAT_LIKE)
@@ -107,7 +101,6 @@ class ClampFOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class PreciseSqrtOp(TritonOp):
     name = "tt.precise_sqrt"
     x = operand_def(FLOAT_LIKE)
@@ -118,7 +111,6 @@ class PreciseSqrtOp(TritonOp):
 _BINARY = Syntax(" $x, $y{} : @x", y="x", result="x")
 
 
-@irdl_op_definition
 class PreciseDivFOp(TritonOp):
     name = "tt.precise_divf"
     x = operand_def(FLOAT_LIKE)
@@ -127,7 +119,6 @@ class PreciseDivFOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, _BINARY)
 
 
-@irdl_op_definition
 class ApproxDivFOp(TritonOp):
     name = "tt.approx_divf"
     x = operand_def(FLOAT_LIKE)
@@ -136,7 +127,6 @@ class ApproxDivFOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, Available(since("3.9")), _BINARY)
 
 
-@irdl_op_definition
 class MulhiUIOp(TritonOp):
     name = "tt.mulhiui"
     x = operand_def(INT_LIKE)
@@ -145,7 +135,6 @@ class MulhiUIOp(TritonOp):
     traits = traits_def(PURE, ELEMENTWISE, _BINARY)
 
 
-@irdl_op_definition
 class AddPtrOp(TritonOp):
     name = "tt.addptr"
     ptr = operand_def(POINTER_LIKE)
@@ -157,7 +146,6 @@ class AddPtrOp(TritonOp):
 UNLESS_PURE = Effects(unknown=lambda op: not is_set(op.pure))
 
 
-@irdl_op_definition
 class ExternElementwiseOp(TritonOp):
     name = "tt.extern_elementwise"
     srcs = var_operand_def(VALUE)
@@ -169,7 +157,6 @@ class ExternElementwiseOp(TritonOp):
     traits = traits_def(ELEMENTWISE, UNLESS_PURE, Syntax("(? $srcs?){} : @signature"))
 
 
-@irdl_op_definition
 class ElementwiseInlineAsmOp(TritonOp):
     name = "tt.elementwise_inline_asm"
     args = var_operand_def(ANY)

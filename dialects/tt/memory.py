@@ -7,7 +7,6 @@ from typing import cast
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -56,7 +55,6 @@ class CachedOp(TritonOp):
     cache_policy = opt_prop_def(ANYTHING, prop_name="cachePolicy")
 
 
-@irdl_op_definition
 class LoadOp(CachedOp):
     name = "tt.load"
     ptr = operand_def(POINTER_LIKE)
@@ -79,7 +77,6 @@ class LoadOp(CachedOp):
     )
 
 
-@irdl_op_definition
 class StoreOp(CachedOp):
     name = "tt.store"
     ptr = operand_def(POINTER_LIKE)
@@ -105,7 +102,6 @@ class AtomicOp(TritonOp):
     traits = traits_def(Effects(reads="ptr", writes="ptr", ordered=True))
 
 
-@irdl_op_definition
 class AtomicRMWOp(AtomicOp):
     name = "tt.atomic_rmw"
     ptr = operand_def(POINTER_LIKE)
@@ -122,7 +118,6 @@ class AtomicRMWOp(AtomicOp):
     )
 
 
-@irdl_op_definition
 class AtomicCASOp(AtomicOp):
     name = "tt.atomic_cas"
     ptr = operand_def(POINTER_LIKE)
@@ -132,7 +127,6 @@ class AtomicCASOp(AtomicOp):
     traits = traits_def(Syntax(" $sem, $scope, $ptr, $cmp, $val{} : @signature", result="val"))
 
 
-@irdl_op_definition
 class AtomicLoadOp(AtomicOp):
     name = "tt.atomic_load"
     ptr = operand_def(POINTER_LIKE)
@@ -146,7 +140,6 @@ class AtomicLoadOp(AtomicOp):
     )
 
 
-@irdl_op_definition
 class AtomicStoreOp(AtomicOp):
     name = "tt.atomic_store"
     ptr = operand_def(POINTER_LIKE)
@@ -160,7 +153,6 @@ class AtomicStoreOp(AtomicOp):
     )
 
 
-@irdl_op_definition
 class AtomicPollOp(AtomicOp):
     name = "tt.atomic_poll"
     ptr = operand_def(POINTER_LIKE)
@@ -177,7 +169,6 @@ def _base_of_block(types: Types) -> Attribute:
     return PointerType.to(element_of(pointee_of("result")(types)))
 
 
-@irdl_op_definition
 class MakeTensorPtrOp(TritonOp):
     name = "tt.make_tensor_ptr"
     base = operand_def(POINTER)
@@ -200,7 +191,6 @@ class MakeTensorPtrOp(TritonOp):
             self.properties[OPERAND_SEGMENTS] = cast(Attribute, INT32_ARRAY.wrap((1, rank, rank, rank)))
 
 
-@irdl_op_definition
 class AdvanceOp(TritonOp):
     name = "tt.advance"
     ptr = operand_def(POINTER)

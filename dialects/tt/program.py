@@ -8,7 +8,6 @@ from typing import Any, Self, cast
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr
 from xdsl.ir import Attribute, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -59,7 +58,6 @@ def _entries_at(dictionaries: ArrayAttr[DictionaryAttr] | None, index: int) -> M
     return dictionaries.data[index].data if dictionaries and index < len(dictionaries) else {}
 
 
-@irdl_op_definition
 class FuncOp(TritonOp):
     name = "tt.func"
     sym_name = prop_def(STRING)
@@ -156,14 +154,12 @@ def _print_parameters(
             printer.print_location(arguments[index].location)
 
 
-@irdl_op_definition
 class ReturnOp(TritonOp):
     name = "tt.return"
     srcs = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Syntax("{}(? $srcs : @srcs?)"))
 
 
-@irdl_op_definition
 class CallOp(TritonOp):
     name = "tt.call"
     arguments = var_operand_def(ANY)
@@ -174,7 +170,6 @@ class CallOp(TritonOp):
     traits = traits_def(UNKNOWN, Syntax(" $callee($arguments){} : @signature"))
 
 
-@irdl_op_definition
 class GetProgramIdOp(TritonOp):
     name = "tt.get_program_id"
     result = result_def(I32)
@@ -182,7 +177,6 @@ class GetProgramIdOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $axis{} : @result"))
 
 
-@irdl_op_definition
 class GetNumProgramsOp(TritonOp):
     name = "tt.get_num_programs"
     result = result_def(I32)
@@ -190,7 +184,6 @@ class GetNumProgramsOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $axis{} : @result"))
 
 
-@irdl_op_definition
 class PrintOp(TritonOp):
     name = "tt.print"
     args = var_operand_def(VALUE)
@@ -200,7 +193,6 @@ class PrintOp(TritonOp):
     traits = traits_def(ORDERED, Syntax(" $prefix{}(? : $args : @args?)"))
 
 
-@irdl_op_definition
 class AssertOp(TritonOp):
     name = "tt.assert"
     condition = operand_def(BOOL_LIKE)
@@ -208,13 +200,11 @@ class AssertOp(TritonOp):
     traits = traits_def(ORDERED, Syntax(" $condition, $message{} : @condition"))
 
 
-@irdl_op_definition
 class GridDependencyWaitOp(TritonOp):
     name = "tt.grid_dependency_wait"
     traits = traits_def(UNKNOWN, Available(since("3.9")), Syntax("{}"))
 
 
-@irdl_op_definition
 class GridDependencyLaunchDependentsOp(TritonOp):
     name = "tt.grid_dependency_launch_dependents"
     traits = traits_def(UNKNOWN, Available(since("3.9")), Syntax("{}"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -35,7 +34,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING, one_of
 
 
-@irdl_op_definition
 class DotOp(TritonOp):
     name = "tt.dot"
     a = operand_def(NUMBER_TENSOR)
@@ -50,7 +48,6 @@ class DotOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class DotScaledOp(TritonOp):
     name = "tt.dot_scaled"
     a = operand_def(NUMBER_TENSOR)
@@ -76,7 +73,6 @@ class DotScaledOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class ReduceOp(TritonOp):
     name = "tt.reduce"
     srcs = var_operand_def(TENSOR)
@@ -87,14 +83,12 @@ class ReduceOp(TritonOp):
     traits = traits_def(RecursiveMemoryEffect())
 
 
-@irdl_op_definition
 class ReduceReturnOp(TritonOp):
     name = "tt.reduce.return"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){} : @values"))
 
 
-@irdl_op_definition
 class ScanOp(TritonOp):
     name = "tt.scan"
     srcs = var_operand_def(TENSOR)
@@ -105,14 +99,12 @@ class ScanOp(TritonOp):
     traits = traits_def(RecursiveMemoryEffect())
 
 
-@irdl_op_definition
 class ScanReturnOp(TritonOp):
     name = "tt.scan.return"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){} : @values"))
 
 
-@irdl_op_definition
 class MapElementwiseOp(TritonOp):
     name = "tt.map_elementwise"
     srcs = var_operand_def(TENSOR)
@@ -122,14 +114,12 @@ class MapElementwiseOp(TritonOp):
     traits = traits_def(RecursiveMemoryEffect(), Available(since("3.5")))
 
 
-@irdl_op_definition
 class MapElementwiseReturnOp(TritonOp):
     name = "tt.map_elementwise.return"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Available(since("3.5")), Syntax("{}(? $values : @values?)"))
 
 
-@irdl_op_definition
 class HistogramOp(TritonOp):
     name = "tt.histogram"
     src = operand_def(INT_TENSOR)

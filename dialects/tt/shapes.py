@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def, traits_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
 
 from tritonlite.dialects.constraints import INT_TENSOR, TENSOR, VALUE
 from tritonlite.dialects.traits import PURE
@@ -13,7 +13,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import FLAG, INT32, INT32_ARRAY
 
 
-@irdl_op_definition
 class MakeRangeOp(TritonOp):
     name = "tt.make_range"
     result = result_def(INT_TENSOR)
@@ -22,7 +21,6 @@ class MakeRangeOp(TritonOp):
     traits = traits_def(PURE, Syntax("{} : @result"))
 
 
-@irdl_op_definition
 class SplatOp(TritonOp):
     name = "tt.splat"
     src = operand_def(VALUE)
@@ -30,7 +28,6 @@ class SplatOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class UnsplatOp(TritonOp):
     name = "tt.unsplat"
     src = operand_def(TENSOR)
@@ -42,7 +39,6 @@ class UnsplatOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class BroadcastOp(TritonOp):
     name = "tt.broadcast"
     src = operand_def(TENSOR)
@@ -50,7 +46,6 @@ class BroadcastOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class ExpandDimsOp(TritonOp):
     name = "tt.expand_dims"
     src = operand_def(TENSOR)
@@ -59,7 +54,6 @@ class ExpandDimsOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class ReshapeOp(TritonOp):
     name = "tt.reshape"
     src = operand_def(TENSOR)
@@ -74,7 +68,6 @@ class ReshapeOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class TransOp(TritonOp):
     name = "tt.trans"
     src = operand_def(TENSOR)
@@ -83,7 +76,6 @@ class TransOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class CatOp(TritonOp):
     """Its elements come in no promised order."""
 
@@ -94,7 +86,6 @@ class CatOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $lhs, $rhs{} : @lhs -> @result", rhs="lhs"))
 
 
-@irdl_op_definition
 class JoinOp(TritonOp):
     name = "tt.join"
     lhs = operand_def(TENSOR)
@@ -103,7 +94,6 @@ class JoinOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $lhs, $rhs{} : @lhs -> @result", rhs="lhs"))
 
 
-@irdl_op_definition
 class SplitOp(TritonOp):
     name = "tt.split"
     src = operand_def(TENSOR)
@@ -112,7 +102,6 @@ class SplitOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @out_lhs", out_rhs="out_lhs"))
 
 
-@irdl_op_definition
 class GatherOp(TritonOp):
     name = "tt.gather"
     src = operand_def(TENSOR)

@@ -7,7 +7,6 @@ from typing import Self
 
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -58,20 +57,17 @@ _SPACES = PropertyRule[Attribute](
 )
 
 
-@irdl_op_definition
 class BarrierOp(TritonOp):
     name = "ttg.barrier"
     addr_space = prop_def(_SPACES, prop_name="addrSpace")
     traits = traits_def(ORDERED, Available(since("3.7")), Syntax(" $addr_space{}"))
 
 
-@irdl_op_definition
 class LocalBarrierOp(TritonOp):
     name = "ttg.local_barrier"
     traits = traits_def(ORDERED, Available(only("3.6")), Syntax("{}"))
 
 
-@irdl_op_definition
 class PredicateStageOp(TritonOp):
     name = "ttg.predicate_stage"
     iv = operand_def(COUNTER)
@@ -87,7 +83,6 @@ class PredicateStageOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class MaskOp(TritonOp):
     name = "ttg.mask"
     pred = operand_def(I1)
@@ -96,27 +91,23 @@ class MaskOp(TritonOp):
     traits = traits_def(RecursiveMemoryEffect(), Available(since("3.4")))
 
 
-@irdl_op_definition
 class MaskReturnOp(TritonOp):
     name = "ttg.mask.return"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Available(since("3.4")), Syntax("(? $values?){} : @values"))
 
 
-@irdl_op_definition
 class WarpYieldOp(TritonOp):
     name = "ttg.warp_yield"
     values = var_operand_def(ANY)
     traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){}(? : @values?)"))
 
 
-@irdl_op_definition
 class WarpReturnOp(TritonOp):
     name = "ttg.warp_return"
     traits = traits_def(PURE, IsTerminator(), Syntax("{}"))
 
 
-@irdl_op_definition
 class WarpSpecializePartitionsOp(TritonOp):
     name = "ttg.warp_specialize.partitions"
     partition_regions = var_region_def()
@@ -127,7 +118,6 @@ class WarpSpecializePartitionsOp(TritonOp):
         return parent.operands if parent and release.has(spelling.CAPTURES_ON_PARTITIONS) else ()
 
 
-@irdl_op_definition
 class WarpSpecializeOp(TritonOp):
     """Each partition runs on its own warps, and takes the captures as its arguments."""
 

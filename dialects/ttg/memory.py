@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Operation
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -46,7 +45,6 @@ ALLOCATES = Effects(allocates="result", writes="result")
 _TOKEN_SPACE = stray_space(spelling.EMPTY_TOKENS_KEEP_SPACE)
 
 
-@irdl_op_definition
 class LocalAllocOp(TritonOp):
     name = "ttg.local_alloc"
     src = opt_operand_def(TENSOR)
@@ -55,14 +53,12 @@ class LocalAllocOp(TritonOp):
     traits = traits_def(ALLOCATES, ALLOCATION)
 
 
-@irdl_op_definition
 class LocalDeallocOp(TritonOp):
     name = "ttg.local_dealloc"
     src = operand_def(MEMDESC)
     traits = traits_def(Effects(frees="src"), Syntax(" $src{} : @src"))
 
 
-@irdl_op_definition
 class LocalLoadOp(TritonOp):
     name = "ttg.local_load"
     src = operand_def(MEMDESC)
@@ -71,7 +67,6 @@ class LocalLoadOp(TritonOp):
     traits = traits_def(Effects(reads="src"), Syntax(" $src(? token $token?){} : @src -> @result"))
 
 
-@irdl_op_definition
 class LocalStoreOp(TritonOp):
     name = "ttg.local_store"
     src = operand_def(TENSOR)
@@ -79,7 +74,6 @@ class LocalStoreOp(TritonOp):
     traits = traits_def(Effects(writes="dst"), Syntax(" $src, $dst{} : @src -> @dst"))
 
 
-@irdl_op_definition
 class LocalGatherOp(TritonOp):
     name = "ttg.local_gather"
     src = operand_def(MEMDESC)
@@ -94,7 +88,6 @@ class LocalGatherOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class LocalScatterOp(TritonOp):
     name = "ttg.local_scatter"
     dst = operand_def(MEMDESC)
@@ -109,7 +102,6 @@ class LocalScatterOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class LocalAtomicScatterRMWOp(TritonOp):
     name = "ttg.local_atomic_scatter_rmw"
     dst = operand_def(MEMDESC)
@@ -126,7 +118,6 @@ class LocalAtomicScatterRMWOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class AsyncCopyGlobalToLocalOp(CachedOp):
     name = "ttg.async_copy_global_to_local"
     src = operand_def(POINTER_LIKE)
@@ -171,7 +162,6 @@ def _print_committed(printer: Printer, op: Operation, values: Values) -> None:
         printer.print_string(" {}")  # or the next line's result would be read as a token
 
 
-@irdl_op_definition
 class AsyncCommitGroupOp(TritonOp):
     name = "ttg.async_commit_group"
     input_tokens = var_operand_def(TOKEN)
@@ -182,7 +172,6 @@ class AsyncCommitGroupOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class AsyncWaitOp(TritonOp):
     name = "ttg.async_wait"
     async_token = var_operand_def(TOKEN)
@@ -191,7 +180,6 @@ class AsyncWaitOp(TritonOp):
     traits = traits_def(ORDERED, Syntax("(? $async_token?)&space{}", space=_TOKEN_SPACE))
 
 
-@irdl_op_definition
 class GlobalScratchAllocOp(TritonOp):
     name = "ttg.global_scratch_alloc"
     result = result_def(POINTER)
@@ -203,7 +191,6 @@ class GlobalScratchAllocOp(TritonOp):
     traits = traits_def(Effects(allocates="result"), Syntax("{} : @result"))
 
 
-@irdl_op_definition
 class RemoteShmemStoreOp(TritonOp):
     name = "ttg.remote_shmem_store"
     src = operand_def(TENSOR)
@@ -219,7 +206,6 @@ class RemoteShmemStoreOp(TritonOp):
 _REMOTE = Syntax(" $src, rank $cta_rank, $dst barrier $barrier{} : @src -> @dst barrier_ty @barrier")
 
 
-@irdl_op_definition
 class AsyncRemoteShmemStoreOp(TritonOp):
     name = "ttg.async_remote_shmem_store"
     src = operand_def(TENSOR)
@@ -229,7 +215,6 @@ class AsyncRemoteShmemStoreOp(TritonOp):
     traits = traits_def(Effects(writes="dst barrier", ordered=True), Available(FB), _REMOTE)
 
 
-@irdl_op_definition
 class AsyncRemoteShmemCopyOp(TritonOp):
     name = "ttg.async_remote_shmem_copy"
     src = operand_def(MEMDESC)

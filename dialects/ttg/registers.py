@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -23,7 +22,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING
 
 
-@irdl_op_definition
 class ConvertLayoutOp(TritonOp):
     name = "ttg.convert_layout"
     src = operand_def(TENSOR)
@@ -32,7 +30,6 @@ class ConvertLayoutOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class Fp4ToFpOp(TritonOp):
     name = "ttg.fp4_to_fp"
     src = operand_def(INT_TENSOR)
@@ -41,7 +38,6 @@ class Fp4ToFpOp(TritonOp):
     traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class InlineAsmOp(TritonOp):
     name = "ttg.inline_asm"
     args = var_operand_def(ANY)
@@ -52,7 +48,6 @@ class InlineAsmOp(TritonOp):
     traits = traits_def(UNLESS_PURE, Available(since("3.9")), Syntax(" $asm_string{}(? $args?) : @signature"))
 
 
-@irdl_op_definition
 class WarpIdOp(TritonOp):
     name = "ttg.warp_id"
     result = result_def(I32)
@@ -60,7 +55,6 @@ class WarpIdOp(TritonOp):
     traits = traits_def(PURE, Available(since("3.7")), Syntax("{}"))
 
 
-@irdl_op_definition
 class Clock64Op(TritonOp):
     name = "ttg.clock64"
     result = result_def(I64)

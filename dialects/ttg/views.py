@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def, var_operand_def
+from xdsl.irdl import operand_def, prop_def, result_def, traits_def, var_operand_def
 
 from tritonlite.dialects.constraints import I32, MEMDESC
 from tritonlite.dialects.traits import PURE, VIEW
@@ -12,7 +12,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32_ARRAY
 
 
-@irdl_op_definition
 class MemDescIndexOp(TritonOp):
     name = "ttg.memdesc_index"
     src = operand_def(MEMDESC)
@@ -21,7 +20,6 @@ class MemDescIndexOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(since("3.5")), Syntax(" $src[$index]{} : @src -> @result"))
 
 
-@irdl_op_definition
 class MemDescSubsliceOp(TritonOp):
     name = "ttg.memdesc_subslice"
     src = operand_def(MEMDESC)
@@ -30,7 +28,6 @@ class MemDescSubsliceOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(since("3.5")), Syntax(" $src[$offsets]{} : @src -> @result"))
 
 
-@irdl_op_definition
 class MemDescSubviewOp(TritonOp):
     """An index and a subslice in one, with an offset for each dimension of the source."""
 
@@ -41,7 +38,6 @@ class MemDescSubviewOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(until("3.4")), Syntax(" $src[$offsets]{} : @src -> @result"))
 
 
-@irdl_op_definition
 class MemDescTransOp(TritonOp):
     name = "ttg.memdesc_trans"
     src = operand_def(MEMDESC)
@@ -50,7 +46,6 @@ class MemDescTransOp(TritonOp):
     traits = traits_def(PURE, VIEW, Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class MemDescReshapeOp(TritonOp):
     name = "ttg.memdesc_reshape"
     src = operand_def(MEMDESC)
@@ -58,7 +53,6 @@ class MemDescReshapeOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(since("3.4")), Syntax(" $src{} : @src -> @result"))
 
 
-@irdl_op_definition
 class MemDescReinterpretOp(TritonOp):
     name = "ttg.memdesc_reinterpret"
     src = operand_def(MEMDESC)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -22,7 +21,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import ANYTHING, BOOL, FLAG, INT32, STRING
 
 
-@irdl_op_definition
 class InitBarrierOp(TritonOp):
     name = "ttng.init_barrier"
     alloc = operand_def(MEMDESC)
@@ -30,14 +28,12 @@ class InitBarrierOp(TritonOp):
     traits = traits_def(Effects(writes="alloc"), Syntax(" $alloc, $count{} : @alloc"))
 
 
-@irdl_op_definition
 class InvalBarrierOp(TritonOp):
     name = "ttng.inval_barrier"
     alloc = operand_def(MEMDESC)
     traits = traits_def(Effects(writes="alloc"), Syntax(" $alloc{} : @alloc"))
 
 
-@irdl_op_definition
 class BarrierExpectOp(TritonOp):
     name = "ttng.barrier_expect"
     alloc = operand_def(MEMDESC)
@@ -49,7 +45,6 @@ class BarrierExpectOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class WaitBarrierOp(TritonOp):
     name = "ttng.wait_barrier"
     alloc = operand_def(MEMDESC)
@@ -65,7 +60,6 @@ class WaitBarrierOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class ArriveBarrierOp(TritonOp):
     name = "ttng.arrive_barrier"
     alloc = operand_def(MEMDESC)
@@ -89,7 +83,6 @@ class ArriveBarrierOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class AsyncCopyMbarrierArriveOp(TritonOp):
     name = "ttng.async_copy_mbarrier_arrive"
     barrier = operand_def(MEMDESC)
@@ -99,7 +92,6 @@ class AsyncCopyMbarrierArriveOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class AsyncSharedStoreOp(TritonOp):
     name = "ttng.async_shared_store"
     src = operand_def(TENSOR)
@@ -112,47 +104,40 @@ class AsyncSharedStoreOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class FenceAsyncSharedOp(TritonOp):
     name = "ttng.fence_async_shared"
     b_cluster = prop_def(BOOL, prop_name="bCluster")
     traits = traits_def(ORDERED, Syntax("{}"))
 
 
-@irdl_op_definition
 class FenceMBarrierInitReleaseClusterOp(TritonOp):
     name = "ttng.fence_mbarrier_init_release_cluster"
     traits = traits_def(ORDERED, Available(since("3.7")), Syntax("{}"))
 
 
-@irdl_op_definition
 class FenceOp(TritonOp):
     name = "ttng.fence"
     scope = prop_def(STRING)
     traits = traits_def(ORDERED, Available(FB), Syntax("{}"))
 
 
-@irdl_op_definition
 class ClusterArriveOp(TritonOp):
     name = "ttng.cluster_arrive"
     relaxed = opt_prop_def(BOOL)
     traits = traits_def(ORDERED, Available(until("3.8")), Syntax("{}"))
 
 
-@irdl_op_definition
 class ClusterWaitOp(TritonOp):
     name = "ttng.cluster_wait"
     traits = traits_def(ORDERED, Available(until("3.8")), Syntax("{}"))
 
 
-@irdl_op_definition
 class ClusterBarrierOp(TritonOp):
     name = "ttng.cluster_barrier"
     relaxed = opt_prop_def(BOOL)
     traits = traits_def(ORDERED, Available(since("3.8") | FB), Syntax("{}"))
 
 
-@irdl_op_definition
 class NamedBarrierArriveOp(TritonOp):
     name = "ttng.arrive_barrier_named"
     bar = operand_def(I32)
@@ -160,7 +145,6 @@ class NamedBarrierArriveOp(TritonOp):
     traits = traits_def(ORDERED, Available(FB), Syntax(" $bar, $num_threads{} : @operands"))
 
 
-@irdl_op_definition
 class NamedBarrierWaitOp(TritonOp):
     name = "ttng.wait_barrier_named"
     bar = operand_def(I32)

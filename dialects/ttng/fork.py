@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     result_def,
@@ -29,7 +28,6 @@ from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
 
 
-@irdl_op_definition
 class AsyncTMAPrefetchOp(CachedOp):
     name = "ttng.async_tma_prefetch"
     desc = operand_def(DESCRIPTOR)
@@ -42,7 +40,6 @@ class AsyncTMAPrefetchOp(CachedOp):
     )
 
 
-@irdl_op_definition
 class PrefetchOp(CachedOp):
     name = "ttng.prefetch"
     ptr = operand_def(POINTER_LIKE)
@@ -54,14 +51,12 @@ class PrefetchOp(CachedOp):
     )
 
 
-@irdl_op_definition
 class PrefetchTensormapOp(TritonOp):
     name = "ttng.prefetch_tensormap"
     desc = operand_def(DESCRIPTOR)
     traits = traits_def(ORDERED, Available(FB), Syntax(" $desc{} : @desc"))
 
 
-@irdl_op_definition
 class AsyncStoreOp(TritonOp):
     name = "ttng.async_store"
     src = operand_def(MEMDESC)
@@ -72,7 +67,6 @@ class AsyncStoreOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class MapToRemoteBufferOp(TritonOp):
     name = "ttng.map_to_remote_buffer"
     src = operand_def(MEMDESC)
@@ -81,14 +75,12 @@ class MapToRemoteBufferOp(TritonOp):
     traits = traits_def(PURE, VIEW, Available(FB), Syntax(" $src, $cta_rank{} : @src -> @result"))
 
 
-@irdl_op_definition
 class ClusterSize1DOp(TritonOp):
     name = "ttng.cluster_size_1d"
     result = result_def(I32)
     traits = traits_def(PURE, Available(FB), Syntax("{}"))
 
 
-@irdl_op_definition
 class VoteBallotSyncOp(TritonOp):
     name = "ttng.vote_ballot_sync"
     mask = operand_def(I32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def, traits_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
 
 from tritonlite.dialects.constraints import I1, I32, I128, MEMDESC, TENSOR
 from tritonlite.dialects.enums import ProgramDim
@@ -16,7 +16,6 @@ from tritonlite.syntax.rules import BOOL, one_of
 _LAUNCH_CONTROL = Available(since("3.8") | FB)
 
 
-@irdl_op_definition
 class CLCTryCancelOp(TritonOp):
     name = "ttng.clc_try_cancel"
     dst = operand_def(MEMDESC)
@@ -29,14 +28,12 @@ class CLCTryCancelOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class CLCTryCancelSyncOp(TritonOp):
     name = "ttng.clc_try_cancel_sync"
     response = result_def(TENSOR)
     traits = traits_def(ORDERED, Available(since("3.9")), Syntax("{} : @response"))
 
 
-@irdl_op_definition
 class CLCLoadResultOp(TritonOp):
     name = "ttng.clc_load_result"
     src = operand_def(MEMDESC)
@@ -44,7 +41,6 @@ class CLCLoadResultOp(TritonOp):
     traits = traits_def(Effects(reads="src"), _LAUNCH_CONTROL, Syntax(" $src{} : @src -> @clc_result"))
 
 
-@irdl_op_definition
 class CLCIsCanceledOp(TritonOp):
     name = "ttng.clc_is_canceled"
     clc_result = operand_def(I128)
@@ -52,7 +48,6 @@ class CLCIsCanceledOp(TritonOp):
     traits = traits_def(PURE, _LAUNCH_CONTROL, Syntax(" $clc_result{} : @clc_result -> @is_canceled"))
 
 
-@irdl_op_definition
 class CLCGetProgramIdOp(TritonOp):
     name = "ttng.clc_get_program_id"
     clc_result = operand_def(I128)
@@ -61,7 +56,6 @@ class CLCGetProgramIdOp(TritonOp):
     traits = traits_def(PURE, _LAUNCH_CONTROL, Syntax(" $clc_result, $dim{} : @clc_result -> @result"))
 
 
-@irdl_op_definition
 class AsyncCLCTryCancelOp(TritonOp):
     name = "ttng.async_clc_try_cancel"
     mbar_alloc = operand_def(MEMDESC)
@@ -73,7 +67,6 @@ class AsyncCLCTryCancelOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class CLCQueryCancelOp(TritonOp):
     name = "ttng.clc_query_cancel"
     clc_res_alloc = operand_def(MEMDESC)

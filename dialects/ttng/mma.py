@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -27,7 +26,6 @@ from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, is_set, one_of
 
 
-@irdl_op_definition
 class WarpGroupDotOp(TritonOp):
     """Waits count asynchronous dots, so one of those is ordered even when nothing uses it."""
 
@@ -46,7 +44,6 @@ class WarpGroupDotOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class WarpGroupDotWaitOp(TritonOp):
     name = "ttng.warp_group_dot_wait"
     inputs = var_operand_def(TENSOR_OR_MEMDESC)
@@ -69,7 +66,6 @@ class Gen5MMAOp(TritonOp):
     multicast = opt_prop_def(FLAG)
 
 
-@irdl_op_definition
 class TCGen5MMAOp(Gen5MMAOp):
     name = "ttng.tc_gen5_mma"
     a = operand_def(MEMDESC)
@@ -97,7 +93,6 @@ class TCGen5MMAOp(Gen5MMAOp):
     )
 
 
-@irdl_op_definition
 class TCGen5MMAScaledOp(Gen5MMAOp):
     name = "ttng.tc_gen5_mma_scaled"
     a = operand_def(MEMDESC)
@@ -134,7 +129,6 @@ class TCGen5MMAScaledOp(Gen5MMAOp):
     )
 
 
-@irdl_op_definition
 class TCGen5CommitOp(TritonOp):
     name = "ttng.tc_gen5_commit"
     barrier = operand_def(MEMDESC)
@@ -149,7 +143,6 @@ class TCGen5CommitOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class PackedArithOp(TritonOp):
     name = "ttng.packed_arith"
     args = var_operand_def(TENSOR)

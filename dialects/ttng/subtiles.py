@@ -8,7 +8,6 @@ from typing import Self
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     prop_def,
     region_def,
     traits_def,
@@ -42,7 +41,6 @@ def _parse_group(parser: Parser, word: str) -> Sequence[SSAValue]:
         return parser.resolve_operands(uses, parse_types(parser), start)
 
 
-@irdl_op_definition
 class SubtiledRegionOp(TritonOp):
     name = "ttng.subtiled_region"
     per_tile = var_operand_def(ANY)
@@ -83,7 +81,6 @@ class SubtiledRegionOp(TritonOp):
                 print_types(printer, self.results)
 
 
-@irdl_op_definition
 class SubtiledRegionYieldOp(TritonOp):
     name = "ttng.subtiled_region_yield"
     values = var_operand_def(ANY)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -55,7 +54,6 @@ _UNSUPPORTED = TypeRule("absent, as the nvws dialect is not read", lambda type: 
 _LOAD_HINTS = keyword_list(**CACHE_KEYWORDS, tensorMode=("tensorMode", TensorMode))
 
 
-@irdl_op_definition
 class AsyncTMACopyGlobalToLocalOp(TMAOp):
     name = "ttng.async_tma_copy_global_to_local"
     multicast_targets = opt_operand_def(I32)
@@ -81,7 +79,6 @@ class AsyncTMACopyGlobalToLocalOp(TMAOp):
     )
 
 
-@irdl_op_definition
 class AsyncTMACopyLocalToGlobalOp(TMAOp):
     name = "ttng.async_tma_copy_local_to_global"
     desc = operand_def(TMA_DESCRIPTOR)
@@ -95,7 +92,6 @@ class AsyncTMACopyLocalToGlobalOp(TMAOp):
     )
 
 
-@irdl_op_definition
 class AsyncTMAReduceOp(TMAOp):
     name = "ttng.async_tma_reduce"
     desc = operand_def(TMA_DESCRIPTOR)
@@ -110,7 +106,6 @@ class AsyncTMAReduceOp(TMAOp):
     )
 
 
-@irdl_op_definition
 class AsyncTMAGatherOp(TMAOp):
     name = "ttng.async_tma_gather"
     desc = operand_def(TMA_DESCRIPTOR)
@@ -127,7 +122,6 @@ class AsyncTMAGatherOp(TMAOp):
     )
 
 
-@irdl_op_definition
 class AsyncTMAScatterOp(TMAOp):
     name = "ttng.async_tma_scatter"
     desc = operand_def(TMA_DESCRIPTOR)
@@ -139,7 +133,6 @@ class AsyncTMAScatterOp(TMAOp):
     )
 
 
-@irdl_op_definition
 class TMAStoreWaitOp(TritonOp):
     name = "ttng.async_tma_store_wait"
     pendings = prop_def(INT32)
@@ -147,7 +140,6 @@ class TMAStoreWaitOp(TritonOp):
     traits = traits_def(ORDERED, Syntax("{}"))
 
 
-@irdl_op_definition
 class TMAStoreTokenWaitOp(TritonOp):
     name = "ttng.async_tma_store_token_wait"
     token = operand_def(TOKEN)
@@ -165,13 +157,11 @@ class TMAStoreTokenWaitOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class ReinterpretTensorDescOp(ReinterpretPointerOp):
     name = "ttng.reinterpret_tensor_descriptor"
     traits = traits_def(Available(since("3.4")))
 
 
-@irdl_op_definition
 class TensorDescToTMAPtrOp(TritonOp):
     name = "ttng.tensor_desc_to_tma_ptr"
     desc = operand_def(DESCRIPTOR)
@@ -179,13 +169,11 @@ class TensorDescToTMAPtrOp(TritonOp):
     traits = traits_def(PURE, Available(only("3.3")), Syntax(" $desc{} : @desc to @result"))
 
 
-@irdl_op_definition
 class TensormapCreateOp(CreateTensormapOp):
     name = "ttng.tensormap_create"
     traits = traits_def(Available(since("3.4")))
 
 
-@irdl_op_definition
 class TensormapFenceproxyAcquireOp(AcquireTensormapOp):
     name = "ttng.tensormap_fenceproxy_acquire"
     traits = traits_def(Available(since("3.4")))

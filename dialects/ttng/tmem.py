@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     AttrSizedResultSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -31,7 +30,6 @@ from tritonlite.syntax.rules import ANYTHING, BOOL, INT32, one_of
 from tritonlite.syntax.token_parser import require
 
 
-@irdl_op_definition
 class TMEMAllocOp(TritonOp):
     name = "ttng.tmem_alloc"
     src = opt_operand_def(TENSOR)
@@ -40,7 +38,6 @@ class TMEMAllocOp(TritonOp):
     traits = traits_def(ALLOCATES, Available(token=since("3.4")), ALLOCATION)
 
 
-@irdl_op_definition
 class TMEMLoadOp(TritonOp):
     name = "ttng.tmem_load"
     src = operand_def(MEMDESC)
@@ -59,7 +56,6 @@ class TMEMLoadOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class TMEMStoreOp(TritonOp):
     name = "ttng.tmem_store"
     dst = operand_def(MEMDESC)
@@ -74,7 +70,6 @@ class TMEMStoreOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class TMEMCopyOp(TritonOp):
     name = "ttng.tmem_copy"
     src = operand_def(MEMDESC)
@@ -88,7 +83,6 @@ class TMEMCopyOp(TritonOp):
     )
 
 
-@irdl_op_definition
 class TMEMSubSliceOp(TritonOp):
     """`dim` is 1, the columns, where it is absent."""
 
@@ -112,14 +106,12 @@ class TMEMSubSliceOp(TritonOp):
         return {"N" if key == "offset" else key: value for key, value in self.properties.items()}
 
 
-@irdl_op_definition
 class TMEMWaitOp(TritonOp):
     name = "ttng.tmem_wait"
     kind = prop_def(one_of(TMEMWaitKind))
     traits = traits_def(ORDERED, Available(since("3.9")), Syntax(" $kind{}"))
 
 
-@irdl_op_definition
 class TCGen5GlobalAllocOp(TritonOp):
     name = "ttng.tcgen5_global_alloc"
     tensor_memory_size = prop_def(INT32)

@@ -98,7 +98,7 @@ class Move:
         source = source_of(self.module)
         in_use = {getattr(value.type, "encoding", None) for _, value in self.values()}
         aliases = [
-            replace(alias, value=self._successors.get(alias.value, alias.value))
+            alias._replace(value=self._successors.get(alias.value, alias.value))
             if hasattr(alias.value, "alias_stem") and alias.value not in in_use
             else alias
             for alias in source.aliases

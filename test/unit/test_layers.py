@@ -9,6 +9,7 @@ from support.dumps import DATA, ROOT
 LAYERS = [
     "version",
     "wording",
+    "startup",
     "layout",
     "hardware",
     "release",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 
-from tritonlite.tools import startup
+from tritonlite.startup import hurried
 from tritonlite.tools.console import guarded
 
 
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if argv is not None:
         return guarded("tritonlite-opt", body)
-    startup.hurry()
-    status = guarded("tritonlite-opt", body)
-    startup.before_exit()
+    gc.disable()  # the IR lives until the process ends
+    status = guarded("tritonlite-opt", hurried()(body))
+    gc.freeze()  # or Python walks every object once more on its way out
     return status

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING
 
+from tritonlite.startup import hurried
 from tritonlite.version import VERSION
 
 if TYPE_CHECKING:
@@ -31,9 +32,10 @@ class Steps:
 
     @staticmethod
     def of(pipeline: Pipeline | None) -> Steps:
-        from tritonlite.passes.registry import build_passes
+        with hurried():
+            from tritonlite.passes.registry import build_passes
 
-        passes = tuple(build_passes(pipeline or ()))
+            passes = tuple(build_passes(pipeline or ()))
         name = pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes)
         return Steps(name or "none", passes)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from tritonlite.hook.settings import Settings
 from tritonlite.release import Release
+from tritonlite.startup import hurried
 
 Stage = Callable[[Any, dict[str, Any]], Any]
 
@@ -63,8 +64,6 @@ class Rewrite:
         return rewritten
 
     def _rewritten(self, module: Any) -> Any | None:
-        from tritonlite.api import optimize_inside_triton
-
         self.kernel = module.get_entry_func_name()
         steps = self.settings.steps_for(self.kernel, self.ir_override)
         self.pipeline = steps.name
@@ -74,7 +73,10 @@ class Rewrite:
         before = str(module)
         if [step.name for step in steps.passes] == ["optimize"] and not WORK_FOR_OPTIMIZE.search(before):
             return None
-        after = optimize_inside_triton(before, steps.passes, self.release)
+        with hurried():
+            from tritonlite.api import optimize_inside_triton
+
+            after = optimize_inside_triton(before, steps.passes, self.release)
         return None if after.strip() == before.strip() else _parse(after, module.context)
 
     def _lower(self, stage: str, source: Any, metadata: dict[str, Any]) -> Any:

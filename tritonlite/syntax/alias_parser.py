@@ -8,9 +8,7 @@ import re
 from typing import Any, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    UnknownLoc,
-)
+from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Attribute
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -21,6 +19,7 @@ from tritonlite.syntax.lexer import ALIAS_USE, SUFFIX_ID
 from tritonlite.syntax.locations import LOCATION_CLASSES, Location
 from tritonlite.syntax.source import Alias
 from tritonlite.syntax.token_parser import TokenParser
+from tritonlite.syntax.unchecked import ABSENT
 
 _ALIAS_DEFINITION = re.compile(rf"[#!]{SUFFIX_ID}\s*=")
 _LOCATION_DEFINITION = re.compile(rf"^[ \t]*(#{SUFFIX_ID})\s*=\s*(?=loc\s*\()", re.MULTILINE)
@@ -40,33 +39,33 @@ class AliasParser(TokenParser):
         self._defining: int | None = None
 
     def parse_optional_location(self) -> Location | None:
-        if self.token.text != "loc":
+        if self.current_token.text != "loc":
             return None
         start = self.pos
         if match := _COMMON_LOCATION.match(self.text, start):
-            alias, name, line, column, inner, callee, caller = match.groups()
-            if alias:
-                location = self.location_alias(alias, start)
-            elif line:
-                location = locations.file_location(name, int(line), int(column))
-            elif inner:
-                location = locations.named_location(name, self.location_alias(inner, start))
-            else:
-                location = locations.call_site(
-                    self.location_alias(callee, start), self.location_alias(caller, start)
-                )
+            location = self._common_location(match)
             self.skip_to(match.end())
             return location
         self._consume_token()
         with self.in_parens():
             return self._parse_location()
 
+    def _common_location(self, match: re.Match[str]) -> Location:
+        (alias, name, line, column, inner, callee, caller), start = match.groups(), match.start()
+        if alias:
+            return self.location_alias(alias, start)
+        if line:
+            return locations.file_location(name, int(line), int(column))
+        if inner:
+            return locations.named_location(name, self.location_alias(inner, start))
+        return locations.call_site(self.location_alias(callee, start), self.location_alias(caller, start))
+
     def _parse_location(self) -> Location:
         return self.nested(self._parse_location_body)
 
     def _parse_location_body(self) -> Location:
         start = self.pos
-        if self.token.kind is MLIRTokenKind.HASH_IDENT:
+        if self.current_token.kind is MLIRTokenKind.HASH_IDENT:
             return self.location_alias(self._consume_token().text, start)
         if self.parse_optional_characters("unknown"):
             return UnknownLoc()
@@ -76,8 +75,8 @@ class AliasParser(TokenParser):
                 self.parse_characters("at")
                 return locations.call_site(callee, self._parse_location())
         if self.parse_optional_characters("fused"):
-            metadata: Attribute = locations.ABSENT
-            if self.token.text == "<":
+            metadata: Attribute = ABSENT
+            if self.current_token.text == "<":
                 with self.in_angle_brackets():
                     metadata = self.parse_attribute()
             parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
@@ -86,7 +85,7 @@ class AliasParser(TokenParser):
             self.raise_error(f"expected a location, but found {self.found()}")
         if self.parse_optional_characters(":"):
             return self._parse_file_span(name)
-        if self.token.text != "(":
+        if self.current_token.text != "(":
             return locations.named_location(name)
         with self.in_parens():
             return locations.named_location(name, self._parse_location())
@@ -98,36 +97,38 @@ class AliasParser(TokenParser):
         column = self.parse_integer(False, False)
         if not self.parse_optional_characters("to"):
             return locations.file_location(file, line, column)
-        last_line = "" if self.token.text == ":" else self.parse_integer(False, False)
+        last_line = "" if self.current_token.text == ":" else self.parse_integer(False, False)
         self.parse_characters(":")
         span = f":{line}:{column} to {last_line}:{self.parse_integer(False, False)}"
         return locations.file_location(file, line, column, span)
 
     def location_alias(self, name: str, offset: int) -> Location:
         """Triton defines most location aliases after the module that uses them."""
-        location = self.attribute_aliases.get(name)
+        location: Any = self.attribute_aliases.get(name)
         if location is None:
-            if self._location_starts is None:
-                self._location_starts = {m[1]: m.end() for m in _LOCATION_DEFINITION.finditer(self.text)}
-            if (start := self._location_starts.pop(name, None)) is None:
-                self.raise_error(
-                    f"the location alias '{name}' is not defined, or is defined by itself", offset
-                )
-            state, resume = self._parser_state, self._lexer.pos
-            token = state.current_token
-            self.skip_to(start)
-            location = self.attribute_aliases[name] = cast(
-                Location, self.nested(self.parse_optional_location)
-            )
-            self._location_ends[name] = self.pos
-            state.current_token, self._lexer.pos = token, resume
+            location = self.attribute_aliases[name] = self._read_ahead(name, offset)
         if location.__class__ not in LOCATION_CLASSES:
             self.raise_error(f"'{name}' is not a location", offset)
-        return cast(Location, location)
+        return location
+
+    def _read_ahead(self, name: str, offset: int) -> Any:
+        if self._location_starts is None:
+            self._location_starts = {m[1]: m.end() for m in _LOCATION_DEFINITION.finditer(self.text)}
+        if (start := self._location_starts.pop(name, None)) is None:
+            self.raise_error(f"the location alias '{name}' is not defined, or is defined by itself", offset)
+        if match := _COMMON_LOCATION.match(self.text, start):
+            self._location_ends[name] = match.end()
+            return self.nested(lambda: self._common_location(match))
+        token, resume = self.current_token, self._lexer.pos
+        self.skip_to(start)
+        location = self.nested(self.parse_optional_location)
+        self._location_ends[name] = self.pos
+        self.current_token, self._lexer.pos = token, resume
+        return location
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         name = ("!" if is_type else "#") + attr_or_dialect_name
-        if "." in name or self.token.text == "<":
+        if "." in name or self.current_token.text == "<":
             return super()._parse_extended_type_or_attribute(attr_or_dialect_name, cast(Any, is_type))
         if name not in self.attribute_aliases:
             self.raise_error(f"the alias '{name}' is not defined", self.text.rfind(name, 0, self.pos))
@@ -138,7 +139,7 @@ class AliasParser(TokenParser):
         return _ALIAS_DEFINITION.match(self.text, self.pos) is not None
 
     def parse_alias_definition(self, after_module: bool) -> None:
-        name, start = self.token.text, self.pos
+        name, start = self.current_token.text, self.pos
         if (end := self._location_ends.pop(name, None)) is not None and end > start:
             self.skip_to(end)
         else:

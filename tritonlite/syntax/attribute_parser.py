@@ -28,6 +28,7 @@ from tritonlite.syntax import limits
 from tritonlite.syntax.alias_parser import AliasParser
 from tritonlite.syntax.constants import SplatAttr, float_from_bits, rounded_float
 from tritonlite.syntax.token_parser import parse_static_shape
+from tritonlite.syntax.unchecked import ABSENT, tensor
 
 
 def _balanced(depth: int) -> str:
@@ -51,12 +52,12 @@ class AttributeParser(AliasParser):
     # Types
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        match = _TYPE_TEXT.match(self.text, self.pos)
+        start = self.current_token.start
+        match = _TYPE_TEXT.match(self.text, start)
         if match and (known := self._types.get(match[0])) is not None:
             self.skip_to(match.end())
             return known
-        start = self.pos
-        parsed = self.nested(super().parse_optional_type)
+        parsed = self.nested(self._parse_new_type)
         if not 0 < getattr(parsed, "bitwidth", 1) <= limits.MAX_INTEGER_BITS:
             self.raise_error(f"an integer type has 1 to {limits.MAX_INTEGER_BITS} bits", start)
         if parsed is not None:
@@ -65,16 +66,19 @@ class AttributeParser(AliasParser):
             self._types[match[0]] = parsed
         return parsed
 
+    def _parse_new_type(self) -> TypeAttribute | None:
+        if not self.parse_optional_characters("tensor"):
+            return super().parse_optional_type()
+        self.parse_characters("<", " after 'tensor'")
+        shape, element = parse_static_shape(self)
+        encoding = self.parse_attribute() if self.parse_optional_characters(",") else ABSENT
+        self.parse_characters(">", " at the end of a tensor type")
+        return tensor(shape, element, encoding)
+
     def parse_type(self) -> TypeAttribute:
         if (parsed := self.parse_optional_type()) is None:
             self.raise_error(f"expected a type, but found {self.found()}")
         return parsed
-
-    def _parse_tensor_attrs(self) -> Any:
-        shape, element = parse_static_shape(self)
-        if self.parse_optional_characters(","):
-            return TensorType(element, shape, self.parse_attribute())
-        return TensorType(element, shape)
 
     def _parse_dialect_type_or_attribute_body(self, attr_name: str, is_type: bool, *rest: Any) -> Attribute:
         start = max(0, self.text.rfind(attr_name, 0, self.pos) - 1)
@@ -94,7 +98,7 @@ class AttributeParser(AliasParser):
         return self.nested(super().parse_optional_attribute)
 
     def parse_optional_attr_dict(self) -> dict[str, Attribute]:
-        if self.token.text != "{":
+        if self.current_token.text != "{":
             return {}
         match = _DICTIONARY_TEXT.match(self.text, self.pos)
         if match and (known := self._dictionaries.get(match[0])) is not None:
@@ -107,7 +111,7 @@ class AttributeParser(AliasParser):
 
     def _parse_optional_literal(self) -> str | None:
         sign = self.parse_optional_characters("-") or ""
-        if self.token.kind in _NUMBERS or (not sign and self.token.text in ("true", "false")):
+        if self.current_token.kind in _NUMBERS or (not sign and self.current_token.text in ("true", "false")):
             return sign + self._consume_token().text
         if sign:
             self.raise_error(f"expected a number after '-', but found {self.found()}")
@@ -156,19 +160,19 @@ class AttributeParser(AliasParser):
         type = self.parse_type()
         if not isinstance(type, TensorType):
             self.raise_error(f"a dense constant needs a tensor type, not {type}", start)
-        tensor = cast(TensorType[Attribute], type)
-        return SplatAttr(self._typed_number(literal, tensor.element_type, start), tensor)
+        shaped = cast("TensorType[Attribute]", type)
+        return SplatAttr(self._typed_number(literal, shaped.element_type, start), shaped)
 
     def _parse_listed_elements(self, opening: int) -> Attribute:
         """xDSL expands a one-element hex string, and reads the hex spelling of a float as a number."""
         blob = self.parse_optional_str_literal()
         if blob is not None and self.parse_optional_characters(">") and self.parse_optional_characters(":"):
-            tensor = cast(TensorType[Any], self.parse_type())
-            if re.fullmatch(r"0x(?:[0-9a-fA-F]{2})+", blob) and isinstance(cast(object, tensor), TensorType):
+            shaped = cast(TensorType[Any], self.parse_type())
+            if re.fullmatch(r"0x(?:[0-9a-fA-F]{2})+", blob) and isinstance(cast(object, shaped), TensorType):
                 raw = bytes.fromhex(blob[2:])
-                if len(raw) == getattr(tensor.element_type, "compile_time_size", 0):
+                if len(raw) == getattr(shaped.element_type, "compile_time_size", 0):
                     bits = hex(int.from_bytes(raw, "little"))
-                    return SplatAttr(self._typed_number(bits, tensor.element_type, opening), tensor)
+                    return SplatAttr(self._typed_number(bits, shaped.element_type, opening), shaped)
         self.skip_to(opening)
         listed = super()._parse_builtin_dense_attr()
         element = listed.get_element_type()

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -34,12 +34,12 @@ _PIECE = re.compile(r"(\(\?|\?\)|\{\}|[$&]\w+|@~?\w+)")
 _WORD = re.compile(r"->|\w+|\S")
 
 
-@dataclass
 class Parsed:
-    uses: dict[str, list[UnresolvedOperand]] = field(default_factory=dict[str, list[UnresolvedOperand]])
-    types: Types = field(default_factory=Types)
-    properties: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
-    attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
+    def __init__(self) -> None:
+        self.uses: dict[str, list[UnresolvedOperand]] = {}
+        self.types: Types = {}
+        self.properties: dict[str, Attribute] = {}
+        self.attributes: dict[str, Attribute] = {}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,17 @@ class Directive:
     try_parse: Callable[[Parser, Parsed], bool] | None = None
 
 
-class Syntax(OpTrait):
+class Unique(OpTrait):
+    """A trait that equals only itself, so that an op can have several of its class."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class Syntax(Unique):
     def __init__(
         self,
         template: str,
@@ -69,12 +79,6 @@ class Syntax(OpTrait):
         self.releases = releases
         self.directives = {name: value for name, value in named.items() if isinstance(value, Directive)}
         self.inferred = {name: value for name, value in named.items() if not isinstance(value, Directive)}
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-    def __hash__(self) -> int:
-        return id(self)
 
 
 def printing_release(printer: Printer) -> Release:

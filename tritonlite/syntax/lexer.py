@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import cast
+from typing import Any
 
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
@@ -36,7 +36,7 @@ _KINDS = (
     MLIRTokenKind.INTEGER_LIT,
     MLIRTokenKind.STRING_LIT,
 )
-_PUNCTUATION_GROUP, _FLOAT_GROUP, _INTEGER_GROUP, _STRING_GROUP, _OTHER_GROUP = 1, 6, 7, 8, 9
+_PUNCTUATION_GROUP, _NUMBER_GROUPS, _STRING_GROUP, _OTHER_GROUP = 1, (6, 7), 8, 9
 _PUNCTUATION = {kind.value: kind for kind in MLIRTokenKind if isinstance(kind.value, str)}
 
 
@@ -57,24 +57,23 @@ class Token:
 
 
 class Lexer(MLIRLexer):
-    def lex(self) -> MLIRToken:
-        match = cast(re.Match[str], _TOKEN.match(self.input.content, self.pos))
-        group = cast(int, match.lastindex)
+    def lex(self) -> Any:
+        source = self.input
+        match: Any = _TOKEN.match(source.content, self.pos)
+        group: int = match.lastindex
         start, self.pos = match.span(group)
-        text = match[group]
+        text: str = match[group]
+        if group == _PUNCTUATION_GROUP:
+            return Token(_PUNCTUATION[text], text, start, source)
         if group == _OTHER_GROUP or (group == _STRING_GROUP and "\\" in text):
             self.pos = start
             rare = super().lex()
-            token = Token(rare.kind, rare.text, rare.span.start, self.input)
-            if rare.kind is MLIRTokenKind.BYTES_LIT and _is_utf8(rare):
-                token.kind = MLIRTokenKind.STRING_LIT
-        elif group == _PUNCTUATION_GROUP:
-            token = Token(_PUNCTUATION[text], text, start, self.input)
-        else:
-            token = Token(_KINDS[group - 2], text, start, self.input)
-            if len(text) > MAX_NUMBER_LENGTH and group in (_FLOAT_GROUP, _INTEGER_GROUP):
-                raise ParseError(token.span, f"a number may have at most {MAX_NUMBER_LENGTH} digits")
-        return cast(MLIRToken, token)
+            kind = MLIRTokenKind.STRING_LIT if _is_escaped_text(rare) else rare.kind
+            return Token(kind, rare.text, rare.span.start, source)
+        token = Token(_KINDS[group - 2], text, start, source)
+        if group in _NUMBER_GROUPS and len(text) > MAX_NUMBER_LENGTH:
+            raise ParseError(token.span, f"a number may have at most {MAX_NUMBER_LENGTH} digits")
+        return token
 
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         """xDSL's own pattern takes exponential time to refuse a string."""
@@ -84,8 +83,10 @@ class Lexer(MLIRLexer):
         return super()._lex_string_literal(start_pos)
 
 
-def _is_utf8(token: MLIRToken) -> bool:
+def _is_escaped_text(token: MLIRToken) -> bool:
     """Triton escapes the bytes of non-ASCII text, which xDSL would take for binary data."""
+    if token.kind is not MLIRTokenKind.BYTES_LIT:
+        return False
     try:
         StringLiteral.from_span(token.span).bytes_contents.decode()
     except UnicodeDecodeError:

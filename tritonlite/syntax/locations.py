@@ -5,55 +5,44 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
-    IntAttr,
     NameLoc,
     NoneAttr,
-    StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute
 
+from tritonlite.syntax.unchecked import ABSENT, int_attr, string_attr, unchecked
+
 Location = UnknownLoc | FileLineColLoc | NameLoc | CallSiteLoc | FusedLoc
 LOCATION_CLASSES = frozenset[type[Attribute]]({UnknownLoc, FileLineColLoc, NameLoc, CallSiteLoc, FusedLoc})
-ABSENT = NoneAttr()
 
-_T = TypeVar("_T")
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
-_string = lru_cache(maxsize=4096)(StringAttr)
-_integer = lru_cache(maxsize=4096)(IntAttr)
-
-
-def _unchecked(kind: type[_T], **parameters: object) -> _T:
-    """Skips xDSL's parameter checks, which cost ten times the object."""
-    made = object.__new__(kind)
-    vars(made).update(parameters)
-    return made
 
 
 def file_location(file: str, line: int, column: int, span: str | None = None) -> FileLineColLoc:
     """`span` is the text after the file name, where it is more or less than a line and a column."""
-    return _unchecked(
-        FileLineColLoc, filename=_string(file), line=_integer(line), column=_integer(column), span=span
+    return unchecked(
+        FileLineColLoc, filename=string_attr(file), line=int_attr(line), column=int_attr(column), span=span
     )
 
 
 def named_location(name: str, inner: Attribute = ABSENT) -> NameLoc:
-    return _unchecked(NameLoc, desc=_string(name), location=inner)
+    return unchecked(NameLoc, desc=string_attr(name), location=inner)
 
 
 def call_site(callee: Attribute, caller: Attribute) -> CallSiteLoc:
-    return _unchecked(CallSiteLoc, callee=callee, caller=caller)
+    return unchecked(CallSiteLoc, callee=callee, caller=caller)
 
 
 def fused_location(parts: list[Location], metadata: Attribute) -> FusedLoc:
-    return _unchecked(FusedLoc, locations=ArrayAttr(parts), metadata=metadata)
+    return unchecked(FusedLoc, locations=ArrayAttr(parts), metadata=metadata)
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,7 @@ from tritonlite.diagnostics import Diagnostic, Position, Severity, SourceFile, T
 from tritonlite.release import Release
 from tritonlite.syntax import limits
 from tritonlite.syntax.attribute_parser import AMD_MESSAGE, AttributeParser
-from tritonlite.syntax.lexer import SUFFIX_ID
+from tritonlite.syntax.lexer import SUFFIX_ID, Token
 from tritonlite.syntax.names import give_name
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.source import attach_source
@@ -48,6 +48,16 @@ class _Template(NamedTuple):
     result_types: Sequence[Attribute]
 
 
+class _Use:
+    """Stands in for xDSL's `UnresolvedOperand`."""
+
+    __slots__ = ("index", "span")
+
+    def __init__(self, span: Token, index: int) -> None:
+        self.span = span
+        self.index = index
+
+
 class TtgirParser(AttributeParser):
     def __init__(self, ctx: Context, file: SourceFile, release: Release | None = None) -> None:
         super().__init__(ctx, file, release)
@@ -72,7 +82,7 @@ class TtgirParser(AttributeParser):
         if amd := _AMD_TARGET.search(self.text):
             self.raise_error(AMD_MESSAGE, amd.start())
         ops: list[Operation] = []
-        while (kind := self.token.kind) is not MLIRTokenKind.EOF:
+        while (kind := self.current_token.kind) is not MLIRTokenKind.EOF:
             if kind in _STARTS_ALIAS:
                 self.parse_alias_definition(after_module=bool(ops))
             elif kind is MLIRTokenKind.FILE_METADATA_BEGIN and "#-}" in self.text[self.pos :]:
@@ -148,10 +158,10 @@ class TtgirParser(AttributeParser):
 
     def _parse_in_full(self) -> Operation:
         start = self.pos
-        bound = self._parse_op_result_list()
+        bound = self._parse_result_names()
         name_start = self.pos
-        generic = self.token.kind is MLIRTokenKind.STRING_LIT
-        if not generic and self.token.kind is not MLIRTokenKind.BARE_IDENT:
+        generic = self.current_token.kind is MLIRTokenKind.STRING_LIT
+        if not generic and self.current_token.kind is not MLIRTokenKind.BARE_IDENT:
             self.raise_error(f"expected the name of an op, but found {self.found()}")
         name = self.parse_str_literal() if generic else self._consume_token().text
         kind = self._op_class(name, generic, name_start)
@@ -170,12 +180,25 @@ class TtgirParser(AttributeParser):
         if bound and (count := sum(size for _, size in bound)) != len(op.results):
             self.raise_error(f"'{name}' has {len(op.results)} results, but {count} are named", start)
         first = 0
-        for span, size in bound:
-            self._define(
-                span.text[1:], op.results[first : first + size], span.start, size == len(op.results) > 1
-            )
+        for token, size in bound:
+            group = op.results[first : first + size]
+            self._define(token.text[1:], group, token.start, size == len(op.results) > 1)
             first += size
         return op
+
+    def _parse_result_names(self) -> list[tuple[Token, int]]:
+        """`%a, %b:2 =`, or nothing."""
+        names: list[tuple[Token, int]] = []
+        while self.current_token.kind is MLIRTokenKind.PERCENT_IDENT:
+            token = self._consume_token()
+            size = self.parse_integer(False, False) if self.parse_optional_characters(":") else 1
+            names.append((token, size))
+            if not self.parse_optional_characters(","):
+                self.parse_characters("=", " after the results of an op")
+                return names
+        if names:
+            self.raise_error(f"expected the name of a result, but found {self.found()}")
+        return names
 
     def _op_class(self, name: str, generic: bool, start: int) -> type[Operation]:
         if name.startswith(("amdg.", "amdgpu.", "rocdl.")):
@@ -230,8 +253,20 @@ class TtgirParser(AttributeParser):
 
     # Values
 
-    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
-        name, start = operand.operand_name, operand.span.start
+    def parse_optional_unresolved_operand(self) -> Any:
+        token = self.current_token
+        if token.kind is not MLIRTokenKind.PERCENT_IDENT:
+            return None
+        self.current_token = self._lexer.lex()
+        if self.current_token.kind is not MLIRTokenKind.HASH_IDENT:
+            return _Use(token, 0)
+        if not (index := self.current_token.text[1:]).isdigit() or len(index) > 9:
+            self.raise_error(f"expected the number of a result, but found {self.found()}")
+        self._consume_token()
+        return _Use(token, int(index))
+
+    def resolve_operand(self, operand: UnresolvedOperand | _Use, type: Any) -> SSAValue[Any]:
+        name, start = operand.span.text[1:], operand.span.start
         values = self.ssa_values.get(name)
         if values is None:
             self._first_uses.setdefault(name, start)
@@ -284,10 +319,10 @@ class TtgirParser(AttributeParser):
         defined, outer_blocks = len(self.ssa_values), (self.blocks, self.forward_block_references)
         self.blocks, self.forward_block_references = {}, defaultdict(list)
         region = Region()
-        if arguments or self.token.text[:1] not in "^}":
+        if arguments or self.current_token.text[:1] not in "^}":
             region.add_block(self._parse_entry_block(arguments or ()))
         while not self.parse_optional_characters("}"):
-            if self.token.kind is not MLIRTokenKind.CARET_IDENT:
+            if self.current_token.kind is not MLIRTokenKind.CARET_IDENT:
                 self.raise_error(f"expected an op, a block or '}}', but found {self.found()}")
             region.add_block(self._parse_labelled_block())
         for name, spans in self.forward_block_references.items():
@@ -337,8 +372,7 @@ class TtgirParser(AttributeParser):
         return block
 
     def _parse_block_body(self, block: Block) -> None:
-        state = self._parser_state
-        while state.current_token.kind in _STARTS_OP:
+        while self.current_token.kind in _STARTS_OP:
             block.add_op(self.parse_operation())
 
 

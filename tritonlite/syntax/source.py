@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, Operation
 
@@ -10,8 +11,7 @@ from tritonlite.diagnostics import Position, record
 from tritonlite.release import ALL_RELEASES, Capability, Release, newest
 
 
-@dataclass(frozen=True)
-class Alias:
+class Alias(NamedTuple):
     name: str
     """With its `#` or `!`."""
     value: Attribute

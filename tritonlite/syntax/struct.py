@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, NoReturn, cast
 
@@ -10,11 +11,12 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tritonlite.release import Capability
-from tritonlite.syntax.token_parser import require
+from tritonlite.syntax.token_parser import TokenParser, require
 
 _MAX_LIST_DEPTH = 2
 _MAX_VALUE = (1 << 32) - 1
 _REQUIRED: Any = object()
+_PLAIN_ENTRY = re.compile(r"([A-Za-z]+) = (?:\[((?:[0-9]{1,9}, )*[0-9]{1,9})\]|([0-9]{1,9})(?=[,}>]))")
 
 
 class Struct:
@@ -28,6 +30,12 @@ class Struct:
 
     def _parse_entry(self) -> None:
         parser, start = self._parser, self._parser.pos
+        if isinstance(parser, TokenParser) and (plain := _PLAIN_ENTRY.match(parser.text, start)):
+            key, numbers, number = plain.groups()
+            if key not in self._entries:
+                self._entries[key] = (int(number) if number else (*map(int, numbers.split(",")),), start)
+                parser.skip_to(plain.end())
+                return
         key = parser.parse_identifier()
         if key in self._entries:
             parser.raise_error(f"'{key}' is given twice", start)

@@ -5,15 +5,15 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
-from typing import TypeVar, cast
+from operator import attrgetter
+from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute
-from xdsl.parser import AttrParser, Parser, ParserState
+from xdsl.parser import AttrParser, Parser
 from xdsl.utils.lexer import Input
 
 from tritonlite.diagnostics import Diagnostic, Position, Severity, SourceFile, TritonliteError, emit
@@ -23,15 +23,21 @@ from tritonlite.syntax.lexer import Lexer, Token
 from tritonlite.syntax.source import Source
 
 _T = TypeVar("_T")
+_PLAIN_SHAPE = re.compile(r"(?:[1-9][0-9]{0,4}x){1,2}(?=[a-z!])")
+"""Too small to pass a limit."""
 
 
 class TokenParser(Parser):
+    """It is its own `ParserState`, which saves a step at every token."""
+
     def __init__(self, ctx: Context, file: SourceFile, release: Release | None = None) -> None:
         super().__init__(ctx, "", file.name)
         self.file = file
         self.text = file.text
         self._lexer = Lexer(Input(file.text, file.name))
-        self._parser_state = ParserState(self._lexer)
+        self._parser_state: Any = self
+        self.dialect_stack = ["builtin"]
+        self.current_token: Token = self._lexer.lex()
         self.attribute_aliases = {}
         self.source = Source(frozenset({release}) if release else ALL_RELEASES)
         self._given_release = release
@@ -39,23 +45,28 @@ class TokenParser(Parser):
         self._misfits: set[Capability] = set()
         self._depth = 0
 
-    @property
-    def token(self) -> Token:
-        return cast(Token, self._parser_state.current_token)
+    lexer = property(attrgetter("_lexer"))  # pyright: ignore[reportAssignmentType]
+    _current_token = property(attrgetter("current_token"))  # pyright: ignore[reportAssignmentType]
 
     @property
     def pos(self) -> int:
-        return cast(Token, self._parser_state.current_token).start
+        return self.current_token.start
 
     def skip_to(self, offset: int) -> None:
         self._lexer.pos = offset
-        self._parser_state.current_token = self._lexer.lex()
+        self.current_token = self._lexer.lex()
+
+    def _consume_token(self, expected_kind: object = None) -> Any:
+        consumed, self.current_token = self.current_token, self._lexer.lex()
+        return consumed
+
+    def _parse_optional_token(self, expected_kind: object) -> Any:
+        return self._consume_token() if self.current_token.kind is expected_kind else None
 
     def parse_optional_characters(self, text: str) -> str | None:
-        state = self._parser_state
-        if state.current_token.text != text:
+        if self.current_token.text != text:
             return None
-        state.current_token = self._lexer.lex()
+        self.current_token = self._lexer.lex()
         return text
 
     def parse_characters(self, text: str, context_msg: str = "") -> str:
@@ -67,7 +78,7 @@ class TokenParser(Parser):
     parse_punctuation = parse_characters  # pyright: ignore[reportAssignmentType]
 
     def found(self) -> str:
-        return f"'{self.token.text[:40]}'" if self.token.text else "the end of the text"
+        return f"'{self.current_token.text[:40]}'" if self.current_token.text else "the end of the text"
 
     def nested(self, parse: Callable[[], _T]) -> _T:
         if self._depth >= limits.MAX_NESTING:
@@ -135,6 +146,9 @@ def parse_extents(parser: AttrParser) -> list[int]:
 
 def parse_static_shape(parser: AttrParser) -> tuple[list[int], Attribute]:
     """`128x64xf16`."""
+    if isinstance(parser, TokenParser) and (plain := _PLAIN_SHAPE.match(parser.text, parser.pos)):
+        parser.skip_to(plain.end())
+        return [*map(int, plain[0].split("x")[:-1])], parser.parse_type()
     if shape := parse_extents(parser):
         parser.parse_shape_delimiter()
     return shape, parser.parse_type()
