@@ -26,6 +26,7 @@ from support.dumps import dump_id, dumps
 from tritonlite.analysis.conversions import conversions
 from tritonlite.diagnostics import TritonliteError, TritonliteWarning
 from tritonlite.execute import compare, run
+from tritonlite.layout.encodings import Slice
 
 EVERYTHING = "cta-convert{explicit=true force-dsmem=true}"
 DTYPES = {
@@ -139,6 +140,14 @@ def test_no_partition_can_cross_ctas_on_its_own():
     with pytest.warns(TritonliteWarning, match="Triton 3.6, 3.7 cannot lower"):
         assert "convert_layout" in tritonlite.optimize(text)
     assert "convert_layout" in tritonlite.optimize(text, EVERYTHING, "3.9")
+
+
+@pytest.mark.parametrize(("release", "form"), [("3.4", "st.shared"), ("3.5", "kept")])
+def test_a_reduction_across_ctas_is_converted_for_releases_that_abort_on_it(release, form):
+    source, target = (Slice(0, replace(BY_ROWS, warps_per_cta=warps)) for warps in ((4, 1), (1, 4)))
+    lowered = tritonlite.optimize(copy_kernel((256,), 2, source, target, old=True), "optimize", release)
+    assert form_of(lowered) == form
+    assert_exact(lowered, (256,))
 
 
 def without_nth(pattern, text, index):

@@ -11,4 +11,6 @@ CONVERTS_TILES_ACROSS_CTAS = Capability(
     until("3.4") | only("3.7+fb") | since("3.8"),
 )
 
+CONVERTS_COPIED_SLICES = Capability("a conversion of a slice that several CTAs hold a copy of", since("3.5"))
+
 STORES_SHARED_IN_CLUSTERS = Capability("ttg.local_store to any swizzle with several CTAs", since("3.4"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import groupby
+from typing import cast
 
 from xdsl.ir import Attribute
 
@@ -25,15 +26,16 @@ def needed_capability(convert: ttg.ConvertLayoutOp) -> Capability | None:
     """What a release must have to lower `convert` itself. None if every release can."""
     source, target = register_layout(convert.src.type), register_layout(convert.result.type)
     same_ctas = source.images(BLOCK) == target.images(BLOCK)
-    first, second = encoding_of(convert.src.type), encoding_of(convert.result.type)
-    if not (isinstance(first, _TILED) and isinstance(second, _TILED) and source.images(BLOCK)):
-        return None if same_ctas else cluster.CONVERTS_ACROSS_CTAS
+    first, second = (cast(Encoding, encoding_of(side.type)) for side in (convert.src, convert.result))
+    copied_slice = _is_copied_slice(first) or _is_copied_slice(second)
+    tiled = isinstance(first, _TILED) and isinstance(second, _TILED) and bool(source.images(BLOCK))
     # Unless it needs shared memory anyway, an older release judges by the encodings' text, not their meaning.
-    if same_ctas and (_needs_shared_memory(source, target) or _spelt_alike(first, second)):
-        return None
-    if _is_copied_slice(first) or not _in_plain_order(cga_of(first)):
-        return cluster.CONVERTS_ACROSS_CTAS
-    return cluster.CONVERTS_TILES_ACROSS_CTAS
+    alike = not copied_slice and _spelt_alike(first, second)
+    if same_ctas and (not tiled or alike or _needs_shared_memory(source, target)):
+        return cluster.CONVERTS_COPIED_SLICES if copied_slice else None
+    if tiled and not copied_slice and _in_plain_order(cga_of(first)):
+        return cluster.CONVERTS_TILES_ACROSS_CTAS
+    return cluster.CONVERTS_ACROSS_CTAS
 
 
 def _needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
@@ -43,7 +45,7 @@ def _needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
 
 
 def _spelt_alike(first: Encoding, second: Encoding) -> bool:
-    if _is_copied_slice(first) or _is_copied_slice(second) or cga_of(first) != cga_of(second):
+    if cga_of(first) != cga_of(second):
         return False
     if isinstance(first, Clustered) and isinstance(second, Clustered):
         return (first.cta_order, first.ctas_per_cga) == (second.cta_order, second.ctas_per_cga)
