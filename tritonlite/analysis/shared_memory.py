@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import prod
+from typing import cast
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.views import Views
@@ -14,7 +17,7 @@ from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.encodings import Shape, SharedEncoding
 from tritonlite.layout.shared import allocation_bytes, element_bytes
-from tritonlite.syntax.nesting import enclosing
+from tritonlite.syntax.nesting import enclosing, parents
 
 
 def buffer_bytes(type: MemDescType, shape: Shape | None = None) -> int:
@@ -29,7 +32,7 @@ def buffer_bytes(type: MemDescType, shape: Shape | None = None) -> int:
 class SharedBuffer:
     """`first` and `last` are the positions of the ops between which Triton keeps its memory."""
 
-    op: ttg.LocalAllocOp
+    op: Operation
     size: int
     first: int
     last: int
@@ -38,39 +41,68 @@ class SharedBuffer:
 @dataclass(frozen=True)
 class SharedUse:
     buffers: dict[SSAValue, SharedBuffer]
-    positions: dict[Operation, int]
-    """Program order, with an op after those in its regions."""
+    order: Order
 
-    def live_at(self, position: int) -> list[SharedBuffer]:
-        return [buffer for buffer in self.buffers.values() if buffer.first <= position <= buffer.last]
+    @property
+    def positions(self) -> dict[Operation, int]:
+        """Program order, with an op after those in its regions."""
+        return self.order.end
+
+    def side_by_side(self, buffers: Iterable[SharedBuffer]) -> list[SharedBuffer]:
+        """Partitions run at once, so each holds what it has at its peak for as long as any runs."""
+        by_partition = defaultdict[Region | None, list[SharedBuffer]](list)
+        for buffer in buffers:
+            by_partition[_partition_of(buffer.op)].append(buffer)
+        held = by_partition.pop(None, list[SharedBuffer]())
+        for own in by_partition.values():
+            team = cast(Operation, enclosing(own[0].op, ttg.WarpSpecializeOp))
+            first, last = self.order.start[team], self.order.end[team]
+            held += (replace(buffer, first=first, last=max(last, buffer.last)) for buffer in at_peak(own))
+        return held
 
     def live_bytes(self) -> list[int]:
         """At each position. No allocator can do with less than the largest."""
-        changes = [0] * (max(self.positions.values()) + 2)
-        for buffer in self.buffers.values():
-            changes[buffer.first] += buffer.size
-            changes[buffer.last + 1] -= buffer.size
-        return list(accumulate(changes[:-1]))
+        changes = _changes(self.side_by_side(self.buffers.values()))
+        return list(accumulate(changes[position] for position in range(max(self.positions.values()) + 1)))
+
+
+def at_peak(buffers: Sequence[SharedBuffer]) -> list[SharedBuffer]:
+    """Those that are live where they first take the most."""
+    changes = _changes(buffers)
+    positions = sorted(changes)
+    totals = dict(zip(positions, accumulate(changes[position] for position in positions)))
+    peak = max(totals, key=totals.__getitem__, default=0)
+    return [buffer for buffer in buffers if buffer.first <= peak <= buffer.last]
+
+
+def _changes(buffers: Iterable[SharedBuffer]) -> Counter[int]:
+    changes = Counter[int]()
+    for buffer in buffers:
+        changes[buffer.first] += buffer.size
+        changes[buffer.last + 1] -= buffer.size
+    return changes
 
 
 def shared_use(function: tt.FuncOp) -> SharedUse:
     """A buffer lives from its allocation to the last use of any alias, as Triton's allocator sees it."""
     order, views = Order(function), Views(function)
-    positions = order.end
     buffers: dict[SSAValue, SharedBuffer] = {}
-    for op in positions:
-        if not isinstance(op, ttg.LocalAllocOp) or op.result.first_use is None:
-            continue
-        first = last = positions[op]
-        for alias in views.aliases_of(op.result):
-            home = alias.owner if isinstance(alias.owner, Block) else alias.owner.parent
-            for use in alias.uses:
-                last = max(last, positions[_outermost_repeat(use.operation, home)])
-        # Partitions run side by side, so what one of them allocates is held for as long as any runs.
-        if (team := enclosing(op, ttg.WarpSpecializeOp)) is not None:
-            first, last = order.start[team], max(last, positions[team])
-        buffers[op.result] = SharedBuffer(op, buffer_bytes(memdesc(op.result)), first, last)
-    return SharedUse(buffers, positions)
+    for op, first in order.end.items():
+        if isinstance(op, ttg.LocalAllocOp) and op.result.first_use is not None:
+            last = first
+            for alias in views.aliases_of(op.result):
+                home = alias.owner if isinstance(alias.owner, Block) else alias.owner.parent
+                for use in alias.uses:
+                    last = max(last, order.end[_outermost_repeat(use.operation, home)])
+            buffers[op.result] = SharedBuffer(op, buffer_bytes(memdesc(op.result)), first, last)
+    return SharedUse(buffers, order)
+
+
+def _partition_of(op: Operation) -> Region | None:
+    for inner in (op, *parents(op)):
+        if isinstance(inner.parent_op(), ttg.WarpSpecializeOp | ttg.WarpSpecializePartitionsOp):
+            return inner.parent_region()
+    return None
 
 
 def _outermost_repeat(user: Operation, home: Block | None) -> Operation:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 
 from xdsl.ir import Operation
 
 from tritonlite.analysis.registers import register_layout
-from tritonlite.analysis.shared_memory import SharedUse
+from tritonlite.analysis.shared_memory import SharedBuffer, SharedUse
 from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
@@ -97,24 +98,26 @@ def _reduction_scratch(op: tt.ReduceOp | tt.ScanOp) -> int:
     return 0 if warps == 1 else results * warps * width
 
 
-def likely_bytes(use: SharedUse) -> tuple[int, Operation | None]:
-    """What the allocator is likely to need, with scratch and gaps, and the op whose memory ends last.
+def scratch_buffers(use: SharedUse) -> list[SharedBuffer]:
+    return [SharedBuffer(op, size, at, at) for op, at in use.positions.items() if (size := scratch_bytes(op))]
+
+
+def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None]:
+    """What the allocator is likely to need, with its gaps, and the op whose memory ends last.
 
     Like Triton, it places the largest first, each at the lowest offset that is free for all of its life.
     """
-    blocks = [(buffer.size, buffer.first, buffer.last, buffer.op) for buffer in use.buffers.values()]
-    scratch = [(size, at, at, op) for op, at in use.positions.items() if (size := scratch_bytes(op))]
     taken = defaultdict[int, list[tuple[int, int]]](list)
-    moments = sorted({first for _, first, _, _ in (*blocks, *scratch)})
+    moments = sorted({buffer.first for buffer in buffers})
     extent, culprit = 0, None
-    for size, first, last, op in sorted([*blocks, *scratch], key=lambda block: -block[0]):
-        during = moments[bisect_left(moments, first) : bisect_right(moments, last)]
-        offset, alignment = 0, min(_LARGEST_ALIGNMENT, size & -size) or 1
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
+        during = moments[bisect_left(moments, buffer.first) : bisect_right(moments, buffer.last)]
+        offset, size = 0, buffer.size
         for start, end in sorted({span for moment in during for span in taken[moment]}):
             if offset + size > start and offset < end:
-                offset = align_up(end, alignment)
+                offset = align_up(end, min(_LARGEST_ALIGNMENT, size & -size) or 1)
         for moment in during:
             taken[moment].append((offset, offset + size))
         if offset + size > extent:
-            extent, culprit = offset + size, op
+            extent, culprit = offset + size, buffer.op
     return extent, culprit

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tritonlite.analysis.shared_memory import shared_use
-from tritonlite.analysis.shared_scratch import likely_bytes, scratch_bytes
+from tritonlite.analysis.shared_memory import at_peak, shared_use
+from tritonlite.analysis.shared_scratch import likely_bytes, scratch_buffers
 from tritonlite.analysis.target import compute_capability
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt
@@ -20,16 +20,18 @@ def check(function: tt.FuncOp) -> None:
     if target is None or (limit := shared_memory_limit(target)) is None:
         return
     use = shared_use(function)
-    live = use.live_bytes()
-    peak, allowed = max(live), f"sm_{target} allows a CTA {limit}"
+    live = at_peak(use.side_by_side(use.buffers.values()))
+    peak, allowed = sum(buffer.size for buffer in live), f"sm_{target} allows a CTA {limit}"
     if peak > limit:
-        buffers = use.live_at(live.index(peak))
-        largest = sorted(buffers, key=lambda buffer: -buffer.size)[:_BUFFERS_SHOWN]
+        largest = sorted(live, key=lambda buffer: -buffer.size)[:_BUFFERS_SHOWN]
         notes = [(buffer.op, f"this buffer takes {buffer.size} bytes") for buffer in largest]
         cause = f"the buffers that are live here take {peak} bytes of shared memory, and {allowed}"
-        BUDGET.report(max(buffers, key=lambda buffer: buffer.first).op, cause, notes=notes)
-    elif 2 * (peak + max(map(scratch_bytes, use.positions))) > limit:
-        likely, culprit = likely_bytes(use)
+        BUDGET.report(max((buffer.op for buffer in live), key=use.positions.__getitem__), cause, notes=notes)
+        return
+    everything = use.side_by_side([*use.buffers.values(), *scratch_buffers(use)])
+    # Placing is the slow part, and gaps do not double a size.
+    if 2 * sum(buffer.size for buffer in at_peak(everything)) > limit:
+        likely, culprit = likely_bytes(everything)
         if likely > limit and culprit is not None:
             cause = f"buffers take {peak} bytes of shared memory; with scratch and gaps it may be {likely}"
             BUDGET.report(culprit, f"{cause}, and {allowed}", certain=False)
