@@ -20,17 +20,15 @@ from xdsl.traits import IsTerminator
 
 from tritonlite.dialects.constraints import ANY, I1
 from tritonlite.dialects.traits import PURE
-from tritonlite.syntax.form import parse_types, parse_uses, print_types
+from tritonlite.syntax.form import parse_typed_values, print_typed_values
 from tritonlite.syntax.op import TritonOp
 
 
 def _parse_target(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
-    block, start = parser.parse_successor(), parser.pos
+    block = parser.parse_successor()
     if not parser.parse_optional_characters("("):
         return block, ()
-    uses = parse_uses(parser)
-    parser.parse_characters(":")
-    values = parser.resolve_operands(uses, parse_types(parser), start)
+    values = parse_typed_values(parser)
     parser.parse_characters(")")
     return block, values
 
@@ -39,9 +37,7 @@ def _print_target(printer: Printer, block: Block, values: Sequence[SSAValue]) ->
     printer.print_block_name(block)
     if values:
         with printer.in_parens():
-            printer.print_list(values, printer.print_ssa_value)
-            printer.print_string(" : ")
-            print_types(printer, values)
+            print_typed_values(printer, values)
 
 
 class BranchOp(TritonOp):

@@ -30,10 +30,9 @@ def keyword_list(**entries: tuple[str, type[IntEnum]]) -> Directive:
 
     def print(printer: Printer, op: Operation, values: Values) -> None:
         for word, (key, choices) in entries.items():
-            # The first choice is the default. Dropping it keeps text that gave it in the dictionary portable.
-            if key in op.properties and (choice := choices(int_of(op.properties[key]))) != next(
-                iter(choices)
-            ):
+            # Leaving the default out keeps text that gave it in the dictionary portable.
+            default = next(iter(choices))
+            if (choice := choices(int_of(op.properties.get(key), default))) != default:
                 printer.print_string(f" {word} = {keyword_of(choice)}")
 
     return Directive(parse, print, spells=tuple(key for key, _ in entries.values()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from xdsl.ir import Attribute, Data, TypeAttribute
@@ -54,14 +54,19 @@ class LLVMStructType(Data[tuple[Attribute, ...]], TypeAttribute):
         printer.print_string(f"<({', '.join(str(member).removeprefix('!llvm.') for member in self.data)})>")
 
 
+def member_at(container: Attribute, position: Sequence[int]) -> Attribute | None:
+    for index in position:
+        if not isinstance(container, LLVMStructType) or not 0 <= index < len(container.data):
+            return None
+        container = container.data[index]
+    return container if position else None
+
+
 def _parse_member(parser: Parser, parsed: Parsed) -> None:
-    start, member = parser.pos, parser.parse_type()
-    parsed.types["container"] = [member]
-    for index in ints_of(parsed.properties["position"]):
-        if not isinstance(member, LLVMStructType) or not 0 <= index < len(member.data):
-            parser.raise_error(f"{member} has no member {index}", start)
-        member = member.data[index]
-    parsed.types["result"] = [member]
+    start, container, position = parser.pos, parser.parse_type(), ints_of(parsed.properties["position"])
+    if (member := member_at(container, position)) is None:
+        parser.raise_error(f"{container} has no member {list(position)}", start)
+    parsed.types.update(container=[container], result=[member])
 
 
 _NO_BUNDLES = Directive(lambda parser, parsed: None, lambda printer, op, _: None, ("op_bundle_sizes",))

@@ -48,10 +48,6 @@ def parse_typed_argument(parser: Parser) -> Parser.Argument:
     return argument
 
 
-def parse_keyword_dictionary(parser: Parser) -> dict[str, Attribute]:
-    return parser.parse_optional_attr_dict() if parser.parse_optional_characters("attributes") else {}
-
-
 def split_properties(op: TritonOp) -> None:
     """Moves the entries of a parsed dictionary that the op defines to its properties."""
     for key in op.get_irdl_definition().properties.keys() & op.attributes.keys():

@@ -23,14 +23,13 @@ from tritonlite.dialects.constraints import ANY, COUNTER, I1
 from tritonlite.dialects.regions import (
     ensure_terminator,
     parse_assignments,
-    parse_keyword_dictionary,
     parse_result_types,
     print_assignments,
     print_dictionary,
 )
 from tritonlite.dialects.traits import PURE
 from tritonlite.release import since
-from tritonlite.syntax.form import Syntax, print_types
+from tritonlite.syntax.form import Syntax, parse_keyword_dictionary, print_types
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.printer import scope_of_arguments
 from tritonlite.syntax.rules import FLAG

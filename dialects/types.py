@@ -21,6 +21,7 @@ from tritonlite.syntax import unchecked
 from tritonlite.syntax.form import printing_release
 from tritonlite.syntax.rules import keyword_of, parse_keyword
 from tritonlite.syntax.token_parser import parse_extents, parse_static_shape, require
+from tritonlite.wording import extents
 
 Tensor = TensorType[Attribute]
 _NONE = unchecked.ABSENT
@@ -36,11 +37,7 @@ class Extents(Data[Shape]):
             return tuple(parser.parse_dimension_list())
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{_dimensions(self.data)}>")
-
-
-def _dimensions(shape: Shape) -> str:
-    return "x".join(map(str, shape))
+        printer.print_string(f"<{extents(self.data)}>")
 
 
 def _print_shaped(printer: Printer, shape: Shape, element: Attribute, *more: Attribute) -> None:
@@ -66,10 +63,8 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
             if parser.parse_optional_characters(","):
                 start, number = parser.pos, parser.parse_optional_integer(False, False)
                 space = parse_keyword(parser, AddressSpace) if number is None else number
-                named = number is None
-                require(
-                    parser, spelling.POINTER_SPACE_NAME if named else spelling.POINTER_SPACE_NUMBER, start
-                )
+                spelt = spelling.POINTER_SPACE_NAME if number is None else spelling.POINTER_SPACE_NUMBER
+                require(parser, spelt, start)
         return pointee, IntAttr(int(space))
 
     def print_parameters(self, printer: Printer) -> None:
@@ -77,9 +72,8 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
         with printer.in_angle_brackets():
             printer.print_attribute(self.pointee)
             if space != AddressSpace.GLOBAL:
-                named = printing_release(printer).has(spelling.POINTER_SPACE_NAME) and space in list(
-                    AddressSpace
-                )
+                has_names = printing_release(printer).has(spelling.POINTER_SPACE_NAME)
+                named = has_names and space in list(AddressSpace)
                 printer.print_string(f', "{keyword_of(AddressSpace(space))}"' if named else f", {space}")
 
 
@@ -223,9 +217,8 @@ class MemDescType(ParametrizedAttribute, TypeAttribute):
         with printer.in_angle_brackets():
             _print_shaped(printer, self.shape, self.element_type, self.encoding, self.memory_space)
             printer.print_string(", mutable" if self.mutable else "")
-            printer.print_string(
-                f", {_dimensions(self.alloc_shape)}" if self.alloc_shape != self.shape else ""
-            )
+            if self.alloc_shape != self.shape:
+                printer.print_string(f", {extents(self.alloc_shape)}")
 
 
 def as_tensor(type: Attribute) -> Tensor | None:

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
 from tritonlite.dialects import arith
@@ -17,13 +16,19 @@ from tritonlite.syntax.names import take_name
 _Op = TypeVar("_Op", bound=Operation)
 
 
+def _block_of(anchor: Operation) -> Block:
+    if anchor.parent is None:
+        raise ValueError(f"nothing can be put beside this '{anchor.name}', which is in no block")
+    return anchor.parent
+
+
 def insert_before(anchor: Operation, op: _Op) -> _Op:
-    Rewriter.insert_op(op, InsertPoint.before(anchor))
+    _block_of(anchor).insert_op_before(op, anchor)
     return op
 
 
 def insert_after(anchor: Operation, op: _Op) -> _Op:
-    Rewriter.insert_op(op, InsertPoint.after(anchor))
+    _block_of(anchor).insert_op_after(op, anchor)
     return op
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.integers import integer_function
+from tritonlite.analysis.integers import integer_function, signed
 from tritonlite.dialects import arith
 from tritonlite.dialects.traits import Commutative, class_has
 from tritonlite.dialects.types import bits_of
@@ -17,15 +17,6 @@ Folded = SSAValue | int | None
 
 
 _SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
-_DIVISIONS = (
-    arith.DivSIOp,
-    arith.DivUIOp,
-    arith.RemSIOp,
-    arith.RemUIOp,
-    arith.CeilDivSIOp,
-    arith.CeilDivUIOp,
-    arith.FloorDivSIOp,
-)
 _NEUTRAL: dict[type[Operation], int] = {
     **dict.fromkeys((arith.AddIOp, arith.SubIOp, arith.OrIOp, arith.XOrIOp, *_SHIFTS), 0),
     **dict.fromkeys((arith.MulIOp, arith.DivSIOp, arith.DivUIOp), 1),
@@ -37,15 +28,14 @@ _IDEMPOTENT = (arith.AndIOp, arith.OrIOp, arith.MaxSIOp, arith.MinSIOp, arith.Ma
 
 def signed_constant(value: SSAValue) -> int | None:
     number = arith.constant_value(value)
-    if not isinstance(number, int):
-        return None
-    half = 1 << bits_of(value.type) - 1
-    return (number + half) % (2 * half) - half
+    return signed(number, bits_of(value.type)) if isinstance(number, int) else None
 
 
 def _evaluated(op: Operation, *numbers: int) -> int | None:
+    """None where the result is undefined."""
     function = integer_function(op)
-    return function and function(numbers)
+    results = function and function.each([[number] for number in numbers])
+    return results[0] if results else None
 
 
 def fold_binary(op: arith.IntegerBinaryOp) -> Folded:
@@ -61,8 +51,7 @@ def fold_binary(op: arith.IntegerBinaryOp) -> Folded:
         return lhs
     if _ABSORBING.get(kind) == b:
         return rhs
-    undefined = (kind in _DIVISIONS and b in (0, -1)) or (kind in _SHIFTS and not 0 <= b < bits_of(lhs.type))
-    return None if a is None or undefined else _evaluated(op, a, b)
+    return None if a is None else _evaluated(op, a, b)
 
 
 def fold_comparison(op: arith.CmpIOp) -> Folded:

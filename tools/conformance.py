@@ -25,12 +25,12 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import TritonliteError
-from tritonlite.passes.registry import build_passes
+from tritonlite.passes.building import build_passes
 from tritonlite.pipeline import Options, run_pipeline
-from tritonlite.release import Release
-from tritonlite.syntax.files import read_file, single_module
+from tritonlite.syntax.files import read_file
+from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import UsageError, guarded
-from tritonlite.tools.inputs import dumps_under
+from tritonlite.tools.inputs import dumps_under, release_option
 
 _SUFFIXES = (".ttgir", ".mlir", ".ttir")
 _LOCATION_ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)\n", re.MULTILINE)
@@ -86,7 +86,7 @@ def judge(
         outputs: dict[Path, Path] = {}
         for index, path in enumerate(paths):
             try:
-                output = _our_output(path, passes, options)
+                output = run_pipeline(single_module(read_file(str(path))), passes, options).output_or_raise()
             except TritonliteError as failure:
                 verdicts[path] = Verdict(path, Outcome.REFUSED, str(failure).partition("\n")[0])
             else:
@@ -98,13 +98,6 @@ def judge(
         else:
             verdicts |= _round_trips(outputs, python)
     return [verdicts[path] for path in paths]
-
-
-def _our_output(path: Path, passes: Sequence[ModulePass], options: Options) -> str:
-    run = run_pipeline(single_module(read_file(str(path))), passes, options)
-    if run.output is None:
-        raise TritonliteError(*run.errors)
-    return run.output
 
 
 def _cause(answer: Answer) -> str:
@@ -175,11 +168,11 @@ def _arguments() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> int:
     try:
-        releases = [name and Release.named(name) for name in (arguments.triton_release, arguments.to_release)]
-        passes = build_passes(arguments.pipeline) if arguments.pipeline else []
+        passes = build_passes(arguments.pipeline)
     except ValueError as failure:
         raise UsageError(str(failure)) from None
-    options = Options(releases[0] or None, releases[1] or None, generic=arguments.generic)
+    release, to_release = map(release_option, (arguments.triton_release, arguments.to_release))
+    options = Options(release, to_release, generic=arguments.generic)
     compiles = bool(passes or options.to_release) and not arguments.parse_only
     verdicts = judge(dumps_under(arguments.dumps, _SUFFIXES), arguments.python, options, passes, compiles)
     for verdict in verdicts:

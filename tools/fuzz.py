@@ -22,32 +22,15 @@ from types import FrameType
 
 from tritonlite.diagnostics import SourceFile, TritonliteError
 from tritonlite.passes import PASS_NAMES
-from tritonlite.passes.registry import build_passes
+from tritonlite.passes.building import build_passes
 from tritonlite.pipeline import Options, Run, run_pipeline
 from tritonlite.release import Release
 from tritonlite.report import render
-from tritonlite.syntax.files import single_module
+from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import guarded
 from tritonlite.tools.inputs import dumps_under
 
-_NUMBERS = (
-    "0",
-    "1",
-    "2",
-    "3",
-    "4",
-    "8",
-    "16",
-    "32",
-    "64",
-    "128",
-    "256",
-    "512",
-    "4096",
-    "-1",
-    "2147483647",
-    "9" * 30,
-)
+_NUMBERS = (*map(str, (0, 1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 4096, -1, 2**31 - 1)), "9" * 30)
 _ELEMENTS = ("i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64", "f8E4M3FN", "index")
 _PUNCTUATION = '{}()<>[],:=%#!"^@-x. \n'
 _Mutation = Callable[[str, random.Random], str]

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.reading import read_module
 from tritonlite.release import Release
-from tritonlite.syntax.files import read_file, single_module
+from tritonlite.syntax.files import read_file
+from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import UsageError
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tritonlite.diagnostics import Severity, SourceFile, TritonliteError, emit
-from tritonlite.passes.registry import Pipeline, build_passes
+from tritonlite.diagnostics import Severity, SourceFile, emit
+from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.pipeline import Options, Run, run_pipeline
 from tritonlite.reading import read_module
 from tritonlite.release import Release
-from tritonlite.syntax.files import single_module
+from tritonlite.syntax.logs import single_module
 from tritonlite.syntax.printer import module_text
 
 
@@ -47,6 +47,4 @@ def _output(run: Run) -> str:
     for found in run.diagnostics:
         if found.severity is not Severity.ERROR:
             emit(found)
-    if run.output is None:
-        raise TritonliteError(*run.errors)
-    return run.output
+    return run.output_or_raise()

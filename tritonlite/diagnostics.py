@@ -183,6 +183,10 @@ class TritonliteError(Exception):
         super().__init__(*diagnostics)
         self.diagnostics = diagnostics
 
+    @staticmethod
+    def at(file: SourceFile, offset: int, message: str, fix: str | None = None) -> TritonliteError:
+        return TritonliteError(Diagnostic(Severity.ERROR, message, Position(file, offset), fix=fix))
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
 

@@ -72,6 +72,11 @@ class Run:
     def errors(self) -> list[Diagnostic]:
         return [found for found in self.diagnostics if found.severity is Severity.ERROR]
 
+    def output_or_raise(self) -> str:
+        if self.output is None:
+            raise TritonliteError(*self.errors)
+        return self.output
+
     def read_input(self) -> ModuleOp:
         """A fresh copy of the module as it was read."""
         with collecting():

@@ -1,4 +1,4 @@
-"""How messages write counts and shapes."""
+"""How messages write counts, shapes and suggestions."""
 
 from __future__ import annotations
 
@@ -11,3 +11,11 @@ def counted(count: int, noun: str) -> str:
 
 def extents(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape)) or "a scalar"
+
+
+def did_you_mean(word: str, known: Iterable[str], prefix: str = "", likeness: float = 0.6) -> str:
+    """Empty where nothing is close."""
+    from difflib import get_close_matches
+
+    closest = get_close_matches(word, list(known), 1, likeness)
+    return f"did you mean '{prefix}{closest[0]}'?" if closest else ""

@@ -23,8 +23,8 @@ _MODULES = {
     "scf": ("scf",),
     "cf": ("cf",),
     "llvm": ("llvm",),
-    "tt": ("program", "elementwise", "shapes", "reductions", "dots", "descriptors"),
-    "ttg": ("shared_memory", "views", "warp_specialize"),
+    "tt": ("program", "elementwise", "pointers", "shapes", "reductions", "dots", "descriptors"),
+    "ttg": ("shared_memory", "registers", "views", "pipelining", "warp_specialize"),
     "ttng": ("barriers", "tma", "mma", "tmem", "subtiles"),
     "tlx": ("tlx",),
 }

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.dialects.types import MemDescType, element_of, shape_of
+from tritonlite.hardware.features import TCGEN05
 from tritonlite.release import ALL_RELEASES, Release, since
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.printer import attribute_text
@@ -58,7 +59,12 @@ class Place(NamedTuple):
     warps: int | None = None
     lanes: int = 32
     ctas: int | None = None
-    has_tensor_memory: bool | None = None
+    capability: int | None = None
+    """90 for `cuda:90`."""
+
+    @property
+    def has_tensor_memory(self) -> bool | None:
+        return None if self.capability is None else TCGEN05.on(self.capability)
 
 
 Flaws = Iterator[Flaw | str]

@@ -1,18 +1,13 @@
-"""The rules of Triton's elementwise ops, and of memory accesses through pointers."""
+"""The rules of Triton's elementwise ops."""
 
 from __future__ import annotations
 
 from math import prod
 
-from xdsl.ir import Operation
-
 from tritonlite.dialects import tt
-from tritonlite.dialects.constraints import pointee_of
-from tritonlite.dialects.enums import MemSemantic
-from tritonlite.dialects.rules.base import Flaws, Place, rule, same_shape, show
+from tritonlite.dialects.rules.base import Flaws, Place, rule
 from tritonlite.dialects.types import PointerType, as_tensor, bits_of, element_of, shape_of
-from tritonlite.syntax.rules import int_of, ints_of
-from tritonlite.wording import counted
+from tritonlite.syntax.rules import int_of
 
 
 @rule(tt.BitcastOp)
@@ -42,41 +37,3 @@ def inline_assembly(op: tt.ElementwiseInlineAsmOp, place: Place) -> Flaws:
         yield f"needs a positive packed_element, not {pack}"
     if op.args and as_tensor(first := op.args[0].type) is not None and prod(shape_of(first)) % pack:
         yield f"has {prod(shape_of(first))} input elements, which is not a multiple of packed_element, {pack}"
-
-
-def _points_to(op: Operation, index: int, name: str) -> Flaws:
-    loaded, given = pointee_of("ptr")({"ptr": [op.operands[0].type]}), op.operands[index].type
-    if loaded != given:
-        yield f"needs its ptr type to match its {name} type, but has {show(op, loaded)} and {show(op, given)}"
-
-
-@rule(tt.AtomicRMWOp)
-def read_modify_write(op: tt.AtomicRMWOp, place: Place) -> Flaws:
-    yield from _points_to(op, 1, "value")
-
-
-@rule(tt.AtomicCASOp)
-def compare_and_swap(op: tt.AtomicCASOp, place: Place) -> Flaws:
-    yield from _points_to(op, 1, "cmp")
-    yield from _points_to(op, 2, "value")
-    if op.result.type != op.val.type:
-        yield f"needs its result type to match its value type, {show(op, op.val.type)}"
-
-
-@rule(tt.AtomicLoadOp, tt.AtomicStoreOp, tt.AtomicPollOp)
-def ordering(op: tt.AtomicLoadOp | tt.AtomicStoreOp | tt.AtomicPollOp, place: Place) -> Flaws:
-    one_way = MemSemantic.RELEASE if isinstance(op, tt.AtomicStoreOp) else MemSemantic.ACQUIRE
-    if int_of(op.sem) not in (MemSemantic.RELAXED, one_way):
-        yield f"supports only relaxed and {one_way.name.lower()} semantics"
-    if isinstance(op, tt.AtomicPollOp):
-        yield from _points_to(op, 1, "expected value's")
-        yield from same_shape(op.expected.type, op.result.type, "the expected value and the result")
-
-
-@rule(tt.MakeTensorPtrOp)
-def block_pointer(op: tt.MakeTensorPtrOp, place: Place) -> Flaws:
-    rank = len(op.shape)
-    if not len(op.strides) == len(op.offsets) == rank:
-        yield f"has {counted(rank, 'size')}, so it needs as many strides and offsets"
-    if sorted(ints_of(op.order)) != list(range(len(ints_of(op.order)))):
-        yield f"has the order {list(ints_of(op.order))}, which is not a permutation"

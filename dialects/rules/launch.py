@@ -14,7 +14,6 @@ from tritonlite.syntax.rules import INT32_ARRAY, ints_of
 
 WARPS, LANES, CTAS, TARGET = "ttg.num-warps", "ttg.threads-per-warp", "ttg.num-ctas", "ttg.target"
 LAUNCH_KEYS = frozenset({WARPS, LANES, CTAS, TARGET})
-_TENSOR_MEMORY_GENERATIONS = (10, 11)
 
 
 def _count(op: Operation, key: str) -> int | None:
@@ -26,10 +25,10 @@ def place_inside(op: Operation, region: int, outer: Place) -> Place:
     if isinstance(op, ModuleOp):
         warps = _count(op, WARPS) or outer.warps
         target = op.attributes.get(TARGET)
-        named = re.match(r"cuda:(\d{1,4})", target.data) if isinstance(target, StringAttr) else None
-        has_tensor_memory = named and int(named[1]) // 10 in _TENSOR_MEMORY_GENERATIONS
-        ctas = _count(op, CTAS) or (1 if warps else None)
-        return Place(warps, _count(op, LANES) or 32, ctas, has_tensor_memory)
+        named = re.fullmatch(r"cuda:(\d{1,4})[a-z]?", target.data) if isinstance(target, StringAttr) else None
+        ctas = _count(op, CTAS) or outer.ctas or (1 if warps else None)
+        capability = int(named[1]) if named else outer.capability
+        return Place(warps, _count(op, LANES) or outer.lanes, ctas, capability)
     if op.name == "ttg.warp_specialize.partitions" and (owner := op.parent_op()) is not None:
         given = owner.properties.get("partitionNumWarps")
         counts = ints_of(given) if given is not None and INT32_ARRAY.accepts(given) else ()

@@ -9,13 +9,10 @@ from tritonlite.syntax.rules import ints_of
 
 @rule(llvm.ExtractValueOp)
 def extract_value(op: llvm.ExtractValueOp, place: Place) -> Flaws:
-    member = op.container.type
-    for index in ints_of(op.indices) or (-1,):
-        if not isinstance(member, llvm.LLVMStructType) or not 0 <= index < len(member.data):
-            yield f"has the position {list(ints_of(op.indices))}, which {show(op, op.container.type)} lacks"
-            return
-        member = member.data[index]
-    if member != op.result.type:
+    position = ints_of(op.indices)
+    if (member := llvm.member_at(op.container.type, position)) is None:
+        yield f"has the position {list(position)}, which {show(op, op.container.type)} lacks"
+    elif member != op.result.type:
         yield f"extracts a member of the type {show(op, member)}, not {show(op, op.result.type)}"
 
 

@@ -7,13 +7,14 @@ from xdsl.ir import Operation
 from tritonlite.dialects import tt
 from tritonlite.dialects.rules.base import Flaws, Place, context_rule, matching_types, rule
 from tritonlite.dialects.rules.regions import ends_with, takes
+from tritonlite.dialects.tt.program import VISIBILITIES
 from tritonlite.syntax.rules import ints_of
 from tritonlite.wording import counted
 
 
 @rule(tt.FuncOp)
 def signature(op: tt.FuncOp, place: Place) -> Flaws:
-    if op.sym_visibility is not None and op.sym_visibility.data not in ("public", "private", "nested"):
+    if op.sym_visibility is not None and op.sym_visibility.data not in VISIBILITIES:
         yield f"has the visibility '{op.sym_visibility.data}', which is not public, private or nested"
     sides = (
         ("argument", op.arg_attrs, op.function_type.inputs),

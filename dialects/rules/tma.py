@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tritonlite.dialects import ttng
 from tritonlite.dialects.rules.barriers import barrier_type
 from tritonlite.dialects.rules.base import Flaws, Place, left_to, refused, rule, writable, wrong
@@ -13,7 +15,6 @@ from tritonlite.layout.encodings import NvmmaShared
 from tritonlite.layout.linear import LANE, REGISTER
 from tritonlite.layout.queries import cga_of, tensor_map_of
 from tritonlite.release import since
-from tritonlite.syntax.op import schema_of
 from tritonlite.wording import counted
 
 _Load = ttng.AsyncTMACopyGlobalToLocalOp
@@ -32,7 +33,7 @@ def load(op: _Load | ttng.AsyncTMAGatherOp, place: Place) -> Flaws:
 @rule(_Load, ttng.AsyncTMACopyLocalToGlobalOp, ttng.AsyncTMAReduceOp)
 def copy(op: _Copy, place: Place) -> Flaws:
     descriptor, count = op.desc.type, len(op.coord)
-    tile = op.dst.type if isinstance(op, _Load) else op.src.type
+    tile = op.tile.type
     offsets = len(op.offsets) if isinstance(op, _Load) else 0
     if isinstance(descriptor, TensorDescIm2ColType):
         if not 3 <= count <= 5:
@@ -59,8 +60,7 @@ def copy(op: _Copy, place: Place) -> Flaws:
 
 @rule(ttng.AsyncTMAGatherOp, ttng.AsyncTMAScatterOp)
 def rows(op: ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp, place: Place) -> Flaws:
-    tile = op.dst if isinstance(op, ttng.AsyncTMAGatherOp) else op.src
-    yield from row_access(op, op.desc.type, op.x_offsets.type, tile.type)
+    yield from row_access(op, op.desc.type, op.x_offsets.type, op.tile.type)
     layout = layout_of(op.x_offsets.type)
     if layout is not None and layout.images(REGISTER)[:2] != (1, 2):
         yield refused(since("3.8"), "needs x offsets with at least 4 contiguous elements per thread")
@@ -70,20 +70,15 @@ def rows(op: ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp, place: Place) -> Fl
 
 @rule(TMAOp)
 def shared_layout(op: TMAOp, place: Place) -> Flaws:
-    values = schema_of(type(op)).split(op)
-    tile = encoding_of((values.get("dst") or values["src"])[0].type)
-    block = encoding_of(values["desc"][0].type)
-    if tile is not None and not isinstance(tile, NvmmaShared):
-        yield left_to("tma-legalize", since("3.6"), "moves a tile by TMA, which needs an NVMMA shared layout")
-    elif tile is not None and tile.transposed:
-        yield left_to(
-            "tma-legalize", since("3.7"), "moves a tile by TMA, so its layout must not be transposed"
-        )
-    elif tile is not None and block is None and isinstance(values["desc"][0].type, DescriptorType):
-        yield left_to(
-            "tma-legalize", since("3.8"), "needs its TMA descriptor to have the tile's shared layout"
-        )
-    elif tile is not None and block is not None and tensor_map_of(block) != tensor_map_of(tile):
-        yield left_to(
-            "tma-legalize", since("3.7"), "needs its TMA descriptor's layout to match the shared layout"
-        )
+    tile, block = encoding_of(op.tile.type), encoding_of(op.descriptor.type)
+    if tile is None:
+        return
+    repairable = partial(left_to, "tma-legalize")
+    if not isinstance(tile, NvmmaShared):
+        yield repairable(since("3.6"), "moves a tile by TMA, which needs an NVMMA shared layout")
+    elif tile.transposed:
+        yield repairable(since("3.7"), "moves a tile by TMA, so its layout must not be transposed")
+    elif block is None and isinstance(op.descriptor.type, DescriptorType):
+        yield repairable(since("3.8"), "needs its TMA descriptor to have the tile's shared layout")
+    elif block is not None and tensor_map_of(block) != tensor_map_of(tile):
+        yield repairable(since("3.7"), "needs its TMA descriptor's layout to match the shared layout")

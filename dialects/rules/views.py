@@ -201,6 +201,7 @@ def reinterpret(op: ttg.MemDescReinterpretOp, place: Place) -> Flaws:
 
 def _stored_bits(buffer: MemDescType) -> int | None:
     layout = layout_of(buffer)
-    return layout and prod(buffer.shape[: -len(layout.shape)]) * layout.in_size(
-        COL if buffer.in_tmem else OFFSET
-    ) * bits_of(buffer)
+    if layout is None:
+        return None
+    slots = prod(buffer.shape[: -len(layout.shape)])
+    return slots * layout.in_size(COL if buffer.in_tmem else OFFSET) * bits_of(buffer)

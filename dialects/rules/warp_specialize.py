@@ -1,4 +1,4 @@
-"""The rules of warp specialization and of masked regions."""
+"""The rules of warp specialization."""
 
 from __future__ import annotations
 
@@ -50,10 +50,3 @@ def partitions(op: ttg.WarpSpecializePartitionsOp, place: Place) -> Flaws:
     parent = op.parent_op()
     if not isinstance(parent, ttg.WarpSpecializeOp) or op.parent_region() is not parent.regions[-1]:
         yield "belongs in the second region of a 'ttg.warp_specialize'"
-
-
-@context_rule(ttg.MaskOp)
-def mask(op: ttg.MaskOp, place: Place) -> Flaws:
-    yield from one_block(op.region, "masked")
-    yield from takes(op, op.region, (), "masked")
-    yield from ends_with(op, op.region, ttg.MaskReturnOp, op.result_types)

@@ -23,11 +23,11 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from tritonlite.dialects.constraints import ANY, BOOL_LIKE, I32, VALUE
 from tritonlite.dialects.enums import ProgramDim
-from tritonlite.dialects.regions import parse_keyword_dictionary
 from tritonlite.dialects.traits import ORDERED, PURE, UNKNOWN
 from tritonlite.release import since
-from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.form import Syntax, parse_keyword_dictionary
 from tritonlite.syntax.names import take_name
+from tritonlite.syntax.nesting import defined_values
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.printer import TtgirPrinter
 from tritonlite.syntax.rules import BOOL, INT32_ARRAY, STRING, SYMBOL, Rule, one_of
@@ -40,6 +40,7 @@ _DICTIONARIES = Rule[ArrayAttr[DictionaryAttr]](
         and all(isinstance(entry, DictionaryAttr) for entry in cast(ArrayAttr[Attribute], found))
     ),
 )
+VISIBILITIES = ("public", "private", "nested")
 _Entries = dict[str, Attribute]
 
 
@@ -88,19 +89,15 @@ class FuncOp(TritonOp):
         mapper = {} if value_mapper is None else value_mapper
         clone = super().clone(mapper, *args, **kwargs)
         for op in self.walk():
-            for value in (
-                *op.results,
-                *(arg for region in op.regions for b in region.blocks for arg in b.args),
-            ):
+            for value in defined_values(op):
                 take_name(mapper[value], value)
         return clone
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties: _Entries = {}
-        if visibility := next(
-            filter(parser.parse_optional_characters, ("public", "private", "nested")), None
-        ):
+        visibility = next(filter(parser.parse_optional_characters, VISIBILITIES), None)
+        if visibility is not None:
             properties["sym_visibility"] = StringAttr(visibility)
         properties["sym_name"] = parser.parse_symbol_name()
         start = parser.pos

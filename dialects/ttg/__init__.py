@@ -1,16 +1,6 @@
 """Triton's GPU dialect."""
 
-from tritonlite.dialects.ttg.control import (
-    BarrierOp,
-    LocalBarrierOp,
-    MaskOp,
-    MaskReturnOp,
-    PredicateStageOp,
-    WarpReturnOp,
-    WarpSpecializeOp,
-    WarpSpecializePartitionsOp,
-    WarpYieldOp,
-)
+from tritonlite.dialects.ttg.barriers import BarrierOp, LocalBarrierOp
 from tritonlite.dialects.ttg.memory import (
     AsyncCommitGroupOp,
     AsyncCopyGlobalToLocalOp,
@@ -27,6 +17,7 @@ from tritonlite.dialects.ttg.memory import (
     LocalStoreOp,
     RemoteShmemStoreOp,
 )
+from tritonlite.dialects.ttg.pipelining import MaskOp, MaskReturnOp, PredicateStageOp
 from tritonlite.dialects.ttg.registers import Clock64Op, ConvertLayoutOp, Fp4ToFpOp, InlineAsmOp, WarpIdOp
 from tritonlite.dialects.ttg.views import (
     MemDescIndexOp,
@@ -35,6 +26,12 @@ from tritonlite.dialects.ttg.views import (
     MemDescSubsliceOp,
     MemDescSubviewOp,
     MemDescTransOp,
+)
+from tritonlite.dialects.ttg.warp_specialize import (
+    WarpReturnOp,
+    WarpSpecializeOp,
+    WarpSpecializePartitionsOp,
+    WarpYieldOp,
 )
 
 __all__ = [

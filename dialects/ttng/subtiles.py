@@ -27,7 +27,7 @@ from tritonlite.dialects.regions import (
 )
 from tritonlite.dialects.traits import PURE, UNKNOWN
 from tritonlite.release.spelling import FB
-from tritonlite.syntax.form import Syntax, parse_types, parse_uses, print_types
+from tritonlite.syntax.form import Syntax, parse_typed_values, print_typed_values, print_types
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32
 
@@ -36,9 +36,7 @@ def _parse_group(parser: Parser, word: str) -> Sequence[SSAValue]:
     if not parser.parse_optional_characters(word):
         return ()
     with parser.in_parens():
-        start, uses = parser.pos, parse_uses(parser)
-        parser.parse_characters(":")
-        return parser.resolve_operands(uses, parse_types(parser), start)
+        return parse_typed_values(parser)
 
 
 class SubtiledRegionOp(TritonOp):
@@ -69,9 +67,7 @@ class SubtiledRegionOp(TritonOp):
         for word, values in ("per_tile", self.per_tile), ("shared", self.shared):
             if values:
                 with printer.delimited(f" {word}(", ")"):
-                    printer.print_list(values, printer.print_ssa_value)
-                    printer.print_string(" : ")
-                    print_types(printer, values)
+                    print_typed_values(printer, values)
         print_dictionary(printer, self)
         with printer.delimited(" tile(", ") "):
             printer.print_list(self.tile.block.args, printer.print_block_argument)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     operand_def,
@@ -43,9 +44,19 @@ from tritonlite.syntax.rules import BOOL, FLAG, INT32, TypeRule, one_of
 class TMAOp(CachedOp):
     """An op of the tensor memory accelerator, on the descriptor `desc`."""
 
+    @property
+    def descriptor(self) -> SSAValue:
+        return schema_of(type(self)).split(self)["desc"][0]
+
+    @property
+    def tile(self) -> SSAValue:
+        """The shared memory that it fills or reads."""
+        values = schema_of(type(self)).split(self)
+        return (values.get("dst") or values["src"])[0]
+
     def spellings(self) -> Iterator[Capability]:
         yield from super().spellings()
-        for desc in schema_of(type(self)).split(self).get("desc", ()):
+        for desc in schema_of(type(self)).split(self).get("desc", ()):  # unverified, it may have none
             is_pointer = isinstance(desc.type, PointerType)
             yield spelling.DESCRIPTOR_IS_POINTER if is_pointer else spelling.DESCRIPTOR_IS_TYPED
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import UnitAttr, i8, i32
+from xdsl.dialects.builtin import UnitAttr, i8
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.diagnostics import error, inherit_location, warning
@@ -19,11 +19,10 @@ from tritonlite.dialects.types import (
     shape_of,
 )
 from tritonlite.layout.encodings import NvmmaShared
-from tritonlite.passes.editing import erase_dead, insert_before, replace
+from tritonlite.passes.editing import constant_before, erase_dead, insert_before, replace
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import describe, spelling
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
-from tritonlite.syntax.op import schema_of
 
 _OLDER_AND_NEWER: tuple[tuple[type[Operation], type[Operation]], ...] = (
     (tt.ExperimentalTensormapCreateOp, ttng.TensormapCreateOp),
@@ -54,11 +53,6 @@ def respell_descriptors(move: Move) -> None:
     move.changed()
 
 
-def _tile(op: TMAOp) -> Attribute:
-    values = schema_of(type(op)).split(op)
-    return (values.get("dst") or values["src"])[0].type
-
-
 def _follows_layout(tile: Attribute) -> bool:
     """Whether 3.3, which cuts each row into 128-byte pieces, copies the tile as its layout says."""
     encoding, shape = encoding_of(tile), shape_of(tile)
@@ -72,17 +66,17 @@ def _follows_layout(tile: Attribute) -> bool:
 
 
 def _refuse_other_boxes(move: Move, op: TMAOp) -> bool:
-    if not (follows := _follows_layout(_tile(op))):
+    if not (follows := _follows_layout(op.tile.type)):
         move.refuse(op, "Triton 3.3 and later releases cut this tile into different boxes")
     return not follows
 
 
 def _from_pointers(move: Move) -> None:
     for op in move.ops(TMAOp):
-        pointer = schema_of(type(op)).split(op)["desc"][0]
+        pointer = op.descriptor
         if not isinstance(pointer.type, PointerType) or _refuse_other_boxes(move, op):
             continue
-        index, tile = list(op.operands).index(pointer), _tile(op)
+        index, tile = list(op.operands).index(pointer), op.tile.type
         if isinstance(pointer.owner, ttng.TensorDescToTMAPtrOp):
             made_by = pointer.owner.desc.owner
             if not isinstance(made_by, ttng.ReinterpretTensorDescOp):
@@ -106,7 +100,7 @@ def _to_pointers(move: Move) -> None:
             move.refuse(function, "a kernel there takes no tensor descriptor as an argument")
             return
     for op in move.ops(TMAOp):
-        desc = schema_of(type(op)).split(op)["desc"][0]
+        desc = op.descriptor
         if isinstance(desc.type, DescriptorType) and not _refuse_other_boxes(move, op):
             pointer = ttng.TensorDescToTMAPtrOp.make(op, desc=desc, result=PointerType.to(i8))
             op.operands[list(op.operands).index(desc)] = insert_before(op, pointer).result
@@ -138,7 +132,7 @@ def respell_fp4_coordinates(move: Move) -> None:
         )
     if was_nibbles != move.has(FP4_COORDINATES_COUNT_NIBBLES):
         for op in loads:
-            one = insert_before(op, arith.ConstantOp.of(1, i32, op))
+            one = constant_before(op, 1)
             shift = (arith.ShRSIOp if was_nibbles else arith.ShLIOp).make(op, lhs=op.coord[-1], rhs=one)
             op.operands[len(op.coord) + (op.multicast_targets is not None)] = insert_before(op, shift).result
         move.changed()

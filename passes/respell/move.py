@@ -1,7 +1,5 @@
 """What the steps of a respelling share: where it goes, and how a value gets another type."""
 
-# pyright: reportPrivateUsage=false
-
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
@@ -15,8 +13,10 @@ from tritonlite.analysis.flow import handovers
 from tritonlite.diagnostics import error
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType
+from tritonlite.passes.editing import set_type
 from tritonlite.release import Capability, Release
 from tritonlite.syntax.locations import LOCATION_CLASSES
+from tritonlite.syntax.nesting import defined_values
 from tritonlite.syntax.source import attach_source, source_of
 
 _Op = TypeVar("_Op", bound=Operation)
@@ -55,9 +55,7 @@ class Move:
 
     def values(self) -> Iterator[tuple[Operation, SSAValue]]:
         """Each value, with the op that defines it or whose region does."""
-        for op in self.ops(Operation):
-            yield from ((op, result) for result in op.results)
-            yield from ((op, arg) for region in op.regions for block in region.blocks for arg in block.args)
+        return ((op, value) for op in self.ops(Operation) for value in defined_values(op))
 
     def map_types(self, convert: Callable[[Any], Attribute], kind: type[Attribute] = MemDescType) -> None:
         """Converts every type of one kind, wherever it is."""
@@ -69,7 +67,7 @@ class Move:
             return known[type] if isinstance(type, kind) and known[type] != type else type
 
         for _, value in self.values():
-            value._type = mapped(value.type)
+            set_type(value, mapped(value.type))
         for function in self.ops(tt.FuncOp):
             sides = function.function_type.inputs, function.function_type.outputs
             function.function_type = FunctionType.from_lists(*([*map(mapped, side)] for side in sides))
@@ -90,7 +88,7 @@ class Move:
         pending = [value]
         while pending:
             if (current := pending.pop()).type != type:
-                current._type = type
+                set_type(current, type)
                 pending += self._linked.get(current, ())
 
     def keep_alias_names(self) -> None:

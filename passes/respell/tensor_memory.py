@@ -17,7 +17,7 @@ from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
 from tritonlite.layout.encodings import SharedLinear, SwizzledShared, TensorMemory, TensorMemoryScales
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import constant_before, insert_after, insert_before
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
@@ -94,7 +94,7 @@ def wait_for_synchronous_dots(move: Move) -> None:
         cga = tuple((is_wide << bit,) for bit in range(ctas.bit_length() - 1))
         type = MemDescType.of((ctas if is_wide else 1,), i64, SwizzledShared(1, 1, 1, (0,), cga=cga))
         barrier = insert_before(op, ttg.LocalAllocOp.make(op, result=type)).result
-        phase = insert_before(op, arith.ConstantOp.of(0, i32, op))
+        phase = constant_before(op, 0)
         insert_before(op, ttng.InitBarrierOp.make(op, alloc=barrier, count=1))
         _set_operands(op, barriers=[barrier])
         wait = insert_after(op, ttng.WaitBarrierOp.make(op, alloc=barrier, phase=phase, pred=op.pred))
@@ -110,7 +110,7 @@ def respell_dots(move: Move) -> None:
         elif op.barriers:
             op.properties["is_async"] = UnitAttr()
         if move.has(spelling.MMA_TOKENS) and op.barriers and not op.barrier_preds:
-            always = insert_before(op, arith.ConstantOp.of(1, i1, op)).result
+            always = constant_before(op, 1, i1)
             _set_operands(op, barrier_preds=[always] * len(op.barriers))
         elif not move.has(spelling.MMA_TOKENS) and len(op.barriers) > 1:
             move.refuse(op, "a dot there signals at most one barrier")

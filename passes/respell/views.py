@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import arith, ttg
 from tritonlite.dialects.types import MemDescType, memdesc, shape_of
-from tritonlite.passes.editing import erase_dead, insert_before, replace
+from tritonlite.passes.editing import constant_before, erase_dead, insert_before, replace
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.syntax.rules import ints_of
@@ -56,14 +55,11 @@ def respell_views(move: Move) -> None:
 
 
 def _to_subview(move: Move, op: ttg.MemDescIndexOp | ttg.MemDescSubsliceOp) -> None:
-    def constant(value: int) -> SSAValue:
-        return insert_before(op, arith.ConstantOp.of(value, i32, op)).result
-
     if isinstance(op, ttg.MemDescIndexOp):
         others = len(shape_of(op.src.type)) - 1
-        offsets = [op.index, *([constant(0)] * others if others else ())]
+        offsets = [op.index, *([constant_before(op, 0)] * others if others else ())]
     elif move.has(spelling.KEEPS_ALLOC_SHAPES):
-        made = {value: constant(value) for value in dict.fromkeys(ints_of(op.offsets))}
+        made = {value: constant_before(op, value) for value in dict.fromkeys(ints_of(op.offsets))}
         offsets = [made[value] for value in ints_of(op.offsets)]
     else:
         return move.refuse(op, "it drops the alloc shape of a slice when it reads one from text")

@@ -12,7 +12,8 @@ import pytest
 import tritonlite
 from support.dumps import DATA
 from tritonlite.passes import PASS_NAMES
-from tritonlite.passes.registry import PipelineError, build_passes
+from tritonlite.passes.building import build_passes
+from tritonlite.passes.registry import PipelineError
 from tritonlite.tools.bench_speed import more_functions
 
 GEMM = DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir"

@@ -11,7 +11,7 @@ from support.dumps import DATA, ROOT, dump_id, dumps
 from tritonlite.analysis.schedule import Unit, schedules
 from tritonlite.diagnostics import SourceFile, error
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.registry import build_passes
+from tritonlite.passes.building import build_passes
 from tritonlite.pipeline import Options, run_pipeline
 from tritonlite.report import render
 from tritonlite.report.diffs import pass_diffs

@@ -10,19 +10,13 @@ from typing import NoReturn
 
 from xdsl.passes import ModulePass
 
-from tritonlite.passes.registry import (
-    PipelineError,
-    build_pass,
-    build_passes,
-    find_pass,
-    load_passes,
-    pass_names,
-    suggestion,
-)
+from tritonlite.passes.building import build_pass, build_passes
+from tritonlite.passes.registry import PipelineError, find_pass, load_passes, pass_names
 from tritonlite.pipeline import Options
 from tritonlite.tools.console import UsageError
 from tritonlite.tools.inputs import release_option
 from tritonlite.version import VERSION
+from tritonlite.wording import did_you_mean
 
 REPORT_KINDS = {"-": "text", ".txt": "text", ".json": "json", ".html": "html", ".htm": "html"}
 
@@ -134,8 +128,8 @@ def _build(name: str, value: str) -> list[ModulePass]:
     if name == "pass-pipeline":
         return build_passes(value)
     if find_pass(name) is None:
-        hint = suggestion(name, [*pass_names(), *_FLAGS], "--") or "; see --list-passes and --help"
-        raise UsageError(f"unknown pass or flag '--{name}'{hint}")
+        hint = did_you_mean(name, [*pass_names(), *_FLAGS], "--") or "see --list-passes and --help"
+        raise UsageError(f"unknown pass or flag '--{name}'; {hint}")
     return [build_pass(name, value)]
 
 

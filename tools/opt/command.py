@@ -13,9 +13,11 @@ from typing import cast
 from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError
-from tritonlite.passes.registry import find_pass, options_of, pass_names
+from tritonlite.passes.building import options_of
+from tritonlite.passes.registry import find_pass, pass_names
 from tritonlite.pipeline import Run, run_pipeline
-from tritonlite.syntax.files import dumps_in, read_file, single_module, split_cases
+from tritonlite.syntax.files import read_file
+from tritonlite.syntax.logs import dumps_in, single_module, split_cases
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, write_output
 from tritonlite.tools.opt.arguments import Arguments
 from tritonlite.wording import counted

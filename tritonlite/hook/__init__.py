@@ -13,7 +13,7 @@ from tritonlite.hook.settings import Settings, choice, chosen_name
 from tritonlite.hook.stages import HookWarning
 
 if TYPE_CHECKING:
-    from tritonlite.passes.registry import Pipeline
+    from tritonlite.passes.building import Pipeline
 
 __all__ = ["REWRITES", "HookWarning", "choice", "configs", "disable", "enable"]
 

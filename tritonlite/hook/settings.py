@@ -19,7 +19,7 @@ from tritonlite.version import VERSION
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
-    from tritonlite.passes.registry import Pipeline
+    from tritonlite.passes.building import Pipeline
 
 _TAG = "tritonlite:"
 _choices: dict[str, Steps] = {}
@@ -33,7 +33,7 @@ class Steps:
     @staticmethod
     def of(pipeline: Pipeline | None) -> Steps:
         with hurried():
-            from tritonlite.passes.registry import build_passes
+            from tritonlite.passes.building import build_passes
 
             passes = tuple(build_passes(pipeline or ()))
         name = pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes)

@@ -8,13 +8,13 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tritonlite.layout.banks import SharedAccess, bank_loads, element_bytes, widest_vector
+from tritonlite.layout.banks import SharedAccess, bank_loads, widest_vector
 from tritonlite.layout.conversion import ConversionPlan
 from tritonlite.layout.encodings import DistributedEncoding, SharedEncoding
-from tritonlite.layout.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
 from tritonlite.layout.picture import INK, Picture
 from tritonlite.layout.queries import shape_per_cta
-from tritonlite.layout.shared import padded_offset
+from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.layout.tma import TmaBox
 from tritonlite.report.terminal import printable
 from tritonlite.report.typed_layout import Explanation, TypedLayout
@@ -70,7 +70,7 @@ def _summary_rows(subject: TypedLayout) -> Iterator[tuple[str, str]]:
         ]:
             yield "copies", f"each element is in {' x '.join(copied)}"
     if isinstance(subject.encoding, SharedEncoding):
-        size = (padded_offset(subject.encoding, layout.in_size(OFFSET) - 1) + 1) * element_bytes(bits)
+        size = allocation_bytes(subject.encoding, layout.shape, bits)
         yield (
             "shared memory",
             f"{counted(size, 'byte')} per CTA" + (" and slot" if subject.tile != subject.shape else ""),

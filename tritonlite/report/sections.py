@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from xdsl.ir import Attribute
+
 from tritonlite.analysis.conversions import Strategy
 from tritonlite.analysis.schedule import Event, Schedule, Unit
 from tritonlite.analysis.tmem import TmemPlacement
@@ -53,6 +55,10 @@ def sections(function: Function) -> list[Section]:
 
 def _times(count: int) -> str:
     return f" ({count}x)" if count > 1 else ""
+
+
+def _tile(type: Attribute) -> str:
+    return f"{extents(shape_of(type))}x{element_of(type)}"
 
 
 def placement_title(placement: TmemPlacement) -> str:
@@ -151,7 +157,7 @@ def _convert_cells(convert: Convert) -> tuple[str, ...]:
     outcome = decision.why if decision and decided else SCOPE_COSTS[plan.scope]
     if decision and decision.strategy is Strategy.FOLDED:
         outcome = f"folded: {outcome}"
-    return f"{extents(shape_of(tensor))}x{element_of(tensor)}", plan.scope.value, remote, outcome
+    return _tile(tensor), plan.scope.value, remote, outcome
 
 
 def _converts(function: Function) -> Section:
@@ -176,7 +182,7 @@ def _banks(function: Function) -> Section:
             access = move.access
             cells = (
                 move.op.name.partition(".")[2] + _times(count),
-                f"{extents(shape_of(move.tensor))}x{element_of(move.tensor)}",
+                _tile(move.tensor),
                 access.instruction,
                 counted(access.vector_bytes, "byte"),
                 conflicts(access),

@@ -100,6 +100,23 @@ def print_types(printer: Printer, values: Sequence[SSAValue]) -> None:
     printer.print_list([value.type for value in values], printer.print_attribute)
 
 
+def parse_keyword_dictionary(parser: Parser) -> dict[str, Attribute]:
+    return parser.parse_optional_attr_dict() if parser.parse_optional_characters("attributes") else {}
+
+
+def parse_typed_values(parser: Parser) -> Sequence[SSAValue]:
+    """`%a, %b : type, type`."""
+    start, uses = parser.pos, parse_uses(parser)
+    parser.parse_characters(":")
+    return parser.resolve_operands(uses, parse_types(parser), start)
+
+
+def print_typed_values(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_list(values, printer.print_ssa_value)
+    printer.print_string(" : ")
+    print_types(printer, values)
+
+
 def _literal(text: str) -> Directive:
     words = _WORD.findall(text)
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from tritonlite.syntax.nesting import defined_values
+
 
 def source_name(value: SSAValue) -> str | None:
     """The name that `value` was read with, without `%`; `acc#1` for one of a group of results."""
@@ -113,8 +115,5 @@ class Namer:
         return name
 
     def _names_in_function(self) -> set[str]:
-        values: list[SSAValue] = []
-        for op in self._function.walk() if self._function else ():
-            values += op.results
-            values += (arg for region in op.regions for block in region.blocks for arg in block.args)
-        return {name for value in values if (name := _kept_name(value))}
+        ops = self._function.walk() if self._function else ()
+        return {name for op in ops for value in defined_values(op) if (name := _kept_name(value))}

@@ -138,7 +138,7 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
         regions: Sequence[Region] = (),
     ) -> Self:
         """As xDSL's, in a third of the time. No field of our ops has a default to fill in."""
-        cls.get_irdl_definition()
+        cls.get_irdl_definition()  # which gives the class its accessors
         op = object.__new__(cls)
         op._operands = SSAValues(operands)
         op._operand_uses = uses = tuple([Use(op, index) for index in range(len(op._operands))])

@@ -17,14 +17,16 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from tritonlite.diagnostics import Diagnostic, Position, Severity, SourceFile, TritonliteError
+from tritonlite.diagnostics import Position, SourceFile, TritonliteError
 from tritonlite.release import Release
 from tritonlite.syntax import limits
 from tritonlite.syntax.attribute_parser import AMD_MESSAGE, AttributeParser
+from tritonlite.syntax.form import parse_keyword_dictionary
 from tritonlite.syntax.lexer import SUFFIX_ID, Token
 from tritonlite.syntax.names import give_name
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.source import attach_source
+from tritonlite.wording import did_you_mean
 
 _T = TypeVar("_T")
 _OPERAND = re.compile(rf"%({SUFFIX_ID})(?:#(\d{{1,9}}))?")
@@ -34,6 +36,7 @@ _ONE_LINE_OP = re.compile(
     rf"(?: loc\((#\w+)\)(?=\n)|(?=\n\s*+(?:\}}|%{SUFFIX_ID} =|[a-z]+\.[a-z])))"
 )
 _AMD_TARGET = re.compile(r'ttg\.target"?\s*=\s*"hip:')
+_OTHER_DIALECTS = "an op of another dialect passes through in generic form with -allow-unregistered-dialect"
 _STARTS_OP = (MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT)
 _STARTS_ALIAS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
 
@@ -76,7 +79,7 @@ class TtgirParser(AttributeParser):
             message, offset = str(failure) or "this is not valid here", self.pos
         except RecursionError:
             message, offset = "the text nests too deeply", self.pos
-        raise TritonliteError(Diagnostic(Severity.ERROR, message, Position(self.file, offset)))
+        raise TritonliteError.at(self.file, offset, message)
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         if amd := _AMD_TARGET.search(self.text):
@@ -209,21 +212,13 @@ class TtgirParser(AttributeParser):
             kind = UnregisteredOp.with_name(name)
         if kind is not None and (generic or not issubclass(kind, UnregisteredOp)):
             return kind
-        from difflib import get_close_matches
-
-        close = get_close_matches(
-            name[:100], [op.name for op in self.ctx.loaded_ops if op.name != "builtin.unregistered"], 1, 0.8
-        )
-        fix = f"did you mean '{close[0]}'?" if close else None
-        fix = (
-            fix or "an op of another dialect passes through in generic form with -allow-unregistered-dialect"
-        )
-        message = f"unknown op '{name[:100]}'"
-        raise TritonliteError(Diagnostic(Severity.ERROR, message, Position(self.file, start), fix=fix))
+        known = (op.name for op in self.ctx.loaded_ops if op.name != "builtin.unregistered")
+        fix = did_you_mean(name[:100], known, likeness=0.8) or _OTHER_DIALECTS
+        raise TritonliteError.at(self.file, start, f"unknown op '{name[:100]}'", fix)
 
     def _parse_module_op(self) -> Operation:
         name = self.parse_optional_symbol_name()
-        attributes = self.parse_optional_attr_dict() if self.parse_optional_characters("attributes") else {}
+        attributes = parse_keyword_dictionary(self)
         body = self.parse_region()
         if not body.blocks:
             body.add_block(Block())
@@ -380,5 +375,4 @@ def open_parser(ctx: Context, file: SourceFile, release: Release | None = None) 
     try:
         return TtgirParser(ctx, file, release)
     except ParseError as failure:  # the first token is read at once
-        position = Position(file, failure.span.start)
-        raise TritonliteError(Diagnostic(Severity.ERROR, failure.msg, position)) from None
+        raise TritonliteError.at(file, failure.span.start, failure.msg) from None

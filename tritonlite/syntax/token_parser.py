@@ -100,22 +100,16 @@ class TokenParser(Parser):
             if remaining != self.source.candidates:
                 self.source.candidates, self._narrowed_by = remaining, spelling
             return
-        position = Position(self.file, offset)
         belongs = f"{spelling.what} belongs to Triton {describe(spelling.releases)}"
         if self._given_release:
             fix = "give the release that printed this file, and use --to-release to respell it"
-            message = f"{belongs}, not to {self._given_release}"
-            raise TritonliteError(Diagnostic(Severity.ERROR, message, position, fix=fix))
+            raise TritonliteError.at(self.file, offset, f"{belongs}, not to {self._given_release}", fix)
         if spelling not in self._misfits and self._narrowed_by:
             self._misfits.add(spelling)
-            earlier = (
-                f"with {self._narrowed_by.what} the text before it fits {describe(self.source.candidates)}"
-            )
-            emit(
-                Diagnostic(
-                    Severity.WARNING, f"no one release reads this file: {belongs}, but {earlier}", position
-                )
-            )
+            fitted = describe(self.source.candidates)
+            earlier = f"with {self._narrowed_by.what} the text before it fits {fitted}"
+            message = f"no one release reads this file: {belongs}, but {earlier}"
+            emit(Diagnostic(Severity.WARNING, message, Position(self.file, offset)))
 
     def note_spacing(self, habit: Capability) -> None:
         """Two spaces before this token say how to print it again, but nothing of what the text fits."""

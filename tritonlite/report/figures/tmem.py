@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tritonlite.analysis.tmem import TmemPlacement
+from tritonlite.hardware.tmem import ROWS
 from tritonlite.report.figures.shapes import Box, Figure, Label, Line, hue
 from tritonlite.report.places import Place
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 40, 22, 470, 280
-_FULL_ROWS = 128
 
 
 def tmem_map(placement: TmemPlacement, extent: int, hues: Mapping[str, int]) -> Figure:
@@ -33,7 +33,7 @@ def tmem_map(placement: TmemPlacement, extent: int, hues: Mapping[str, int]) -> 
     sharing: dict[tuple[object, ...], list[tuple[int, int]]] = {}
     for buffer in sorted(placement.buffers, key=lambda buffer: -buffer.columns):
         # Two 64-row buffers can share columns. Each is drawn on one half of the band.
-        height = (y(buffer.columns) - _TOP) * buffer.rows / _FULL_ROWS
+        height = (y(buffer.columns) - _TOP) * buffer.rows / ROWS
         bars = sharing.setdefault((buffer.row, buffer.live), [])
         for first in buffer.slots:
             last = first + buffer.columns

@@ -1,17 +1,15 @@
-"""Barriers, masked regions and warp specialization."""
+"""Warp specialization."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
-    operand_def,
     opt_prop_def,
     prop_def,
     region_def,
-    result_def,
     traits_def,
     var_operand_def,
     var_region_def,
@@ -22,79 +20,19 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect
 
 from tritonlite.diagnostics import Position
-from tritonlite.dialects.constraints import ANY, COUNTER, I1
-from tritonlite.dialects.enums import BarrierSpace
+from tritonlite.dialects.constraints import ANY
 from tritonlite.dialects.regions import (
-    parse_keyword_dictionary,
     parse_typed_argument,
     print_dictionary,
     split_properties,
 )
-from tritonlite.dialects.traits import ORDERED, PURE, UNKNOWN
-from tritonlite.release import Release, only, since, spelling
-from tritonlite.syntax.form import Syntax
-from tritonlite.syntax.op import Available, TritonOp
+from tritonlite.dialects.traits import PURE, UNKNOWN
+from tritonlite.release import Release, spelling
+from tritonlite.syntax.form import Syntax, parse_keyword_dictionary
+from tritonlite.syntax.op import TritonOp
 from tritonlite.syntax.printer import scope_of_arguments
-from tritonlite.syntax.rules import INT32, INT32_ARRAY, PropertyRule, int_of, ints_of
+from tritonlite.syntax.rules import INT32_ARRAY, ints_of
 from tritonlite.syntax.token_parser import TokenParser, require
-
-
-def _parse_spaces(parser: Parser) -> BarrierSpace:
-    spaces = BarrierSpace.NONE
-    while True:
-        word = parser.parse_keyword_in([name.lower() for name in BarrierSpace.__members__])
-        spaces |= BarrierSpace[word.upper()]
-        if not parser.parse_optional_characters("|"):
-            return spaces
-
-
-_SPACES = PropertyRule[Attribute](
-    "a set of address spaces",
-    lambda found: INT32.accepts(found) and 0 <= int_of(found) <= BarrierSpace.ALL,
-    INT32.wrap,
-    _parse_spaces,
-    lambda attr: str(BarrierSpace(int_of(attr)).name).lower(),
-)
-
-
-class BarrierOp(TritonOp):
-    name = "ttg.barrier"
-    addr_space = prop_def(_SPACES, prop_name="addrSpace")
-    traits = traits_def(ORDERED, Available(since("3.7")), Syntax(" $addr_space{}"))
-
-
-class LocalBarrierOp(TritonOp):
-    name = "ttg.local_barrier"
-    traits = traits_def(ORDERED, Available(only("3.6")), Syntax("{}"))
-
-
-class PredicateStageOp(TritonOp):
-    name = "ttg.predicate_stage"
-    iv = operand_def(COUNTER)
-    ub = operand_def(COUNTER)
-    step = operand_def(COUNTER)
-    result = result_def(I1)
-    max_stage = prop_def(INT32, prop_name="maxStage")
-    stage = prop_def(INT32)
-    traits = traits_def(
-        PURE,
-        Available(since("3.4")),
-        Syntax(" $iv, $ub, $step maxStage $max_stage stage $stage{} : @iv -> @result", ub="iv", step="iv"),
-    )
-
-
-class MaskOp(TritonOp):
-    name = "ttg.mask"
-    pred = operand_def(I1)
-    outputs = var_result_def(ANY)
-    region = region_def()
-    traits = traits_def(RecursiveMemoryEffect(), Available(since("3.4")))
-
-
-class MaskReturnOp(TritonOp):
-    name = "ttg.mask.return"
-    values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Available(since("3.4")), Syntax("(? $values?){} : @values"))
 
 
 class WarpYieldOp(TritonOp):
