@@ -25,8 +25,9 @@ from tritonlite.dialects.rules.shared_memory import allocation, same_tile
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc, shape_of
 from tritonlite.layout.encodings import NvmmaShared, TensorMemory, TensorMemoryScales, TmemEncoding
-from tritonlite.layout.linear import BLOCK, LANE, ROW, WARP
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, ROW, WARP
 from tritonlite.release import only, since, until
+from tritonlite.release.tmem import SLICES_ALIGNED_TO_SIZE, SLICES_ANY_DIMENSION
 from tritonlite.syntax.rules import int_of, is_set
 
 
@@ -108,7 +109,7 @@ def _reduction(op: ttng.TMEMLoadOp, buffer: MemDescType) -> Flaws:
         bases = layout.bases
         if any(basis[1] for name in (LANE, WARP, BLOCK) for basis in bases.get(name, ())):
             yield "has a reduction, which is not supported with the N dimension sharded across threads"
-        if any(basis[0] for basis in bases["register"]):
+        if any(basis[0] for basis in bases[REGISTER]):
             yield "has a reduction, which is not supported with several M rows per thread"
 
 
@@ -163,15 +164,15 @@ def subslice(op: ttng.TMEMSubSliceOp, place: Place) -> Flaws:
 
 
 def _slice_bounds(op: ttng.TMEMSubSliceOp, source: MemDescType, result: MemDescType) -> Flaws:
-    dim, offset = len(source.shape) - 1 if op.dim is None else int_of(op.dim), int_of(op.offset)
-    size, whole = result.shape[dim], source.shape[dim]
-    if source.shape[:dim] + source.shape[dim + 1 :] != result.shape[:dim] + result.shape[dim + 1 :]:
-        yield left_to(
-            "tmem-slice", LATEST, f"slices only along dimension {dim}, so the others must keep their size"
-        )
-    if not 0 <= offset <= whole - size:
-        yield left_to(
-            "tmem-slice", LATEST, f"has the range {offset} to {offset + size}, which exceeds the source shape"
-        )
-    if offset % size:
-        yield left_to("tmem-slice", LATEST - only("3.9"), f"has an offset inside a tile of {size} columns")
+    """Without `dim`, a release that knows it takes dimension 1, and an older one takes the last."""
+    offset, any_dimension = int_of(op.offset), SLICES_ANY_DIMENSION.releases
+    for releases, default in (any_dimension, 1), (LATEST - any_dimension, len(source.shape) - 1):
+        dim = int_of(op.dim, default)
+        size, whole = result.shape[dim], source.shape[dim]
+        if source.shape[:dim] + source.shape[dim + 1 :] != result.shape[:dim] + result.shape[dim + 1 :]:
+            yield refused(releases, f"slices only along dimension {dim}, so the others must keep their size")
+        if not 0 <= offset <= whole - size:
+            message = f"has the range {offset} to {offset + size}, which exceeds the source shape"
+            yield left_to("tmem-slice", releases, message)
+        if offset % size and (aligned := releases & SLICES_ALIGNED_TO_SIZE.releases):
+            yield left_to("tmem-slice", aligned, f"has an offset inside a tile of {size} columns")

@@ -7,7 +7,7 @@ import pytest
 
 import tritonlite
 from support.dumps import ROOT
-from support.tmem import slice_module
+from support.tmem import Desc, Kernel, slice_module
 from tritonlite.analysis.tmem.slice_rules import Address, Slice, Source
 from tritonlite.diagnostics import TritonliteError
 from tritonlite.layout.encodings import TensorMemory, TensorMemoryScales
@@ -27,6 +27,15 @@ def test_triton_gives_the_same_answer(row):
         output = tritonlite.optimize(text, "tmem-slice", row["release"])
         found = [int(re.search(rf"tritonlite.{key} = (\d+) : i32", output)[1]) for key in ("row", "column")]
         assert found == [row["row_offset"], row["column_offset"]]
+
+
+def test_a_slice_that_names_no_dimension_takes_the_rows_of_a_multi_buffer():
+    whole = Desc("", 64, rows=128, slots=2).type.replace("2x128x64", "2x256x64")
+    half = whole.replace("2x256x64", "2x128x64").replace("mutable>", "mutable, 2x256x64>")
+    kernel = Kernel()
+    ring = kernel.emit(f"ttng.tmem_alloc : () -> {whole}")
+    kernel.emit(f"ttng.tmem_subslice {ring} {{offset = 128 : i32}} : {whole} -> {half}")
+    assert "tritonlite.column = 64" in tritonlite.optimize(kernel.text(), "tmem-slice,optimize")
 
 
 def part(encoding, shape, dim, offset, size, bits=32, whole=None):
