@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.flow import functions
-from tritonlite.analysis.tmem import tmem_placement
 from tritonlite.analysis.tmem.pools import Pool, plan_pool
+from tritonlite.analysis.tmem.usage import tmem_placement
 from tritonlite.analysis.views import view_root
 from tritonlite.diagnostics import record, remark, warning
 from tritonlite.dialects import tlx, tt, ttg
-from tritonlite.passes import editing
 from tritonlite.passes.base import TritonPass
+from tritonlite.passes.editing import erase, replace
 from tritonlite.passes.tmem.pool import PoolLowering
 
 
@@ -38,15 +38,12 @@ class TmemReusePass(TritonPass):
         pools = {op: plan_pool(op) for op in ops if isinstance(op, tlx.StorageAliasSpecOp)}
         # fbtriton's own rewrite of `local_alias` takes only allocations as sources, and these become views.
         for op in ops:
-            if isinstance(op, tlx.LocalAliasOp) and isinstance(
-                view_root(op.src).owner, tlx.StorageAliasLocalAllocOp
-            ):
-                editing.replace(op, ttg.MemDescReinterpretOp.make(op, src=op.src, result=op.result.type))
+            if isinstance(op, tlx.LocalAliasOp) and _is_pooled(op.src):
+                replace(op, ttg.MemDescReinterpretOp.make(op, src=op.src, result=op.result.type))
         for op in reversed(ops):
-            if isinstance(op, tlx.SetBufferOverlapOp) or (
-                isinstance(op, tlx.ReuseGroupOp) and not op.result.uses
-            ):
-                editing.erase(op)
+            is_tree = isinstance(op, tlx.SetBufferOverlapOp | tlx.ReuseGroupOp)
+            if is_tree and not any(result.first_use for result in op.results):
+                erase(op)
         lowering = PoolLowering(function)
         for spec, pool in pools.items():
             if pool.members:
@@ -55,10 +52,14 @@ class TmemReusePass(TritonPass):
                 lowering.add(spec, pool)
             else:
                 warning(spec, "no buffer is allocated from this storage alias spec")
-                editing.erase(spec)
+                erase(spec)
         lowering.run()
         if placement := tmem_placement(function):
             record(function, placement)
+
+
+def _is_pooled(value: SSAValue) -> bool:
+    return isinstance(view_root(value).owner, tlx.StorageAliasLocalAllocOp)
 
 
 def _summary(pool: Pool) -> str:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from math import prod
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.cluster.stock import common_cga
 from tritonlite.analysis.cluster.surroundings import Surroundings
@@ -20,7 +21,6 @@ from tritonlite.layout.swizzle import best_swizzle
 from tritonlite.passes.cluster import lowerings
 from tritonlite.passes.cluster.emitter import Emitter
 from tritonlite.passes.editing import replace
-from tritonlite.syntax.names import take_name
 
 _MOST_ROUNDS = 8
 """Each round repeats every load and store under a predicate, so the code grows with their number."""
@@ -85,5 +85,4 @@ def _no_room(size: int, free: int) -> str:
 
 
 def _replace(conversion: Conversion, value: SSAValue) -> None:
-    take_name(value, conversion.op.result)
-    replace(conversion.op, [value])
+    replace(conversion.op, cast(Operation, value.owner))

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.nesting import team_of
 from tritonlite.analysis.tmem.sizes import in_tmem
-from tritonlite.dialects import arith, tt, ttg, ttng, ub
+from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.types import memdesc
-from tritonlite.passes.editing import erase, insert_before, set_type
+from tritonlite.passes.editing import constant_before, erase, insert_before, set_type
 from tritonlite.syntax.names import take_name
+
+
+def allocations(buffers: Buffers) -> list[ttng.TMEMAllocOp]:
+    """Of a function whose pools are lowered."""
+    return [cast(ttng.TMEMAllocOp, buffer.op) for buffer in buffers.all]
 
 
 def visible_at(value: SSAValue, user: Operation) -> SSAValue:
@@ -29,7 +37,7 @@ def visible_at(value: SSAValue, user: Operation) -> SSAValue:
 def replace_allocation(alloc: ttng.TMEMAllocOp, descriptor: SSAValue, *, filled: bool = False) -> None:
     """Unless `descriptor` is `filled` already, the allocation's source becomes a store."""
     if alloc.src is not None and not filled:
-        always = insert_before(alloc, arith.ConstantOp.of(1, i1, alloc))
+        always = constant_before(alloc, 1, i1)
         insert_before(alloc, ttng.TMEMStoreOp.make(alloc, src=alloc.src, dst=descriptor, pred=always))
     if alloc.token is not None and alloc.token.first_use is not None:
         # Tokens only order ops for the pipeliner, and Triton itself ends by making them poison.
@@ -49,5 +57,7 @@ def make_mutable(function: tt.FuncOp) -> None:
                 set_type(value, memdesc(value).changed(mutable=True))
 
 
-def is_end_of_life(op: Operation) -> bool:
-    return isinstance(op, ttg.LocalDeallocOp) and in_tmem(op.src.type)
+def erase_deallocations(buffers: Buffers) -> None:
+    for op in buffers.users:
+        if isinstance(op, ttg.LocalDeallocOp):
+            erase(op)

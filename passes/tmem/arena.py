@@ -16,8 +16,14 @@ from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.dialects import ttng
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS, align_up, allocated_columns
-from tritonlite.passes.editing import erase, insert_before
-from tritonlite.passes.tmem.allocations import is_end_of_life, make_mutable, replace_allocation, visible_at
+from tritonlite.passes.editing import insert_before
+from tritonlite.passes.tmem.allocations import (
+    allocations,
+    erase_deallocations,
+    make_mutable,
+    replace_allocation,
+    visible_at,
+)
 from tritonlite.passes.tmem.raw import lowest_bit, reinterpret, words
 
 _WIDEST_BLOCK = 256
@@ -27,9 +33,8 @@ _SLOT = COLUMN_ALIGNMENT
 def build_arena(
     usage: Usage, items: Sequence[Item], spots: Sequence[Spot], columns: int, by_slots: bool
 ) -> None:
-    function, allocs = usage.function, [cast(ttng.TMEMAllocOp, buffer.op) for buffer in usage.buffers.all]
-    for op in filter(is_end_of_life, usage.buffers.ops):
-        erase(op)
+    function, allocs = usage.function, allocations(usage.buffers)
+    erase_deallocations(usage.buffers)
     make_mutable(function)
     if by_slots:
         type = words(function, align_up(columns) // _SLOT, ROWS, _SLOT)

@@ -9,21 +9,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from math import gcd
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.flow import handovers
 from tritonlite.analysis.tmem.buffers import remember_members
-from tritonlite.analysis.tmem.pools import SHARED_ALIGNMENT, Member, Pool
+from tritonlite.analysis.tmem.pools import Member, Pool
 from tritonlite.analysis.tmem.reuse_tree import Addressing
 from tritonlite.analysis.tmem.sizes import failure
 from tritonlite.dialects import arith, tlx, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of, memdesc
+from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT
-from tritonlite.passes import editing
-from tritonlite.passes.editing import erase, insert_before
-from tritonlite.passes.tmem.raw import constant, lowest_bit, plain_bytes, reinterpret, words
+from tritonlite.passes.editing import constant_before, erase, insert_before, replace, set_type
+from tritonlite.passes.tmem.raw import lowest_bit, plain_bytes, reinterpret, words
 from tritonlite.syntax.names import take_name
 
 _RETYPES = ttg.MemDescReinterpretOp | tlx.LocalAliasOp | tlx.RequireLayoutOp
@@ -61,15 +61,13 @@ class PoolLowering:
             if any(self._strided.get(giver) != strided for giver in self._givers.get(value, ())):
                 owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
                 assert owner is not None
-                message = (
-                    "this may be either of two multi-buffers whose slots are not the same distance apart"
-                )
+                message = "this may be one of two multi-buffers whose slots are not the same distance apart"
                 raise failure(owner, message, "index each first, and choose between the slots")
         for value, strided in self._strided.items():
-            editing.set_type(value, strided.type)
+            set_type(value, strided.type)
             self._scale_indices(value, strided.indices)
         for view in [value.owner for value in self._strided if isinstance(value.owner, _RETYPES)]:
-            editing.replace(view, [view.src])
+            replace(view, [view.src])
         for spec, pool in self._pools:
             _allocate(spec, pool)
 
@@ -89,27 +87,19 @@ class PoolLowering:
                 elif passed_on and (control, value) in self._receivers:
                     pending += self._receivers[control, value]
                 elif not isinstance(user, ttg.MemDescIndexOp | _KEEPS_ALIVE | tlx.ReuseGroupOp):
-                    message = (
-                        f"'{user.name}' takes all of %{member.name}, whose slots lie apart in their pool"
-                    )
+                    message = f"'{user.name}' takes all of %{member.name}, whose slots lie apart in the pool"
                     raise failure(user, message, "index one slot first")
 
     def _scale_indices(self, value: SSAValue, indices: Addressing) -> None:
         for user in [use.operation for use in value.uses]:
             if isinstance(user, ttg.MemDescIndexOp):
                 slot = _index(user, value, _scaled(user, indices))
-                _replace(user, reinterpret(user, slot, memdesc(user.result)))
+                replace(user, cast(Operation, reinterpret(user, slot, memdesc(user.result)).owner))
 
 
 def _same_slots(first: MemDescType, second: MemDescType) -> bool:
-    return (
-        first.shape[0] == second.shape[0]
-        and len(first.shape) == len(second.shape)
-        and (
-            first.shape[1:-1] == second.shape[1:-1]
-            and second.shape[-1] * bits_of(second) <= first.shape[-1] * bits_of(first)
-        )
-    )
+    no_wider = second.shape[-1] * bits_of(second) <= first.shape[-1] * bits_of(first)
+    return no_wider and first.shape[0] == second.shape[0] and first.shape[:-1] == second.shape[:-1]
 
 
 def _granules(pool: Pool, anchor: Operation, size: int, granule: int) -> MemDescType:
@@ -118,7 +108,7 @@ def _granules(pool: Pool, anchor: Operation, size: int, granule: int) -> MemDesc
 
 
 def _granule(pool: Pool, *sizes: int) -> int:
-    return lowest_bit(gcd(*sizes), at_most=COLUMN_ALIGNMENT if pool.in_tmem else SHARED_ALIGNMENT)
+    return lowest_bit(gcd(*sizes), at_most=COLUMN_ALIGNMENT if pool.in_tmem else SHARED_ALIGNMENT_BYTES)
 
 
 def _strided(pool: Pool, member: Member) -> _Strided:
@@ -132,19 +122,17 @@ def _strided(pool: Pool, member: Member) -> _Strided:
         unit = _granule(pool, *strides)
         type = _granules(pool, member.op, span, unit)
     digits = tuple((radix, stride // unit) for radix, stride in addressing.digits)
-    return _Strided(
-        type, addressing._replace(offset=0, digits=digits, stage_stride=addressing.stage_stride // unit)
-    )
+    return _Strided(type, Addressing(0, digits, addressing.stage_stride // unit))
 
 
 def _scaled(op: ttg.MemDescIndexOp, indices: Addressing) -> SSAValue:
     if (known := arith.constant_value(op.index)) is not None:
-        return constant(op, indices.start(int(known)))
+        return constant_before(op, indices.start(int(known)))
 
     def apply(kind: type[arith.IntegerBinaryOp], lhs: SSAValue, rhs: SSAValue | int) -> SSAValue:
         if rhs == 1 and kind is arith.MulIOp:
             return lhs
-        rhs = constant(op, rhs) if isinstance(rhs, int) else rhs
+        rhs = constant_before(op, rhs) if isinstance(rhs, int) else rhs
         return insert_before(op, kind.make(op, lhs=lhs, rhs=rhs)).result
 
     rest: SSAValue = op.index
@@ -164,17 +152,10 @@ def _index(anchor: Operation, source: SSAValue, index: SSAValue) -> SSAValue:
     return insert_before(anchor, ttg.MemDescIndexOp.make(anchor, src=source, index=index, result=type)).result
 
 
-def _replace(op: Operation, value: SSAValue) -> None:
-    take_name(value, op.results[0])
-    op.results[0].replace_all_uses_with(value)
-    erase(op)
-
-
 def _allocate(spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
     if pool.in_tmem:
-        alloc = ttng.TMEMAllocOp.make(
-            spec, result=_granules(pool, spec, pool.size, _granule(pool, pool.size))
-        )
+        type = _granules(pool, spec, pool.size, _granule(pool, pool.size))
+        alloc = ttng.TMEMAllocOp.make(spec, result=type)
         remember_members(alloc, tuple(pool.members.values()))
     else:
         alloc = ttg.LocalAllocOp.make(spec, result=plain_bytes(spec, pool.size), alignment=pool.alignment)
@@ -185,6 +166,6 @@ def _allocate(spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
         if offset := member.addressing.offset:
             granule = _granule(pool, offset)
             granules = reinterpret(op, view, _granules(pool, op, pool.size, granule))
-            view = _index(op, granules, constant(op, offset // granule))
-        editing.replace(op, ttg.MemDescReinterpretOp.make(op, src=view, result=op.results[0].type))
+            view = _index(op, granules, constant_before(op, offset // granule))
+        replace(op, ttg.MemDescReinterpretOp.make(op, src=view, result=op.results[0].type))
     erase(spec)

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.target import cluster_size
-from tritonlite.dialects import arith, ttg
+from tritonlite.dialects import ttg
 from tritonlite.dialects.types import MemDescType
 from tritonlite.layout.encodings import Bases, SwizzledShared, TensorMemory
 from tritonlite.passes.editing import insert_before
@@ -41,7 +41,3 @@ def reinterpret(anchor: Operation, value: SSAValue, type: MemDescType) -> SSAVal
     if value.type == type:
         return value
     return insert_before(anchor, ttg.MemDescReinterpretOp.make(anchor, src=value, result=type)).result
-
-
-def constant(anchor: Operation, value: int) -> SSAValue:
-    return insert_before(anchor, arith.ConstantOp.of(value, i32, anchor)).result

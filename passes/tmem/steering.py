@@ -13,9 +13,7 @@ Every release keeps this form. Its limit is that a life is one unbroken range of
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
@@ -23,15 +21,21 @@ from xdsl.traits import IsTerminator
 
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
 from tritonlite.analysis.tmem.nesting import ancestors, team_of
-from tritonlite.analysis.tmem.problem import BOTH, Item, Problem, members
+from tritonlite.analysis.tmem.problem import BOTH, Item, Problem, members, passed_by
 from tritonlite.analysis.tmem.search import Packing, pack
 from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS
-from tritonlite.passes.editing import erase, insert_after, insert_before
-from tritonlite.passes.tmem.allocations import is_end_of_life, make_mutable, replace_allocation, visible_at
+from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.tmem.allocations import (
+    allocations,
+    erase_deallocations,
+    make_mutable,
+    replace_allocation,
+    visible_at,
+)
 from tritonlite.passes.tmem.raw import words
 from tritonlite.syntax.names import take_name
 
@@ -86,12 +90,12 @@ def _lives(usage: Usage) -> tuple[_Life, ...]:
             live |= usage.lifetimes.unfinished[earlier]  # A life ends after the wait, not before it.
         for index in members(live | step.mentions):
             needed_at[index].append(step.op)
-    return tuple(
-        _in_one_block(
-            min(ops, key=order.start.__getitem__), max(ops, key=order.end.__getitem__), usage.function
-        )
-        for ops in (ops or [buffer.op] for ops, buffer in zip(needed_at, usage.buffers.all))
-    )
+    lives: list[_Life] = []
+    for ops, buffer in zip(needed_at, usage.buffers.all):
+        first = min(ops, key=order.start.__getitem__, default=buffer.op)
+        last = max(ops, key=order.end.__getitem__, default=buffer.op)
+        lives.append(_in_one_block(first, last, usage.function))
+    return tuple(lives)
 
 
 def _in_one_block(first: Operation, last: Operation, function: tt.FuncOp) -> _Life:
@@ -99,24 +103,16 @@ def _in_one_block(first: Operation, last: Operation, function: tt.FuncOp) -> _Li
         around_last = {op.parent: op for op in (last, *ancestors(last))}
         for op in (first, *ancestors(first)):
             other = around_last.get(op.parent)
-            if (
-                other is not None
-                and not other.successors
-                and not isinstance(op, ttg.WarpSpecializePartitionsOp)
-            ):
+            if other and not other.successors and not isinstance(op, ttg.WarpSpecializePartitionsOp):
                 return _Life(op, other)
     return _Life(function, function)
 
 
 def _live_sets(usage: Usage, lives: tuple[_Life, ...]) -> list[int]:
     order = usage.order
-    events = sorted(
-        (time, 1 << index)
-        for index, life in enumerate(lives)
-        for time in (order.start[life.first], order.end[life.last])
-    )
-    times, sets = [time for time, _ in events], [0, *accumulate((bit for _, bit in events), int.__xor__)]
-    return [sets[bisect_right(times, order.start[step.op])] for step in usage.steps]
+    started = passed_by((order.start[life.first], index) for index, life in enumerate(lives))
+    ended = passed_by((order.end[life.last], index) for index, life in enumerate(lives))
+    return [started(time) & ~ended(time) for time in (order.start[step.op] for step in usage.steps)]
 
 
 def _requests(usage: Usage, lives: tuple[_Life, ...], items: tuple[Item, ...]) -> dict[int, Request]:
@@ -136,7 +132,7 @@ def _requests(usage: Usage, lives: tuple[_Life, ...], items: tuple[Item, ...]) -
 
 
 def steer(usage: Usage, plan: Steering) -> None:
-    function, allocs = usage.function, [cast(ttng.TMEMAllocOp, buffer.op) for buffer in usage.buffers.all]
+    function, allocs = usage.function, allocations(usage.buffers)
     if any(alloc.src is not None and life.first is not alloc for alloc, life in zip(allocs, plan.lives)):
         make_mutable(function)
     top = cast(Operation, function.body.blocks[0].first_op)
@@ -155,8 +151,7 @@ def steer(usage: Usage, plan: Steering) -> None:
             insert = insert_before if class_has(type(last), IsTerminator) else insert_after
             insert(last, ttg.LocalDeallocOp.make(alloc, src=new))
     # The old ops were the anchors, so they go last.
-    for op in filter(is_end_of_life, usage.buffers.ops):
-        erase(op)
+    erase_deallocations(usage.buffers)
     for index, new in moved.items():
         alloc = allocs[index]
         descriptor = new.result if team_of(new)[0] else visible_at(new.result, alloc)

@@ -71,7 +71,7 @@ def usage_of(text, release):
 def as_triton_places_it(text, release):
     """The module with its buffers where the release's allocator puts them, for the executor to see."""
     usage, release = usage_of(text, release), Release.named(release)
-    items, spots = stock_placement(usage.buffers, usage.order, release)
+    items, spots = stock_placement(usage.buffers, release)
     module = usage.function.parent_op()
     set_candidates(module, frozenset({Release.V3_9 if release.has(SLOT_ARENA) else Release.V3_6}))
     build_arena(usage, items, spots, Problem(tuple(items), ()).extent(spots), release.has(SLOT_ARENA))

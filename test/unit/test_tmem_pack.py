@@ -301,6 +301,30 @@ def test_a_loop_that_outlives_its_allocation_is_left_alone():
     assert "earlier iteration's %new" in findings(kernel.text(), "3.9")
 
 
+def test_a_branch_that_outlives_its_allocation_is_left_alone():
+    kernel = taking_turns("3.9")
+    start = kernel.alloc("start", 32, filled=True)
+    kernel.lines += [f"cf.br ^again(%start : {start.type})", f"^again(%old: {start.type}):"]
+    kernel.alloc("new", 32, filled=True)
+    kernel.load(Desc("%old", 32))
+    kernel.lines += [f"cf.cond_br %flag, ^again(%new : {start.type}), ^done", "^done:"]
+    assert list(usage_of(kernel.text(), "3.9").outlived) == [3]
+    assert not packed(kernel.text()).changed
+
+
+def test_a_wait_early_in_a_loop_frees_the_operand_of_the_trip_before():
+    kernel = Kernel()
+    d, a = kernel.alloc("d", 32, filled=True), kernel.alloc("a", 64, element="f16")
+    barrier = kernel.barrier()
+    with kernel.loop():
+        kernel.wait(barrier)
+        kernel.load(kernel.alloc("between", 32, filled=True))
+        kernel.store(a)
+        own = kernel.mma(a, d)
+    assert packed(kernel.text().replace(f"{own}[", f"{barrier}["), force=True).overlap("a", "between")
+    assert not packed(kernel.text(), force=True).overlap("a", "between")
+
+
 def test_a_buffer_that_goes_to_another_function_is_left_alone():
     kernel = taking_turns("3.9")
     type = Desc("", 64).type

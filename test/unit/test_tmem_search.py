@@ -7,7 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Item, Problem, Spot, mask_of, maximal
+from tritonlite.analysis.tmem.problem import (
+    BOTH,
+    LOWER,
+    UPPER,
+    Item,
+    Problem,
+    Spot,
+    mask_of,
+    maximal,
+    members,
+)
 from tritonlite.analysis.tmem.reuse_tree import Group, Leaf, lay_out
 from tritonlite.analysis.tmem.search import _BranchAndBound, _Budget, _PartSearch, pack
 
@@ -96,9 +106,14 @@ def test_spent_effort_keeps_the_best_placement_and_says_so():
     assert pack(problem, effort=200) == patient
 
 
-def test_overlaps_know_the_halves():
-    problem = Problem((Item(8, EITHER), Item(8, EITHER), Item(4)), ())
-    assert problem.overlaps([Spot(0, LOWER), Spot(0, UPPER), Spot(4, BOTH)]) == (0b100, 0b100, 0b011)
+@seeded
+@given(st.lists(st.tuples(st.sampled_from([0, 4, 8]), st.sampled_from([0, 4, 6]), st.integers(1, 3))))
+def test_overlaps_agree_with_a_comparison_of_each_pair(places):
+    cells = [set(product(range(at, at + width), members(halves))) for at, width, halves in places]
+    problem = Problem(tuple(Item(width) for _, width, _ in places), ())
+    found = problem.overlaps([Spot(at, halves) for at, _, halves in places])
+    for index, own in enumerate(cells):
+        assert set(members(found[index])) == {i for i, other in enumerate(cells) if own & other} - {index}
 
 
 def test_maximal_drops_contained_sets():

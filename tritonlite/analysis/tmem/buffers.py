@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.tmem.pools import Member, holds_tmem, name_of, plan_pool
+from tritonlite.analysis.order import Order
+from tritonlite.analysis.tmem.placement import name_of
 from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Item, mask_of, members
-from tritonlite.analysis.tmem.sizes import in_tmem, size_of
+from tritonlite.analysis.tmem.sizes import in_tmem, is_tmem_pool, size_of
 from tritonlite.analysis.views import Views, view_root
-from tritonlite.dialects import tlx, tt, ttg, ttng
+from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import HALF_ROWS
 from tritonlite.layout.tmem import TmemSize
+
+if TYPE_CHECKING:
+    from tritonlite.analysis.tmem.pools import Member
+    from tritonlite.dialects.tlx import StorageAliasSpecOp
 
 MMA = ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp
 _MEMBERS_KEY = "pool_members"
 
 
 def is_allocation(op: Operation) -> bool:
-    return isinstance(op, ttng.TMEMAllocOp) or (isinstance(op, tlx.StorageAliasSpecOp) and holds_tmem(op))
+    return isinstance(op, ttng.TMEMAllocOp) or is_tmem_pool(op)
 
 
 def remember_members(alloc: Operation, pool_members: tuple[Member, ...]) -> None:
@@ -35,8 +41,10 @@ class Buffer:
         self.op = op
         self.name = name_of(op.results[0])
         self.members: tuple[Member, ...] = vars(op).get(_MEMBERS_KEY, ())
-        if isinstance(op, tlx.StorageAliasSpecOp):
-            pool = plan_pool(op)
+        if is_tmem_pool(op):
+            from tritonlite.analysis.tmem.pools import plan_pool
+
+            pool = plan_pool(cast("StorageAliasSpecOp", op))
             self.members = tuple(pool.members.values())
             self.values: list[SSAValue] = [member.results[0] for member in pool.members]
             self.size = self.whole_tile_size = TmemSize(pool.rows, pool.size)
@@ -53,7 +61,10 @@ class Buffer:
 class Buffers:
     def __init__(self, function: tt.FuncOp) -> None:
         self.function = function
-        self.ops = list(function.walk())
+        self.order = Order(function)
+        self.ops = list(self.order.start)
+        self.users = [op for op in self.ops if any(in_tmem(v.type) for v in (*op.operands, *op.results))]
+        """The ops that take or give a TMEM descriptor."""
         self.all = [Buffer(op) for op in self.ops if is_allocation(op)]
         self.index_of = {buffer.op: index for index, buffer in enumerate(self.all)}
         self._index_of_value = {
@@ -101,7 +112,7 @@ class Buffers:
     def _lane_groups(self) -> dict[int, int]:
         """An MMA reads a 64-row A on the lanes of its accumulator, so the two must move together."""
         groups: dict[int, int] = {}
-        for op in self.ops:
+        for op in self.users:
             if isinstance(op, MMA) and self.mask(op.a) and self._is_half(op):
                 group = self.mask(op.a) | self.mask(op.d)
                 for index in members(group):

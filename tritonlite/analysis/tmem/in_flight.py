@@ -6,7 +6,7 @@ state is the set of buffers in flight and, for each signal, the part of that set
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,8 +46,6 @@ class InFlight:
     unawaited: frozenset[Hashable] = frozenset()
 
     def after(self, sync: Sync) -> InFlight:
-        if sync is NO_SYNC:
-            return self
         left = 0 if sync.drains else self.buffers
         for signal in sync.awaits:
             left &= self.uncovered.get(signal, left)
@@ -66,6 +64,11 @@ class InFlight:
         unawaited |= {signal.source for signal in sync.covers_all + sync.covers_own if signal.phased}
         return _trimmed(left | sync.starts, uncovered, unawaited)
 
+    def keeping(self, matters: Callable[[Hashable], bool]) -> InFlight:
+        """Forgets the signals whose source no longer `matters`."""
+        uncovered = {signal: mask for signal, mask in self.uncovered.items() if matters(signal.source)}
+        return InFlight(self.buffers, uncovered, frozenset(filter(matters, self.unawaited)))
+
     def __or__(self, other: InFlight) -> InFlight:
         uncovered = {
             signal: self.uncovered.get(signal, self.buffers) | other.uncovered.get(signal, other.buffers)
@@ -75,6 +78,5 @@ class InFlight:
 
 
 def _trimmed(buffers: int, uncovered: dict[Signal, int], unawaited: frozenset[Hashable]) -> InFlight:
-    return InFlight(
-        buffers, {signal: mask for signal, mask in uncovered.items() if mask != buffers}, unawaited
-    )
+    covering = {signal: mask for signal, mask in uncovered.items() if mask != buffers}
+    return InFlight(buffers, covering, unawaited)

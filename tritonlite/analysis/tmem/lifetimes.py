@@ -7,14 +7,14 @@ pauses between the last read and the next whole write, which is what lets attent
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.tmem.in_flight import InFlight
+from tritonlite.analysis.tmem.in_flight import NO_SYNC, InFlight, Sync
 from tritonlite.analysis.tmem.problem import members, union
-from tritonlite.analysis.tmem.steps import Actor, Step, solve
+from tritonlite.analysis.tmem.steps import Actor, Step, earliest_reachable, solve
 
 
 class Clobber(NamedTuple):
@@ -77,14 +77,21 @@ def lifetimes(steps: Sequence[Step]) -> Lifetimes:
         steps, 0, lambda step, later: later & ~(step.overwrites | step.allocates) | step.reads, backward=True
     )
     holding = (filled & union(needed[s] for s in step.successors) for step, filled in zip(steps, written))
-    proven = solve(steps, InFlight(), lambda step, state: state.after(step.proven))
-    presumed = solve(steps, InFlight(), lambda step, state: state.after(step.presumed))
-    return Lifetimes(
-        tuple(steps),
-        tuple(holding),
-        tuple(state.buffers for state in proven),
-        tuple(state.buffers for state in presumed),
-    )
+    unfinished = _in_flight(steps, lambda step: step.proven)
+    return Lifetimes(tuple(steps), tuple(holding), unfinished, _in_flight(steps, lambda step: step.presumed))
+
+
+def _in_flight(steps: Sequence[Step], sync_of: Callable[[Step], Sync]) -> tuple[int, ...]:
+    """It drops the signals that nothing can await any more, or a long function would pile them up."""
+    last_await = {signal.source: at for at, step in enumerate(steps) for signal in sync_of(step).awaits}
+    earliest = dict(zip(steps, earliest_reachable(steps)))
+
+    def transfer(step: Step, state: InFlight) -> InFlight:
+        if (sync := sync_of(step)) is NO_SYNC:
+            return state
+        return state.after(sync).keeping(lambda source: last_await.get(source, -1) >= earliest[step])
+
+    return tuple(state.buffers for state in solve(steps, InFlight(), transfer))
 
 
 def missing_barriers(steps: Sequence[Step], overlaps: Sequence[int]) -> list[Operation]:

@@ -1,9 +1,9 @@
-"""Program order and nesting, as numbers."""
+"""The loops and partitions around an op, within its function."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count, takewhile
+from itertools import takewhile
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -33,24 +33,3 @@ def team_of(op: Operation) -> tuple[ttg.WarpSpecializeOp, Region] | tuple[None, 
         if isinstance(parent, ttg.WarpSpecializeOp) and region is not None:
             return parent, region
     return None, None
-
-
-class Order:
-    """Numbers each op twice: before what it holds, and after."""
-
-    def __init__(self, function: tt.FuncOp) -> None:
-        self.start: dict[Operation, int] = {}
-        self.end: dict[Operation, int] = {}
-        self._clock = count()
-        self._visit(function)
-
-    def _visit(self, op: Operation) -> None:
-        self.start[op] = next(self._clock)
-        for region in op.regions:
-            for block in region.blocks:
-                for inner in block.ops:
-                    self._visit(inner)
-        self.end[op] = next(self._clock)
-
-    def holds(self, outer: Operation, inner: Operation) -> bool:
-        return self.start[outer] <= self.start[inner] <= self.end[outer]

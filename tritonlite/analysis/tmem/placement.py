@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError, python_line
+from tritonlite.hardware.tmem import HALF_ROWS
+from tritonlite.syntax.names import source_name
 
 TO_SAVE_COLUMNS = "use smaller tiles or fewer slots, or keep an MMA's A operand in shared memory"
 _LISTED_BUFFERS = 16
+
+
+def name_of(value: SSAValue) -> str:
+    return source_name(value) or value.name_hint or "unnamed"
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,10 @@ class PlacedBuffer:
 
     def describe(self) -> str:
         slots = f" ({len(self.slots)} slots of {self.columns})" if len(self.slots) > 1 else ""
-        half = " of 64 rows" if self.rows == 64 else ""
+        half = f" of {HALF_ROWS} rows" if self.rows == HALF_ROWS else ""
         line = python_line(self.op.location)
-        return f"%{self.name} takes {self.columns * len(self.slots)} columns{half}{slots}" + (
-            f" at {line.file}:{line.line}" if line else ""
-        )
+        place = f" at {line.file}:{line.line}" if line else ""
+        return f"%{self.name} takes {self.columns * len(self.slots)} columns{half}{slots}{place}"
 
 
 @dataclass(frozen=True)

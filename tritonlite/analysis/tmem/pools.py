@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import prod
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.tmem.placement import name_of
 from tritonlite.analysis.tmem.reuse_tree import Addressing, Group, Leaf, lay_out
-from tritonlite.analysis.tmem.sizes import BEYOND_ANY_MEMORY, failure, size_of
+from tritonlite.analysis.tmem.sizes import BEYOND_ANY_MEMORY, failure, is_tmem_pool, size_of
 from tritonlite.diagnostics import offset_of
 from tritonlite.dialects import tlx
-from tritonlite.dialects.enums import ReuseGroupKind, StorageKind
+from tritonlite.dialects.enums import ReuseGroupKind
 from tritonlite.dialects.types import bits_of, encoding_of, memdesc
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES, swizzle_alignment
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, ROWS, WORD_BITS
-from tritonlite.layout.banks import element_bytes
-from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import NvmmaShared, SharedEncoding, SharedLinear
-from tritonlite.layout.errors import LayoutError
-from tritonlite.layout.linear import OFFSET
-from tritonlite.layout.queries import rank_of, shape_per_cta
-from tritonlite.layout.shared import padded_offset
-from tritonlite.syntax.names import source_name
+from tritonlite.layout.queries import rank_of
+from tritonlite.layout.shared import slot_bytes
 from tritonlite.syntax.rules import int_of
 
-SHARED_ALIGNMENT = SHARED_ALIGNMENT_BYTES
-"""What a TMA copy needs, and what TLX gives every member."""
 _DEEPEST_TREE = 100
 
 
@@ -63,14 +56,6 @@ class Pool(NamedTuple):
     members: dict[Operation, Member]
 
 
-def name_of(value: SSAValue) -> str:
-    return source_name(value) or value.name_hint or "unnamed"
-
-
-def holds_tmem(spec: tlx.StorageAliasSpecOp) -> bool:
-    return int_of(spec.storage) == StorageKind.TMEM
-
-
 def plan_pool(spec: tlx.StorageAliasSpecOp) -> Pool:
     """A member that no reuse group names starts at 0, over all the others, as it does in TLX."""
     users = sorted(dict.fromkeys(use.operation for use in spec.result.uses), key=offset_of)
@@ -82,7 +67,7 @@ def plan_pool(spec: tlx.StorageAliasSpecOp) -> Pool:
     if len(overlaps) > 1:
         fix = "join the two trees in one reuse_group"
         raise failure(overlaps[1], "this storage alias spec already has a set_buffer_overlap", fix)
-    in_tmem = holds_tmem(spec)
+    in_tmem = is_tmem_pool(spec)
     leaves: dict[SSAValue, Leaf] = {
         alloc.result: _leaf(key, alloc, in_tmem) for key, alloc in enumerate(allocs)
     }
@@ -105,9 +90,9 @@ def _explicit_size(spec: tlx.StorageAliasSpecOp, needed: int, rows: int) -> int:
     given = int_of(spec.buffer_size_bytes) or cast(tlx.StorageAliasSpecType, spec.result.type).data[1]
     if not given:
         return needed
-    unit_bytes = rows * WORD_BITS // 8 if holds_tmem(spec) else 1
+    unit_bytes = rows * WORD_BITS // 8 if is_tmem_pool(spec) else 1
     if given // unit_bytes < needed:
-        detail = f" ({needed} columns of {rows} rows)" if holds_tmem(spec) else ""
+        detail = f" ({needed} columns of {rows} rows)" if is_tmem_pool(spec) else ""
         raise failure(
             spec,
             f"size {given} is too small: the pool requires at least {needed * unit_bytes} bytes{detail}",
@@ -129,17 +114,12 @@ def _leaf(key: int, alloc: tlx.StorageAliasLocalAllocOp, in_tmem: bool) -> Leaf:
     # A vector of barriers has no dimension of its own for slots, and is indexed all the same.
     stacked = len(type.shape) > rank_of(encoding) or len(type.shape) == 1
     tile = type.shape[stacked:] or (1,)
-    try:
-        elements = linear_layout(encoding, tile).in_size(OFFSET)
-    except LayoutError:
-        elements = prod(shape_per_cta(encoding, tile))  # too small for its swizzle, which TLX lets pass
-    size_bytes = padded_offset(encoding, elements) * element_bytes(bits_of(type))
-    alignment = SHARED_ALIGNMENT
+    alignment = SHARED_ALIGNMENT_BYTES  # what a TMA copy needs, and what TLX gives every member
     if isinstance(encoding, NvmmaShared):
         alignment = max(alignment, swizzle_alignment(encoding.swizzle_bytes))
     elif isinstance(encoding, SharedLinear):
         alignment = max(alignment, encoding.alignment)
-    return Leaf(key, size_bytes, alignment, type.shape[0] if stacked else 1)
+    return Leaf(key, slot_bytes(encoding, tile, bits_of(type)), alignment, type.shape[0] if stacked else 1)
 
 
 def _tree(value: SSAValue, unused: dict[SSAValue, Leaf], overlap: Operation, depth: int = 0) -> Leaf | Group:
@@ -148,9 +128,8 @@ def _tree(value: SSAValue, unused: dict[SSAValue, Leaf], overlap: Operation, dep
         raise failure(overlap, f"reuse groups are nested more than {_DEEPEST_TREE} deep")
     if isinstance(group, tlx.ReuseGroupOp):
         children = tuple(_tree(element, unused, overlap, depth + 1) for element in group.elements)
-        return Group(
-            int_of(group.group_kind) == ReuseGroupKind.DISTINCT, children, int_of(group.group_size, 1)
-        )
+        distinct = int_of(group.group_kind) == ReuseGroupKind.DISTINCT
+        return Group(distinct, children, int_of(group.group_size, 1))
     if value not in unused:
         raise failure(overlap, f"%{name_of(value)} is not a buffer of this spec, or is in the tree twice")
     return unused.pop(value)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from tritonlite.hardware.tmem import align_up
 
 LOWER, UPPER, BOTH = 1, 2, 3
 """Which halves of the rows a buffer takes, as bits."""
+DEFAULT_EFFORT = 3000
+"""What the search may spend on a problem, in thousands of steps."""
 
 
 def members(mask: int) -> Iterator[int]:
@@ -29,6 +34,14 @@ def union(masks: Iterable[int]) -> int:
 
 def mask_of(indices: Iterable[int]) -> int:
     return union(1 << index for index in indices)
+
+
+def passed_by(events: Iterable[tuple[int, int]]) -> Callable[[int], int]:
+    """From the (time, index) of each buffer's event, the set of those that have happened by any time."""
+    ordered = sorted(events)
+    times = [time for time, _ in ordered]
+    sets = [0, *accumulate((1 << index for _, index in ordered), int.__or__)]
+    return lambda time: sets[bisect_right(times, time)]
 
 
 def maximal(sets: Iterable[int]) -> tuple[int, ...]:
@@ -75,17 +88,22 @@ class Problem:
 
     def overlaps(self, spots: Sequence[Spot]) -> tuple[int, ...]:
         """For each item, the others that share a cell with it."""
-        found = [0] * len(spots)
-        reaching: list[int] = []
-        for index in sorted(range(len(spots)), key=lambda i: spots[i].column):
-            spot = spots[index]
-            reaching = [i for i in reaching if spots[i].column + self.items[i].columns > spot.column]
+        # A long function has many items in the same few places, so it is the places that are compared.
+        places = [(spot, item.columns) for spot, item in zip(spots, self.items)]
+        holders = defaultdict[tuple[Spot, int], int](int)
+        for index, place in enumerate(places):
+            holders[place] |= 1 << index if place[1] else 0
+        found = dict(holders)
+        reaching: list[tuple[Spot, int]] = []
+        for place in sorted(place for place in holders if place[1]):
+            spot = place[0]
+            reaching = [(other, width) for other, width in reaching if other.column + width > spot.column]
             for other in reaching:
-                if spots[other].halves & spot.halves and self.items[index].columns:
-                    found[index] |= 1 << other
-                    found[other] |= 1 << index
-            reaching.append(index)
-        return tuple(found)
+                if other[0].halves & spot.halves:
+                    found[place] |= holders[other]
+                    found[other] |= holders[place]
+            reaching.append(place)
+        return tuple(found[place] & ~(1 << index) for index, place in enumerate(places))
 
     def demand(self, clique: int) -> int:
         """No placement of the items in `clique` takes fewer columns."""

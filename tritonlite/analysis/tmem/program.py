@@ -12,18 +12,19 @@ from tritonlite.analysis.tmem.completion import Completion, condition
 from tritonlite.analysis.tmem.in_flight import Sync
 from tritonlite.analysis.tmem.nesting import ancestors
 from tritonlite.analysis.tmem.problem import union
-from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.analysis.tmem.steps import Actor, Step
 from tritonlite.analysis.views import is_view
-from tritonlite.dialects import arith, gpu, scf, tlx, ttg, ttng, ub
+from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.enums import BarrierSpace
 from tritonlite.dialects.traits import class_has
 from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import surely_supports
 
-_SYNCHRONIZES = ttng.WaitBarrierOp | ttng.TCGen5CommitOp | gpu.BarrierOp | ttg.BarrierOp | ttg.LocalBarrierOp
-_ONLY_NAMES = arith.SelectOp | ub.PoisonOp | tlx.StorageAliasLocalAllocOp | tlx.ReuseGroupOp
+# By name, since most modules import none of the dialects gpu, ub and tlx.
+_BARRIERS = {"gpu.barrier", "ttg.barrier", "ttg.local_barrier"}
+_ONLY_NAMES = {"arith.select", "ub.poison", "tlx.storage_alias_local_alloc", "tlx.reuse_group"}
+_SIGNALS = ttng.WaitBarrierOp | ttng.TCGen5CommitOp
 _KNOWN_CONTROL = scf.ForOp | scf.WhileOp | scf.IfOp | ttg.WarpSpecializeOp | ttg.MaskOp
 
 
@@ -41,10 +42,6 @@ def build_program(buffers: Buffers) -> Program:
     return Program(tuple(builder.steps), tuple(builder.teams), tuple(builder.opaque))
 
 
-def _has_tmem(op: Operation) -> bool:
-    return any(in_tmem(value.type) for value in (*op.operands, *op.results))
-
-
 class _Builder:
     """`exits` are the steps that control has just left."""
 
@@ -60,9 +57,9 @@ class _Builder:
             isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, MMA) and bool(op.barriers))
             for op in buffers.ops
         )
-        for op in buffers.ops:
-            if isinstance(op, _SYNCHRONIZES) or is_allocation(op) or _has_tmem(op):
-                self.relevant.update((op, *ancestors(op)))
+        syncs = (op for op in buffers.ops if op.name in _BARRIERS or isinstance(op, _SIGNALS))
+        for op in (*syncs, *buffers.users, *buffers.index_of):
+            self.relevant.update((op, *ancestors(op)))
 
     def add(self, step: Step, exits: list[int]) -> list[int]:
         self.steps.append(step)
@@ -165,13 +162,13 @@ class _Builder:
             step.proven, step.presumed = self.completion.issue(0, None, None, [(op.barrier, op.pred)])
         elif isinstance(op, ttng.WaitBarrierOp):
             step.proven, step.presumed = self.completion.wait(op)
-        elif isinstance(op, _SYNCHRONIZES):
+        elif op.name in _BARRIERS:
             spaces = int_of(op.addr_space) if isinstance(op, ttg.BarrierOp) else BarrierSpace.LOCAL
             step.actor = Actor.BARRIER if spaces & BarrierSpace.LOCAL else Actor.NOBODY
         elif isinstance(op, ttg.LocalDeallocOp):
             step.mentions = 0
         elif op.name == "tt.return" or not (
-            is_view(op) or isinstance(op, _ONLY_NAMES) or class_has(op.__class__, IsTerminator)
+            is_view(op) or op.name in _ONLY_NAMES or class_has(op.__class__, IsTerminator)
         ):
             self.opaque.append(op)
             step.reads = step.writes = step.mentions

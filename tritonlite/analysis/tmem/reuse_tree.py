@@ -98,15 +98,14 @@ def _block(node: Leaf | Group) -> _Block:
 def _flattened(group: Group) -> Iterator[Leaf | Group]:
     """The children, without the nesting that adds no constraint and would only add padding."""
     for child in group.children:
-        plain = isinstance(child, Group) and child.repeat == 1
-        if (
-            isinstance(child, Group)
-            and plain
-            and (child.distinct == group.distinct or len(child.children) == 1)
-        ):
+        if isinstance(child, Group) and _is_redundant(child, group):
             yield from _flattened(child._replace(distinct=group.distinct))
         else:
             yield child
+
+
+def _is_redundant(child: Group, parent: Group) -> bool:
+    return child.repeat == 1 and (child.distinct == parent.distinct or len(child.children) == 1)
 
 
 def _side_by_side(blocks: list[_Block]) -> list[int]:

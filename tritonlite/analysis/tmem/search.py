@@ -7,15 +7,25 @@ there is none. Effort is counted in steps, never in seconds, so the result is th
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Problem, Spot, first_fit, mask_of, members
+from tritonlite.analysis.tmem.problem import (
+    BOTH,
+    DEFAULT_EFFORT,
+    LOWER,
+    UPPER,
+    Problem,
+    Spot,
+    first_fit,
+    mask_of,
+    members,
+)
 from tritonlite.hardware.tmem import align_up
 
-DEFAULT_EFFORT = 3000
 _STEPS_PER_EFFORT = 1000
 _RETRIES_PER_ITEM = 12
 
@@ -67,6 +77,9 @@ def _independent_parts(problem: Problem) -> Iterator[tuple[list[int], Problem]]:
     for index, item in enumerate(problem.items):
         ties[item.tie] = ties.get(item.tie, 0) | 1 << index
     ties[None] = 0
+    by_last_item = defaultdict[int, list[int]](list)
+    for position, clique in enumerate(problem.cliques):
+        by_last_item[clique.bit_length() - 1].append(position)
     left = (1 << len(problem.items)) - 1
     while left:
         part = frontier = left & -left
@@ -78,7 +91,8 @@ def _independent_parts(problem: Problem) -> Iterator[tuple[list[int], Problem]]:
             part |= reached
         left &= ~part
         local = {index: position for position, index in enumerate(members(part))}
-        cliques = (mask_of(local[i] for i in members(c)) for c in problem.cliques if c & part)
+        own = sorted(position for index in local for position in by_last_item[index])
+        cliques = (mask_of(local[i] for i in members(problem.cliques[position])) for position in own)
         yield list(local), Problem(tuple(problem.items[index] for index in local), tuple(cliques))
 
 
@@ -232,22 +246,14 @@ class _BranchAndBound:
             lowest[index] = max(min(rests), state.last[0])
             if lowest[index] + item.columns > self.limit:
                 return []
-            moves += [(column, self.rank[index], h) for column, h in zip(rests, choices)]
+            last_column = self.limit - item.columns
+            moves += [(rest, self.rank[index], h) for rest, h in zip(rests, choices) if rest <= last_column]
             if item.tie is None or len(choices) == 1:
                 # Skipping a gap that this item fills whole can never help.
                 ceiling = min(ceiling, min(rests) + max(self.widths[index], 1))
         if not all(self._has_room(clique, lowest) for clique in self.cliques):
             return []
-        return sorted(
-            (
-                move
-                for move in moves
-                if move[:2] > state.last
-                and move[0] < ceiling
-                and move[0] + self.items[self.order[move[1]]].columns <= self.limit
-            ),
-            reverse=True,
-        )
+        return sorted((move for move in moves if move[:2] > state.last and move[0] < ceiling), reverse=True)
 
     def _has_room(self, clique: list[int], lowest: dict[int, int]) -> bool:
         """The unplaced items that cannot start below some column must all fit above it."""

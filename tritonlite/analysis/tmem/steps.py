@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from heapq import heappop, heappush
+from itertools import accumulate
 from typing import Protocol, Self, TypeVar
 
 from xdsl.ir import Operation
@@ -41,6 +42,15 @@ class Step:
     """Completes it wherever that is plausible. We find fault with Triton's placement by this."""
     successors: list[int] = field(default_factory=list[int])
     predecessors: list[int] = field(default_factory=list[int])
+
+
+def earliest_reachable(steps: Sequence[Step]) -> list[int]:
+    """For each step, an index below which no path from it leads."""
+    targets = [min([index, *step.successors]) for index, step in enumerate(steps)]
+    found = list(accumulate(reversed(targets), min))[::-1]
+    for index, target in enumerate(found):
+        found[index] = found[target]
+    return found
 
 
 class Joinable(Protocol):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.order import Order
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
-from tritonlite.analysis.tmem.nesting import LOOP, Order, ancestors, block_of, team_of
-from tritonlite.analysis.tmem.problem import Item, Spot
+from tritonlite.analysis.tmem.nesting import LOOP, ancestors, block_of, team_of
+from tritonlite.analysis.tmem.problem import Item, Spot, mask_of, passed_by
 from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, scf, ttg, ttng
@@ -23,12 +25,12 @@ ALLOCATOR_TRAITS = (can.WHOLE_TILE_SIZES, can.SIMPLIFIES_BRANCHES, can.FOLLOWS_S
 """Releases that agree on these place every function alike."""
 
 
-def stock_placement(buffers: Buffers, order: Order, release: Release) -> tuple[list[Item], list[Spot]]:
+def stock_placement(buffers: Buffers, release: Release) -> tuple[list[Item], list[Spot]]:
     """Each buffer as the release sizes it, and its spot."""
     items = list(buffers.items(whole_tiles=False))
     if release.has(can.WHOLE_TILE_SIZES):
         items = [item._replace(columns=b.whole_tile_size.columns) for item, b in zip(items, buffers.all)]
-    allocator = FirstFit()
+    allocator, order = FirstFit(), buffers.order
     spots: list[Spot] = []
     for item, buffer in zip(items, buffers.all):
         start = order.start[buffer.op]
@@ -37,31 +39,45 @@ def stock_placement(buffers: Buffers, order: Order, release: Release) -> tuple[l
     return items, spots
 
 
-def unprotected_pairs(buffers: Buffers, order: Order, release: Release) -> list[int] | None:
-    """For each buffer, those that may get its columns once the release has erased what nothing needs.
+class Erasure(NamedTuple):
+    """What is left once a release has erased what nothing needs."""
 
-    That frees columns and shortens lives, so the spots of `stock_placement` no longer hold. None if there
-    is nothing to erase, as in a module that Triton printed.
-    """
-    if not release.has(can.SIMPLIFIES_BRANCHES):
-        return None
-    ignored = frozenset(op for op in buffers.ops if not _needs_its_descriptors(op))
+    kept: list[int]
+    """The buffers."""
+    ignored: frozenset[Operation]
+    """The ops that keep no buffer alive."""
+
+
+def erasure(buffers: Buffers) -> Erasure | None:
+    """None if there is nothing to erase, as in a module that Triton printed."""
+    ignored = frozenset(op for op in buffers.users if not _needs_its_descriptors(op))
     needed = _needed(buffers, ignored)
-    arguments = (
-        value for op in buffers.ops for r in op.regions for block in r.blocks for value in block.args
-    )
-    results = (value for op in buffers.ops if not op.regions for value in op.results)
+    blocks = (block for op in buffers.ops for region in op.regions for block in region.blocks)
+    arguments = (value for block in blocks for value in block.args)
+    results = (value for op in buffers.users if not op.regions for value in op.results)
     unused_load = any(isinstance(op, ttng.TMEMLoadOp) for op in ignored)
     if not unused_load and all(value in needed for value in (*arguments, *results) if in_tmem(value.type)):
         return None
-    kept = [(index, buffer) for index, buffer in enumerate(buffers.all) if needed.intersection(buffer.values)]
-    pairs = [0] * len(buffers.all)
-    for position, (index, buffer) in enumerate(kept):
-        end = max(_last_use(value, order, ignored) for value in _followed(buffer.values, release))
-        for other, later in kept[position + 1 :]:
-            if order.start[later.op] > end:
-                pairs[index] |= 1 << other
-                pairs[other] |= 1 << index
+    return Erasure(
+        [i for i, buffer in enumerate(buffers.all) if not needed.isdisjoint(buffer.values)], ignored
+    )
+
+
+def unprotected_pairs(buffers: Buffers, left: Erasure, release: Release) -> list[int]:
+    """For each buffer, those that may get its columns or give it theirs.
+
+    Erasing frees columns and shortens lives, so the spots of `stock_placement` no longer hold.
+    """
+    order = buffers.order
+    lives: list[tuple[int, int, int]] = []
+    for index in left.kept:
+        buffer = buffers.all[index]
+        ends = (_last_use(value, order, left.ignored) for value in _followed(buffer.values, release))
+        lives.append((index, order.start[buffer.op], max([order.start[buffer.op], *ends])))
+    started, ended = (passed_by((life[side], life[0]) for life in lives) for side in (1, 2))
+    pairs, everything = [0] * len(buffers.all), mask_of(left.kept)
+    for index, start, end in lives:
+        pairs[index] = ended(start - 1) | everything & ~started(end)
     return pairs
 
 
@@ -77,7 +93,7 @@ def _needed(buffers: Buffers, ignored: frozenset[Operation]) -> set[SSAValue]:
     """The descriptors that some access depends on."""
     givers = defaultdict[SSAValue, list[SSAValue]](list)
     pending: list[SSAValue] = []
-    for op in buffers.ops:
+    for op in buffers.users:
         for sources, receivers in handovers(op):
             for source, receiver in zip(sources, receivers):
                 givers[receiver].append(source)
@@ -103,9 +119,8 @@ def _followed(values: list[SSAValue], release: Release) -> list[SSAValue]:
     pending = list(values)
     while pending:
         for use in pending.pop().uses:
-            fresh = [
-                value for value in _seen_through(use.operation, use.index, release) if value not in found
-            ]
+            seen = _seen_through(use.operation, use.index, release)
+            fresh = [value for value in seen if value not in found]
             found.update(dict.fromkeys(fresh))
             pending += fresh
     return list(found)

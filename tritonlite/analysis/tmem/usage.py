@@ -12,12 +12,18 @@ from xdsl.ir import Operation
 from tritonlite.analysis.target import compute_capability
 from tritonlite.analysis.tmem.buffers import MMA, Buffers, is_allocation
 from tritonlite.analysis.tmem.lifetimes import Clobber, lifetimes
-from tritonlite.analysis.tmem.nesting import LOOP, Order, ancestors
 from tritonlite.analysis.tmem.placement import PlacedBuffer, TmemPlacement
 from tritonlite.analysis.tmem.problem import UPPER, Item, Problem, Spot, maximal, members, union
 from tritonlite.analysis.tmem.program import build_program
+from tritonlite.analysis.tmem.reallocation import outlived
 from tritonlite.analysis.tmem.steps import Actor
-from tritonlite.analysis.tmem.stock import ALLOCATOR_TRAITS, stock_placement, unprotected_pairs
+from tritonlite.analysis.tmem.stock import (
+    ALLOCATOR_TRAITS,
+    Erasure,
+    erasure,
+    stock_placement,
+    unprotected_pairs,
+)
 from tritonlite.dialects import tt
 from tritonlite.hardware.tmem import UPPER_HALF_ROW, allocated_columns, capacity
 from tritonlite.release import Release
@@ -50,7 +56,7 @@ class Usage:
     def __init__(self, function: tt.FuncOp) -> None:
         self.function = function
         self.buffers = Buffers(function)
-        self.order = Order(function)
+        self.order = self.buffers.order
         self.program = build_program(self.buffers)
         self.steps = self.program.steps
         self.lifetimes = lifetimes(self.steps)
@@ -59,17 +65,22 @@ class Usage:
     def stock(self, release: Release) -> Stock:
         key = tuple(release.has(trait) for trait in (*ALLOCATOR_TRAITS, can.WIDE_ALLOCATION_STEP))
         if key not in self._stocks:
-            sized, spots = stock_placement(self.buffers, self.order, release)
+            sized, spots = stock_placement(self.buffers, release)
             items = self.buffers.items(whole_tiles=False)
             overlaps = Problem(items, ()).overlaps(spots)
             live = self.lifetimes.live(overlaps)
             columns = Problem(tuple(sized), ()).extent(spots)
             placement = self.placement(self.problem(items, live), live, spots, release, columns)
             clobbers = tuple(self.lifetimes.clobbers(overlaps))
-            if not clobbers and (pairs := unprotected_pairs(self.buffers, self.order, release)):
+            if not clobbers and release.has(can.SIMPLIFIES_BRANCHES) and self._erasure:
+                pairs = unprotected_pairs(self.buffers, self._erasure, release)
                 clobbers = tuple(found._replace(certain=False) for found in self.lifetimes.clobbers(pairs))
             self._stocks[key] = Stock(release, placement, clobbers)
         return self._stocks[key]._replace(release=release)
+
+    @cached_property
+    def _erasure(self) -> Erasure | None:
+        return erasure(self.buffers)
 
     def describe(self, clobber: Clobber, release: Release) -> str:
         writer, victim = (self.buffers.all[index].name for index in (clobber.writer, clobber.victim))
@@ -133,16 +144,9 @@ class Usage:
     def _placed(self, index: int, spot: Spot, live: list[tuple[int, int]]) -> list[PlacedBuffer]:
         buffer = self.buffers.all[index]
         size = buffer.size
-        own = (
-            buffer.name,
-            buffer.op,
-            size.rows,
-            size.slot_columns,
-            range(0, size.columns, size.slot_columns or 1),
-        )
-        parts = [
-            (member.name, member.op, member.rows, member.size, member.slots) for member in buffer.members
-        ]
+        own_starts = range(0, size.columns, size.slot_columns or 1)
+        own = buffer.name, buffer.op, size.rows, size.slot_columns, own_starts
+        parts = [(part.name, part.op, part.rows, part.size, part.slots) for part in buffer.members]
         row = UPPER_HALF_ROW if spot.halves == UPPER else 0
         return [
             PlacedBuffer(name, op, row, rows, columns, tuple(spot.column + s for s in starts), tuple(live))
@@ -151,37 +155,4 @@ class Usage:
 
     @cached_property
     def outlived(self) -> dict[int, Operation]:
-        """The buffers that a loop allocates again while it still uses the one from an earlier iteration.
-
-        Every execution of an allocation has the same address, so no placement keeps the two apart.
-        """
-        found: dict[int, Operation] = {}
-        read_indirectly = 0
-        uses: list[tuple[Operation, int]] = []
-        for step in self.steps:
-            indirect = (self.buffers.mask(v) for v in step.op.operands if not self.buffers.is_direct(v))
-            if mask := union(indirect):
-                read_indirectly |= mask & step.reads
-                uses.append((step.op, mask))
-        for op, mask in uses:
-            for index in members(mask & read_indirectly):
-                if self._follows_reallocation(index, op):
-                    found.setdefault(index, op)
-        return found
-
-    def _follows_reallocation(self, index: int, user: Operation) -> bool:
-        since = alloc = self.buffers.all[index].op
-        for loop in ancestors(alloc):
-            if isinstance(loop, LOOP):
-                carried = any(self.buffers.mask(value) >> index & 1 for value in loop.regions[0].block.args)
-                if carried and self.order.start[since] < self.order.start[user] < self.order.end[loop]:
-                    return True
-                since = loop
-        blocks = list(self.function.body.blocks)
-        return any(
-            self.buffers.mask(argument) >> index & 1
-            for position, block in enumerate(blocks)
-            if any(blocks.index(source) >= position for source in block.predecessors())
-            and self.order.start[block.first_op or alloc] <= self.order.start[alloc]
-            for argument in block.args
-        )
+        return outlived(self.buffers, self.steps)
