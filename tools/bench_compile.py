@@ -7,6 +7,8 @@ import importlib
 import importlib.util
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -53,25 +55,43 @@ def _compilers() -> dict[str, Callable[[str | None], object]]:
     return compilers
 
 
+def compile_first(name: str, pipeline: str) -> None:
+    """All that a new process does for its first kernel. An empty pipeline leaves the hook off."""
+    if pipeline:
+        hook.enable(pipeline)
+    _compilers()[name](pipeline or None)
+
+
+def _in_new_process(name: str, pipeline: str | None) -> None:
+    script = "import sys, tritonlite.tools.bench_compile as bench; bench.compile_first(*sys.argv[1:])"
+    subprocess.run([sys.executable, "-c", script, name, pipeline or ""], check=True)
+
+
+def _compared(compile_with: Callable[[str | None], object], pipeline: str, rounds: int) -> str:
+    both = [partial(compile_with, chosen) for chosen in (None, pipeline)]
+    times = [[_timed(action) for action in both] for _ in range(rounds)]
+    stock, hooked = map(statistics.median, zip(*times))
+    return f"{stock:.2f} | {hooked:.2f} | {statistics.median(second / first for first, second in times):.2f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time cold Triton compiles with and without the hook.")
     parser.add_argument("--pipeline", default="optimize")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), metavar="N", default=7)
+    parser.add_argument(
+        "--new-process", action="store_true", help="time a whole process that compiles just the one kernel"
+    )
     options = parser.parse_args()
     if importlib.util.find_spec("triton") is None:
         parser.error("this benchmark needs Triton")
-    compilers = _compilers()
     try:
-        print(f"enable(), once per process: {_timed(partial(hook.enable, options.pipeline)):.2f} s\n")
+        hook.enable(options.pipeline)
     except ValueError as error:
         parser.error(str(error))
-    print("| Kernel | Stock s | Hooked s | Ratio |\n| --- | --- | --- | --- |")
-    for name, compile_with in compilers.items():
-        both = [partial(compile_with, pipeline) for pipeline in (None, options.pipeline)]
-        rounds = [[_timed(action) for action in both] for _ in range(options.rounds)]
-        stock, hooked = map(statistics.median, zip(*rounds))
-        ratio = statistics.median(second / first for first, second in rounds)
-        print(f"| {name} | {stock:.2f} | {hooked:.2f} | {ratio:.2f} |", flush=True)
+    print("| Kernel | Stock s | Hooked s | Ratio |\n|---|---|---|---|")
+    for name, compile_here in _compilers().items():
+        compile_with = partial(_in_new_process, name) if options.new_process else compile_here
+        print(f"| {name} | {_compared(compile_with, options.pipeline, options.rounds)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -16,13 +17,17 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
 from xdsl.ir import SSAValue
 
 import tritonlite
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.target import warps_at
+from tritonlite.dialects.rules.launch import WARPS
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.release import ALL_RELEASES
+from tritonlite.syntax.source import candidates_of, set_candidates
 
 _OURS = [sys.executable, "-c", "from tritonlite.tools.opt import main; raise SystemExit(main())"]
 _BESIDE_TRITON = ("Dump", "Task", "tritonlite, CPU s", "Triton, CPU s", "Ratio")
@@ -64,16 +69,22 @@ def best(commands: list[list[str]], rounds: int) -> list[Cost]:
     return [Cost(*map(min, zip(*costs))) for costs in zip(*runs)]
 
 
-def more_functions(text: str, copies: int) -> str:
-    module = tritonlite.parse(text)
-    function = functions(module)[0]
-    for number in range(1, copies):
-        insert_after(function, function.clone()).sym_name = StringAttr(f"{function.sym_name.data}_{number}")
-    return tritonlite.to_text(module)
+def more_functions(texts: list[str], count: int) -> str:
+    """The first function of each text, again and again."""
+    modules = [tritonlite.parse(text) for text in texts]
+    originals = [functions(module)[0] for module in modules]
+    for function in originals[1:]:
+        function.attributes[WARPS] = IntegerAttr(warps_at(function), i32)
+    set_candidates(modules[0], ALL_RELEASES.intersection(*map(candidates_of, modules)))
+    last = originals[0]
+    for number in range(1, count):
+        last = insert_after(last, originals[number % len(originals)].clone())
+        last.sym_name = StringAttr(f"{last.sym_name.data}_{number}")
+    return tritonlite.to_text(modules[0])
 
 
-def longer_function(text: str, copies: int) -> str:
-    module = tritonlite.parse(text)
+def longer_function(texts: list[str], copies: int) -> str:
+    module = tritonlite.parse(texts[0])
     *body, last = functions(module)[0].body.block.ops
     for _ in range(1, copies):
         mapper: dict[SSAValue, SSAValue] = {}
@@ -82,33 +93,43 @@ def longer_function(text: str, copies: int) -> str:
     return tritonlite.to_text(module)
 
 
-def write_grown(path: Path, grow: Callable[[str, int], str], dump: Path, copies: int) -> None:
+def write_grown(path: Path, grow: Callable[[list[str], int], str], dumps: list[Path], count: int) -> Path:
     """In another process, because a child starts with the peak memory of its parent."""
     with ProcessPoolExecutor(1) as pool:
-        path.write_text(pool.submit(grow, dump.read_text("utf-8"), copies).result(), "utf-8")
+        texts = [dump.read_text("utf-8") for dump in dumps]
+        path.write_text(pool.submit(grow, texts, count).result(), "utf-8")
+    return path
 
 
-def beside_triton(python: str, dump: Path, scratch: Path, rounds: int) -> None:
-    hundred = scratch / "hundred.ttgir"
-    write_grown(hundred, more_functions, dump, 100)
-    for what, path, flags in ("--optimize", dump, ["--optimize"]), ("100 functions, no pass", hundred, []):
-        ours, theirs = best([[*_OURS, str(path), *flags], [python, "-c", _TRITON_PRINT, str(path)]], rounds)
-        ratio = ours.cpu_seconds / theirs.cpu_seconds
-        print(
-            f"| {dump.stem} | {what} | {ours.cpu_seconds:.2f} | {theirs.cpu_seconds:.2f} | {ratio:.2f} |",
-            flush=True,
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def beside_triton(baseline: list[str], dumps: list[Path], scratch: Path, rounds: int, mixed: bool) -> None:
+    def compare(name: str, task: str, path: Path, *flags: str) -> None:
+        ours, theirs = (
+            cost.cpu_seconds for cost in best([[*_OURS, str(path), *flags], [*baseline, str(path)]], rounds)
         )
+        print_row(name, task, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
+
+    hundred = scratch / "hundred.ttgir"
+    if mixed:
+        compare(f"{len(dumps)} dumps", "100 functions", write_grown(hundred, more_functions, dumps, 100))
+        return
+    for dump in dumps:
+        compare(dump.stem, "--optimize", dump, "--optimize")
+        compare(dump.stem, "100 functions", write_grown(hundred, more_functions, [dump], 100))
 
 
 def scaling(dump: Path, scratch: Path, names: list[str], copies: int, rounds: int) -> None:
     for what, grow in ("functions", more_functions), ("length", longer_function):
-        paths = [scratch / "small.ttgir", scratch / "large.ttgir"]
-        for path, factor in zip(paths, (1, 10)):
-            write_grown(path, grow, dump, copies * factor)
+        paths = [
+            write_grown(scratch / f"{count}.ttgir", grow, [dump], count) for count in (copies, 10 * copies)
+        ]
         for name in names:
             small, large = best([[*_OURS, str(path), f"--{name}", "-mlir-timing"] for path in paths], rounds)
-            ratios = " | ".join(f"{after / max(before, 1e-4):.1f}" for before, after in zip(small, large))
-            print(f"| {dump.stem} | {name} | {what} | {ratios} |", flush=True)
+            ratios = (f"{after / max(before, 1e-4):.1f}" for before, after in zip(small, large))
+            print_row(dump.stem, name, what, *ratios)
 
 
 def main() -> None:
@@ -117,20 +138,26 @@ def main() -> None:
     parser.add_argument("dumps", nargs="+", type=Path)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
-        "--scaling", nargs="*", metavar="PASS", help="measure these passes, or all, at ten times the input"
+        "--baseline", help="a script and its arguments, to print a file in place of the built-in one"
     )
     parser.add_argument(
-        "--copies", type=int, default=10, help="of the dump, in the smaller input of --scaling"
+        "--mixed", action="store_true", help="draw 100 functions from all dumps, of one target"
     )
+    parser.add_argument(
+        "--scaling", nargs="*", metavar="PASS", help="these passes, or all, at ten times the input"
+    )
+    parser.add_argument("--copies", type=int, default=10, help="in the smaller input of --scaling")
     given = parser.parse_args()
+    columns = _BESIDE_TRITON if given.scaling is None else _SCALING
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
     with tempfile.TemporaryDirectory() as folder:
-        columns = _BESIDE_TRITON if given.scaling is None else _SCALING
-        print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        if given.scaling is None:
+            script = shlex.split(given.baseline) if given.baseline else ["-c", _TRITON_PRINT]
+            beside_triton([given.python, *script], given.dumps, Path(folder), given.rounds, given.mixed)
+            return
         for dump in given.dumps:
-            if given.scaling is None:
-                beside_triton(given.python, dump, Path(folder), given.rounds)
-            else:
-                scaling(dump, Path(folder), given.scaling or list(PASS_NAMES), given.copies, given.rounds)
+            scaling(dump, Path(folder), given.scaling or list(PASS_NAMES), given.copies, given.rounds)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from tritonlite.passes.building import Pipeline
 
+OPTIMIZE = "optimize"
 _TAG = "tritonlite:"
 _choices: dict[str, Steps] = {}
 
@@ -28,20 +30,29 @@ _choices: dict[str, Steps] = {}
 @dataclass(frozen=True)
 class Steps:
     name: str
-    passes: tuple[ModulePass, ...]
+    passes: tuple[ModulePass | str, ...]
+    """`optimize` stays a name, so that a process whose kernels give it no work never imports xDSL."""
 
     @staticmethod
     def of(pipeline: Pipeline | None) -> Steps:
+        if pipeline == OPTIMIZE:
+            return Steps(OPTIMIZE, (OPTIMIZE,))
+        if not pipeline:
+            return Steps("none", ())
         with hurried():
             from tritonlite.passes.building import build_passes
 
-            passes = tuple(build_passes(pipeline or ()))
+            passes = build_passes(pipeline)
         name = pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes)
-        return Steps(name or "none", passes)
+        return Steps(name, tuple(passes))
+
+    @property
+    def built(self) -> list[ModulePass]:
+        return [step for step in self.passes if not isinstance(step, str)]
 
     def digest(self) -> str:
-        parts: list[str | bytes] = []
-        for step in self.passes:
+        parts: list[str | bytes] = [step for step in self.passes if isinstance(step, str)]
+        for step in self.built:
             parts += [step.name, repr(sorted(vars(step).items())), *_code_of(type(step))]
         return _hash(*parts)
 
@@ -61,7 +72,7 @@ class Settings:
 
     def pass_types(self) -> list[type[ModulePass]]:
         pipelines = (self.default, *(steps for _, steps in self.by_pattern))
-        return [type(step) for steps in pipelines for step in steps.passes]
+        return [type(step) for steps in pipelines for step in steps.built]
 
     def steps_for(self, kernel: str, ir_override: str | None) -> Steps:
         """A launch's own choice comes first, then the kernel's name, then the default."""
@@ -103,11 +114,10 @@ def _code_of(pass_type: type) -> Iterator[bytes]:
 @cache
 def _product_digest() -> str:
     """The version does not move when a checkout is edited, so the code counts too."""
-    from tritonlite import dialects, passes
-
-    package = Path(__file__).parent.parent
-    roots = (package, Path(dialects.__path__[0]), Path(passes.__path__[0]))
-    files = {file.resolve() for root in roots for file in root.rglob("*.py")}
+    # An editable install keeps these three apart. Finding them does not import them.
+    specs = (find_spec(name) for name in ("tritonlite", "tritonlite.dialects", "tritonlite.passes"))
+    roots = {Path(spec.origin).resolve().parent for spec in specs if spec and spec.origin}
+    files = {file for root in roots for file in root.rglob("*.py")}
     return _hash(VERSION, *sorted(_hash(file.name, file.read_bytes()) for file in files))
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tritonlite.hook.settings import Settings
+from tritonlite.hook.settings import OPTIMIZE, Settings
 from tritonlite.release import Release
 from tritonlite.startup import hurried
 
@@ -71,7 +71,7 @@ class Rewrite:
         if not steps.passes or (self.ir_override or "").endswith(from_file):
             return None
         before = str(module)
-        if [step.name for step in steps.passes] == ["optimize"] and not WORK_FOR_OPTIMIZE.search(before):
+        if steps.passes == (OPTIMIZE,) and not WORK_FOR_OPTIMIZE.search(before):
             return None
         with hurried():
             from tritonlite.api import optimize_inside_triton
