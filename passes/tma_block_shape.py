@@ -35,8 +35,7 @@ class TmaBlockShapePass(TritonPass):
                     remark(copy.op, f"no box: {copy.error}")
                     continue
                 copy.op.attributes["tritonlite.box"] = DenseArrayBase.from_list(i64, copy.box)
-                copy.op.attributes["tritonlite.messages"] = IntegerAttr(
-                    copy.messages, i32, truncate_bits=True
-                )
+                messages = IntegerAttr(copy.messages, i32, truncate_bits=True)
+                copy.op.attributes["tritonlite.messages"] = messages
                 record(copy.op, copy)
                 remark(copy.op, f"box {extents(copy.box)}, in {counted(copy.messages, 'message')} per CTA")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
 from tritonlite.analysis.tma.alignment import tile_starts
-from tritonlite.analysis.tma.copies import LoadOp
+from tritonlite.analysis.tma.copies import LoadOp, Strategy
 from tritonlite.dialects import ttg, ttng
-from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, encoding_of
+from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.hardware.tma import ELEMENT_BITS, INNER_EXTENT_BYTES, SWIZZLE_MODES, swizzle_alignment
 from tritonlite.layout.encodings import NvmmaShared, SwizzledShared
 from tritonlite.layout.gf2 import is_power_of_two
@@ -32,7 +32,8 @@ from tritonlite.passes.tma.retyping import (
 from tritonlite.passes.tma.staging import expectation_of
 from tritonlite.syntax.rules import int_of
 
-Strategy = Literal["identical", "retype", "stage", "descriptor"]
+Expectations = dict[Operation, ttng.BarrierExpectOp]
+"""By staged load, the op that counts its bytes."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,7 @@ class BufferPlan:
     types: Retyping = field(default_factory=Retyping)
     allocations: Sequence[ttg.LocalAllocOp] = ()
     """Those that the tiles lie in, and that must be aligned for the swizzle."""
-    expectations: dict[Operation, ttng.BarrierExpectOp] = field(
-        default_factory=dict[Operation, ttng.BarrierExpectOp]
-    )
+    expectations: Expectations = field(default_factory=Expectations)
     reason: str = ""
     """Why it is staged."""
 
@@ -154,9 +153,8 @@ def _is_as_built(copy: DescribedCopy, target: NvmmaShared) -> bool:
 
 
 def _plan_buffer(families: Families, copies: Sequence[DescribedCopy], target: NvmmaShared) -> BufferPlan:
-    wrong = [
-        copy for copy in copies if copy.encoding and tensor_map_of(copy.encoding) != tensor_map_of(target)
-    ]
+    wanted = tensor_map_of(target)
+    wrong = [copy for copy in copies if copy.encoding and tensor_map_of(copy.encoding) != wanted]
     if not wrong:
         return BufferPlan(copies, "descriptor")
     try:
@@ -171,10 +169,10 @@ def _plan_buffer(families: Families, copies: Sequence[DescribedCopy], target: Nv
         expectations = {cast(Operation, c.op): expectation_of(families, cast(LoadOp, c.op)) for c in loads}
     except Obstacle as obstacle:
         raise Obstacle(f"the buffer must keep its layout ({reason}), and {obstacle}") from None
-    counted = defaultdict[Operation, int](int)
+    copied = defaultdict[Operation, int](int)
     for copy in loads:
-        counted[expectations[copy.op]] += copy.bytes_per_cta
-        if counted[expectations[copy.op]] > int_of(expectations[copy.op].size):
+        copied[expectations[copy.op]] += copy.bytes_per_cta
+        if copied[expectations[copy.op]] > int_of(expectations[copy.op].size):
             raise Obstacle("its barrier expects fewer bytes than it copies")
     return BufferPlan(wrong, "stage", expectations=expectations, reason=reason)
 
@@ -199,7 +197,7 @@ def _in_place(families: Families, copies: Sequence[DescribedCopy], target: Nvmma
         if identical and all(copy.shape == copy.buffer_shape for copy in copies):
             return BufferPlan(copies, "identical", allocations=list(allocations))
         raise
-    tiles = [(cast(MemDescType, old.type), new) for old, new in types.items() if len(new.shape) == rank]
+    tiles = [(memdesc(old), new) for old, new in types.items() if len(new.shape) == rank]
     if all(keeps_every_byte(old, new, rank) for old, new in tiles):
         return BufferPlan(copies, "identical", types, list(allocations))
     require_free_layout(families, family, types, rank)

@@ -13,7 +13,7 @@ from tritonlite.analysis.tma import TmaCopy
 from tritonlite.analysis.tma.copies import LoadOp, StoreOp
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng, ub
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
-from tritonlite.dialects.types import MemDescType, bits_of, encoding_of
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import core_matrix
 from tritonlite.layout.encodings import Clustered, Encoding, NvmmaShared, PaddedShared, Shape
@@ -69,7 +69,7 @@ def retyping(families: Families, family: Family, copies: Sequence[TmaCopy], targ
         raise Obstacle("copies of different ranks share the buffer")
     types: Retyping = {}
     for value, transposed in _orientations(families, copies).items():
-        old = cast(MemDescType, value.type)
+        old = memdesc(value)
         if len(old.shape) < rank:
             raise Obstacle("a view drops one of the tile's dimensions")
         encoding = replace(as_nvmma(target, encoding_of(old), rank), transposed=transposed)
@@ -121,14 +121,14 @@ def require_free_layout(families: Families, family: Family, types: Retyping, ran
             raise Obstacle(f"its bytes are laid out by {maker}")
     for value, new in types.items():
         for user in (use.operation for use in value.uses):
-            if not _follows(user, cast(MemDescType, value.type), new, rank):
+            if not _follows(user, memdesc(value), new, rank):
                 raise Obstacle(f"'{user.name}' depends on its present layout")
 
 
 def _follows(user: Operation, old: MemDescType, new: MemDescType, rank: int) -> bool:
     layout = cast(LinearLayout, layout_of(new, rank))
     if isinstance(user, ttg.MemDescSubsliceOp | ttg.MemDescSubviewOp):
-        return _splits_between_swizzles(layout, old.shape[-rank:], cast(MemDescType, user.result.type).shape)
+        return _splits_between_swizzles(layout, old.shape[-rank:], memdesc(user.result).shape)
     if isinstance(user, ttng.WarpGroupDotOp | Gen5MMAOp):
         return rank == 2 and core_matrix(layout, bits_of(new)) is not None
     if isinstance(user, ttg.AsyncCopyGlobalToLocalOp):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp, i32
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.analysis.families import Families
+from tritonlite.analysis.order import Order
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies, tma_copy
 from tritonlite.analysis.tma.copies import Flaw
 from tritonlite.analysis.tma.descriptors import Descriptor
@@ -19,12 +20,13 @@ from tritonlite.dialects.types import DescriptorType, encoding_of
 from tritonlite.hardware.tma import SWIZZLE_MODES, swizzle_alignment
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
-from tritonlite.passes.editing import erase_dead, insert_before, set_type
+from tritonlite.passes.editing import constant_before, erase_dead, insert_before, set_type
 from tritonlite.passes.tma.plan import BufferPlan, Plan, best_plan, groups, tile_as
 from tritonlite.passes.tma.retyping import Obstacle, as_nvmma
 from tritonlite.passes.tma.staging import set_operand, stage_load, stage_store
 from tritonlite.syntax.names import argument_name
 from tritonlite.syntax.rules import INT32, int_of
+from tritonlite.wording import extents
 
 _NO_RELEASE_COMPILES = (Flaw.NOT_NVMMA, Flaw.TOO_SMALL)
 _OUTCOMES = {
@@ -48,8 +50,7 @@ def legalize(module: ModuleOp) -> None:
             for copy, flaw, cause in flaws:
                 report = error if flaw in _NO_RELEASE_COMPILES else warning
                 report(copy.op, f"{cause}; the copy cannot be repaired, because {obstacle}")
-    staged = {copy.op: (plan, b) for plan, _ in plans for b in plan.buffers if b.reason for copy in b.copies}
-    _stage([(copy, *staged[copy.op]) for copy in copies if copy.op in staged], module)
+    _stage([plan for plan, _ in plans], module)
     for plan, group in plans:
         for buffer in plan.buffers:
             _retype_buffer(buffer, plan.target)
@@ -57,14 +58,16 @@ def legalize(module: ModuleOp) -> None:
     for function in families.functions.values():
         exits = [block.last_op for block in function.body.blocks if isinstance(block.last_op, tt.ReturnOp)]
         outputs = exits[0].operand_types if exits else function.function_type.outputs.data
-        function.function_type = FunctionType.from_lists(
-            [value.type for value in function.arguments], outputs
-        )
+        inputs = [value.type for value in function.arguments]
+        function.function_type = FunctionType.from_lists(inputs, outputs)
 
 
-def _stage(staged: Sequence[tuple[DescribedCopy, Plan, BufferPlan]], module: ModuleOp) -> None:
-    order = {op: position for position, op in enumerate(module.walk())} if staged else {}
-    for copy, plan, buffer in staged:
+def _stage(plans: Sequence[Plan], module: ModuleOp) -> None:
+    """In program order, so that an expectation ends up after the last of its staged loads."""
+    buffers = [(plan, buffer) for plan in plans for buffer in plan.buffers if buffer.strategy == "stage"]
+    staged = [(copy, plan, buffer) for plan, buffer in buffers for copy in buffer.copies]
+    order = Order(module).start
+    for copy, plan, buffer in sorted(staged, key=lambda entry: order[entry[0].op]):
         encoding = as_nvmma(plan.target, copy.encoding, len(copy.shape))
         if expect := buffer.expectations.get(copy.op):
             stage_load(copy, encoding, expect, expected_first=order[expect] < order[copy.op])
@@ -122,19 +125,16 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> tuple[str, .
         warning(
             copy.op,
             f"the layout of the host descriptor %{name} changed: its tensor map must now have a "
-            f"{'x'.join(map(str, box))} box and swizzle {target.swizzle_bytes}",
+            f"{extents(box)} box and swizzle {target.swizzle_bytes}",
             fix="launch through tritonlite.hook, or refresh 'tensordesc_meta' from the new module",
         )
     return names
 
 
 def _rebuild(builder: CreateTensormapOp, box: Shape, target: NvmmaShared) -> None:
-    builder.properties["swizzle_mode"] = cast(
-        Attribute, INT32.wrap(SWIZZLE_MODES.index(target.swizzle_bytes))
-    )
+    mode = SWIZZLE_MODES.index(target.swizzle_bytes)
+    builder.properties["swizzle_mode"] = cast(Attribute, INT32.wrap(mode))
     for position, (old, extent) in enumerate(zip(tuple(builder.box_dim), reversed(box)), start=2):
         if arith.constant_value(old) != extent:
-            builder.operands[position] = insert_before(
-                builder, arith.ConstantOp.of(extent, i32, builder)
-            ).result
+            builder.operands[position] = constant_before(builder, extent)
             erase_dead([old.owner] if isinstance(old.owner, Operation) else [])

@@ -14,7 +14,7 @@ from tritonlite.analysis.tma import TmaCopy
 from tritonlite.analysis.tma.copies import LoadOp
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, gpu, scf, ttg, ttng
-from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of, tensor_type
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc, shape_of, tensor_type
 from tritonlite.hardware.features import TCGEN05
 from tritonlite.layout.encodings import Blocked, NvmmaShared
 from tritonlite.layout.queries import cga_of, shape_per_cta
@@ -43,9 +43,8 @@ def expectation_of(families: Families, copy: LoadOp) -> ttng.BarrierExpectOp:
 
 def _crosses_ctas(copy: LoadOp) -> bool:
     """A multicast fills other CTAs' tiles. In a pair of CTAs, one barrier may count the bytes of both."""
-    if isinstance(copy, ttng.AsyncTMACopyGlobalToLocalOp) and (
-        copy.multicast_targets or is_set(copy.two_cta)
-    ):
+    tiled = isinstance(copy, ttng.AsyncTMACopyGlobalToLocalOp)
+    if tiled and (copy.multicast_targets or is_set(copy.two_cta)):
         return True
     barrier = encoding_of(copy.barrier.type)
     replicated = barrier is not None and not all(map(any, cga_of(barrier)))
@@ -121,7 +120,7 @@ def stage_load(
     op = cast(LoadOp, copy.op)
     always, anchor = arith.constant_value(op.pred) == 1, op.next_op
     assert anchor is not None
-    signalled = cast(MemDescType, op.barrier.type)
+    signalled = memdesc(op.barrier)
     buffer = _staging_buffer(copy, encoding, None)
     barrier = ttg.LocalAllocOp.make(op, result=signalled.changed(alloc_shape=signalled.shape, mutable=True))
     barrier.result.name_hint = "staged"

@@ -7,15 +7,15 @@ from functools import lru_cache
 
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.registers import register_layout
 from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import ttg
-from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
+from tritonlite.hardware.features import STMATRIX
 from tritonlite.layout.banks import SharedAccess, shared_access, shared_accesses
 from tritonlite.layout.build import linear_layout
-from tritonlite.layout.encodings import DistributedEncoding, SharedEncoding
+from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.errors import LayoutError
-
-_FIRST_WITH_STMATRIX = 90
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class SharedMove:
 def shared_moves(root: Operation) -> tuple[SharedMove, ...]:
     """In program order. A move whose layouts are not known yet is left out."""
     found: list[SharedMove] = []
-    has_stmatrix = (compute_capability(root) or _FIRST_WITH_STMATRIX) >= _FIRST_WITH_STMATRIX
+    has_stmatrix = STMATRIX.on(compute_capability(root) or STMATRIX.first)
     for op in root.walk():
         if isinstance(op, ttg.LocalLoadOp):
             tensor, buffer = op.result, op.src
@@ -38,24 +38,19 @@ def shared_moves(root: Operation) -> tuple[SharedMove, ...]:
             tensor, buffer = op.src, op.result
         else:
             continue
-        if access := _preferred_access(
-            tensor.type, buffer.type, has_stmatrix or isinstance(op, ttg.LocalLoadOp)
-        ):
+        matrices = has_stmatrix or isinstance(op, ttg.LocalLoadOp)
+        if access := _preferred_access(tensor.type, memdesc(buffer), matrices):
             found.append(SharedMove(op, tensor.type, access))
     return tuple(found)
 
 
 @lru_cache(maxsize=1024)
-def _preferred_access(tensor: Attribute, buffer: Attribute, matrices: bool) -> SharedAccess | None:
-    held, stored = encoding_of(tensor), encoding_of(buffer)
-    if not (
-        isinstance(held, DistributedEncoding)
-        and isinstance(stored, SharedEncoding)
-        and isinstance(buffer, MemDescType)
-    ):
+def _preferred_access(tensor: Attribute, buffer: MemDescType, matrices: bool) -> SharedAccess | None:
+    stored = encoding_of(buffer)
+    if not isinstance(stored, SharedEncoding):
         return None
     try:
-        layouts = linear_layout(held, shape_of(tensor)), linear_layout(stored, buffer.alloc_shape)
+        layouts = register_layout(tensor), linear_layout(stored, buffer.alloc_shape)
         if not matrices:
             return shared_access(*layouts, bits_of(tensor), stored)
         return shared_accesses(*layouts, bits_of(tensor), stored)[0]

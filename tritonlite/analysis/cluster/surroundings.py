@@ -8,7 +8,7 @@ from tritonlite.analysis.flow import functions
 from tritonlite.analysis.shared_memory import shared_use
 from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import tt, ttg, ttng
-from tritonlite.hardware.cluster import FIRST_CAPABILITY
+from tritonlite.hardware.features import CLUSTERS
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.syntax.nesting import enclosing, parents
@@ -28,7 +28,7 @@ class Surroundings:
         self.worker_groups = -(-max(teams, default=0) // WARPS_PER_GROUP)
         """The warp groups that Triton launches for partitions. They idle outside `warp_specialize`."""
         self.has_tma = any(op.name.startswith("ttng.async_tma_") for op in ops)
-        self._capability = compute_capability(module) or FIRST_CAPABILITY
+        self._capability = compute_capability(module) or CLUSTERS.first
         self._used_bytes = _used_bytes(module, any(isinstance(op, tt.CallOp) for op in ops))
         self._inside_split_barrier = _inside_split_barrier(ops)
 
@@ -37,7 +37,7 @@ class Surroundings:
         return limit - self._used_bytes.get(op, 0) - _ALIGNMENT_SLACK
 
     def why_no_cluster_barrier(self, op: Operation) -> str | None:
-        if self._capability < FIRST_CAPABILITY:
+        if not CLUSTERS.on(self._capability):
             return f"cuda:{self._capability} has no clusters"
         if self.worker_groups and (enclosing(op, ttg.WarpSpecializeOp) or not in_kernel(op)):
             return "a cluster barrier waits for every warp, and only some of the kernel's warps may run it"

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.families import Families
-from tritonlite.analysis.shared_memory import buffer_bytes
 from tritonlite.dialects import arith, ttg
-from tritonlite.dialects.types import MemDescType, bits_of, encoding_of
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span
 from tritonlite.layout.linear import OFFSET
 from tritonlite.layout.queries import rank_of
+from tritonlite.layout.shared import slot_bytes
 from tritonlite.syntax.rules import ints_of
 
 
@@ -58,14 +57,14 @@ def _steps(view: Operation) -> list[tuple[int, int | None]]:
         offsets = ints_of(view.offsets)
     else:
         return [(0, None)]
-    source, result = cast(MemDescType, view.src.type), cast(MemDescType, view.result.type)
+    source, result = memdesc(view.src), memdesc(view.result)
     encoding = encoding_of(source)
     if not offsets or not isinstance(encoding, SharedEncoding):
         return [(0, None)]
     inner = [int(offset or 0) for offset in offsets]
     if len(result.shape) == len(source.shape) <= rank_of(encoding) and len(offsets) == len(source.shape):
         return [(_offset_in_tile(source, encoding, inner), None)]
-    stride = buffer_bytes(source, source.alloc_shape[-len(source.shape) :][1:])
+    stride = slot_bytes(encoding, source.alloc_shape[-len(source.shape) :][1:], bits_of(source))
     within = _offset_in_tile(source, encoding, inner[1:])
     stages = range(min(2, source.shape[0])) if offsets[0] is None else inner[:1]
     return [(stage * stride + within, stage) for stage in stages]

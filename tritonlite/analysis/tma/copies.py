@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from math import prod
-from typing import Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.families import Families
-from tritonlite.analysis.tma.descriptors import Descriptor, Origin, describe_descriptor
 from tritonlite.dialects import ttng
-from tritonlite.dialects.types import DescriptorType, MemDescType, TensorDescIm2ColType, bits_of, encoding_of
+from tritonlite.dialects.types import (
+    DescriptorType,
+    MemDescType,
+    TensorDescIm2ColType,
+    bits_of,
+    encoding_of,
+    memdesc,
+)
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape, SharedEncoding
 from tritonlite.layout.errors import LayoutError
@@ -23,7 +28,12 @@ from tritonlite.layout.tma_messages import Message, TilePlacement
 from tritonlite.release.tma import DESCRIPTOR_STATES_LAYOUT, TMA_FOLLOWS_LAYOUT, TRANSPOSED_TMA
 from tritonlite.syntax.source import candidates_of, release_of, supports
 
+if TYPE_CHECKING:
+    from tritonlite.analysis.families import Families
+    from tritonlite.analysis.tma.descriptors import Descriptor, Origin
+
 Kind = Literal["load", "store", "reduce", "gather", "scatter"]
+Strategy = Literal["identical", "retype", "stage", "descriptor"]
 LoadOp = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMAGatherOp
 StoreOp = ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp | ttng.AsyncTMAScatterOp
 
@@ -49,7 +59,7 @@ class Flaw(Enum):
 class Legalized(NamedTuple):
     """What `tma-legalize` did to one copy."""
 
-    strategy: Literal["identical", "retype", "stage", "descriptor"]
+    strategy: Strategy
     before: Encoding
     after: Encoding
     host_descriptors: tuple[str, ...]
@@ -150,12 +160,9 @@ class TmaCopy:
         if not isinstance(encoding, NvmmaShared):
             name = self.type.encoding.name.removeprefix("ttg.")
             return Flaw.NOT_NVMMA, f"Triton lowers a TMA copy only for nvmma_shared, and this tile is {name}"
-        if encoding.element_bits != bits_of(self.type):
+        if encoding.element_bits != (bits := bits_of(self.type)):
             stated = f"elementBitWidth = {encoding.element_bits}"
-            return (
-                Flaw.WRONG_WIDTH,
-                f"the layout has {stated}, but the elements have {bits_of(self.type)} bits",
-            )
+            return Flaw.WRONG_WIDTH, f"the layout has {stated}, but the elements have {bits} bits"
         if misfit := swizzle_misfit(encoding, self.shape):
             return Flaw.TOO_SMALL, misfit
         if encoding.transposed and not self._takes_transposed():
@@ -189,7 +196,7 @@ def tma_copy(op: Operation) -> TmaCopy | None:
     copy = cast(LoadOp | StoreOp, op)
     tile = copy.dst if isinstance(copy, LoadOp) else copy.src
     declared = copy.desc.type if isinstance(copy.desc.type, DescriptorType) else None
-    return TmaCopy(copy, kind, tile, cast(MemDescType, tile.type), declared)
+    return TmaCopy(copy, kind, tile, memdesc(tile), declared)
 
 
 def tma_copies(root: Operation, families: Families | None = None) -> tuple[DescribedCopy, ...]:
@@ -197,6 +204,10 @@ def tma_copies(root: Operation, families: Families | None = None) -> tuple[Descr
     copies = [copy for op in root.walk() if (copy := tma_copy(op))]
     if not copies:
         return ()
+    # `optimize` needs only `tma_copy`, and should not pay for the import.
+    from tritonlite.analysis.families import Families
+    from tritonlite.analysis.tma.descriptors import describe_descriptor
+
     families = families or Families(root)
     sources: dict[SSAValue, Descriptor] = {}
     for copy in copies:
