@@ -11,7 +11,7 @@ from support.checking import SABOTAGE, diagnostics, findings, sabotaged
 from support.dumps import DATA, ROOT, dump_id, dumps
 from support.mma_kernels import BROKEN, VALID
 from tritonlite.checks import mma as mma_rules
-from tritonlite.checks.rule import all_rules
+from tritonlite.checks.rule import Rule, areas
 from tritonlite.diagnostics import collecting
 from tritonlite.dialects import ttng
 from tritonlite.execute import FaultKind, run
@@ -80,11 +80,11 @@ def test_the_manual_has_one_entry_for_each_rule():
     entries = re.findall(
         r"(?m)^\| `([a-z0-9]+(?:-[a-z0-9]+)+)` \|", (ROOT / "docs/checks.md").read_text("utf-8")
     )
-    assert sorted(entries) == sorted(all_rules())
+    rules = {rule.name for area in areas() for rule in vars(area).values() if isinstance(rule, Rule)}
+    assert sorted(entries) == sorted(rules)
 
 
 def test_one_mma_of_two_with_two_ctas_is_an_error():
-
     module = tritonlite.parse(VALID["tcgen05_f16"])
     [mma] = [op for op in module.walk() if isinstance(op, ttng.TCGen5MMAOp)]
     paired = mma.clone()

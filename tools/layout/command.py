@@ -25,8 +25,8 @@ _EXAMPLES = """\
 OTHER is a type, a bare encoding, or a value or alias of the dump.
 
 examples:
-  tritonlite-layout kernel.ttgir %%acc --svg acc.svg
-  tritonlite-layout kernel.ttgir %%x --shared '#shared' --to '#mma'
+  tritonlite-layout kernel.ttgir %acc --svg acc.svg
+  tritonlite-layout kernel.ttgir %x --shared '#shared' --to '#mma'
   tritonlite-layout --json < types.txt
 """
 
@@ -63,7 +63,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> _Arguments:
         _PROGRAM,
         usage="%(prog)s [options] TYPE\n       %(prog)s [options] DUMP VALUE\n       %(prog)s --json < TYPES",
         description="Explains a tensor or memdesc type, as the newest Triton lays it out.",
-        epilog=_EXAMPLES.replace("%%", "%"),
+        epilog=_EXAMPLES,
         formatter_class=RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -15,17 +15,17 @@ from tritonlite.analysis.order import Order
 from tritonlite.analysis.views import Views
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
-from tritonlite.layout.encodings import Shape, SharedEncoding
+from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.syntax.nesting import enclosing, parents
 
 
-def buffer_bytes(type: MemDescType, shape: Shape | None = None) -> int:
+def _buffer_bytes(type: MemDescType) -> int:
     """What one CTA allocates. A buffer whose layout is still to be chosen counts as plain."""
-    encoding, shape = encoding_of(type), type.shape if shape is None else shape
+    encoding = encoding_of(type)
     if not isinstance(encoding, SharedEncoding):
-        return prod(shape) * element_bytes(bits_of(type))
-    return allocation_bytes(encoding, shape, bits_of(type))
+        return prod(type.shape) * element_bytes(bits_of(type))
+    return allocation_bytes(encoding, type.shape, bits_of(type))
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def shared_use(function: tt.FuncOp) -> SharedUse:
                 home = alias.owner if isinstance(alias.owner, Block) else alias.owner.parent
                 for use in alias.uses:
                     last = max(last, order.end[_outermost_repeat(use.operation, home)])
-            buffers[op.result] = SharedBuffer(op, buffer_bytes(memdesc(op.result)), first, last)
+            buffers[op.result] = SharedBuffer(op, _buffer_bytes(memdesc(op.result)), first, last)
     return SharedUse(buffers, order)
 
 

@@ -41,7 +41,3 @@ class Rule:
 def areas() -> list[ModuleType]:
     names = sorted(found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]))
     return [importlib.import_module(f"{__package__}.{name}") for name in names if name != "rule"]
-
-
-def all_rules() -> dict[str, Rule]:
-    return {rule.name: rule for area in areas() for rule in vars(area).values() if isinstance(rule, Rule)}

@@ -74,8 +74,9 @@ class _Bounds:
 
 def _is_arithmetic(value: SSAValue) -> bool:
     op = value.owner
-    scalar = not isinstance(op, Block) and not any(shape_of(operand.type) for operand in op.operands)
-    return scalar and not isinstance(op, Block) and not op.regions and is_pure(op)
+    if isinstance(op, Block) or op.regions:
+        return False
+    return is_pure(op) and not any(shape_of(operand.type) for operand in op.operands)
 
 
 def _renamed(value: SSAValue) -> SSAValue | None:

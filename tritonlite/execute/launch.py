@@ -116,16 +116,8 @@ class Launch:
             for name, argument in named
             if isinstance(argument, Memory) and argument.is_whole
         }
-        return Run(
-            kernel.sym_name.data,
-            self.grid,
-            self._scalars(kernel),
-            finished,
-            log.faults,
-            refusal,
-            stores,
-            arrays,
-        )
+        name, scalars = kernel.sym_name.data, self._scalars(kernel)
+        return Run(name, self.grid, scalars, finished, log.faults, refusal, stores, arrays)
 
     def _scalars(self, kernel: tt.FuncOp) -> Mapping[str, int | float]:
         """Without the shapes and strides of descriptors that the kernel never reads."""
@@ -140,7 +132,7 @@ class Launch:
             _placed(name, argument, value.type, memory) if isinstance(argument, Memory) else Value(argument)
             for name, argument, value in zip(self.names, self.arguments, kernel.arguments)
         ]
-        known, constants, returned = _functions(module), dict[Operation, Value](), dict[int, int]()
+        known, constants, returned = _functions(module), dict[Operation, Value](), dict[str, int]()
         for number, backwards in enumerate(product(*map(range, reversed(self.grid)))):
             program = Program(known, memory, log, cluster_size(kernel), self.grid, backwards[::-1], constants)
             partition = Partition(program, warps_at(kernel))
@@ -153,16 +145,19 @@ class Launch:
             results = run_to_end(run_region(kernel.body, arguments, partition))
             exit_op = partition.op or kernel
             release_at_exit(exit_op, partition)
-            # What a function returns counts as stored, each program's after the last one's.
             for position, result in enumerate(results):
                 if isinstance(result, Value):
-                    data = result.data
-                    if position not in returned:
-                        returned[position] = memory.add(
-                            Region(f"result{position}", np.zeros(1, data.dtype), bounded=False)
-                        )
-                    offsets = (number * data.size + np.arange(data.size)) * data.itemsize
-                    memory.store(exit_op, returned[position] + offsets, result)
+                    _store_result(exit_op, f"result{position}", result, number, returned, memory)
+
+
+def _store_result(
+    op: Operation, name: str, result: Value, program: int, addresses: dict[str, int], memory: GlobalMemory
+) -> None:
+    """What a function returns counts as stored, each program's after the last one's."""
+    data = result.data
+    if name not in addresses:
+        addresses[name] = memory.add(Region(name, np.zeros(1, data.dtype), bounded=False))
+    memory.store(op, addresses[name] + (program * data.size + np.arange(data.size)) * data.itemsize, result)
 
 
 def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) -> Runtime:

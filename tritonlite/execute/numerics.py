@@ -61,6 +61,11 @@ def as_signed(values: Array) -> Array:
     return values.view(f"i{values.dtype.itemsize}")
 
 
+def wrap_to(values: Array, dtype: DType) -> Array:
+    """Keeps the low bits of integers."""
+    return np.asarray(values & 1 if dtype.kind == "b" else values).astype(dtype)
+
+
 def round_to(
     values: Array, dtype: DType, rounding: Rounding = Rounding.NEAREST_EVEN, *, saturate: bool = False
 ) -> Array:

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import ge
 
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span, combine, log2, powers_below
@@ -66,12 +67,13 @@ class LinearLayout:
         sizes = dict(outs) if isinstance(outs, Mapping) else dict(zip(dim_names(len(outs)), outs))
         for name, size in sizes.items():
             log2(size, f"the size of {name}")
+        shape = tuple(sizes.values())
         for vector in vectors:
             if len(vector) != len(sizes):
                 raise LayoutError(f"basis {list(vector)} has {len(vector)} coordinates, not {len(sizes)}")
-            if not all(0 <= value < size for value, size in zip(vector, sizes.values())):
-                raise LayoutError(f"basis {list(vector)} lies outside the shape {list(sizes.values())}")
-        ins = tuple((name, tuple(_pack(v, sizes.values()) for v in bases[name])) for name in bases)
+            if vector and (min(vector) < 0 or any(map(ge, vector, shape))):
+                raise LayoutError(f"basis {list(vector)} lies outside the shape {list(shape)}")
+        ins = tuple((name, tuple(_pack(vector, shape) for vector in bases[name])) for name in bases)
         return LinearLayout(ins, tuple(sizes.items()))
 
     @staticmethod
@@ -234,10 +236,9 @@ class LinearLayout:
 
     def pseudo_invert(self) -> LinearLayout:
         """From each element to the lowest input that holds it."""
-        everything = LinearLayout()
-        for name, size in self.outs:
-            everything *= LinearLayout.identity(size, name, name)
-        return everything._solved_in(self)
+        strides = _strides(self.outs)
+        ins = tuple((name, tuple(step * strides[name] for step in powers_below(n))) for name, n in self.outs)
+        return LinearLayout(ins, self.outs)._solved_in(self)
 
     def invert_and_compose(self, other: LinearLayout) -> LinearLayout:
         """From each input of `self` to an input of `other` that holds the same element.

@@ -1,4 +1,4 @@
-"""Where the same text means different things in different releases."""
+"""Where releases run or lower the same text differently."""
 
 from __future__ import annotations
 
@@ -12,4 +12,8 @@ MMA_WAITS_PRECEDE_DUMP = Capability(
 )
 SCRATCH_HOLDS_EVERY_CTA = Capability(
     "sizes a conversion's scratch for the whole tensor, not for one CTA's part", between("3.5", "3.7")
+)
+NEEDS_EQUAL_CTA_LAYOUTS = Capability(
+    "lowers a local load or store only if the CTAs divide the tensor as they do the buffer",
+    between("3.4", "3.7"),
 )

@@ -9,9 +9,11 @@ class Phases:
     def __init__(self, count: int) -> None:
         self.count = count
         """Arrivals per phase."""
-        self.phase = 0
+        self.phase: int = 0
         """How many phases have ended."""
-        self.arrived = self.expected_bytes = self.copied_bytes = 0
+        self.arrived: int = 0
+        self.expected_bytes: int = 0
+        self.copied_bytes: int = 0
 
     def lets_through(self, parity: int) -> bool:
         """A new barrier lets a wait for parity 1 pass, as if a phase had ended before the first."""

@@ -89,13 +89,13 @@ def deallocate(op: ttg.LocalDeallocOp, partition: Partition) -> None:
 
 def release_at_exit(op: Operation, partition: Partition) -> None:
     """A CTA's shared memory is gone when it ends, whoever still reads it."""
+
+    def matters(access: Access) -> bool:
+        return isinstance(access.op, _TMA_STORES) or _unseen_by_triton(access)
+
     for buffer in partition.program.buffers.values():
         if buffer.freed_by is None:
-            partition.access(op).release(
-                buffer,
-                "gives up",
-                lambda access: isinstance(access.op, _TMA_STORES) or _unseen_by_triton(access),
-            )
+            partition.access(op).release(buffer, "gives up", matters)
 
 
 @executes(ttg.LocalLoadOp)

@@ -1,21 +1,18 @@
-"""Constants, arithmetic, comparisons and casts."""
+"""Constants, arithmetic and comparisons."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation
 
-from tritonlite.dialects import arith, math, tt, ttg, ub
+from tritonlite.dialects import arith, math, tt, ub
 from tritonlite.dialects.enums import (
-    ArithRounding,
     CmpFPredicate,
     CmpIPredicate,
     PropagateNan,
-    RoundingMode,
 )
 from tritonlite.dialects.types import (
     ASYNC_TOKEN,
@@ -29,7 +26,7 @@ from tritonlite.execute import math_functions, numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import Array, DType, Function, Rounding, as_signed, as_unsigned
+from tritonlite.execute.numerics import Array, DType, Function, as_signed, as_unsigned
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived, selected
 from tritonlite.syntax.constants import NotANumber
@@ -108,18 +105,13 @@ _UNSIGNED: dict[type[Operation], Function] = {
 }
 
 
-def _wrapped(values: Array, dtype: DType) -> Array:
-    """Keeps the low bits."""
-    return np.asarray(values & 1 if dtype.kind == "b" else values).astype(dtype)
-
-
 @executes(*_SIGNED, *_UNSIGNED)
 def integer_arithmetic(op: Operation, partition: Partition) -> Value:
     kind = op.__class__
     function, read = (_SIGNED[kind], as_signed) if kind in _SIGNED else (_UNSIGNED[kind], as_unsigned)
 
     def apply(*operands: Array) -> Array:
-        return _wrapped(function(*map(read, operands)), operands[0].dtype)
+        return numerics.wrap_to(function(*map(read, operands)), operands[0].dtype)
 
     return _compute(op, partition, apply)
 
@@ -240,68 +232,6 @@ def select(op: arith.SelectOp, partition: Partition) -> Runtime:
     if by_element and isinstance(if_true, Value) and isinstance(if_false, Value):
         return selected(condition, partition.value(op.true_value), partition.value(op.false_value))
     return if_true if partition.holds(op.condition) else if_false
-
-
-_ARITH_ROUNDINGS = {
-    ArithRounding.TO_NEAREST_EVEN: Rounding.NEAREST_EVEN,
-    ArithRounding.DOWNWARD: Rounding.DOWN,
-    ArithRounding.UPWARD: Rounding.UP,
-    ArithRounding.TOWARD_ZERO: Rounding.TOWARD_ZERO,
-}
-
-
-def _integer_to_float(values: Array, dtype: DType) -> Array:
-    return values.astype(dtype) if dtype.itemsize >= 4 else numerics.round_to(values, dtype)
-
-
-_CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
-    arith.ExtSIOp: lambda values, dtype: as_signed(values).astype(dtype),
-    arith.ExtUIOp: lambda values, dtype: as_unsigned(values).astype(dtype),
-    arith.IndexCastOp: lambda values, dtype: _wrapped(as_signed(values), dtype),
-    arith.IndexCastUIOp: lambda values, dtype: _wrapped(as_unsigned(values), dtype),
-    arith.TruncIOp: _wrapped,
-    arith.ExtFOp: numerics.round_to,
-    arith.SIToFPOp: lambda values, dtype: _integer_to_float(as_signed(values), dtype),
-    arith.UIToFPOp: lambda values, dtype: _integer_to_float(as_unsigned(values), dtype),
-    arith.FPToSIOp: lambda values, dtype: _wrapped(
-        numerics.to_integer(values, np.dtype(f"i{dtype.itemsize}")), dtype
-    ),
-    arith.FPToUIOp: lambda values, dtype: _wrapped(
-        numerics.to_integer(values, np.dtype(f"u{dtype.itemsize}")), dtype
-    ),
-    arith.BitcastOp: lambda values, dtype: values.view(dtype),
-    tt.BitcastOp: lambda values, dtype: values.view(dtype),
-    tt.IntToPtrOp: lambda values, dtype: values.astype(dtype),
-    tt.PtrToIntOp: lambda values, dtype: values.astype(dtype),
-}
-
-
-@executes(*_CASTS)
-def cast_elements(op: Operation, partition: Partition) -> Value:
-    source = partition.value(op.operands[0])
-    return derived(_CASTS[op.__class__](source.data, dtype_of(op.results[0].type)), (source,))
-
-
-@executes(arith.TruncFOp, tt.FpToFpOp)
-def round_float(op: arith.TruncFOp | tt.FpToFpOp, partition: Partition) -> Value:
-    source, dtype = partition.value(op.src), dtype_of(op.result.type)
-    if isinstance(op, arith.TruncFOp):
-        rounding = _ARITH_ROUNDINGS.get(ArithRounding(int_of(op.rounding)))
-    elif op.rbits is None:
-        toward_zero = int_of(op.rounding, RoundingMode.RTNE) == RoundingMode.RTZ
-        rounding = Rounding.TOWARD_ZERO if toward_zero else Rounding.NEAREST_EVEN
-    else:
-        rounding = None
-    if rounding is None:
-        raise Unsupported("this rounding mode")
-    return derived(numerics.round_to(source.data, dtype, rounding, saturate=dtype.itemsize == 1), (source,))
-
-
-@executes(ttg.Fp4ToFpOp)
-def fp4_to_float(op: ttg.Fp4ToFpOp, partition: Partition) -> Value:
-    source, axis = partition.value(op.src), int_of(op.axis)
-    data = numerics.unpack_fp4(source.data, axis).astype(dtype_of(op.result.type))
-    return Value(data, None if source.taint is None else source.taint.repeat(2, axis))
 
 
 @executes(tt.AddPtrOp)

@@ -1,0 +1,60 @@
+"""Ordinary loads, stores and wgmmas whose data lies in the shared memory of another CTA."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.analysis.target import cluster_size
+from tritonlite.checks.rule import Rule
+from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects.rules.layouts import layout_of
+from tritonlite.dialects.types import encoding_of
+from tritonlite.layout.conversion import INSIDE_CTA
+from tritonlite.layout.gf2 import Span
+from tritonlite.layout.linear import BLOCK, OFFSET
+from tritonlite.layout.queries import cga_of
+from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
+from tritonlite.syntax.source import release_of
+
+ACROSS_CTAS = Rule(
+    "shared-across-ctas", "convert the tensor first, to a layout whose CTAs divide it as the buffer's do"
+)
+
+
+def check(function: tt.FuncOp) -> None:
+    if cluster_size(function) == 1:
+        return
+    ops = list(function.walk())
+    has_barrier = any(isinstance(op, ttng.ClusterBarrierOp | ttng.ClusterWaitOp) for op in ops)
+    for op in ops:
+        if isinstance(op, ttg.LocalLoadOp):
+            _check_access(op, op.result, op.src, has_barrier)
+        elif isinstance(op, ttg.LocalStoreOp):
+            _check_access(op, op.src, op.dst, has_barrier)
+        elif isinstance(op, ttg.LocalAllocOp) and op.src is not None:
+            _check_access(op, op.src, op.result, has_barrier)
+        elif isinstance(op, ttng.WarpGroupDotOp):
+            _check_operands(op)
+
+
+def _check_access(op: Operation, tensor: SSAValue, buffer: SSAValue, has_barrier: bool) -> None:
+    held, stored = layout_of(tensor.type), layout_of(buffer.type)
+    if held is None or stored is None or held.shape != stored.shape:
+        return
+    shifts = [ours ^ theirs for ours, theirs in zip(held.images(BLOCK), stored.images(BLOCK))]
+    own = Span(stored.images(OFFSET))
+    if any(shifts) and (release := release_of(op)).has(NEEDS_EQUAL_CTA_LAYOUTS):
+        cause = f"the CTAs divide the tensor and the buffer differently, which Triton {release} cannot lower"
+        ACROSS_CTAS.report(op, cause)
+    elif not has_barrier and not all(image in own for image in (*held.images(*INSIDE_CTA), *shifts)):
+        cause = "this reaches another CTA's shared memory, and Triton adds no cluster barrier for it"
+        ACROSS_CTAS.report(op, cause, certain=False)
+
+
+def _check_operands(op: ttng.WarpGroupDotOp) -> None:
+    """A CTA multiplies its own rows of A by its own columns of B, along all of K."""
+    for name, operand, k in (("A", op.a, 1), ("B", op.b, 0)):
+        encoding = encoding_of(operand.type)
+        if encoding is not None and any(any(step[k : k + 1]) for step in cga_of(encoding)):
+            cause = f"the CTAs divide {name} along K, and a wgmma reads only its own CTA's memory"
+            ACROSS_CTAS.report(op, cause, fix=f"give each CTA all of {name}'s K, or use one CTA")

@@ -1,0 +1,83 @@
+"""Conversions from one element type to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects.enums import (
+    ArithRounding,
+    RoundingMode,
+)
+from tritonlite.execute import numerics
+from tritonlite.execute.errors import Unsupported
+from tritonlite.execute.interpreter import executes
+from tritonlite.execute.ir_types import dtype_of
+from tritonlite.execute.numerics import Array, DType, Rounding, as_signed, as_unsigned
+from tritonlite.execute.state import Partition
+from tritonlite.execute.values import Value, derived
+from tritonlite.syntax.rules import int_of
+
+_ARITH_ROUNDINGS = {
+    ArithRounding.TO_NEAREST_EVEN: Rounding.NEAREST_EVEN,
+    ArithRounding.DOWNWARD: Rounding.DOWN,
+    ArithRounding.UPWARD: Rounding.UP,
+    ArithRounding.TOWARD_ZERO: Rounding.TOWARD_ZERO,
+}
+
+
+def _integer_to_float(values: Array, dtype: DType) -> Array:
+    return values.astype(dtype) if dtype.itemsize >= 4 else numerics.round_to(values, dtype)
+
+
+def _float_to_integer(values: Array, kind: str, dtype: DType) -> Array:
+    return numerics.wrap_to(numerics.to_integer(values, np.dtype(f"{kind}{dtype.itemsize}")), dtype)
+
+
+_CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
+    arith.ExtSIOp: lambda values, dtype: as_signed(values).astype(dtype),
+    arith.ExtUIOp: lambda values, dtype: as_unsigned(values).astype(dtype),
+    arith.IndexCastOp: lambda values, dtype: numerics.wrap_to(as_signed(values), dtype),
+    arith.IndexCastUIOp: lambda values, dtype: numerics.wrap_to(as_unsigned(values), dtype),
+    arith.TruncIOp: numerics.wrap_to,
+    arith.ExtFOp: numerics.round_to,
+    arith.SIToFPOp: lambda values, dtype: _integer_to_float(as_signed(values), dtype),
+    arith.UIToFPOp: lambda values, dtype: _integer_to_float(as_unsigned(values), dtype),
+    arith.FPToSIOp: lambda values, dtype: _float_to_integer(values, "i", dtype),
+    arith.FPToUIOp: lambda values, dtype: _float_to_integer(values, "u", dtype),
+    arith.BitcastOp: lambda values, dtype: values.view(dtype),
+    tt.BitcastOp: lambda values, dtype: values.view(dtype),
+    tt.IntToPtrOp: lambda values, dtype: values.astype(dtype),
+    tt.PtrToIntOp: lambda values, dtype: values.astype(dtype),
+}
+
+
+@executes(*_CASTS)
+def cast_elements(op: Operation, partition: Partition) -> Value:
+    source = partition.value(op.operands[0])
+    return derived(_CASTS[op.__class__](source.data, dtype_of(op.results[0].type)), (source,))
+
+
+@executes(arith.TruncFOp, tt.FpToFpOp)
+def round_float(op: arith.TruncFOp | tt.FpToFpOp, partition: Partition) -> Value:
+    source, dtype = partition.value(op.src), dtype_of(op.result.type)
+    if isinstance(op, arith.TruncFOp):
+        rounding = _ARITH_ROUNDINGS.get(ArithRounding(int_of(op.rounding)))
+    elif op.rbits is None:
+        toward_zero = int_of(op.rounding, RoundingMode.RTNE) == RoundingMode.RTZ
+        rounding = Rounding.TOWARD_ZERO if toward_zero else Rounding.NEAREST_EVEN
+    else:
+        rounding = None
+    if rounding is None:
+        raise Unsupported("this rounding mode")
+    return derived(numerics.round_to(source.data, dtype, rounding, saturate=dtype.itemsize == 1), (source,))
+
+
+@executes(ttg.Fp4ToFpOp)
+def fp4_to_float(op: ttg.Fp4ToFpOp, partition: Partition) -> Value:
+    source, axis = partition.value(op.src), int_of(op.axis)
+    data = numerics.unpack_fp4(source.data, axis).astype(dtype_of(op.result.type))
+    return Value(data, None if source.taint is None else source.taint.repeat(2, axis))

@@ -1,0 +1,142 @@
+"""What inline PTX can reach beyond its registers: shared addresses, its CTA's rank and cluster barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
+from xdsl.ir import Operation
+
+from tritonlite.dialects import llvm
+from tritonlite.execute.addressing import Leg
+from tritonlite.execute.errors import Unsupported
+from tritonlite.execute.faults import Fault, FaultKind, Halt
+from tritonlite.execute.interpreter import executes
+from tritonlite.execute.ir_types import dtype_of
+from tritonlite.execute.local_memory import Buffer, View
+from tritonlite.execute.numerics import Array, unsigned_type
+from tritonlite.execute.ops.barriers import cluster_arrive, cluster_wait
+from tritonlite.execute.ptx import Surroundings, Threads
+from tritonlite.execute.ptx_arithmetic import types_of
+from tritonlite.execute.ptx_syntax import Instruction
+from tritonlite.execute.state import Partition, Runtime
+from tritonlite.execute.values import Value
+from tritonlite.syntax.rules import ints_of
+
+# A shared address is a byte offset, the buffer's number from 1, and 0 or a CTA's rank from 1.
+_OFFSET_BITS, _BUFFER_BITS = 18, 9
+_CTA_SHIFT = _OFFSET_BITS + _BUFFER_BITS
+_OWN_SPACES, _CLUSTER_SPACE = {"shared", "shared::cta"}, "shared::cluster"
+_PLAIN_ACCESS = {"v2", "v4", "volatile", "weak"}
+
+
+def shared_address(partition: Partition, buffer: Buffer, offset: int = 0) -> int:
+    allocated = list(partition.program.buffers.values())
+    number = allocated.index(buffer) + 1 if buffer in allocated else 0
+    if not number or buffer.tensor_memory or buffer.size_bytes >> _OFFSET_BITS or number >> _BUFFER_BITS:
+        raise Unsupported("the raw address of this buffer")
+    return (number << _OFFSET_BITS) + offset
+
+
+@executes(UnrealizedConversionCastOp, llvm.ExtractValueOp, llvm.PtrToIntOp)
+def buffer_address(op: Operation, partition: Partition) -> Runtime:
+    """A memdesc lowers to a struct that begins with its base address, and these three ops take that out."""
+    source, *others = partition.passed_on(op.operands) or [None]
+    takes_offset = isinstance(op, llvm.ExtractValueOp) and ints_of(op.indices) != (0,)
+    if others or takes_offset or not isinstance(source, View):
+        raise Unsupported(f"this use of '{op.name}'")
+    if isinstance(op, llvm.PtrToIntOp):
+        return Value(
+            np.array(shared_address(partition, source.buffer, source.base), dtype_of(op.result.type))
+        )
+    return source
+
+
+class Cluster(Surroundings):
+    """What the copies of one asm op see. They are numbered by CTA, warp, lane and then group of registers."""
+
+    def __init__(self, op: Operation, partition: Partition, grid: Sequence[int], taint: Array) -> None:
+        self._op, self._partition = op, partition
+        self.ctas, _, self._lanes, _ = np.indices(grid).reshape(4, -1)
+        self.taint = taint
+        """Per copy, the worst mark of anything that it has read."""
+
+    def symbol(self, name: str) -> Array:
+        program = self._partition.program
+        match name:
+            case "%cluster_ctarank":
+                return self.ctas
+            case "%cluster_nctarank":
+                return np.full_like(self.ctas, program.ctas)
+            case "%laneid":
+                return self._lanes
+            case "global_smem":
+                live = [b for b in program.buffers.values() if not b.tensor_memory and b.freed_by is None]
+                if len(live) != 1:
+                    raise Unsupported("'global_smem' unless exactly one shared buffer is live")
+                return np.full_like(self.ctas, shared_address(self._partition, live[0]))
+            case _ if name.startswith("$"):
+                self.taint = np.maximum(self.taint, self._partition.log.mark_undefined(self._op))
+                return np.zeros_like(self.ctas)
+            case _:
+                return super().symbol(name)
+
+    def perform(self, instruction: Instruction, threads: Threads, active: Array) -> bool:
+        opcode, modifiers, operands = instruction.opcode, set(instruction.modifiers), instruction.operands
+        if opcode == "barrier" and "cluster" in modifiers and active.all():
+            if "arrive" in modifiers:
+                cluster_arrive(self._op, self._partition, relaxed="relaxed" in modifiers)
+            else:
+                cluster_wait(self._op, self._partition)
+        elif opcode == "mapa" and _CLUSTER_SPACE in modifiers and len(operands) == 3:
+            (target,), (address,), (rank,) = operands
+            local = threads.read(address) & ((1 << _CTA_SHIFT) - 1)
+            threads.write(target, local | (threads.read(rank) + 1) << _CTA_SHIFT, active)
+        elif opcode in ("ld", "st") and modifiers & {*_OWN_SPACES, _CLUSTER_SPACE} and len(operands) == 2:
+            self._access(instruction, threads, active)
+        else:
+            # With one launch and one memory, these order nothing.
+            return opcode in ("griddepcontrol", "fence", "membar")
+        return True
+
+    def _access(self, instruction: Instruction, threads: Threads, active: Array) -> None:
+        write, (type_, *_) = instruction.opcode == "st", types_of(instruction)
+        if len(set(instruction.modifiers) - _PLAIN_ACCESS) != 2 or type_.lanes != 1:
+            raise instruction.refuse()
+        (address, *_), names = instruction.operands if write else instruction.operands[::-1]
+        size, words = type_.dtype.itemsize, unsigned_type(type_.dtype.itemsize)
+        addresses = threads.address(address)
+        aligned = not (addresses[active] % (size * len(names))).any()
+        self._require(aligned, FaultKind.MISALIGNED, "a misaligned address")
+        ranks, numbers = addresses >> _CTA_SHIFT, (addresses >> _OFFSET_BITS) % (1 << _BUFFER_BITS)
+        starts = (addresses % (1 << _OFFSET_BITS))[:, None] + np.arange(len(names)) * size
+        owners = np.where(ranks == 0, self.ctas, ranks - 1)
+        buffers, access = list(self._partition.program.buffers.values()), self._partition.access(self._op)
+        loaded = np.zeros(starts.shape, words)
+        routes = np.unique(np.stack([numbers, self.ctas, owners], 1)[active], axis=0)
+        remote = _CLUSTER_SPACE in instruction.modifiers
+        for number, actor, owner in cast(list[list[int]], routes.tolist()):
+            reachable = owner < self._partition.program.ctas if remote else owner == actor
+            known = 0 < number <= len(buffers)
+            self._require(reachable and known, FaultKind.OUT_OF_BOUNDS, "an address in no buffer")
+            chosen = active & (numbers == number) & (self.ctas == actor) & (owners == owner)
+            leg = Leg.at(actor, owner, slice(None), starts[chosen].ravel(), size)
+            if write:
+                data = np.stack([threads.read(name)[chosen] for name in names], 1).astype(words)
+                value = Value(data, self.taint[chosen].repeat(len(names)))
+                access.write_legs(buffers[number - 1], 0, [leg], value)
+            else:
+                value = access.read_legs(buffers[number - 1], 0, [leg], words, leg.positions.size)
+                loaded[chosen] = value.data.reshape(-1, len(names))
+                marks = value.marks().reshape(-1, len(names)).max(axis=1)
+                self.taint[chosen] = np.maximum(self.taint[chosen], marks)
+        if not write:
+            extended = loaded.view(type_.dtype) if type_.dtype.kind == "i" else loaded
+            for name, column in zip(names, extended.astype(np.uint64).T):
+                threads.write(name, column, active)
+
+    def _require(self, condition: bool, kind: FaultKind, what: str) -> None:
+        if not condition:
+            raise Halt(Fault(kind, self._op, f"inline PTX accesses shared memory at {what}"))
