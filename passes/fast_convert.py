@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.hoisting import untethered
 from tritonlite.analysis.ranges import MAX_DEPTH, REARRANGING, Range
 from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.target import compute_capability
@@ -89,10 +90,14 @@ def _rewrite(op: Operation, lookup: Lookup | None, capability: int) -> bool:
             remark(op, "not converted: its integers are not known to fit a byte")
         return False
     remark(op, f"converted {what} to {half.value}, two at a time")
-    inputs = [value.owner for value in op.operands if isinstance(value.owner, Operation)]
-    replace(op, new)
-    erase_dead(inputs)
+    _replace_chain(op, new)
     return True
+
+
+def _replace_chain(last: Operation, new: Operation) -> None:
+    inputs = [value.owner for value in last.operands if isinstance(value.owner, Operation)]
+    replace(last, new)
+    erase_dead(inputs)
 
 
 def _fp8_source(op: Operation) -> tuple[SSAValue, Fp8] | None:
@@ -100,7 +105,7 @@ def _fp8_source(op: Operation) -> tuple[SSAValue, Fp8] | None:
     for _ in range(MAX_DEPTH):
         if not isinstance(op, _FLOAT_TO_FLOAT) or len(op.operands) > 1:
             break
-        source = op.operands[0]
+        source = untethered(op.operands[0])
         if bits_of(source.type) < 16:
             kind = _FP8.get(element_of(source.type).name)
             return (source, kind) if kind else None
@@ -171,7 +176,8 @@ def _with_zero_point_apart(op: Operation, lookups: Lookups) -> list[Operation]:
     That frees the weights' chain of its second input. It is exact if nothing wraps or rounds.
     """
     half = half_of(op.results[0].type)
-    if not (half and isinstance(op, arith.SIToFPOp) and isinstance(difference := op.src.owner, arith.SubIOp)):
+    difference = untethered(op.operands[0]).owner
+    if not (half and isinstance(op, arith.SIToFPOp) and isinstance(difference, arith.SubIOp)):
         return [op]
     zero, moves = difference.rhs, list[Operation]()
     while isinstance(zero.owner, REARRANGING) and len(moves) < MAX_DEPTH:
@@ -187,6 +193,5 @@ def _with_zero_point_apart(op: Operation, lookups: Lookups) -> list[Operation]:
         return [op]
     element = element_of(op.result.type)
     weights, zeros = (_cast(op, arith.SIToFPOp, value, element) for value in (difference.lhs, zero))
-    replace(op, arith.SubFOp.make(op, lhs=weights, rhs=_rearranged(op, zeros, moves).results[0]))
-    erase_dead([difference])
+    _replace_chain(op, arith.SubFOp.make(op, lhs=weights, rhs=_rearranged(op, zeros, moves).results[0]))
     return [cast for cast in (weights, zeros) if _may_end_a_conversion(cast)]

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.producers import ops_from
 from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_chains import dot_loops, only_reads
 from tritonlite.analysis.wgmma_motion import COPIES, Facts
-from tritonlite.analysis.wgmma_rings import slot_of
+from tritonlite.analysis.wgmma_rings import is_in_deep_ring
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
 from tritonlite.dialects.traits import is_pure
-from tritonlite.dialects.types import shape_of
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.wgmma.motion import makers_after, move_before
@@ -28,8 +27,6 @@ from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
 
 _REFILL = (ttng.BarrierExpectOp, ttg.AsyncCommitGroupOp, *COPIES)
-_DEEP_RING = 3
-"""Slots from which a copy has a whole trip to land in, even if it is issued last and awaited first."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +84,6 @@ class GroupBarriersPass(TritonPass):
             remark(loop, f"moved {moved} mbarrier waits, expects and copies up")
 
 
-def _is_in_deep_ring(view: SSAValue) -> bool:
-    slot = slot_of(view)
-    return slot is not None and shape_of(slot[0].type)[0] >= _DEEP_RING
-
-
 def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:
     """A wait may come earlier, past ops that signal nothing.
 
@@ -100,7 +92,7 @@ def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:
     moved = 0
     for earlier, wait in pairwise(waits):
         crossed = [op for op in ops_from(earlier.next_op, wait) if not only_reads(op) or isinstance(op, Dot)]
-        pays = _is_in_deep_ring(wait.alloc) or bool(facts.flight.before(wait))
+        pays = is_in_deep_ring(wait.alloc) or bool(facts.flight.before(wait))
         can_pass_dots = pays and not facts.has_partners
         if all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in crossed):
             moved += _move_after(earlier, [wait])
@@ -111,7 +103,7 @@ def _lets_warpgroups_drift(dots: Sequence[Dot], copies: Sequence[Operation]) -> 
     """With no barrier inside a trip of attention, one warpgroup's softmax overlaps the other's dots."""
     inside = ops_from(dots[0], dots[-1])
     drains = any(isinstance(op, Wait) and int_of(op.pendings) == 0 for op in inside)
-    return drains and all(_is_in_deep_ring(copy.dst) for copy in copies if isinstance(copy, COPIES))
+    return drains and all(is_in_deep_ring(copy.dst) for copy in copies if isinstance(copy, COPIES))
 
 
 def _refill_early(loop: scf.ForOp, dots: Sequence[Dot], refills: Sequence[Operation], facts: Facts) -> bool:

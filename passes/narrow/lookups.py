@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.hoisting import untethered
 from tritonlite.analysis.ranges import MAX_DEPTH, Range, Ranges
-from tritonlite.analysis.wgmma import renames_registers
+from tritonlite.analysis.registers import renames_registers
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.narrow.sequences import SOURCE_BITS, Field
@@ -47,7 +48,7 @@ class Lookups:
         self._known: dict[SSAValue, Lookup | None] = {}
 
     def of(self, value: SSAValue, depth: int = 0) -> Lookup | None:
-        if value not in self._known:
+        if (value := untethered(value)) not in self._known:
             op = value.owner
             found = self._derived(op, depth + 1) if isinstance(op, Operation) and depth < MAX_DEPTH else None
             if isinstance(op, arith.SIToFPOp | arith.UIToFPOp) and not (found and found.fields()):
@@ -103,7 +104,7 @@ class Lookups:
         for width in range(1, 9):
             for field in (Field(0, width, False, 0), Field.signed(width)):
                 if found.within(Range(field.bias, field.bias + field.mask)):
-                    return Lookup(cast.src, (table_of(field),))
+                    return Lookup(untethered(cast.src), (table_of(field),))
         return None
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.hoisting import can_be_tethered, stays_in_place
 from tritonlite.analysis.producers import made_for
 from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_chains import DotChain, registers_per_thread
-from tritonlite.dialects import scf, ttg
+from tritonlite.analysis.wgmma_rings import is_in_deep_ring
+from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.wgmma.steps import is_one_tile
+from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import candidates_of, surely_supports
 
 STEPS = 4
@@ -39,8 +44,28 @@ class Choice(NamedTuple):
     """The loop has work that the dots can hide, so its barriers are worth moving."""
 
 
-def choose(chain: DotChain) -> Choice:
-    choice = _by_work(chain)
+class Body(NamedTuple):
+    """What else the block of a chain does."""
+
+    accumulator_registers: int
+    uses_cp_async: bool
+    loads_from_global: bool
+    starts_a_product: bool
+    """A dot starts from a constant: it is scaled before it is added up, and has registers of its own."""
+
+    @staticmethod
+    def of(block: Block) -> Body:
+        ops = list(block.ops)
+        return Body(
+            sum(registers_per_thread(value) for value in block.args if _is_accumulator(value)),
+            any(isinstance(op, ttg.AsyncWaitOp) for op in ops),
+            any(isinstance(op, tt.LoadOp) for op in ops),
+            any(isinstance(op, Dot) and isinstance(op.c.owner, arith.ConstantOp) for op in ops),
+        )
+
+
+def choose(chain: DotChain, body: Body) -> Choice:
+    choice = _by_work(chain, body)
     if choice.k is not None and choice.k < chain.k and not _can_slice(chain):
         return Choice("the release may be one that cannot take these slices", chain.k)
     return choice
@@ -53,54 +78,76 @@ def _can_slice(chain: DotChain) -> bool:
     return one_spelling and (len(chain.dots) > 1 or surely_supports(dot, SLICES_SURVIVE_PARSING))
 
 
-def _by_work(chain: DotChain) -> Choice:
+def _by_work(chain: DotChain, body: Body) -> Choice:
     if chain.k < shape_of(chain.b.type)[0] or not is_one_tile(chain):
         return Choice("A is already computed step by step", overlaps=False)
-    first, block = chain.dots[0], chain.dots[0].parent
+    block, makers = chain.dots[0].parent, made_for(chain.dots)
     assert block is not None
-    tile = chain.m * chain.k
-    makers = made_for(chain.dots)
-    on_tile = [op for op in makers if prod(shape_of(op.results[0].type)) * 2 >= tile]
-    math = [op for op in on_tile if class_has(op.__class__, Elementwise) or isinstance(op, ttg.Fp4ToFpOp)]
-    accumulators = _accumulator_registers(chain)
-    operand = registers_per_thread(first.a) * len(chain.dots)
-    k = max(chain.k // STEPS, min(SHORT_STEP, chain.k // 2))
-    if any(
-        used.owner is block and _is_accumulator(used)
-        for op in filter(is_pure, makers)
-        for used in op.operands
-    ):
+    used = (value for op in makers if is_pure(op) for value in op.operands)
+    if any(value.owner is block and _is_accumulator(value) for value in used):
         return Choice("A comes from a carried accumulator, which steps would wait for", overlaps=False)
+    on_tile = [op for op in makers if prod(shape_of(op.results[0].type)) * 2 >= chain.m * chain.k]
+    math = [op for op in on_tile if class_has(op.__class__, Elementwise) or isinstance(op, ttg.Fp4ToFpOp)]
     if any(isinstance(op, Dot | Wait) for op in makers):
-        # The f32 probabilities stay live until their row sums are taken, after the dots.
-        registers = accumulators + operand + operand * 32 // bits_of(first.a.type)
-        if not any(op.name in ("math.exp2", "math.exp") for op in math):
-            return Choice("A comes from another dot, with no exponential to overlap", overlaps=False)
+        return _for_softmax(chain, math, body)
+    if math:
+        return _for_weights(chain, math, body)
+    if len(chain.dots) > 1:
+        return Choice("loading each step's A apart ends the race without a full wait", _step_k(chain))
+    return Choice("A needs no arithmetic that could overlap the dots", overlaps=False)
+
+
+def _step_k(chain: DotChain) -> int:
+    return max(chain.k // STEPS, min(SHORT_STEP, chain.k // 2))
+
+
+def _for_softmax(chain: DotChain, math: Sequence[Operation], body: Body) -> Choice:
+    exponentials = {op.name for op in math} & {"math.exp2", "math.exp"}
+    if not exponentials:
+        return Choice("A comes from another dot, with no exponential to overlap", overlaps=False)
+    # The f32 probabilities stay live until their row sums are taken, after the dots.
+    accumulators, operand = _tile_registers(chain, body)
+    registers = accumulators + operand + operand * 32 // bits_of(chain.dots[0].a.type)
+    if registers > REGISTER_BUDGET:
+        return Choice(f"its tiles would take {registers} registers")
+    refills_gain = not (is_in_deep_ring(chain.b) or body.loads_from_global)
+    if "math.exp2" not in exponentials and chain.k < STEPS * SHORT_STEP and not refills_gain:
+        return Choice("two steps of exp are slower than one")
+    k = min(max(_step_k(chain), SHORT_STEP), chain.k)
+    return Choice("each step's exponentials overlap the step before", k)
+
+
+def _for_weights(chain: DotChain, math: Sequence[Operation], body: Body) -> Choice:
+    (accumulators, operand), k = _tile_registers(chain, body), _step_k(chain)
+    product = chain.dots[0].d
+    if body.starts_a_product:
+        registers = accumulators + registers_per_thread(product) + operand
         if registers > REGISTER_BUDGET:
-            return Choice(f"its tiles would take {registers} registers")
-        k = min(max(k, SHORT_STEP), chain.k)
-        return Choice("each step's exponentials overlap the step before", k)
-    if not math and len(chain.dots) > 1:
-        return Choice("loading each step's A apart ends the race without a full wait", k)
-    if not math:
-        return Choice("A needs no arithmetic that could overlap the dots", overlaps=False)
-    has_room = accumulators + operand + operand * k // chain.k <= REGISTER_BUDGET
+            return Choice(f"its tiles would take {registers} registers", overlaps=False)
+        return Choice("each step's conversion overlaps the step before", k)
+    # The compiler may convert a step as soon as it is loaded, into registers that the last trip still reads.
+    is_safe = _is_waited_for(chain.dots[-1]) or any(stays_in_place(op) or can_be_tethered(op) for op in math)
+    ahead = is_safe and accumulators + operand + operand * k // chain.k <= REGISTER_BUDGET
     # Each warpgroup issues one wgmma per 64 rows that it holds, so more rows count as more columns.
-    columns = registers_per_thread(first.d) * 64 // bits_of(first.d.type)
-    if columns <= NARROW and any(isinstance(op, ttg.AsyncWaitOp) for op in block.ops):
+    columns = registers_per_thread(product) * 64 // bits_of(product.type)
+    if columns <= NARROW and body.uses_cp_async:
         k = min(NARROW_STEP, chain.k // 2)
-        prefetch = has_room and k == NARROW_STEP
-        return Choice("a narrow tile fed by cp.async", k, int(has_room and not prefetch), prefetch)
-    return Choice("each step's conversion overlaps the step before", k, int(has_room))
+        prefetch = ahead and k == NARROW_STEP
+        return Choice("a narrow tile fed by cp.async", k, int(ahead and not prefetch), prefetch)
+    return Choice("each step's conversion overlaps the step before", k, int(ahead))
+
+
+def _is_waited_for(dot: Dot) -> bool:
+    wait = next_wait(dot)
+    return not is_set(dot.is_async) or (wait is not None and int_of(wait.pendings) == 0)
 
 
 def _is_accumulator(value: SSAValue) -> bool:
     return isinstance(encoding_of(value.type), NvidiaMma)
 
 
-def _accumulator_registers(chain: DotChain) -> int:
-    """Of the accumulators that the loop carries, or at least the chain's own."""
-    loop = chain.dots[0].parent_op()
-    carried = loop.iter_args if isinstance(loop, scf.ForOp) else ()
-    held = sum(registers_per_thread(value) for value in carried if _is_accumulator(value))
-    return max(held, registers_per_thread(chain.dots[0].d))
+def _tile_registers(chain: DotChain, body: Body) -> tuple[int, int]:
+    """Of the accumulators that the loop carries, or at least the chain's own; and of all of A."""
+    first = chain.dots[0]
+    accumulators = max(body.accumulator_registers, registers_per_thread(first.d))
+    return accumulators, registers_per_thread(first.a) * len(chain.dots)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, has_register_
 from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects.types import bits_of
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.wording import counted
@@ -24,64 +26,69 @@ from tritonlite.wording import counted
 if TYPE_CHECKING:
     from tritonlite.passes.wgmma.cost import Choice
 
-_WIDENS = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
+_FROM_INTEGERS = (arith.SIToFPOp, arith.UIToFPOp)
 
 
 def optimize_hopper(ctx: Context, module: ModuleOp) -> None:
     """Rewrites each loop of register-A dots as the cost model says, and repairs every register race."""
     for function in functions(module):
-        facts, choices = Facts(function), dict[Operation | None, "Choice"]()
-        if chains := dot_chains(filter(_is_in_a_loop, facts.flight.dots)):
-            choices = _take_steps(chains, facts)
+        facts = Facts(function)
+        looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+        blocks = list(dict.fromkeys(dot.parent for dot in looped if dot.parent))
+        for dot in filterfalse(has_register_a, looped):
+            remark(dot, why_not_subtiled(dot))
+        chains = dot_chains(looped)
+        choices = _take_steps(chains, facts) if chains else {}
+        with_loads = {block for block in blocks if any(isinstance(op, tt.LoadOp) for op in _convert(block))}
+        if choices:
+            # What follows places ops by a trip's waits, so the new steps get theirs first.
+            repair_races(function)
             facts = Facts(function)
-        by_block: dict[Block | None, list[Dot]] = {}
-        for dot in filter(_is_in_a_loop, facts.flight.dots):
-            by_block.setdefault(dot.parent, []).append(dot)
-        for dots in by_block.values():
-            _rewrite_block(dots, choices.get(dots[0].parent_op()), facts)
+        for block in blocks:
+            if isinstance(loop := block.parent_op(), scf.ForOp):
+                _move_ops(loop, choices.get(block), block in with_loads, facts)
         if count := repair_races(function):
             remark(function, f"repaired {counted(count, 'register race')}")
 
 
-def _is_in_a_loop(op: Operation) -> bool:
-    return enclosing(op, scf.ForOp, scf.WhileOp) is not None
-
-
-def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Operation | None, Choice]:
-    """Returns, per loop, the first choice that has work to overlap."""
-    from tritonlite.passes.wgmma.cost import choose
+def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, Choice]:
+    """Returns, per block, the first choice that has work to overlap."""
+    from tritonlite.passes.wgmma.cost import Body, choose
     from tritonlite.passes.wgmma.steps import Steps, subtile
 
     chosen: list[tuple[DotChain, Steps]] = []
-    paying: dict[Operation | None, Choice] = {}
+    paying: dict[Block | None, Choice] = {}
+    body_of = cache(Body.of)
     for chain in chains:
-        choice = choose(chain)
+        choice = choose(chain, body_of(chain.dots[0].parent))
         steps = "leaves the dots as they are" if choice.k is None else f"takes K in steps of {choice.k}"
         remark(chain.dots[0], f"the cost model {steps}: {choice.reason}")
         if choice.k is not None:
             chosen.append((chain, Steps(choice.k, choice.loads_ahead)))
         if choice.overlaps:
-            paying.setdefault(chain.dots[0].parent_op(), choice)
-    if chosen:
-        subtile(facts, chosen)
-        # What follows places ops by a trip's waits, so the new steps get theirs at once.
-        repair_races(facts.function)
+            paying.setdefault(chain.dots[0].parent, choice)
+    subtile(facts, chosen)
     return paying
 
 
-def _rewrite_block(dots: Sequence[Dot], choice: Choice | None, facts: Facts) -> None:
-    for dot in filterfalse(has_register_a, dots):
-        remark(dot, why_not_subtiled(dot))
+def _convert(block: Block) -> list[Operation]:
+    """Speeds up the conversions of the dots' operands. Returns the ops that made those operands."""
+    dots = [op for op in block.ops if isinstance(op, Dot)]
     makers = made_for(dots, with_b=True)
-    if any(isinstance(op, _WIDENS) for op in makers):
+    # Weights that are unpacked from words into B gain too little to risk the registers that it may take.
+    from_words = any(isinstance(op, _FROM_INTEGERS) and bits_of(op.src.type) > 8 for op in makers)
+    converted = made_for(dots) if from_words else makers
+    if any(isinstance(op, (*_FROM_INTEGERS, arith.ExtFOp, tt.FpToFpOp)) for op in converted):
         from tritonlite.passes.fast_convert import convert_fast
 
-        convert_fast(makers)
-    if not isinstance(loop := dots[0].parent_op(), scf.ForOp):
-        return
+        convert_fast(converted)
+    return makers
+
+
+def _move_ops(loop: scf.ForOp, choice: Choice | None, may_have_scales: bool, facts: Facts) -> None:
     if choice:
         pin_accumulators(loop, facts.flight)
-    if any(isinstance(op, tt.LoadOp) for op in makers):
+    if may_have_scales:
         from tritonlite.passes.wgmma.scales import prefetch_scales
 
         loop = prefetch_scales(loop, facts)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.producers import ops_from, used_by
-from tritonlite.analysis.wgmma import renames_registers
+from tritonlite.analysis.registers import renames_registers
 from tritonlite.analysis.wgmma_rings import counter_values
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, scf, tt, ttg, ttng

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.registers import known_layout
-from tritonlite.analysis.wgmma import same_threads
+from tritonlite.analysis.hoisting import untethered
+from tritonlite.analysis.registers import known_layout, same_threads
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import MemDescType, as_tensor, bits_of, encoding_of, shape_of
@@ -74,6 +74,8 @@ class Rule(NamedTuple):
 def source_piece(value: SSAValue, cut: Cut) -> tuple[SSAValue, Cut] | None:
     """The same elements in the same order, as a piece of an operand of the op that made `value`."""
     op, shape = value.owner, shape_of(value.type)
+    if (copied := untethered(value)) is not value:
+        return copied, cut
     if isinstance(op, ttg.ConvertLayoutOp) or (isinstance(op, tt.ReshapeOp) and not is_set(op.allow_reorder)):
         return op.src, cut
     if isinstance(op, tt.SplitOp):

@@ -15,9 +15,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.producers import staged_source
-from tritonlite.analysis.registers import known_layout
+from tritonlite.analysis.registers import known_layout, renames_registers
 from tritonlite.analysis.views import is_view
-from tritonlite.analysis.wgmma import Dot, Wait, renames_registers
+from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.traits import SHARED, Elementwise, class_has, effects_of, is_pure

@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.hoisting import TETHER_ASM
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.wgmma import Dot, InFlight, Queue, RaceKind, Wait, races
+from tritonlite.analysis.wgmma import Dot, InFlight, Queue, Wait
+from tritonlite.analysis.wgmma_races import RaceKind, races
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import arith, scf
+from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects.types import bits_of
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.syntax.rules import int_of
@@ -60,14 +63,31 @@ def repair_races(root: Operation) -> int:
     found = races(root)
     orders: dict[Block, _DotOrder] = {}
     for race in found:
-        if race.kind is RaceKind.OPERAND and (block := race.dot.parent) is not None:
+        if race.deadline is not None and (block := race.dot.parent) is not None:
             if block not in orders:
                 orders[block] = _DotOrder(block)
-            orders[block].retire(race.dot, race.op)
+            orders[block].retire(race.dot, race.deadline)
+    for cast in dict.fromkeys(race.loose_cast for race in found if race.loose_cast is not None):
+        _tether(cast)
     # Those waits may have settled some of the other kind.
     if any(race.kind is RaceKind.ACCUMULATOR for race in found):
         _wait_for_results(root)
     return len(found)
+
+
+def _tether(cast: Operation) -> None:
+    source = cast.operands[0]
+    bits = bits_of(source.type)
+    copy = tt.ElementwiseInlineAsmOp.make(
+        cast,
+        args=[source],
+        outputs=[source.type],
+        asm_string=TETHER_ASM[bits],
+        constraints="=h,h" if bits == 8 else "=r,r",
+        packed_element=1 if bits == 32 else 2,
+        pure=True,
+    )
+    cast.operands[0] = insert_before(cast, copy).results[0]
 
 
 def pin_accumulators(loop: scf.ForOp, flight: InFlight) -> None:

@@ -9,10 +9,11 @@ import tritonlite
 from support.dumps import DATA, dump_id, dumps
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.flow import functions
-from tritonlite.analysis.wgmma import InFlight, races
+from tritonlite.analysis.wgmma import InFlight
 from tritonlite.analysis.wgmma_chains import dot_chains
+from tritonlite.analysis.wgmma_races import races
 from tritonlite.execute import compare
-from tritonlite.passes.wgmma.cost import choose
+from tritonlite.passes.wgmma.cost import Body, choose
 from tritonlite.passes.wgmma.optimize import optimize_hopper
 from tritonlite.release import since
 from tritonlite.syntax.source import set_candidates
@@ -95,7 +96,8 @@ def test_a_loop_with_both_operands_in_shared_memory_is_left_alone():
     ],
 )
 def test_choices(gemm, k, loads_ahead, prefetch):
-    choice = choose(chains_of(tritonlite.parse(gemm.text()))[0])
+    chain = chains_of(tritonlite.parse(gemm.text()))[0]
+    choice = choose(chain, Body.of(chain.dots[0].parent))
     assert (choice.k, choice.loads_ahead, choice.prefetch) == (k, loads_ahead, prefetch)
 
 

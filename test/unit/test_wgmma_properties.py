@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tritonlite
 from support.wgmma_kernels import FACTORS, Gemm
-from tritonlite.analysis.wgmma import races
+from tritonlite.analysis.wgmma_races import races
 from tritonlite.execute import compare
 
 SEEDED = {"derandomize": True, "deadline": None, "database": None, "phases": [Phase.generate]}

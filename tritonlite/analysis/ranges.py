@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.hoisting import untethered
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import bits_of
 
@@ -35,7 +36,7 @@ class Ranges:
         self._known: dict[SSAValue, Range] = {}
 
     def signed(self, value: SSAValue, depth: int = 0) -> Range:
-        if value not in self._known:
+        if (value := untethered(value)) not in self._known:
             whole, constant, op = Range.signed(bits_of(value.type)), arith.constant_value(value), value.owner
             found = None
             if isinstance(constant, int):

@@ -1,14 +1,20 @@
-"""The linear layout of a tensor in registers."""
+"""The linear layout of a tensor in registers, and the ops that only rename its registers."""
 
 from __future__ import annotations
 
-from xdsl.ir import Attribute
+from functools import lru_cache
 
+from xdsl.ir import Attribute, Operation
+
+from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import encoding_of, shape_of
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.errors import LayoutError
-from tritonlite.layout.linear import LinearLayout
+from tritonlite.layout.gf2 import Span
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
+
+_RENAMES = (tt.ReshapeOp, tt.TransOp, tt.SplitOp, tt.JoinOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.BitcastOp)
 
 
 def register_layout(type: Attribute, keep_copies: bool = False) -> LinearLayout:
@@ -24,3 +30,20 @@ def known_layout(type: Attribute) -> LinearLayout | None:
         return register_layout(type)
     except LayoutError:
         return None
+
+
+@lru_cache(maxsize=1024)
+def same_threads(first: LinearLayout, second: LinearLayout) -> bool:
+    """Whether converting between the two only renames registers."""
+    if any(first.images(name) != second.images(name) for name in (LANE, WARP, BLOCK)):
+        return False
+    ours, theirs = first.images(REGISTER), second.images(REGISTER)
+    return Span(ours).rank == Span(theirs).rank == Span(ours + theirs).rank
+
+
+def renames_registers(op: Operation) -> bool:
+    """The op emits no instruction."""
+    if isinstance(op, ttg.ConvertLayoutOp):
+        source, result = known_layout(op.src.type), known_layout(op.result.type)
+        return source is not None and result is not None and same_threads(source, result)
+    return isinstance(op, _RENAMES)

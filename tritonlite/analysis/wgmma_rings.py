@@ -17,6 +17,8 @@ from tritonlite.dialects.types import shape_of
 
 _MOST_STATES = 256
 _MOST_OPS = 64
+_DEEP_RING = 3
+"""Slots from which a copy has a whole trip to land in, even if it is issued last and awaited first."""
 
 
 def slot_of(view: SSAValue) -> tuple[SSAValue, SSAValue] | None:
@@ -27,6 +29,11 @@ def slot_of(view: SSAValue) -> tuple[SSAValue, SSAValue] | None:
             return (op.src, op.operands[1]) if whole else None
         view = op.operands[0]
     return None
+
+
+def is_in_deep_ring(view: SSAValue) -> bool:
+    slot = slot_of(view)
+    return slot is not None and shape_of(slot[0].type)[0] >= _DEEP_RING
 
 
 def _is_view_of_view(op: Operation) -> bool:

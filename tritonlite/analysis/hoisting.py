@@ -1,0 +1,64 @@
+"""How early the compiler may emit an op, whatever its place in the text.
+
+A wgmma wait orders memory accesses and inline assembly, but not arithmetic. LLVM's vectorizer moves that up
+to where its operands are made, and so does ptxas when it pairs 16-bit floats.
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import BFloat16Type
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.analysis.registers import renames_registers
+from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.types import bits_of, element_of
+
+TETHER_ASM = {
+    8: "mov.b16 $0, $1; // tether",
+    16: "mov.b32 $0, $1; // tether",
+    32: "mov.b32 $0, $1; // tether",
+}
+"""By element width. A tether is a copy that LLVM cannot see through, and that ptxas then drops."""
+
+_ASSEMBLY = (tt.ElementwiseInlineAsmOp, tt.FpToFpOp, ttg.Fp4ToFpOp)
+_CASTS = (arith.TruncFOp, arith.ExtFOp, arith.SIToFPOp, arith.UIToFPOp)
+
+
+def stays_in_place(op: Operation) -> bool:
+    """It touches memory, exchanges data between threads, or is lowered to inline assembly."""
+    if isinstance(op, arith.SIToFPOp):
+        return bits_of(op.src.type) == 8 and isinstance(element_of(op.result.type), BFloat16Type)
+    if isinstance(op, ttg.ConvertLayoutOp):
+        return not renames_registers(op)
+    return isinstance(op, _ASSEMBLY) or bool(op.regions) or not is_pure(op)
+
+
+def can_be_tethered(op: Operation) -> bool:
+    """A tether on its operand keeps it in place: it is an instruction that ptxas does not move."""
+    return isinstance(op, _CASTS) and bits_of(op.src.type) in TETHER_ASM
+
+
+def untethered(value: SSAValue) -> SSAValue:
+    op = value.owner
+    if isinstance(op, tt.ElementwiseInlineAsmOp) and op.asm_string.data in TETHER_ASM.values():
+        return op.operands[0]
+    return value
+
+
+def earliest_place(op: Operation) -> tuple[Operation, Operation | None]:
+    """The first op of its block that `op` may come before, and the last cast on the way from there."""
+    needed: set[object] = {op}
+    place, cast = op, None
+    earlier: Operation | None = op
+    while earlier is not None:
+        if earlier in needed:
+            if stays_in_place(earlier):
+                break
+            if cast is None and can_be_tethered(earlier):
+                cast = earlier
+            # A scale may be the same on every trip, and so be computed before the loop.
+            if not isinstance(earlier, tt.BroadcastOp | tt.SplatOp):
+                needed.update(used.owner for used in earlier.operands)
+        place, earlier = earlier, earlier.prev_op
+    return place, cast

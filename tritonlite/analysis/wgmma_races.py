@@ -1,0 +1,132 @@
+"""The registers that are touched while an asynchronous wgmma may still use them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tritonlite.analysis.flow import functions, handovers
+from tritonlite.analysis.hoisting import earliest_place
+from tritonlite.analysis.registers import renames_registers
+from tritonlite.analysis.wgmma import Dot, InFlight, Wait
+from tritonlite.dialects import arith, scf
+from tritonlite.dialects.types import as_tensor
+from tritonlite.syntax.rules import is_set
+
+
+class RaceKind(Enum):
+    OPERAND = "operand"
+    """The op computes the next A into registers that the dot may still be reading."""
+    ACCUMULATOR = "accumulator"
+    """The op reads a result that the dot may still be writing."""
+
+
+class Race(NamedTuple):
+    kind: RaceKind
+    dot: Dot
+    op: Operation
+    value: SSAValue
+    """What `op` writes or reads."""
+    deadline: Operation | None = None
+    """For an operand, the op before which a wait must retire the dot, if none does."""
+    loose_cast: Operation | None = None
+    """For an operand, the cast that needs a tether to stay behind that wait."""
+
+
+def races(root: Operation) -> tuple[Race, ...]:
+    """In the order of the dots. A loop computes each value into the same registers on every trip."""
+    found: list[Race] = []
+    for function in functions(root):
+        registers = _Registers(flight := InFlight(function))
+        for dot in flight.dots:
+            if is_set(dot.is_async):
+                found += (*registers.overwritten(dot), *registers.read_early(dot))
+    return tuple(found)
+
+
+class _Registers:
+    """Follows values that share registers: through renaming ops, waits and control flow."""
+
+    def __init__(self, flight: InFlight) -> None:
+        self._flight = flight
+        self._givers = defaultdict[SSAValue, list[SSAValue]](list)
+        self._receivers = defaultdict[SSAValue, list[SSAValue]](list)
+        for op in (op for events in flight.events.values() for op in events):
+            for givers, receivers in handovers(op):
+                for giver, receiver in zip(givers, receivers):
+                    self._givers[receiver].append(giver)
+                    self._receivers[giver].append(receiver)
+
+    def overwritten(self, dot: Dot) -> Iterator[Race]:
+        pending: list[SSAValue] = [dot.a] if as_tensor(dot.a.type) is not None else []
+        seen = set(pending)
+        while pending:
+            value = pending.pop()
+            writer, sources = self._writer(value)
+            if writer is not None and (race := self._race_with(dot, writer, value)):
+                yield race
+            fresh = [source for source in dict.fromkeys(sources) if source not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+    def _race_with(self, dot: Dot, writer: Operation, value: SSAValue) -> Race | None:
+        flight = self._flight
+        earliest, cast = (writer, None) if writer.next_op is None else earliest_place(writer)
+        is_loose = flight.runs_at(dot, earliest)
+        if is_loose and cast is not None and not flight.is_same_stretch(earliest, cast):
+            return Race(
+                RaceKind.OPERAND, dot, writer, value, cast if flight.runs_at(dot, cast) else None, cast
+            )
+        if is_loose or flight.runs_at(dot, writer):
+            return Race(RaceKind.OPERAND, dot, writer, value, earliest if is_loose else writer)
+        return None
+
+    def _writer(self, value: SSAValue) -> tuple[Operation | None, list[SSAValue]]:
+        """The op that writes the value's registers, if any does, and the values that may share them."""
+        owner, givers = value.owner, self._givers.get(value, [])
+        if isinstance(owner, Block):
+            # The end of a trip copies a new value into a loop's argument.
+            return (owner.last_op if givers and value not in givers else None), givers
+        if renames_registers(owner):
+            return None, list(owner.operands)
+        if givers:
+            return None, givers
+        return (None if isinstance(owner, arith.ConstantOp) else owner), []
+
+    def read_early(self, dot: Dot) -> Iterator[Race]:
+        """Within one trip and on the way out of a loop: in a later trip the dot in flight is another."""
+        pending: list[SSAValue] = [dot.d]
+        seen = set(pending)
+        while pending:
+            value = pending.pop()
+            aliases = [alias for alias in self._receivers.get(value, ()) if self._still_running(alias, dot)]
+            for use in value.uses:
+                user = use.operation
+                # Triton merges a select on a scalar into the `scf.if` that has the same condition.
+                if renames_registers(user) or _selects_whole(user):
+                    aliases += user.results
+                elif _reads(user, use.index) and self._flight.runs_at(dot, user):
+                    yield Race(RaceKind.ACCUMULATOR, dot, user, value)
+            fresh = [alias for alias in dict.fromkeys(aliases) if alias not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+    def _still_running(self, alias: SSAValue, dot: Dot) -> bool:
+        owner = alias.owner
+        if isinstance(owner, Wait):
+            return any(dot in entry for entry in self._flight.after(owner))
+        return isinstance(owner, Operation)
+
+
+def _selects_whole(op: Operation) -> bool:
+    return isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
+
+
+def _reads(user: Operation, index: int) -> bool:
+    if isinstance(user, Dot):
+        return index == 0
+    return not isinstance(user, Wait | scf.YieldOp | scf.ConditionOp | scf.ForOp | scf.WhileOp)
