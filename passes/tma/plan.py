@@ -27,6 +27,7 @@ from tritonlite.passes.tma.retyping import (
     keeps_every_byte,
     layout_of,
     require_free_layout,
+    require_readable_operands,
     retyping,
 )
 from tritonlite.passes.tma.staging import expectation_of
@@ -107,8 +108,9 @@ def _targets(copies: Sequence[DescribedCopy]) -> list[NvmmaShared]:
     for copy in copies:
         _require_tensor_map(copy)
     padded = padding.pop()
-    widest = _present_swizzle(first)
-    swizzles = sorted(SWIZZLE_MODES, key=lambda swizzle: (swizzle > widest, abs(widest - swizzle)))
+    present = _present_swizzle(first)
+    # Where the present one will not do, a narrower one is tried first, and else the widest.
+    swizzles = sorted(SWIZZLE_MODES, key=lambda swizzle: (swizzle > present, -swizzle))
     targets = [NvmmaShared(n, False, bits, padded) for n in swizzles if not padded or n == FP4_SWIZZLE_BYTES]
     for copy in copies:
         rank = len(copy.shape)
@@ -197,6 +199,7 @@ def _in_place(families: Families, copies: Sequence[DescribedCopy], target: Nvmma
         if identical and all(copy.shape == copy.buffer_shape for copy in copies):
             return BufferPlan(copies, "identical", allocations=list(allocations))
         raise
+    require_readable_operands(types)
     tiles = [(memdesc(old), new) for old, new in types.items() if len(new.shape) == rank]
     if all(keeps_every_byte(old, new, rank) for old, new in tiles):
         return BufferPlan(copies, "identical", types, list(allocations))

@@ -34,6 +34,7 @@ _BY_ELEMENT = (
     ttg.LocalLoadOp | ttg.LocalStoreOp | ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp
     | ttg.MemDescTransOp | LoadOp | StoreOp
 )  # fmt: skip
+_MMA = ttng.WarpGroupDotOp | Gen5MMAOp
 
 
 class Obstacle(Exception):
@@ -125,11 +126,20 @@ def require_free_layout(families: Families, family: Family, types: Retyping, ran
                 raise Obstacle(f"'{user.name}' depends on its present layout")
 
 
+def require_readable_operands(types: Retyping) -> None:
+    """Raises `Obstacle` if an MMA could not read its A or B. A plain row-major tile is no such layout."""
+    for value, new in types.items():
+        readers = [use.operation for use in value.uses if isinstance(use.operation, _MMA) and use.index < 2]
+        layout = layout_of(new, 2) if readers and len(new.shape) == 2 else None
+        if layout and core_matrix(layout, bits_of(new)) is None:
+            raise Obstacle(f"'{readers[0].name}' cannot read that layout")
+
+
 def _follows(user: Operation, old: MemDescType, new: MemDescType, rank: int) -> bool:
     layout = cast(LinearLayout, layout_of(new, rank))
     if isinstance(user, ttg.MemDescSubsliceOp | ttg.MemDescSubviewOp):
         return _splits_between_swizzles(layout, old.shape[-rank:], memdesc(user.result).shape)
-    if isinstance(user, ttng.WarpGroupDotOp | Gen5MMAOp):
+    if isinstance(user, _MMA):
         return rank == 2 and core_matrix(layout, bits_of(new)) is not None
     if isinstance(user, ttg.AsyncCopyGlobalToLocalOp):
         # cp.async moves four bytes or more, so the direction in which elements are adjacent must stay.

@@ -8,21 +8,20 @@ from typing import cast
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from tritonlite.analysis.coalesced import coalesced
 from tritonlite.analysis.families import Families
-from tritonlite.analysis.target import compute_capability, warp_size, warps_at
+from tritonlite.analysis.target import compute_capability
 from tritonlite.analysis.tma import TmaCopy
 from tritonlite.analysis.tma.copies import LoadOp
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, gpu, scf, ttg, ttng
-from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc, shape_of, tensor_type
+from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
 from tritonlite.hardware.features import TCGEN05
-from tritonlite.layout.encodings import Blocked, NvmmaShared
-from tritonlite.layout.queries import cga_of, shape_per_cta
+from tritonlite.layout.encodings import NvmmaShared
+from tritonlite.layout.queries import cga_of
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.syntax.rules import INT32, int_of, is_set
-
-_VECTOR_BITS = 128
 
 
 def expectation_of(families: Families, copy: LoadOp) -> ttng.BarrierExpectOp:
@@ -68,23 +67,8 @@ def _same(first: SSAValue, second: SSAValue) -> bool:
     return alike and all(map(_same, one.operands, other.operands))
 
 
-def _registers(copy: TmaCopy, encoding: NvmmaShared) -> Blocked:
-    """Each thread holds up to 16 bytes of a row, and neighbouring threads hold neighbouring bytes."""
-    left = list(shape_per_cta(encoding, copy.shape))
-    levels: list[tuple[int, ...]] = []
-    vector = min(left[-1], _VECTOR_BITS // bits_of(copy.type))
-    for count in (vector, warp_size(copy.op), warps_at(copy.op)):
-        level = [1] * len(left)
-        for dim in reversed(range(len(left))):
-            level[dim] = min(count, left[dim]) if dim else count
-            count, left[dim] = count // level[dim], max(1, left[dim] // level[dim])
-        levels.append(tuple(level))
-    per_thread, lanes, warps = levels
-    return Blocked(per_thread, lanes, warps, tuple(reversed(range(len(left)))), cga=cga_of(encoding))
-
-
 def _load(copy: TmaCopy, source: SSAValue, encoding: NvmmaShared) -> ttg.LocalLoadOp:
-    tensor = tensor_type(shape_of(source.type), copy.type.element_type, _registers(copy, encoding))
+    tensor = coalesced(copy.op, copy.type.changed(encoding=encoding))
     return ttg.LocalLoadOp.make(copy.op, src=source, result=tensor)
 
 

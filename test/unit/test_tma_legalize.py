@@ -94,6 +94,21 @@ def test_a_dump_respelt_with_swizzled_shared_gets_its_layouts_back(name):
     assert findings(text) == set()
 
 
+@pytest.mark.parametrize("name", ["matmul_device_desc_sm90", "gluon_specialized_matmul_sm100"])
+def test_a_plain_tile_that_an_mma_reads_gets_a_swizzle(name):
+    """With no swizzle every byte could stay, but the tensor cores read no such tile."""
+    original = (DATA / f"triton-3.6.0/{name}.ttgir").read_text()
+    plain = re.sub(
+        r"vec = 8, perPhase = 1, maxPhase = 8",
+        "vec = 1, perPhase = 1, maxPhase = 1",
+        with_swizzled_shared(original),
+    )
+    text, _ = legalized(plain)
+    loads = [copy for copy in tma_copies(tritonlite.parse(text)) if copy.kind == "load"]
+    assert {copy.swizzle_bytes for copy in loads} == {128}
+    assert findings(text) == set()
+
+
 def test_a_copy_knows_where_its_descriptor_is_built():
     for device, origin in ((False, "host"), (True, "device")):
         copies = tma_copies(tritonlite.parse(Copy(device=device).text()))
