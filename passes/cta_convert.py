@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.cluster.stock import needed_capability
-from tritonlite.analysis.conversions import Conversion, Decision, Strategy, conversions
+from tritonlite.analysis.cluster.stock import divided_differently, needed_capability
+from tritonlite.analysis.conversions import Conversion, Decision, Strategy, conversions, tensor_and_buffer
 from tritonlite.analysis.target import cluster_size
-from tritonlite.diagnostics import Diagnostic, Severity, emit, record, remark
+from tritonlite.diagnostics import record, remark
 from tritonlite.layout.conversion import ConversionPlan, Scope
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cluster.folding import fold
+from tritonlite.passes.cluster.refusal import refuse
 from tritonlite.release import describe
-from tritonlite.syntax.source import candidates_of, release_of
+from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
+from tritonlite.syntax.source import candidates_of
 
 if TYPE_CHECKING:
     from tritonlite.passes.cluster.strategies import Strategies
 
-_FIX = "give both layouts the same CTA layout, or use Triton 3.8 or later"
 _SUMMARIES = {
     Scope.NONE: "moves nothing",
     Scope.REGISTER: "stays inside each thread",
@@ -35,8 +36,9 @@ _SUMMARIES = {
 class CtaConvertPass(TritonPass):
     """Classifies each `convert_layout`, and lowers those that cross CTAs where the release cannot.
 
-    Chains and no-ops fold first. A conversion is then lowered if any release that the module may be for
-    fails on it, in a form that all of them compile. A module with one CTA changes only with `explicit`.
+    A shared load or store that a release cannot take across CTAs first gets a conversion, and chains and
+    no-ops fold. A conversion is then lowered if any release that the module may be for fails on it, in a
+    form that all of them compile. A module with one CTA changes only with `explicit`.
     """
 
     name = "cta-convert"
@@ -52,6 +54,7 @@ class CtaConvertPass(TritonPass):
             self.run(inner)
         if nested or (cluster_size(module) == 1 and not self.explicit):
             return
+        _localize_accesses(module)
 
         @cache
         def strategies() -> Strategies:
@@ -69,18 +72,27 @@ class CtaConvertPass(TritonPass):
         op, plan = conversion.op, conversion.plan
         capability = needed_capability(op)
         if capability and (unable := candidates_of(op) - capability.releases):
-            cannot = f"Triton {describe(unable)} cannot lower"
-            decision = strategies().exchange(conversion, f"{cannot} it")
+            decision = strategies().exchange(conversion, f"Triton {describe(unable)} cannot lower it")
             if decision.strategy is Strategy.KEPT:
-                severity = Severity.ERROR if release_of(op) in unable else Severity.WARNING
-                message = f"{cannot} this conversion, and it is {decision.why}"
-                emit(Diagnostic.at(op, severity, message, fix=_FIX))
+                refuse(op, unable, "conversion", decision.why)
             return decision
         if plan.scope is Scope.CTA and self.force_dsmem:
             return strategies().exchange(conversion, "force-dsmem is set")
         if plan.scope in (Scope.LANE, Scope.WARP) and self.explicit:
             return strategies().explicit(conversion)
         return Decision.kept(plan, "Triton lowers it")
+
+
+def _localize_accesses(module: ModuleOp) -> None:
+    if cluster_size(module) == 1 or not candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases:
+        return
+    moves = ((op, *sides) for op in module.walk() if (sides := tensor_and_buffer(op)))
+    if remote := [
+        (op, buffer) for op, tensor, buffer in moves if divided_differently(tensor.type, buffer.type)
+    ]:
+        from tritonlite.passes.cluster.accesses import localize
+
+        localize(module, remote)
 
 
 def _summary(plan: ConversionPlan) -> str:

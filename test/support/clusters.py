@@ -294,6 +294,26 @@ def loop_kernel(shape, ctas, source, target, *, old=False, reserved=0):
     return kernel.text()
 
 
+def shared_kernel(shape, ctas, source, target, cga, *, old=False, filled=False):
+    """out = in, through a shared buffer that the CTAs divide as `cga` says."""
+    kernel = Kernel(shape, ctas, old=old)
+    order = f"order = {list(reversed(range(len(shape))))}{_cga_text(cga, len(shape), old)}"
+    shared = f"#ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, {order}}}>"
+    kind = f"!ttg.memdesc<{'x'.join(map(str, shape))}xi32, {shared}, {SHARED_MEMORY}, mutable>"
+    value, tensor = kernel.load(source), kernel.tensor(source)
+    buffer = kernel.emit(f"ttg.local_alloc {f'{value} : ({tensor})' if filled else ': ()'} -> {kind}")
+    kernel.lines += [] if filled else [f"ttg.local_store {value}, {buffer} : {tensor} -> {kind}"]
+    kernel.store(kernel.emit(f"ttg.local_load {buffer} : {kind} -> {kernel.tensor(target)}"), target)
+    return kernel.text()
+
+
+def random_shared_kernel(seed, old=False):
+    """Its shape, its number of CTAs and its text."""
+    shape, ctas, source, target = random_pair(seed, in_order=old, most_bits=9)
+    cga = _cga(random.Random(seed), shape, ctas, old)
+    return shape, ctas, shared_kernel(shape, ctas, source, target, cga, old=old, filled=seed % 2)
+
+
 def specialized_kernel(worker_warps, *, inside=False, old=False):
     """out = in, across two CTAs, after a `warp_specialize` or `inside` its default region."""
     kernel = Kernel((64, 64), 2, old=old)

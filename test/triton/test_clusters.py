@@ -15,6 +15,7 @@ from support.clusters import (
     copy_kernel,
     loop_kernel,
     random_pair,
+    random_shared_kernel,
     specialized_kernel,
 )
 from support.real_triton import RELEASE, compile_text
@@ -79,6 +80,12 @@ def test_every_warp_of_a_specialized_kernel_joins_the_barriers(release, workers,
     assert kernel.metadata.num_warps == 4 + 4 * groups
     # The default warps reach both barriers, and so do the workers, whose equal blocks LLVM may merge.
     assert kernel.asm["ptx"].count("cluster.arrive") >= 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_shared_accesses_across_ctas_compile(seed):
+    _, ctas, text = random_shared_kernel(seed)
+    assert build(text, ctas, "optimize", None).asm["cubin"]
 
 
 def test_conversions_share_their_bytes():

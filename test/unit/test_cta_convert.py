@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tritonlite
+from support.checking import findings
 from support.clusters import (
     BY_COLUMNS,
     BY_ROWS,
@@ -20,6 +21,8 @@ from support.clusters import (
     loop_result,
     random_encoding,
     random_pair,
+    random_shared_kernel,
+    shared_kernel,
     specialized_kernel,
 )
 from support.dumps import dump_id, dumps
@@ -148,6 +151,23 @@ def test_a_reduction_across_ctas_is_converted_for_releases_that_abort_on_it(rele
     lowered = tritonlite.optimize(copy_kernel((256,), 2, source, target, old=True), "optimize", release)
     assert form_of(lowered) == form
     assert_exact(lowered, (256,))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shared_access_across_ctas_becomes_a_conversion(seed):
+    shape, _, text = random_shared_kernel(seed)
+    lowered = tritonlite.optimize(text, "optimize", "3.6")
+    assert "shared-across-ctas" not in str(findings(lowered))
+    assert_exact(lowered, shape)
+    assert tritonlite.optimize(lowered, "optimize", "3.6") == lowered
+
+
+def test_a_shared_access_stays_where_it_is_local_or_the_release_takes_it():
+    local, remote = (shared_kernel((64, 64), 2, BY_ROWS, to, BY_ROWS.cga) for to in (BY_ROWS, BY_COLUMNS))
+    for text, release in (local, "3.6"), (remote, "3.9"):
+        assert tritonlite.optimize(text, "optimize", release) == tritonlite.to_text(tritonlite.parse(text))
+    with pytest.raises(TritonliteError, match="cannot lower this access across CTAs"):
+        tritonlite.optimize(remote.replace("tt.return", "ttng.cluster_arrive tt.return"), "optimize", "3.6")
 
 
 def without_nth(pattern, text, index):

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.conversions import tensor_and_buffer
 from tritonlite.analysis.registers import register_layout
 from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import ttg
@@ -30,14 +31,9 @@ def shared_moves(root: Operation) -> tuple[SharedMove, ...]:
     found: list[SharedMove] = []
     has_stmatrix = STMATRIX.on(compute_capability(root) or STMATRIX.first)
     for op in root.walk():
-        if isinstance(op, ttg.LocalLoadOp):
-            tensor, buffer = op.result, op.src
-        elif isinstance(op, ttg.LocalStoreOp):
-            tensor, buffer = op.src, op.dst
-        elif isinstance(op, ttg.LocalAllocOp) and op.src is not None:
-            tensor, buffer = op.src, op.result
-        else:
+        if (sides := tensor_and_buffer(op)) is None:
             continue
+        tensor, buffer = sides
         matrices = has_stmatrix or isinstance(op, ttg.LocalLoadOp)
         if access := _preferred_access(tensor.type, memdesc(buffer), matrices):
             found.append(SharedMove(op, tensor.type, access))

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute
 
 from tritonlite.analysis.registers import register_layout
 from tritonlite.dialects import ttg
+from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import encoding_of
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.conversion import INSIDE_CTA
@@ -55,6 +56,14 @@ def _spelt_alike(first: Encoding, second: Encoding) -> bool:
 def _is_copied_slice(encoding: Encoding) -> bool:
     """As after a reduction along an axis that is divided among CTAs."""
     return isinstance(encoding, Slice) and not all(map(any, cga_of(encoding)))
+
+
+def divided_differently(tensor: Attribute, buffer: Attribute) -> bool:
+    """Whether the CTAs hold other parts of a tensor than they store of a whole buffer of its shape."""
+    held, stored = layout_of(tensor), layout_of(buffer)
+    if held is None or stored is None or held.shape != stored.shape:
+        return False
+    return held.images(BLOCK) != stored.images(BLOCK)
 
 
 def common_cga(convert: ttg.ConvertLayoutOp) -> Bases | None:

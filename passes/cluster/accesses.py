@@ -1,0 +1,41 @@
+"""Turns a load or store that reaches across CTAs into one that does not, and a conversion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.analysis.cluster.stock import divided_differently
+from tritonlite.analysis.cluster.surroundings import Surroundings
+from tritonlite.analysis.coalesced import coalesced
+from tritonlite.diagnostics import remark
+from tritonlite.dialects import ttg
+from tritonlite.dialects.types import memdesc
+from tritonlite.passes.cluster.refusal import refuse
+from tritonlite.passes.editing import insert_before, replace
+from tritonlite.release import describe
+from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
+from tritonlite.syntax.source import candidates_of
+
+
+def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue]]) -> None:
+    """Each access comes with its buffer."""
+    around, unable = Surroundings(module), candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases
+    for op, buffer in accesses:
+        own = coalesced(op, memdesc(buffer))
+        obstacle = around.why_no_cluster_barrier(op)
+        if obstacle is None and divided_differently(own, buffer.type):
+            obstacle = "no blocked layout divides a tensor as its buffer is divided"
+        if obstacle:
+            refuse(op, unable, "access across CTAs", f"kept, as {obstacle}")
+            continue
+        remark(op, f"a conversion now takes this across CTAs, as Triton {describe(unable)} cannot lower it")
+        if isinstance(op, ttg.LocalLoadOp):
+            load = insert_before(op, ttg.LocalLoadOp.make(op, src=op.src, token=op.token, result=own))
+            load.attributes.update(op.attributes)
+            replace(op, ttg.ConvertLayoutOp.make(op, src=load, result=op.result.type))
+        else:
+            convert = ttg.ConvertLayoutOp.make(op, src=op.operands[0], result=own)
+            op.operands[0] = insert_before(op, convert).result
