@@ -24,6 +24,12 @@ def by_pointers(W, X, S, C, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl
             w = tl.load(W + rm[:, None] * K + (trip * (BK // 2) + tl.arange(0, BK // 2))[None, :])
             shifts = (tl.arange(0, 2) * 4).to(tl.int8)
             a = ((w[:, :, None] >> shifts[None, None, :]) & 15).reshape(BM, BK).to(tl.bfloat16)
+        elif HOW == "f32 scale":
+            w = tl.load(W + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0)
+            a = (w.to(tl.float32) * tl.load(S + rm).to(tl.float32)[:, None]).to(tl.bfloat16)
+        elif HOW == "scaled halves":
+            a = tl.load(X + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0.0)
+            a *= tl.load(S + rm)[:, None]
         else:
             a = tl.load(W + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0).to(tl.bfloat16)
         if HOW == "groups":

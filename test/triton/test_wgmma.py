@@ -13,18 +13,30 @@ from tritonlite.execute import compare
 from tritonlite.tools.sass_hazards import disassemble, hazards
 
 EVERYTHING = "wgmma-subtile{k=32 loads-ahead=1},wgmma-prefetch,group-barriers"
+SHORT_AND_RAGGED = [{"M": 128, "N": 128, "K": k} for k in (16, 208)]
 
 
-@pytest.fixture
-def assemble(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
 
-    def assemble(text):
-        sass = disassemble(compile_text(text).asm["cubin"])
-        assert not hazards(sass)
-        return sass
 
-    return assemble
+def assemble(text):
+    sass = disassemble(compile_text(text).asm["cubin"])
+    assert not hazards(sass)
+    return sass
+
+
+def rewritten(kernel, options, pipeline, launches):
+    """It gives stock Triton's results for each launch's arguments, and its machine code has no hazard."""
+    stock = triton.compile(kernel, HOPPER, options).asm["ttgir"]
+    text = tritonlite.optimize(stock, pipeline, RELEASE)
+    before, after = (tritonlite.parse(each, RELEASE) for each in (stock, text))
+    for arguments in launches:
+        outcome = compare(before, after, arguments, grid=1)
+        assert outcome.equal and outcome.after.ok, outcome.describe()
+    assemble(text)
+    return text
 
 
 @pytest.mark.parametrize(
@@ -41,15 +53,18 @@ def assemble(tmp_path, monkeypatch):
         (persistent, "specialized", 128, 4),
     ],
 )
-def test_kernels_written_in_other_ways(kernel, how, rows, dots, assemble):
-    stock = triton.compile(source(kernel, how, rows, 64, 64), HOPPER, {"num_stages": 3}).asm["ttgir"]
-    text = tritonlite.optimize(stock, EVERYTHING, RELEASE)
+def test_kernels_written_in_other_ways(kernel, how, rows, dots):
+    text = rewritten(source(kernel, how, rows, 64, 64), {"num_stages": 3}, EVERYTHING, SHORT_AND_RAGGED)
     assert text.count("ttng.warp_group_dot ") == dots
-    before, after = (tritonlite.parse(each, RELEASE) for each in (stock, text))
-    for k in (16, 208):
-        outcome = compare(before, after, {"M": 128, "N": 128, "K": k}, grid=1)
-        assert outcome.equal and outcome.after.ok, outcome.describe()
-    assemble(text)
+
+
+@pytest.mark.parametrize(("how", "tethers"), [("f32 scale", 1), ("scaled halves", 0)])
+def test_arithmetic_that_llvm_would_move_above_its_wait(how, tethers):
+    """With a load ahead and no tether, both have the hazard in 3.6.0, and gave wrong results on an H100."""
+    text = rewritten(source(by_pointers, how, 64, 32, 128), {"num_stages": 3}, "optimize", SHORT_AND_RAGGED)
+    assert text.count("// tether") == tethers
+    assert "pendings = 0" not in text[text.index("scf.for") : text.index("scf.yield")]
+    assert tritonlite.optimize(text, "optimize", RELEASE) == text
 
 
 @pytest.mark.parametrize(
@@ -60,7 +75,7 @@ def test_kernels_written_in_other_ways(kernel, how, rows, dots, assemble):
     ],
     ids=["int4", "fp4"],
 )
-def test_the_smallest_steps(gemm, assemble):
+def test_the_smallest_steps(gemm):
     text = tritonlite.optimize(gemm.text(), "wgmma-subtile,wgmma-prefetch", RELEASE)
     assert assemble(text).count("HGMMA") == gemm.k // 16
 
@@ -70,20 +85,15 @@ def test_the_smallest_steps(gemm, assemble):
     [(3, False, "wait wait dot dot dot copy copy"), (2, True, "wait dot copy copy wait dot dot")],
     ids=["waits first", "refills early"],
 )
-def test_attention(stages, rescale, order, assemble):
+def test_attention(stages, rescale, order):
     """With a pinned accumulator, the ptxas of 3.6.0 would crash on either."""
     options = {"num_warps": 8, "num_stages": stages}
-    stock = triton.compile(attention_source(128, 64, 64, rescale), HOPPER, options).asm["ttgir"]
-    text = tritonlite.optimize(stock, "optimize", RELEASE)
+    text = rewritten(attention_source(128, 64, 64, rescale), options, "optimize", [{"L": 64}, {"L": 320}])
     body = text[text.index("scf.for") : text.index("scf.yield")]
     assert " ".join(re.findall(r"(?<=ttng\.)wait|dot(?= %)|copy(?=_global)", body)) == order
-    for length in (64, 320):
-        outcome = compare(*(tritonlite.parse(each, RELEASE) for each in (stock, text)), {"L": length}, grid=1)
-        assert outcome.equal and outcome.after.ok, outcome.describe()
-    assemble(text)
 
 
-def test_ptxas_does_not_serialize_the_steps(assemble):
+def test_ptxas_does_not_serialize_the_steps():
     """It then waits after each instruction, and not after each step of two."""
     gemm = Gemm(n=128, k=128, factors=("row",), pendings=1, release=str(RELEASE))
     sass = assemble(tritonlite.optimize(gemm.text(), "wgmma-subtile{k=32}", RELEASE))

@@ -101,6 +101,13 @@ def test_choices(gemm, k, loads_ahead, prefetch):
     assert (choice.k, choice.loads_ahead, choice.prefetch) == (k, loads_ahead, prefetch)
 
 
+@pytest.mark.parametrize(("exponential", "dots"), [("exp2", 2), ("exp", 1)])
+def test_two_steps_are_taken_only_for_exp2(exponential, dots):
+    text = ATTENTION.read_text().replace("math.exp2", f"math.{exponential}")
+    chains = chains_of(tritonlite.parse(tritonlite.optimize(text, "optimize", "3.6")))
+    assert {len(chain.dots) for chain in chains} == {dots}
+
+
 def test_steps_that_the_kernel_chose_are_kept():
     stepped = tritonlite.optimize(Gemm(k=128).text(), "wgmma-subtile{k=16}", "3.6")
     assert tritonlite.optimize(stepped, "optimize", "3.6").count("ttng.warp_group_dot ") == 8

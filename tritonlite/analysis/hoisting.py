@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.registers import renames_registers
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import is_pure
-from tritonlite.dialects.types import bits_of, element_of
+from tritonlite.dialects.types import as_tensor, bits_of, element_of
 
 TETHER_ASM = {
     8: "mov.b16 $0, $1; // tether",
@@ -47,18 +47,19 @@ def untethered(value: SSAValue) -> SSAValue:
 
 
 def earliest_place(op: Operation) -> tuple[Operation, Operation | None]:
-    """The first op of its block that `op` may come before, and the last cast on the way from there."""
+    """The first op of its block that `op` may come before, and the last cast between that all of it needs."""
     needed: set[object] = {op}
-    place, cast = op, None
+    place, cast, is_half = op, None, False
     earlier: Operation | None = op
     while earlier is not None:
         if earlier in needed:
             if stays_in_place(earlier):
                 break
-            if cast is None and can_be_tethered(earlier):
+            is_half |= isinstance(earlier, tt.JoinOp)
+            if cast is None and not is_half and can_be_tethered(earlier):
                 cast = earlier
             # A scale may be the same on every trip, and so be computed before the loop.
-            if not isinstance(earlier, tt.BroadcastOp | tt.SplatOp):
-                needed.update(used.owner for used in earlier.operands)
+            if not isinstance(earlier, tt.BroadcastOp):
+                needed.update(used.owner for used in earlier.operands if as_tensor(used.type) is not None)
         place, earlier = earlier, earlier.prev_op
     return place, cast
