@@ -60,6 +60,12 @@ def test_a_descriptor_follows_its_shape_arguments():
     assert result.stores["c"].offsets.tolist() == list(range(120))
 
 
+def test_a_descriptor_whose_shape_bounds_a_loop_is_sized_for_a_few_trips():
+    descriptor = "%d: !tt.tensordesc<32xf32>, %n: i32, %stride: i64"
+    result = run(tritonlite.parse(FILL.replace("%n: i32 {tt.divisibility = 16 : i32}", descriptor)))
+    assert len(result.stores["out"].offsets) == 6
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [

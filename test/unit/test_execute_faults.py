@@ -138,6 +138,26 @@ def test_slot_outside_its_ring():
     assert conflicts(result.after) == {(FaultKind.OUT_OF_BOUNDS, "ttng.tmem_store", "ttg.memdesc_index")}
 
 
+@pytest.mark.parametrize(("target", "fits"), [(100, False), (107, True)])
+def test_tensor_memory_ends_where_the_target_says(target, fits):
+    layout = (
+        "#ttng.tensor_memory_encoding<blockM = 128, blockN = 64, colStride = 1>, #ttng.tensor_memory, mutable"
+    )
+    ring, slot = (f"!ttg.memdesc<{slots}128x64xf32, {layout}>" for slots in ("9x", ""))
+    tile = "tensor<128x64xf32, #ttg.blocked<{sizePerThread = [1, 64], threadsPerWarp = [32, 1], warpsPerCTA = [4, 1], order = [0, 1]}>>"
+    text = f"""module attributes {{"ttg.num-warps" = 4 : i32, ttg.target = "cuda:{target}"}} {{
+      tt.func public @last_slot(%x: {tile}) {{
+        %true = arith.constant true
+        %c8 = arith.constant 8 : i32
+        %ring = ttng.tmem_alloc : () -> {ring}
+        %slot = ttg.memdesc_index %ring[%c8] : {ring} -> {slot}
+        ttng.tmem_store %x, %slot, %true : {tile} -> {slot}
+        tt.return
+      }}
+    }}"""
+    assert run(tritonlite.parse(text)).ok == fits
+
+
 def test_array_that_is_too_small():
     module = tritonlite.parse(source("triton-3.6.0/transpose_sm90_ctas2"))
     result = run(module, [np.zeros((127, 64), F16), np.zeros((64, 128), F16), 128, 64], 1)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.cluster.stock import divided_differently
+from tritonlite.analysis.conversions import tensor_and_buffer
 from tritonlite.analysis.target import cluster_size
 from tritonlite.checks.rule import Rule
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import encoding_of
 from tritonlite.layout.conversion import INSIDE_CTA
@@ -27,28 +29,28 @@ def check(function: tt.FuncOp) -> None:
     ops = list(function.walk())
     has_barrier = any(isinstance(op, ttng.ClusterBarrierOp | ttng.ClusterWaitOp) for op in ops)
     for op in ops:
-        if isinstance(op, ttg.LocalLoadOp):
-            _check_access(op, op.result, op.src, has_barrier)
-        elif isinstance(op, ttg.LocalStoreOp):
-            _check_access(op, op.src, op.dst, has_barrier)
-        elif isinstance(op, ttg.LocalAllocOp) and op.src is not None:
-            _check_access(op, op.src, op.result, has_barrier)
+        if sides := tensor_and_buffer(op):
+            _check_access(op, sides[0].type, sides[1].type, has_barrier)
         elif isinstance(op, ttng.WarpGroupDotOp):
             _check_operands(op)
 
 
-def _check_access(op: Operation, tensor: SSAValue, buffer: SSAValue, has_barrier: bool) -> None:
-    held, stored = layout_of(tensor.type), layout_of(buffer.type)
-    if held is None or stored is None or held.shape != stored.shape:
-        return
-    shifts = [ours ^ theirs for ours, theirs in zip(held.images(BLOCK), stored.images(BLOCK))]
-    own = Span(stored.images(OFFSET))
-    if any(shifts) and (release := release_of(op)).has(NEEDS_EQUAL_CTA_LAYOUTS):
+def _check_access(op: Operation, tensor: Attribute, buffer: Attribute, has_barrier: bool) -> None:
+    if divided_differently(tensor, buffer) and (release := release_of(op)).has(NEEDS_EQUAL_CTA_LAYOUTS):
         cause = f"the CTAs divide the tensor and the buffer differently, which Triton {release} cannot lower"
-        ACROSS_CTAS.report(op, cause)
-    elif not has_barrier and not all(image in own for image in (*held.images(*INSIDE_CTA), *shifts)):
+        ACROSS_CTAS.report(op, cause, fix="run --optimize or --cta-convert")
+    elif not has_barrier and _leaves_its_cta(tensor, buffer):
         cause = "this reaches another CTA's shared memory, and Triton adds no cluster barrier for it"
         ACROSS_CTAS.report(op, cause, certain=False)
+
+
+def _leaves_its_cta(tensor: Attribute, buffer: Attribute) -> bool:
+    held, stored = layout_of(tensor), layout_of(buffer)
+    if held is None or stored is None or held.shape != stored.shape:
+        return False
+    shifts = (ours ^ theirs for ours, theirs in zip(held.images(BLOCK), stored.images(BLOCK)))
+    own = Span(stored.images(OFFSET))
+    return not all(image in own for image in (*held.images(*INSIDE_CTA), *shifts))
 
 
 def _check_operands(op: ttng.WarpGroupDotOp) -> None:

@@ -161,12 +161,12 @@ def choose_arguments(
         else:
             divisibility[value] = divisibility_of(kernel, position)
     slots = {value: 0 for value in divisibility if flow.picks_slot(value)}
-    integers, size = default_integers(kernel, divisibility, given_integers | slots, grid)
+    integers, binding, size = default_integers(kernel, divisibility, given_integers | slots, grid)
     for position, tile in signature.tiles.items():
         memory, block = chosen[values[position]], shape_of(tile)
         assert isinstance(memory, Memory)
         extras = [values[extra] for extra in signature.extras.get(position, ())]
-        overrides = [given_integers.get(extra) for extra in extras] or [None] * (2 * len(block))
+        overrides = [binding.get(extra) for extra in extras] or [None] * (2 * len(block))
         memory = chosen[values[position]] = _descriptor(names[position], memory, block, overrides, size)
         integers.update(zip(extras, memory.shape + memory.strides))
     return [

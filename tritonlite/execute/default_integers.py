@@ -7,6 +7,7 @@ and strides, and get one value that is no less, so that rows do not overlap and 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
@@ -30,6 +31,14 @@ _LEAST_SIZE = 512
 _UNKNOWN_COUNT = 4
 """Stands for a number that is loaded or carried, while the trips are estimated."""
 _ROUND_VALUES = sorted({multiple << shift for multiple in range(1, 8) for shift in range(15)})
+
+
+class DefaultIntegers(NamedTuple):
+    values: dict[SSAValue, int]
+    binding: dict[SSAValue, int]
+    """Those that are given or steer a loop. The others only have to be large enough."""
+    size: int
+    """What the sides of the kernel's tensors should be."""
 
 
 class _Bounds:
@@ -125,8 +134,8 @@ def default_integers(
     divisibility: Mapping[SSAValue, int],
     given: Mapping[SSAValue, int],
     grid: tuple[int, ...],
-) -> tuple[dict[SSAValue, int], int]:
-    """A value for each argument in `divisibility`, and the size that the kernel's tensors should have."""
+) -> DefaultIntegers:
+    """`divisibility` names the arguments that need a value."""
     chosen = dict(given)
     loops = [_Bounds(op, kernel) for op in kernel.walk(region_first=True) if isinstance(op, scf.ForOp)]
     ends = {argument for loop in loops for argument in loop.ends}
@@ -149,9 +158,10 @@ def default_integers(
     size = max(
         _LEAST_SIZE, widest * max(grid), *(chosen[argument] for argument in chosen if argument in ends)
     )
+    binding = dict(chosen)
     for argument, multiple in divisibility.items():
         if _only_subtracted(argument):
             chosen.setdefault(argument, multiple)
         largest = int(np.iinfo(dtype_of(argument.type)).max) // multiple * multiple
         chosen.setdefault(argument, min(align_up(size, multiple), largest))
-    return chosen, size
+    return DefaultIntegers(chosen, binding, size)

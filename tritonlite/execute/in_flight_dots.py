@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from tritonlite.analysis.target import module_attribute
 from tritonlite.analysis.registers import renames_registers
+from tritonlite.analysis.target import module_attribute
 from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.types import as_tensor
