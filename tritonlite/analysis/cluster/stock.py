@@ -32,14 +32,14 @@ def needed_capability(convert: ttg.ConvertLayoutOp) -> Capability | None:
     tiled = isinstance(first, _TILED) and isinstance(second, _TILED) and bool(source.images(BLOCK))
     # Unless it needs shared memory anyway, an older release judges by the encodings' text, not their meaning.
     alike = not copied_slice and _spelt_alike(first, second)
-    if same_ctas and (not tiled or alike or _needs_shared_memory(source, target)):
+    if same_ctas and (not tiled or alike or needs_shared_memory(source, target)):
         return cluster.CONVERTS_COPIED_SLICES if copied_slice else None
     if tiled and not copied_slice and _in_plain_order(cga_of(first)):
         return cluster.CONVERTS_TILES_ACROSS_CTAS
     return cluster.CONVERTS_ACROSS_CTAS
 
 
-def _needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
+def needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
     """Triton shuffles inside a warp if at most one lane bit changes places with a register bit."""
     leaving = set(source.images(LANE)) - set(target.images(LANE)) - {0}
     return source.images(WARP) != target.images(WARP) or len(leaving) > 1
