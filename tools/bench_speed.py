@@ -114,7 +114,10 @@ def beside_triton(baseline: list[str], dumps: list[Path], scratch: Path, rounds:
 
     hundred = scratch / "hundred.ttgir"
     if mixed:
-        compare(f"{len(dumps)} dumps", "100 functions", write_grown(hundred, more_functions, dumps, 100))
+        # Triton's own printing gives the locations of all these functions their aliases back.
+        merged = write_grown(hundred, more_functions, dumps, 100)
+        hundred.write_bytes(subprocess.check_output([baseline[0], "-c", _TRITON_PRINT, merged]))
+        compare(f"{len(dumps)} dumps", "100 functions", hundred)
         return
     for dump in dumps:
         compare(dump.stem, "--optimize", dump, "--optimize")

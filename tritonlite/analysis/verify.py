@@ -26,7 +26,7 @@ from tritonlite.dialects.rules.types import launch_flaws, type_flaws
 from tritonlite.dialects.types import encoding_of
 from tritonlite.layout.encodings import DotOperand, Slice
 from tritonlite.syntax.names import source_name
-from tritonlite.syntax.op import TritonOp
+from tritonlite.syntax.op import TritonOp, identity_key
 from tritonlite.syntax.source import candidates_of, release_of, source_of
 
 _CHECKED_KEYS = LAUNCH_KEYS | PARTITION_KEYS
@@ -158,25 +158,19 @@ class _Walk:
     def visit_all(self, ops: Iterable[Operation], place: Place, visible: set[SSAValue]) -> None:
         known = self._own.setdefault(place, {})
         for op in ops:
-            kind, operands, results, properties = _kind(op.__class__), op._operands, op.results, op.properties
-            key = (
-                op.__class__,
-                len(results),
-                *[id(value._type) for value in operands + results],
-                *properties,
-                *map(_type_identity if kind.constant else id, properties.values()),
-            )
+            kind = _kind(op.__class__)
+            key = identity_key(op, _type_identity if kind.constant else id)
             if (flaws := known.get(key)) is None:
                 flaws = known[key] = self.own_flaws(op, kind.rules, place)
             if flaws and flaws is not _BLAMED_ELSEWHERE:
                 self.report(op, flaws)
-            if not visible.issuperset(operands):
+            if not visible.issuperset(op._operands):
                 self.refuse_unseen(op, visible)
             if op.attributes and not _CHECKED_KEYS.isdisjoint(op.attributes):
                 self.report(op, apply_rules((launch_attribute_flaws, partition_flaws), op, place))
             if not kind.plain or op.regions or op._successors:
                 self.visit_structure(op, kind, place, visible, sound=not _is_fatal(flaws))
-            visible.update(results)
+            visible.update(op.results)
 
     def refuse_unseen(self, op: Operation, visible: set[SSAValue]) -> None:
         for index, value in enumerate(op.operands):

@@ -27,6 +27,8 @@ _COMMON_LOCATION = re.compile(
     r'loc\((?:(#\w+)|"([^"\\\n]*)"(?::(\d{1,9}):(\d{1,9})|\((#\w+)\))|callsite\((#\w+) at (#\w+)\))\)',
     re.ASCII,
 )
+_LONGEST_REMEMBERED = 4096
+_PLAIN_PLACE = re.compile(r'"([^"\\\n]*)":([0-9]{1,9}):([0-9]{1,9})(?=\)| at )')
 
 
 class AliasParser(TokenParser):
@@ -34,6 +36,7 @@ class AliasParser(TokenParser):
         super().__init__(ctx, file, release)
         self._location_starts: dict[str, int] | None = None
         self._location_ends: dict[str, int] = {}
+        self._written_locations: dict[str, Location] = {}
         self._alias_sizes: dict[str, int] = {}
         self._alias_depths: dict[str, int] = {}
         self._defining: int | None = None
@@ -46,9 +49,18 @@ class AliasParser(TokenParser):
             location = self._common_location(match)
             self.skip_to(match.end())
             return location
+        # One that is written out to the end of its line is likely to recur.
+        end = self.text.find("\n", start, start + _LONGEST_REMEMBERED)
+        written = self.text[start:end] if end >= 0 else ""
+        if (location := self._written_locations.get(written)) is not None:
+            self.skip_to(end)
+            return location
         self._consume_token()
         with self.in_parens():
-            return self._parse_location()
+            location = self._parse_location()
+        if written.endswith(")") and self._ended_at(end):
+            self._written_locations[written] = location
+        return location
 
     def _common_location(self, match: re.Match[str]) -> Location:
         (alias, name, line, column, inner, callee, caller), start = match.groups(), match.start()
@@ -65,6 +77,9 @@ class AliasParser(TokenParser):
 
     def _parse_location_body(self) -> Location:
         start = self.pos
+        if plain := _PLAIN_PLACE.match(self.text, start):
+            self.skip_to(plain.end())
+            return locations.file_location(plain[1], int(plain[2]), int(plain[3]))
         if self.current_token.kind is MLIRTokenKind.HASH_IDENT:
             return self.location_alias(self._consume_token().text, start)
         if self.parse_optional_characters("unknown"):

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from threading import Lock
 from typing import Any, ClassVar, Self, cast
@@ -268,6 +268,12 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
         clone = super().clone_without_regions(*args, **kwargs)
         vars(clone).update({key: vars(self)[key] for key in ("position", "source") if key in vars(self)})
         return clone
+
+
+def identity_key(op: Operation, of_property: Callable[[Attribute], Hashable] = id) -> Hashable:
+    """Equal for ops of one class that share their very types and properties, for as long as those live."""
+    types = [id(value._type) for value in op._operands + op.results]
+    return op.__class__, len(op.results), *types, *op.properties, *map(of_property, op.properties.values())
 
 
 def _walk(op: Operation) -> Iterator[Operation]:

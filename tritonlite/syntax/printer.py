@@ -5,8 +5,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from io import StringIO
 from typing import Any, cast
 
@@ -28,7 +29,7 @@ from tritonlite.syntax.aliases import AliasTable
 from tritonlite.syntax.constants import float_text, number_text
 from tritonlite.syntax.locations import LOCATION_CLASSES, location_body, quoted
 from tritonlite.syntax.names import Namer
-from tritonlite.syntax.op import TritonOp, schema_of
+from tritonlite.syntax.op import TritonOp, identity_key, schema_of
 from tritonlite.syntax.source import Source, source_of
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
@@ -46,6 +47,7 @@ class TtgirPrinter(Printer):
         self._parts: list[str] = []
         self._namer = Namer()
         self._texts: dict[int, tuple[str, Attribute]] = {}
+        self._earlier: dict[Hashable, tuple[list[str], list[str]]] = {}
 
     def module_text(self, op: Operation) -> str:
         self._namer.enter_function(op)
@@ -120,13 +122,33 @@ class TtgirPrinter(Printer):
             self.print_location(arg.location)
 
     def print_op(self, op: Operation) -> None:
-        namer = self._namer
         if op.results:
-            self._parts.append(namer.define_results(op.results) + " = ")
+            self._parts.append(self._namer.define_results(op.results) + " = ")
+        if not (op.regions or self.print_generic_format) and _prints_by_template(op.__class__):
+            self._print_like_earlier(op)
+        else:
+            self._print_in_full(op)
+        self.print_location(op.location)
+
+    def _print_like_earlier(self, op: Operation) -> None:
+        """Most ops differ from an earlier one only in the names of their operands."""
+        key = identity_key(op), op.location is UNKNOWN_LOC, *op.attributes, *map(id, op.attributes.values())
+        names = [self._namer.name(operand) for operand in op._operands]
+        if (earlier := self._earlier.get(key)) is not None:
+            renamed = dict(zip(earlier[0], names))
+            self._parts += map(renamed.get, earlier[1], earlier[1])
+            return
+        start = len(self._parts)
+        self._parts.append(op.name)
+        op.print(self)
+        if len(set(names)) == len(names):
+            self._earlier[key] = names, self._parts[start:]
+
+    def _print_in_full(self, op: Operation) -> None:
         # An op prints the arguments of its regions, so their scope starts here.
-        mark = namer.open_scope()
+        mark = self._namer.open_scope()
         if op.regions and isinstance(op.parent_op(), ModuleOp):
-            namer.enter_function(op)
+            self._namer.enter_function(op)
         if self.print_generic_format or not _has_custom_form(op):
             self._print_generic(op)
         elif isinstance(op, ModuleOp):
@@ -135,8 +157,7 @@ class TtgirPrinter(Printer):
             self._parts.append(op.name)
             op.print(self)
         if op.regions:
-            namer.close_scope(mark)
-        self.print_location(op.location)
+            self._namer.close_scope(mark)
 
     def _print_module(self, module: ModuleOp) -> None:
         self._parts.append("module")
@@ -219,6 +240,11 @@ def scope_of_arguments(printer: Printer) -> Generator[None]:
     mark = namer.open_scope()
     yield
     namer.close_scope(mark)
+
+
+@cache
+def _prints_by_template(kind: type[Operation]) -> bool:
+    return issubclass(kind, TritonOp) and kind.print is TritonOp.print and bool(schema_of(kind).forms)
 
 
 def _has_custom_form(op: Operation) -> bool:
