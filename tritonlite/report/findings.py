@@ -15,7 +15,8 @@ from tritonlite.analysis.conversions import Conversion, Decision, conversions
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.schedule import Schedule, schedules
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies
-from tritonlite.analysis.tmem import TmemPlacement, tmem_placement
+from tritonlite.analysis.tmem import TmemPlacement
+from tritonlite.analysis.tmem.usage import tmem_placement
 from tritonlite.diagnostics import TritonliteError, collecting, offset_of
 from tritonlite.dialects import tt
 from tritonlite.pipeline import Run
