@@ -86,7 +86,7 @@ def judge(
         outputs: dict[Path, Path] = {}
         for index, path in enumerate(paths):
             try:
-                output = run_pipeline(single_module(read_file(str(path))), passes, options).output_or_raise()
+                output = _our_output(path, passes, options)
             except TritonliteError as failure:
                 verdicts[path] = Verdict(path, Outcome.REFUSED, str(failure).partition("\n")[0])
             else:
@@ -98,6 +98,10 @@ def judge(
         else:
             verdicts |= _round_trips(outputs, python)
     return [verdicts[path] for path in paths]
+
+
+def _our_output(path: Path, passes: Sequence[ModulePass], options: Options) -> str:
+    return run_pipeline(single_module(read_file(str(path))), passes, options).output_or_raise()
 
 
 def _cause(answer: Answer) -> str:

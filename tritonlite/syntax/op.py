@@ -115,6 +115,7 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
     """The dialects add their rules here, for xDSL's `verify` to find."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         declared: list[OpTraits] = [vars(base)["traits"] for base in cls.__mro__ if "traits" in vars(base)]
         cls.traits = OpTraits(lambda: tuple(trait for traits in declared for trait in traits.gen_traits()))
 
