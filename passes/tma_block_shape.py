@@ -10,8 +10,11 @@ from tritonlite.analysis.flow import functions
 from tritonlite.analysis.tma import tma_copies
 from tritonlite.checks import hazards, tma
 from tritonlite.diagnostics import record, remark
+from tritonlite.layout.tma_messages import Message
 from tritonlite.passes.base import TritonPass
 from tritonlite.wording import counted, extents
+
+_LISTED_MESSAGES = 16
 
 
 @dataclass(frozen=True)
@@ -38,4 +41,12 @@ class TmaBlockShapePass(TritonPass):
                 messages = IntegerAttr(copy.messages, i32, truncate_bits=True)
                 copy.op.attributes["tritonlite.messages"] = messages
                 record(copy.op, copy)
-                remark(copy.op, f"box {extents(copy.box)}, in {counted(copy.messages, 'message')} per CTA")
+                summary = f"box {extents(copy.box)}, in {counted(copy.messages, 'message')} per CTA"
+                listed = copy.message_list() if 1 < copy.messages <= _LISTED_MESSAGES else ()
+                remark(copy.op, "; ".join([summary, *(_route(found) for found in listed if found.cta == 0)]))
+
+
+def _route(message: Message) -> str:
+    same = message.unpacked_coords == message.coords
+    unpacked = "" if same else f" ({list(message.unpacked_coords)} unpacked)"
+    return f"element {list(message.coords)}{unpacked} is at byte {message.shared_offset}"

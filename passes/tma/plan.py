@@ -13,6 +13,7 @@ from tritonlite.analysis.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
 from tritonlite.analysis.tma.alignment import tile_starts
 from tritonlite.analysis.tma.copies import LoadOp, Strategy
+from tritonlite.analysis.tma.descriptors import Descriptor
 from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.hardware.tma import ELEMENT_BITS, INNER_EXTENT_BYTES, SWIZZLE_MODES, swizzle_alignment
@@ -107,6 +108,8 @@ def _targets(copies: Sequence[DescribedCopy]) -> list[NvmmaShared]:
         raise Obstacle("the copies that share its descriptor or buffer have different kinds of element")
     for copy in copies:
         _require_tensor_map(copy)
+    for source in dict.fromkeys(copy.source for copy in copies):
+        _require_one_shape(source)
     padded = padding.pop()
     present = _present_swizzle(first)
     # Where the present one will not do, a narrower one is tried first, and else the widest.
@@ -132,8 +135,11 @@ def _require_tensor_map(copy: DescribedCopy) -> None:
         raise Obstacle("the tile's extents are not powers of two")
     if (row := shape_per_cta(copy.encoding, copy.shape)[-1] * bits // 8) % INNER_EXTENT_BYTES:
         raise Obstacle(f"its rows have {row} bytes, and TMA moves multiples of {INNER_EXTENT_BYTES}")
-    shapes = {value.type.shape for value in copy.source.values if isinstance(value.type, DescriptorType)}
-    ranks = {len(builder.box_dim) for builder in copy.source.builders} | set(map(len, shapes))
+
+
+def _require_one_shape(source: Descriptor) -> None:
+    shapes = {value.type.shape for value in source.values if isinstance(value.type, DescriptorType)}
+    ranks = {len(builder.box_dim) for builder in source.builders} | set(map(len, shapes))
     if len(shapes) > 1 or len(ranks) > 1:
         raise Obstacle("tensor maps of different shapes share one address")
 

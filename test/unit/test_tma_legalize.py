@@ -109,6 +109,14 @@ def test_a_plain_tile_that_an_mma_reads_gets_a_swizzle(name):
     assert findings(text) == set()
 
 
+def test_the_remark_gives_padded_fp4_its_unpacked_coordinates(opt, tmp_path):
+    text = (ROOT / "docs/examples/tma_load.ttgir").read_text().replace("cuda:90", "cuda:100")
+    text = text.replace("xf16", "xi8").replace("Width = 16", "Width = 8, fp4Padded = true")
+    (tmp_path / "fp4.ttgir").write_text(text.replace("8192", "4096"))
+    _, _, said = opt(tmp_path / "fp4.ttgir", "--tma-block-shape", "--remarks")
+    assert "element [0, 64] ([0, 128] unpacked) is at byte 4096" in said
+
+
 def test_a_copy_knows_where_its_descriptor_is_built():
     for device, origin in ((False, "host"), (True, "device")):
         copies = tma_copies(tritonlite.parse(Copy(device=device).text()))

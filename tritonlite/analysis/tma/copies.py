@@ -194,9 +194,8 @@ def tma_copy(op: Operation) -> TmaCopy | None:
     if (kind := _KINDS.get(op.__class__)) is None:
         return None
     copy = cast(LoadOp | StoreOp, op)
-    tile = copy.dst if isinstance(copy, LoadOp) else copy.src
     declared = copy.desc.type if isinstance(copy.desc.type, DescriptorType) else None
-    return TmaCopy(copy, kind, tile, memdesc(tile), declared)
+    return TmaCopy(copy, kind, copy.tile, memdesc(copy.tile), declared)
 
 
 def tma_copies(root: Operation, families: Families | None = None) -> tuple[DescribedCopy, ...]:
