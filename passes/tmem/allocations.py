@@ -14,6 +14,7 @@ from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.types import memdesc
 from tritonlite.passes.editing import constant_before, erase, insert_before, set_type
 from tritonlite.syntax.names import take_name
+from tritonlite.syntax.nesting import defined_values
 
 
 def allocations(buffers: Buffers) -> list[ttng.TMEMAllocOp]:
@@ -50,9 +51,8 @@ def replace_allocation(alloc: ttng.TMEMAllocOp, descriptor: SSAValue, *, filled:
 
 def make_mutable(function: tt.FuncOp) -> None:
     """What a store fills must be mutable, and so must all that it flows into or is selected against."""
-    for op in list(function.walk()):
-        arguments = [argument for region in op.regions for block in region.blocks for argument in block.args]
-        for value in (*op.results, *arguments):
+    for op in function.walk():
+        for value in defined_values(op):
             if in_tmem(value.type) and not memdesc(value).mutable:
                 set_type(value, memdesc(value).changed(mutable=True))
 

@@ -1,19 +1,19 @@
 """Runs the TMEM passes and returns what they decided."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
 
 import tritonlite
+from support.checking import diagnostics
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.tmem.problem import Problem
 from tritonlite.analysis.tmem.stock import stock_placement
 from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.analysis.verify import verify
-from tritonlite.diagnostics import TritonliteError, collecting
-from tritonlite.passes import CheckPass, TmemPackPass, TmemReusePass
+from tritonlite.diagnostics import collecting
+from tritonlite.passes import TmemPackPass, TmemReusePass
 from tritonlite.passes.tmem.arena import build_arena
 from tritonlite.release import Release
 from tritonlite.release.tmem import SLOT_ARENA
@@ -59,9 +59,7 @@ def lowered(text):
 
 
 def findings(text, release):
-    with collecting() as sink, suppress(TritonliteError):
-        CheckPass().run(tritonlite.parse(text, release))
-    return "\n".join(map(str, sink.diagnostics))
+    return "\n".join(map(str, diagnostics(text, release)))
 
 
 def usage_of(text, release):

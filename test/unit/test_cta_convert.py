@@ -157,7 +157,7 @@ def test_a_reduction_across_ctas_is_converted_for_releases_that_abort_on_it(rele
 def test_a_shared_access_across_ctas_becomes_a_conversion(seed):
     shape, _, text = random_shared_kernel(seed)
     lowered = tritonlite.optimize(text, "optimize", "3.6")
-    assert "shared-across-ctas" not in str(findings(lowered))
+    assert "error shared-across-ctas" in findings(text, "3.6") - findings(lowered, "3.6")
     assert_exact(lowered, shape)
     assert tritonlite.optimize(lowered, "optimize", "3.6") == lowered
 

@@ -91,6 +91,14 @@ def test_attention_puts_p_over_s(release, options):
     assert_equal(text, outcome.text, "3.6", n=256)
 
 
+def test_an_epilogue_does_not_overwrite_an_accumulator_in_flight():
+    """As Triton 3.9.0 printed it. The state is dead after the loop, but its last MMA still runs."""
+    text = (INPUTS / "linear_attention.ttgir").read_text()
+    assert "%o_68 on the columns of %S, which an asynchronous op is still using" in findings(text, "3.9")
+    outcome = packed(text)
+    assert outcome.changed and not outcome.overlap("S", "o_68")
+
+
 def hidden_by(kind, release):
     """%late is written while %a or %b, which Triton may have lost sight of, is still to be read."""
     kernel = Kernel(release)

@@ -20,6 +20,7 @@ from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.traits import class_has, is_pure
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
+from tritonlite.syntax.nesting import defined_values
 
 ALLOCATOR_TRAITS = (can.WHOLE_TILE_SIZES, can.SIMPLIFIES_BRANCHES, can.FOLLOWS_SLICES_AND_SELECTS)
 """Releases that agree on these place every function alike."""
@@ -52,8 +53,7 @@ def erasure(buffers: Buffers) -> Erasure | None:
     """None if there is nothing to erase, as in a module that Triton printed."""
     ignored = frozenset(op for op in buffers.users if not _needs_its_descriptors(op))
     needed = _needed(buffers, ignored)
-    blocks = (block for op in buffers.ops for region in op.regions for block in region.blocks)
-    arguments = (value for block in blocks for value in block.args)
+    arguments = (v for op in buffers.ops if op.regions for v in defined_values(op) if v.owner is not op)
     results = (value for op in buffers.users if not op.regions for value in op.results)
     unused_load = any(isinstance(op, ttng.TMEMLoadOp) for op in ignored)
     if not unused_load and all(value in needed for value in (*arguments, *results) if in_tmem(value.type)):
