@@ -26,6 +26,7 @@ from tritonlite.layout.errors import LayoutError
 from tritonlite.reading import parse_attribute, parse_type
 from tritonlite.report.typed_layout import TypedLayout
 from tritonlite.syntax.names import source_name
+from tritonlite.syntax.nesting import defined_values
 from tritonlite.syntax.printer import attribute_text
 from tritonlite.syntax.source import Source, source_of
 
@@ -52,8 +53,7 @@ def find_type(text: str, dump: ModuleOp | None = None, like: Attribute | None = 
 
 def _values(dump: ModuleOp) -> Iterator[tuple[str, SSAValue, Operation]]:
     for op in dump.walk():
-        arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
-        for value in (*op.results, *arguments):
+        for value in defined_values(op):
             if name := source_name(value):
                 yield name, value, op
 

@@ -10,6 +10,7 @@ from math import prod
 
 from xdsl.ir import Operation
 
+from tritonlite.analysis.cluster.stock import needs_shared_memory
 from tritonlite.analysis.registers import register_layout
 from tritonlite.analysis.shared_memory import SharedBuffer, SharedUse
 from tritonlite.analysis.target import compute_capability
@@ -19,7 +20,7 @@ from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.features import STMATRIX
 from tritonlite.hardware.tmem import align_up
 from tritonlite.layout.banks import BANK_BYTES, MAX_VECTOR_BYTES
-from tritonlite.layout.conversion import INSIDE_CTA, Scope, plan_conversion
+from tritonlite.layout.conversion import INSIDE_CTA
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span, log2
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
@@ -51,7 +52,7 @@ def scratch_bytes(op: Operation) -> int:
 def _conversion_scratch(op: ttg.ConvertLayoutOp) -> int:
     """Data goes in rounds, over the registers that both layouts have and one instruction does not need."""
     source, target = register_layout(op.src.type), register_layout(op.result.type)
-    if not _goes_through_memory(source, target):
+    if source.images(BLOCK) == target.images(BLOCK) and not needs_shared_memory(source, target):
         return 0
     width = element_bytes(bits_of(op.src.type))
     loads = [_PLAIN, *[_MATRIX] * (width <= BANK_BYTES), *[_TRANSPOSED_MATRIX] * (width == 2)]
@@ -63,13 +64,6 @@ def _conversion_scratch(op: ttg.ConvertLayoutOp) -> int:
     )
     units = (*INSIDE_CTA, BLOCK) if release_of(op).has(SCRATCH_HOLDS_EVERY_CTA) else INSIDE_CTA
     return width << Span(source.images(*units)).rank - spare
-
-
-def _goes_through_memory(source: LinearLayout, target: LinearLayout) -> bool:
-    """Within a warp, Triton shuffles if at most one bit changes between registers and lanes."""
-    scope = plan_conversion(source, target).scope
-    swapped = set(source.images(REGISTER)) & set(target.images(LANE)) - {0}
-    return scope.reach > Scope.LANE.reach or len(swapped) > 1
 
 
 def _spare_bits(sides: list[tuple[LinearLayout, slice]], common: set[int], vector_bits: int) -> int:

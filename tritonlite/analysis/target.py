@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation
 from tritonlite.dialects.rules.base import Place
 from tritonlite.dialects.rules.launch import place_inside, place_of
 from tritonlite.syntax.nesting import parents
+from tritonlite.syntax.rules import INT32, int_of
 
 
 def module_attribute(op: Operation, key: str) -> Attribute | None:
@@ -27,6 +28,12 @@ def compute_capability(op: Operation) -> int | None:
 
 def cluster_size(op: Operation) -> int:
     return _launch(op).ctas or 1
+
+
+def has_explicit_cluster(op: Operation) -> bool:
+    """fbtriton's clusters, whose CTAs each run a program of their own."""
+    sides = (module_attribute(op, f"ttg.cluster-dim-{axis}") for axis in "xyz")
+    return any(side is not None and INT32.accepts(side) and int_of(side) > 1 for side in sides)
 
 
 def warp_size(op: Operation) -> int:

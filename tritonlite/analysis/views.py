@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.flow import handovers
 from tritonlite.dialects.traits import View, class_has
 from tritonlite.dialects.types import MemDescType
+from tritonlite.syntax.nesting import defined_values
 
 
 def is_view(op: Operation) -> bool:
@@ -33,9 +34,7 @@ class Views:
         targets = defaultdict[SSAValue, list[SSAValue]](list)
         memdescs: list[SSAValue] = []
         for op in root.walk():
-            memdescs += (result for result in op.results if result.type.__class__ is MemDescType)
-            for block in (block for region in op.regions for block in region.blocks):
-                memdescs += (argument for argument in block.args if argument.type.__class__ is MemDescType)
+            memdescs += (value for value in defined_values(op) if value.type.__class__ is MemDescType)
             for sources, receivers in [(op.operands, op.results)] if is_view(op) else handovers(op):
                 for source, receiver in zip(sources, receivers):
                     if receiver.type.__class__ is MemDescType:

@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.target import cluster_size, compute_capability, module_attribute, warps_at
+from tritonlite.analysis.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
@@ -149,11 +149,10 @@ def _check_wgmma_instruction(op: ttng.WarpGroupDotOp, kind: MmaKind, layout: Nvi
 
 
 def _check_cta_group(op: _Gen5, first: _Gen5) -> None:
-    explicit_cluster = module_attribute(op, "ttg.cluster-dim-x") is not None
     if is_set(op.two_ctas) != is_set(first.two_ctas):
         cause = "all tcgen05 instructions of a kernel must have the same CTA group"
         CTA_GROUP.report(op, cause, notes=[(first, "this one differs")])
-    elif is_set(op.two_ctas) and cluster_size(op) % 2 and not explicit_cluster:
+    elif is_set(op.two_ctas) and cluster_size(op) % 2 and not has_explicit_cluster(op):
         CTA_GROUP.report(op, f"two_ctas needs pairs of CTAs, and the cluster has {cluster_size(op)}")
 
 

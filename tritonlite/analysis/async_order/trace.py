@@ -18,11 +18,11 @@ from tritonlite.analysis.async_order.scalars import Inputs, divisibility_of
 from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton
 from tritonlite.analysis.integers import wrapped
 from tritonlite.analysis.shared_memory import SharedUse
-from tritonlite.analysis.target import module_attribute, warp_size, warps_at
+from tritonlite.analysis.target import has_explicit_cluster, warp_size, warps_at
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of
 from tritonlite.hardware.tmem import align_up
-from tritonlite.syntax.rules import INT32, int_of, ints_of
+from tritonlite.syntax.rules import ints_of
 
 _BASE_STEPS = 20_000
 _STEPS_PER_OP = 20
@@ -56,9 +56,8 @@ class Trace:
         self._skeleton, self._inputs, self._time = skeleton, inputs, 0
         self._limit = _BASE_STEPS + _STEPS_PER_OP * skeleton.size
         self._guesses = Counter[SSAValue]()
-        dims = [module_attribute(function, f"ttg.cluster-dim-{axis}") for axis in "xyz"]
-        explicit_cluster = any(dim is not None and INT32.accepts(dim) and int_of(dim) > 1 for dim in dims)
-        self._state = Actions(Agent(warps_at(function) * warp_size(function)), shared, explicit_cluster)
+        agent = Agent(warps_at(function) * warp_size(function))
+        self._state = Actions(agent, shared, has_explicit_cluster(function))
         with suppress(TraceEnds):
             self._launch(function)
         self._collect()
