@@ -11,11 +11,11 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
 from tritonlite.analysis.flow import functions
-from tritonlite.diagnostics import inherit_location, remark
+from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.traits import class_has
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.editing import erase, insert_before, is_removable
+from tritonlite.passes.editing import copy_of, erase, insert_before, is_removable
 from tritonlite.syntax.names import take_name
 from tritonlite.wording import counted
 
@@ -120,14 +120,9 @@ def _drop_results(op: scf.ForOp | scf.IfOp, kept: list[int]) -> None:
         body: Block = op.body.block
         for argument in [argument for argument in op.iter_args if argument.index - 1 not in kept]:
             body.erase_arg(argument, safe_erase=False)
-    narrower = op.create(
-        operands=operands,
-        result_types=[op.results[index].type for index in kept],
-        properties=op.properties,
-        attributes=op.attributes,
-        regions=[op.detach_region(region) for region in op.regions],
-    )
-    inherit_location(insert_before(op, narrower), op)
+    types = [op.results[index].type for index in kept]
+    regions = [op.detach_region(region) for region in op.regions]
+    narrower = insert_before(op, copy_of(op, operands, types, regions))
     for result, index in zip(narrower.results, kept):
         take_name(result, op.results[index])
         op.results[index].replace_all_uses_with(result)

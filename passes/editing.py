@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
+from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
@@ -34,6 +35,18 @@ def insert_after(anchor: Operation, op: _Op) -> _Op:
 
 def constant_before(anchor: Operation, number: int | float, type: Attribute = i32) -> SSAValue:
     return insert_before(anchor, arith.ConstantOp.of(number, type, anchor)).result
+
+
+def copy_of(
+    op: _Op, operands: Sequence[SSAValue], types: Sequence[Attribute], regions: Sequence[Region] = ()
+) -> _Op:
+    """In no block yet. It has the properties, attributes and location of `op`."""
+    properties, attributes = dict(op.properties), dict(op.attributes)
+    new = op.create(
+        operands=operands, result_types=types, properties=properties, attributes=attributes, regions=regions
+    )
+    inherit_location(new, op)
+    return new
 
 
 def replace(old: Operation, new: Operation | Sequence[SSAValue]) -> None:

@@ -14,12 +14,12 @@ from tritonlite.analysis.hoisting import untethered
 from tritonlite.analysis.ranges import MAX_DEPTH, REARRANGING, Range
 from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.target import compute_capability
-from tritonlite.diagnostics import inherit_location, remark
+from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
 from tritonlite.layout.linear import REGISTER
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.editing import erase_dead, insert_before, replace
+from tritonlite.passes.editing import copy_of, erase_dead, insert_before, replace
 from tritonlite.passes.narrow import sequences
 from tritonlite.passes.narrow.lookups import Lookup, Lookups
 from tritonlite.passes.narrow.sequences import Field, Fp8, Half
@@ -160,13 +160,9 @@ def _rearranged(anchor: Operation, start: Operation, moves: Iterable[Operation])
     """Applies copies of `moves` to the results of `start`, which have another element type."""
     element: Attribute = element_of(start.results[0].type)
     for move in moves:
-        start = type(move).create(
-            operands=start.results,
-            result_types=[with_element(move.results[0].type, element)],
-            properties=dict(move.properties),
-            attributes=dict(move.attributes),
+        start = insert_before(
+            anchor, copy_of(move, start.results, [with_element(move.results[0].type, element)])
         )
-        inherit_location(insert_before(anchor, start), move)
     return start
 
 

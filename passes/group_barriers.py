@@ -11,17 +11,16 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.producers import ops_from
-from tritonlite.analysis.wgmma import Dot, Wait
+from tritonlite.analysis.wgmma import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma_chains import dot_loops, only_reads
-from tritonlite.analysis.wgmma_motion import COPIES, Facts
-from tritonlite.analysis.wgmma_rings import is_in_deep_ring
+from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.analysis.wgmma_rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
 from tritonlite.dialects.traits import is_pure
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.wgmma.motion import makers_after, move_before
-from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports

@@ -52,4 +52,4 @@ class _HopperStep(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from tritonlite.passes.wgmma.optimize import optimize_hopper
 
-        optimize_hopper(ctx, op)
+        optimize_hopper(op)

@@ -10,15 +10,14 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.wgmma_chains import slice_origin
-from tritonlite.diagnostics import inherit_location
-from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import MemDescType, element_of, encoding_of, shape_of, tensor_type
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding, Linear, Shape
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.linear import REGISTER, LinearLayout
-from tritonlite.passes.editing import insert_before
+from tritonlite.passes.editing import constant_before, copy_of, insert_before
 from tritonlite.passes.wgmma.cuts import Cut, moved, paired_bits, segments, widened
 from tritonlite.release.wgmma import SUBSLICE
 from tritonlite.syntax.op import TritonOp
@@ -71,6 +70,7 @@ class Builder:
     def __init__(self, before: Operation) -> None:
         self._before = before
         self._made: dict[object, Operation] = {}
+        self._constants: dict[tuple[int, Attribute], SSAValue] = {}
 
     def add(self, op: _Op) -> _Op:
         return insert_before(self._before, op)
@@ -91,20 +91,19 @@ class Builder:
         """`op` on other operands. Triton's hints are left out, since they describe the old shape."""
         key = (op, *operands, *types)
         if (new := self._made.get(key)) is None:
-            attributes = {name: value for name, value in op.attributes.items() if not name.startswith("tt.")}
-            new = op.create(
-                operands=operands, result_types=types, properties=dict(op.properties), attributes=attributes
-            )
-            inherit_location(new, op)
+            new = copy_of(op, operands, types)
+            new.attributes = {
+                name: value for name, value in op.attributes.items() if not name.startswith("tt.")
+            }
             for result, old in zip(new.results, op.results):
                 result.name_hint = old.name_hint
             self._made[key] = self.add(new)
         return new
 
     def constant(self, number: int, type: Attribute = i32) -> SSAValue:
-        if (op := self._made.get((number, type))) is None:
-            op = self._made[number, type] = self.add(arith.ConstantOp.of(number, type, self._before))
-        return op.results[0]
+        if (number, type) not in self._constants:
+            self._constants[number, type] = constant_before(self._before, number, type)
+        return self._constants[number, type]
 
     def convert(self, value: SSAValue, encoding: DistributedEncoding) -> SSAValue:
         if encoding_of(value.type) == encoding:

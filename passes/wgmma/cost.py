@@ -10,15 +10,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.hoisting import can_be_tethered, stays_in_place
 from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.wgmma import Dot, Wait
-from tritonlite.analysis.wgmma_chains import DotChain, registers_per_thread
+from tritonlite.analysis.registers import registers_per_thread
+from tritonlite.analysis.wgmma import Dot, Wait, next_wait
+from tritonlite.analysis.wgmma_chains import DotChain
 from tritonlite.analysis.wgmma_rings import is_in_deep_ring
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.wgmma.steps import is_one_tile
-from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import candidates_of, surely_supports
@@ -90,6 +90,8 @@ def _by_work(chain: DotChain, body: Body) -> Choice:
     math = [op for op in on_tile if class_has(op.__class__, Elementwise) or isinstance(op, ttg.Fp4ToFpOp)]
     if any(isinstance(op, Dot | Wait) for op in makers):
         return _for_softmax(chain, math, body)
+    if sum(isinstance(use.operation, Dot) for use in chain.dots[0].a.uses) > 1:
+        return Choice("another dot needs the same A, so steps would free no registers", overlaps=False)
     if math:
         return _for_weights(chain, math, body)
     if len(chain.dots) > 1:
@@ -126,7 +128,8 @@ def _for_weights(chain: DotChain, math: Sequence[Operation], body: Body) -> Choi
             return Choice(f"its tiles would take {registers} registers", overlaps=False)
         return Choice("each step's conversion overlaps the step before", k)
     # The compiler may convert a step as soon as it is loaded, into registers that the last trip still reads.
-    is_safe = _is_waited_for(chain.dots[-1]) or any(stays_in_place(op) or can_be_tethered(op) for op in math)
+    stays = any(stays_in_place(op) or can_be_tethered(op, is_last=op is math[-1]) for op in math)
+    is_safe = stays or _is_waited_for(chain.dots[-1])
     ahead = is_safe and accumulators + operand + operand * k // chain.k <= REGISTER_BUDGET
     # Each warpgroup issues one wgmma per 64 rows that it holds, so more rows count as more columns.
     columns = registers_per_thread(product) * 64 // bits_of(product.type)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
 from tritonlite.analysis.producers import made_for, ops_from
-from tritonlite.analysis.wgmma import Dot, Wait
+from tritonlite.analysis.wgmma import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma_chains import DotChain, dot_chains
 from tritonlite.analysis.wgmma_motion import Facts, shared_writes
 from tritonlite.diagnostics import remark
@@ -18,7 +18,6 @@ from tritonlite.dialects.types import as_tensor
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.wgmma.motion import move_before
 from tritonlite.passes.wgmma.rotation import Rotation, can_rotate
-from tritonlite.passes.wgmma.waits import next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.wording import counted
 

@@ -7,7 +7,6 @@ from functools import cache
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
@@ -17,7 +16,7 @@ from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import bits_of
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
@@ -26,29 +25,34 @@ from tritonlite.wording import counted
 if TYPE_CHECKING:
     from tritonlite.passes.wgmma.cost import Choice
 
-_FROM_INTEGERS = (arith.SIToFPOp, arith.UIToFPOp)
+_WIDENING = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
 
 
-def optimize_hopper(ctx: Context, module: ModuleOp) -> None:
-    """Rewrites each loop of register-A dots as the cost model says, and repairs every register race."""
+def optimize_hopper(module: ModuleOp) -> None:
+    """Rewrites each loop of register-A dots as the cost model says, and repairs every race."""
     for function in functions(module):
-        facts = Facts(function)
-        looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
-        blocks = list(dict.fromkeys(dot.parent for dot in looped if dot.parent))
-        for dot in filterfalse(has_register_a, looped):
-            remark(dot, why_not_subtiled(dot))
-        chains = dot_chains(looped)
-        choices = _take_steps(chains, facts) if chains else {}
-        with_loads = {block for block in blocks if any(isinstance(op, tt.LoadOp) for op in _convert(block))}
-        if choices:
-            # What follows places ops by a trip's waits, so the new steps get theirs first.
-            repair_races(function)
-            facts = Facts(function)
-        for block in blocks:
-            if isinstance(loop := block.parent_op(), scf.ForOp):
-                _move_ops(loop, choices.get(block), block in with_loads, facts)
+        _rewrite_loops(function)
         if count := repair_races(function):
-            remark(function, f"repaired {counted(count, 'register race')}")
+            remark(function, f"repaired {counted(count, 'race')}")
+
+
+def _rewrite_loops(function: Operation) -> None:
+    facts = Facts(function)
+    looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+    blocks = dict.fromkeys(dot.parent for dot in looped if dot.parent)
+    for dot in filterfalse(has_register_a, looped):
+        remark(dot, why_not_subtiled(dot))
+    chains = dot_chains(looped)
+    choices = _take_steps(chains, facts) if chains else {}
+    makers = {block: _convert(block) for block in blocks}
+    if choices:
+        # What follows places ops by a trip's waits, so the new steps get theirs first.
+        repair_races(function)
+        facts = Facts(function)
+    for block in blocks:
+        if isinstance(loop := block.parent_op(), scf.ForOp):
+            may_have_scales = any(isinstance(op, tt.LoadOp) for op in makers[block])
+            _move_ops(loop, choices.get(block), may_have_scales, facts)
 
 
 def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, Choice]:
@@ -76,9 +80,11 @@ def _convert(block: Block) -> list[Operation]:
     dots = [op for op in block.ops if isinstance(op, Dot)]
     makers = made_for(dots, with_b=True)
     # Weights that are unpacked from words into B gain too little to risk the registers that it may take.
-    from_words = any(isinstance(op, _FROM_INTEGERS) and bits_of(op.src.type) > 8 for op in makers)
-    converted = made_for(dots) if from_words else makers
-    if any(isinstance(op, (*_FROM_INTEGERS, arith.ExtFOp, tt.FpToFpOp)) for op in converted):
+    from_bytes = any(
+        isinstance(op, tt.LoadOp | ttg.LocalLoadOp) and bits_of(op.result.type) == 8 for op in makers
+    )
+    converted = makers if from_bytes else made_for(dots)
+    if any(isinstance(op, _WIDENING) for op in converted):
         from tritonlite.passes.fast_convert import convert_fast
 
         convert_fast(converted)

@@ -10,12 +10,11 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.producers import ops_from, used_by
 from tritonlite.analysis.registers import renames_registers
 from tritonlite.analysis.wgmma_rings import counter_values
-from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
-from tritonlite.passes.editing import erase, erase_dead, insert_before
+from tritonlite.passes.editing import copy_of, erase, erase_dead, insert_before
 from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.passes.wgmma.motion import makers_after, move_before
 from tritonlite.syntax.names import take_name
@@ -99,13 +98,8 @@ def remade(op: tt.LoadOp | ttng.WaitBarrierOp, **changes: SSAValue) -> Operation
     schema = schema_of(op.__class__)
     fields = {found.name: list(schema.split(op)[found.name]) for found in schema.operands}
     fields |= {name: [value] for name, value in changes.items()}
-    new = op.create(
-        operands=[value for values in fields.values() for value in values],
-        result_types=op.result_types,
-        properties=op.properties | schema.segments(fields),
-        attributes=dict(op.attributes),
-    )
-    inherit_location(new, op)
+    new = copy_of(op, [value for values in fields.values() for value in values], op.result_types)
+    new.properties |= schema.segments(fields)
     for result, old in zip(new.results, op.results):
         result.name_hint = old.name_hint
     if op.parent is None:
@@ -148,14 +142,8 @@ class Rotation:
 
 
 def _with_more_arguments(loop: scf.ForOp, inits: Sequence[SSAValue]) -> scf.ForOp:
-    new = scf.ForOp.create(
-        operands=[*loop.operands, *inits],
-        result_types=[*loop.result_types, *(init.type for init in inits)],
-        properties=dict(loop.properties),
-        attributes=dict(loop.attributes),
-        regions=[loop.detach_region(loop.body)],
-    )
-    inherit_location(insert_before(loop, new), loop)
+    types = [*loop.result_types, *(init.type for init in inits)]
+    new = insert_before(loop, copy_of(loop, [*loop.operands, *inits], types, [loop.detach_region(loop.body)]))
     for old, result in zip(loop.results, new.results):
         take_name(result, old)
         old.replace_all_uses_with(result)

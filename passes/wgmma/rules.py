@@ -61,9 +61,13 @@ class Want(NamedTuple):
         return same_threads(layout_of(self.value), self.whole_layout)
 
 
+def _first_input(_: Builder, inputs: Sequence[SSAValue]) -> SSAValue:
+    return inputs[0]
+
+
 class Rule(NamedTuple):
     inputs: tuple[Want, ...]
-    build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
+    build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = _first_input
     """Gives the piece in any shape and encoding that has it in the wanted threads."""
     works: bool = False
     """It emits instructions, so that making both its whole and its pieces would be a waste."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
 
 from xdsl.ir import SSAValue
 
 from tritonlite.analysis.producers import made_for, ops_from
+from tritonlite.analysis.registers import registers_per_thread
 from tritonlite.analysis.wgmma import Dot
-from tritonlite.analysis.wgmma_chains import registers_per_thread
 from tritonlite.analysis.wgmma_motion import Facts, may_store
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt
@@ -20,6 +21,8 @@ from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8
+_MOST_REGISTERS_IN_ALL = 16
+"""Each load that goes ahead holds its registers for a whole trip, and an unrolled loop has many."""
 _SMALLEST_GROUP = 8
 """A load is taken for scales if this many weights share each of its own."""
 
@@ -27,7 +30,7 @@ _SMALLEST_GROUP = 8
 def _scale_loads(dots: Sequence[Dot]) -> list[tt.LoadOp]:
     tiles = (prod(shape_of(used.type)) for dot in dots for used in (dot.a, dot.b))
     most = max(tiles) * len(dots) // _SMALLEST_GROUP
-    return [
+    loads = [
         op
         for op in made_for(dots, with_b=True)
         if isinstance(op, tt.LoadOp)
@@ -35,6 +38,8 @@ def _scale_loads(dots: Sequence[Dot]) -> list[tt.LoadOp]:
         and prod(shape_of(op.result.type)) <= most
         and registers_per_thread(op.result) <= _MOST_REGISTERS
     ]
+    held = accumulate(registers_per_thread(load.result) for load in loads)
+    return [load for load, registers in zip(loads, held) if registers <= _MOST_REGISTERS_IN_ALL]
 
 
 def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:

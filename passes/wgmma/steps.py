@@ -21,7 +21,7 @@ from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.types import encoding_of, shape_of
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.gf2 import combine, is_power_of_two, log2
-from tritonlite.passes.editing import erase, erase_dead, replace
+from tritonlite.passes.editing import copy_of, erase, erase_dead, replace
 from tritonlite.passes.wgmma.cuts import Cut
 from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
@@ -98,13 +98,7 @@ def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:
     if old is new or old not in unused:
         return wait
     inputs = [new if given is old else given for given in wait.inputs]
-    updated = Wait.create(
-        operands=inputs,
-        result_types=[given.type for given in inputs],
-        properties=dict(wait.properties),
-        attributes=dict(wait.attributes),
-        location=wait.location,
-    )
+    updated = copy_of(wait, inputs, [given.type for given in inputs])
     replace(wait, updated)
     erase_dead([old.owner] if isinstance(old.owner, Operation) else [])
     return updated

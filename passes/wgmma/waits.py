@@ -10,10 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from tritonlite.analysis.hoisting import TETHER_ASM
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.wgmma import Dot, InFlight, Queue, Wait
+from tritonlite.analysis.wgmma import Dot, InFlight, Queue, Wait, next_wait
 from tritonlite.analysis.wgmma_races import RaceKind, races
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects import arith, gpu, scf, tt
 from tritonlite.dialects.types import bits_of
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
@@ -46,20 +46,8 @@ def _wait(cause: Operation, inputs: Sequence[SSAValue], pendings: int, registers
     return wait
 
 
-def next_wait(dot: Dot, before: Operation | None = None) -> Wait | None:
-    """The first wait after `dot` in its block, unless another dot, a region or `before` comes first."""
-    op = dot.next_op
-    while op is not None and op is not before and not isinstance(op, Dot | Wait) and not _has_dots(op):
-        op = op.next_op
-    return op if isinstance(op, Wait) else None
-
-
-def _has_dots(op: Operation) -> bool:
-    return bool(op.regions) and any(isinstance(inner, Dot) for inner in op.walk())
-
-
 def repair_races(root: Operation) -> int:
-    """Adds or tightens waits until no register is touched under a wgmma. Returns the races' count."""
+    """Adds or tightens waits until nothing is touched under a wgmma. Returns the races' count."""
     found = races(root)
     orders: dict[Block, _DotOrder] = {}
     for race in found:
@@ -67,6 +55,8 @@ def repair_races(root: Operation) -> int:
             if block not in orders:
                 orders[block] = _DotOrder(block)
             orders[block].retire(race.dot, race.deadline)
+        if race.kind is RaceKind.SLOT:
+            insert_before(race.op, gpu.BarrierOp.make(race.op))  # every warp must be past that wait
     for cast in dict.fromkeys(race.loose_cast for race in found if race.loose_cast is not None):
         _tether(cast)
     # Those waits may have settled some of the other kind.

@@ -11,6 +11,7 @@ def by_pointers(W, X, S, C, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl
     rn = tl.program_id(1) * BN + tl.arange(0, BN)
     acc = tl.zeros((BM, BN), tl.float32)
     other = tl.zeros((BM, BN), tl.float32)
+    sums = tl.zeros((BM,), tl.float32)
     for trip in range(0, tl.cdiv(K, BK)):
         rk = trip * BK + tl.arange(0, BK)
         x = tl.load(X + rn[None, :] * K + rk[:, None], mask=rk[:, None] < K, other=0.0)
@@ -27,6 +28,9 @@ def by_pointers(W, X, S, C, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl
         elif HOW == "f32 scale":
             w = tl.load(W + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0)
             a = (w.to(tl.float32) * tl.load(S + rm).to(tl.float32)[:, None]).to(tl.bfloat16)
+        elif HOW == "also summed":
+            a = tl.load(S + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0.0)
+            sums += tl.sum(a.to(tl.float32), 1)
         elif HOW == "scaled halves":
             a = tl.load(X + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0.0)
             a *= tl.load(S + rm)[:, None]
@@ -43,7 +47,7 @@ def by_pointers(W, X, S, C, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl
             other = tl.dot(
                 a, tl.load(S + rn[None, :] * K + rk[:, None], mask=rk[:, None] < K, other=0.0), other
             )
-    tl.store(C + rm[:, None] * N + rn[None, :], (acc + other).to(tl.bfloat16))
+    tl.store(C + rm[:, None] * N + rn[None, :], (acc + other + sums[:, None]).to(tl.bfloat16))
 
 
 @triton.jit

@@ -9,7 +9,7 @@ import tritonlite
 from support.dequantizing_kernels import attention_source, by_pointers, persistent, source
 from support.real_triton import HOPPER, RELEASE, compile_text
 from support.wgmma_kernels import Gemm
-from tritonlite.execute import compare
+from tritonlite.execute import compare, run
 from tritonlite.tools.sass_hazards import disassemble, hazards
 
 EVERYTHING = "wgmma-subtile{k=32 loads-ahead=1},wgmma-prefetch,group-barriers"
@@ -65,6 +65,17 @@ def test_arithmetic_that_llvm_would_move_above_its_wait(how, tethers):
     assert text.count("// tether") == tethers
     assert "pendings = 0" not in text[text.index("scf.for") : text.index("scf.yield")]
     assert tritonlite.optimize(text, "optimize", RELEASE) == text
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+def test_a_tile_that_a_dot_and_a_load_both_read_is_not_refilled_under_the_dot(stages):
+    """Stock 3.6.0 gives this ring a slot too few, and its results then change from launch to launch."""
+    kernel = source(by_pointers, "also summed", 64, 64, 64)
+    stock = triton.compile(kernel, HOPPER, {"num_stages": stages}).asm["ttgir"]
+    texts = (stock, tritonlite.optimize(stock, "optimize", RELEASE))
+    before, after = (run(tritonlite.parse(text, RELEASE), SHORT_AND_RAGGED[1], 1) for text in texts)
+    assert after.ok, after.describe()
+    assert not before.ok or not triton.__version__.startswith("3.6.")
 
 
 @pytest.mark.parametrize(

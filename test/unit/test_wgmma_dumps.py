@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from xdsl.context import Context
 
 import tritonlite
 from support.dumps import DATA, dump_id, dumps
@@ -116,5 +115,5 @@ def test_steps_that_the_kernel_chose_are_kept():
 def test_nothing_is_sliced_when_the_releases_spell_slices_differently():
     module = tritonlite.parse(ATTENTION.read_text())
     set_candidates(module, since("3.4"))
-    optimize_hopper(Context(), module)
+    optimize_hopper(module)
     assert len(chains_of(module)[0].dots) == 1

@@ -22,7 +22,7 @@ TETHER_ASM = {
 """By element width. A tether is a copy that LLVM cannot see through, and that ptxas then drops."""
 
 _ASSEMBLY = (tt.ElementwiseInlineAsmOp, tt.FpToFpOp, ttg.Fp4ToFpOp)
-_CASTS = (arith.TruncFOp, arith.ExtFOp, arith.SIToFPOp, arith.UIToFPOp)
+_CASTS = (arith.ExtFOp, arith.SIToFPOp, arith.UIToFPOp)
 
 
 def stays_in_place(op: Operation) -> bool:
@@ -34,9 +34,10 @@ def stays_in_place(op: Operation) -> bool:
     return isinstance(op, _ASSEMBLY) or bool(op.regions) or not is_pure(op)
 
 
-def can_be_tethered(op: Operation) -> bool:
-    """A tether on its operand keeps it in place: it is an instruction that ptxas does not move."""
-    return isinstance(op, _CASTS) and bits_of(op.src.type) in TETHER_ASM
+def can_be_tethered(op: Operation, is_last: bool) -> bool:
+    """A tether on its operand keeps it in place. ptxas moves a rounding with the ops after it."""
+    is_cast = isinstance(op, _CASTS) or (is_last and isinstance(op, arith.TruncFOp))
+    return is_cast and bits_of(op.operands[0].type) in TETHER_ASM
 
 
 def untethered(value: SSAValue) -> SSAValue:
@@ -56,7 +57,7 @@ def earliest_place(op: Operation) -> tuple[Operation, Operation | None]:
             if stays_in_place(earlier):
                 break
             is_half |= isinstance(earlier, tt.JoinOp)
-            if cast is None and not is_half and can_be_tethered(earlier):
+            if cast is None and not is_half and can_be_tethered(earlier, is_last=earlier is op):
                 cast = earlier
             # A scale may be the same on every trip, and so be computed before the loop.
             if not isinstance(earlier, tt.BroadcastOp):

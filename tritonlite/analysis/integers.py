@@ -99,7 +99,7 @@ def integer_function(op: Operation) -> IntegerFunction | None:
         predicate = CmpIPredicate(int_of(op.predicate)).name
         unsigned, function = predicate[0] == "U", getattr(operator, predicate[-2:].lower())
     else:
-        function = _BINARY.get(name, operator.pos)
+        function = _BINARY.get(name, int)
     return IntegerFunction(
         name, function, unsigned, bits_of(op.operands[0].type), bits_of(op.results[0].type)
     )

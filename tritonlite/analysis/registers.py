@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import prod
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.dialects import tt, ttg
-from tritonlite.dialects.types import encoding_of, shape_of
+from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.errors import LayoutError
@@ -30,6 +31,13 @@ def known_layout(type: Attribute) -> LinearLayout | None:
         return register_layout(type)
     except LayoutError:
         return None
+
+
+def registers_per_thread(value: SSAValue) -> int:
+    """In 32-bit registers, packed."""
+    layout = known_layout(value.type)
+    elements = layout.without_zero_bases(REGISTER).in_size(REGISTER) if layout else prod(shape_of(value.type))
+    return -(-elements * bits_of(value.type) // 32)
 
 
 @lru_cache(maxsize=1024)

@@ -118,3 +118,15 @@ class InFlight:
         for region in op.regions:
             reached = _merged(reached, self._region(region, queue))
         return reached
+
+
+def next_wait(dot: Dot, before: Operation | None = None) -> Wait | None:
+    """The first wait after `dot` in its block, unless another dot, a region or `before` comes first."""
+    op = dot.next_op
+    while op is not None and op is not before and not isinstance(op, Dot | Wait) and not _has_dots(op):
+        op = op.next_op
+    return op if isinstance(op, Wait) else None
+
+
+def _has_dots(op: Operation) -> bool:
+    return bool(op.regions) and any(isinstance(inner, Dot) for inner in op.walk())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat
@@ -17,7 +16,6 @@ from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.traits import class_has, effects_of
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
 from tritonlite.layout.encodings import Shape
-from tritonlite.layout.linear import REGISTER
 from tritonlite.syntax.rules import int_of, ints_of, is_set
 
 _INSTRUCTION_K_BITS = 256
@@ -73,13 +71,6 @@ def imprecise_period(dot: Dot) -> int | None:
     is_fp8 = bits_of(dot.a.type) == 8 and isinstance(element_of(dot.a.type), AnyFloat)
     period = int_of(dot.max_num_imprecise_acc, 0)
     return period if is_fp8 and bits_of(dot.d.type) == 32 and period <= shape_of(dot.a.type)[-1] else None
-
-
-def registers_per_thread(value: SSAValue) -> int:
-    """In 32-bit registers, packed."""
-    layout = known_layout(value.type)
-    elements = layout.without_zero_bases(REGISTER).in_size(REGISTER) if layout else prod(shape_of(value.type))
-    return -(-elements * bits_of(value.type) // 32)
 
 
 def slice_origin(view: SSAValue) -> tuple[SSAValue, Shape] | None:

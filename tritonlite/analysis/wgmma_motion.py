@@ -13,15 +13,13 @@ from tritonlite.analysis.flow import handovers
 from tritonlite.analysis.target import cluster_size
 from tritonlite.analysis.views import Views
 from tritonlite.analysis.wgmma import Dot, InFlight, Wait
-from tritonlite.analysis.wgmma_rings import in_other_slots
+from tritonlite.analysis.wgmma_rings import COPIES, TMA_LOADS, share_a_slot
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.traits import GLOBAL, ORDERING, SHARED, class_has, effects_of, memory_of
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.syntax.rules import is_set
 
 _HARMLESS = (Wait, ttng.FenceAsyncSharedOp)
-TMA_LOADS = (ttng.AsyncTMACopyGlobalToLocalOp, ttng.AsyncTMAGatherOp)
-COPIES = (*TMA_LOADS, ttg.AsyncCopyGlobalToLocalOp)
 _CP_ASYNC = (ttg.AsyncCopyGlobalToLocalOp, ttg.AsyncCommitGroupOp)
 _SILENT_ON_BARRIERS = (
     ttng.WaitBarrierOp,
@@ -39,7 +37,7 @@ class Facts:
     def __init__(self, function: Operation) -> None:
         self.function = function
         self._effects = cache(effects_of)
-        self._in_other_slots = cache(in_other_slots)
+        self._share_a_slot = cache(share_a_slot)
 
     @cached_property
     def views(self) -> Views:
@@ -68,7 +66,7 @@ class Facts:
         return any(map(self._may_release_a_slice, self._with_effects))
 
     def _may_release_a_slice(self, op: Operation) -> bool:
-        if not any(isinstance(used.type, MemDescType) for used in op.operands):
+        if not any(used.type.__class__ is MemDescType for used in op.operands):
             return False
         if isinstance(op, ttng.ArriveBarrierOp) or (effects := self._effects(op)) is None:
             return True
@@ -168,7 +166,7 @@ class Facts:
                 return False
             touched += (used for used in op.operands if memory_of(used.type) == SHARED)
         clashes = ((a, b) for a in touched for b in own if self.views.may_alias(a, b))
-        return all(self._in_other_slots(loop, theirs, ours, trips) for theirs, ours in clashes)
+        return all(self._share_a_slot(loop, theirs, ours, trips) is False for theirs, ours in clashes)
 
 
 def _only_computes(op: Operation) -> bool:

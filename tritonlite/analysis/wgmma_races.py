@@ -1,4 +1,4 @@
-"""The registers that are touched while an asynchronous wgmma may still use them."""
+"""The registers and ring slots that are touched while an asynchronous wgmma may still use them."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.flow import functions, handovers
 from tritonlite.analysis.hoisting import earliest_place
+from tritonlite.analysis.producers import ops_from
 from tritonlite.analysis.registers import renames_registers
 from tritonlite.analysis.wgmma import Dot, InFlight, Wait
-from tritonlite.dialects import arith, scf
+from tritonlite.analysis.wgmma_rings import COPIES, share_a_slot
+from tritonlite.dialects import arith, scf, ttg
 from tritonlite.dialects.types import as_tensor
 from tritonlite.syntax.rules import is_set
 
@@ -23,6 +25,8 @@ class RaceKind(Enum):
     """The op computes the next A into registers that the dot may still be reading."""
     ACCUMULATOR = "accumulator"
     """The op reads a result that the dot may still be writing."""
+    SLOT = "slot"
+    """The op refills shared memory that the dot may still be reading."""
 
 
 class Race(NamedTuple):
@@ -32,7 +36,7 @@ class Race(NamedTuple):
     value: SSAValue
     """What `op` writes or reads."""
     deadline: Operation | None = None
-    """For an operand, the op before which a wait must retire the dot, if none does."""
+    """For an operand or a slot, the op before which a wait must retire the dot, if none does."""
     loose_cast: Operation | None = None
     """For an operand, the cast that needs a tether to stay behind that wait."""
 
@@ -44,8 +48,29 @@ def races(root: Operation) -> tuple[Race, ...]:
         registers = _Registers(flight := InFlight(function))
         for dot in flight.dots:
             if is_set(dot.is_async):
-                found += (*registers.overwritten(dot), *registers.read_early(dot))
+                found += (*registers.overwritten(dot), *registers.read_early(dot), *_refilled(dot, flight))
     return tuple(found)
+
+
+def _refilled(dot: Dot, flight: InFlight) -> Iterator[Race]:
+    """Triton makes a ring one slot too short for a dot when a `local_load` reads the same tile."""
+    loop = dot.parent_op()
+    for tile in dot.operands[:2]:
+        while isinstance(tile.owner, ttg.MemDescTransOp):
+            tile = tile.owner.src
+        if not (
+            isinstance(loop, scf.ForOp)
+            and any(isinstance(use.operation, ttg.LocalLoadOp) for use in tile.uses)
+        ):
+            continue
+        younger = 0
+        for op in ops_from(dot.next_op):
+            younger += isinstance(op, Dot)
+            queue = flight.before(op)
+            if not any(dot in entry for entry in queue[: younger + 1]):
+                break
+            if isinstance(op, COPIES) and share_a_slot(loop, tile, op.dst, 0):
+                yield Race(RaceKind.SLOT, dot, op, op.dst, deadline=op)
 
 
 class _Registers:

@@ -12,8 +12,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.integers import Evaluator, integer_function
 from tritonlite.analysis.views import is_view
-from tritonlite.dialects import arith, scf, ttg
+from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.types import shape_of
+
+TMA_LOADS = (ttng.AsyncTMACopyGlobalToLocalOp, ttng.AsyncTMAGatherOp)
+COPIES = (*TMA_LOADS, ttg.AsyncCopyGlobalToLocalOp)
 
 _MOST_STATES = 256
 _MOST_OPS = 64
@@ -63,13 +66,15 @@ def counter_values(loop: scf.ForOp, values: Sequence[SSAValue]) -> list[tuple[in
     return None
 
 
-def in_other_slots(loop: scf.ForOp, first: SSAValue, second: SSAValue, trips_apart: int) -> bool:
-    """Whether `first` on any trip, and `second` on the same trip or the next, are apart in one ring."""
+def share_a_slot(loop: scf.ForOp, first: SSAValue, second: SSAValue, trips_apart: int) -> bool | None:
+    """Whether `first` on some trip is the slot of `second`, on that trip or the next. None if unknown."""
     ours, theirs = slot_of(first), slot_of(second)
     if ours is None or theirs is None or ours[0] is not theirs[0] or loop.is_ancestor(ours[0].owner):
-        return False
+        return None
     trips = counter_values(loop, [ours[1], theirs[1]])
-    return trips is not None and all(now[0] != later[1] for now, later in zip(trips, trips[trips_apart:]))
+    return (
+        None if trips is None else any(now[0] == later[1] for now, later in zip(trips, trips[trips_apart:]))
+    )
 
 
 class _Counters:
