@@ -25,17 +25,15 @@ def unhook():
 @pytest.fixture(scope="module")
 def operands():
     torch.manual_seed(0)
-    return torch.randint(-128, 128, (M, K), device="cuda", dtype=torch.int8), torch.randn(
-        N, K, device="cuda"
-    ).bfloat16()
+    weights = torch.randint(-128, 128, (M, K), device="cuda", dtype=torch.int8)
+    return weights, torch.randn(N, K, device="cuda").bfloat16()
 
 
 def multiply(operands, k=K, kernel=gemm, **options):
     tiles = (TensorDescriptor.from_tensor(values, [rows, 128]) for values, rows in zip(operands, (64, 128)))
     product = torch.full((M, N), float("nan"), device="cuda", dtype=torch.bfloat16)
-    return product, kernel[(M // 64 * N // 128,)](
-        *tiles, None, None, product, M, N, k, **CONSTANTS, **options
-    )
+    launch = kernel[(M // 64 * N // 128,)]
+    return product, launch(*tiles, None, None, product, M, N, k, **CONSTANTS, **options)
 
 
 def error(product, operands, k=K):
