@@ -87,9 +87,7 @@ def _localize_accesses(module: ModuleOp) -> None:
     if cluster_size(module) == 1 or not candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases:
         return
     moves = ((op, *sides) for op in module.walk() if (sides := tensor_and_buffer(op)))
-    if remote := [
-        (op, buffer) for op, tensor, buffer in moves if divided_differently(tensor.type, buffer.type)
-    ]:
+    if remote := [move for move in moves if divided_differently(move[1].type, move[2].type)]:
         from tritonlite.passes.cluster.accesses import localize
 
         localize(module, remote)

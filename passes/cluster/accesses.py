@@ -10,9 +10,11 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.cluster.stock import divided_differently
 from tritonlite.analysis.cluster.surroundings import Surroundings
 from tritonlite.analysis.coalesced import coalesced
+from tritonlite.analysis.conversions import plan_between
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg
 from tritonlite.dialects.types import memdesc
+from tritonlite.layout.conversion import Scope
 from tritonlite.passes.cluster.refusal import refuse
 from tritonlite.passes.editing import insert_before, replace
 from tritonlite.release import describe
@@ -20,13 +22,15 @@ from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
 from tritonlite.syntax.source import candidates_of
 
 
-def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue]]) -> None:
-    """Each access comes with its buffer."""
+def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue, SSAValue]]) -> None:
+    """Each access comes with its tensor and its buffer."""
     around, unable = Surroundings(module), candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases
-    for op, buffer in accesses:
+    for op, tensor, buffer in accesses:
         own = coalesced(op, memdesc(buffer))
-        obstacle = around.why_no_cluster_barrier(op)
-        if obstacle is None and divided_differently(own, buffer.type):
+        sides = (own, tensor.type) if isinstance(op, ttg.LocalLoadOp) else (tensor.type, own)
+        plan = plan_between(*sides)
+        obstacle = around.why_no_cluster_barrier(op) if plan and plan.scope is Scope.CTA else None
+        if plan is None or divided_differently(own, buffer.type):
             obstacle = "no blocked layout divides a tensor as its buffer is divided"
         if obstacle:
             refuse(op, unable, "access across CTAs", f"kept, as {obstacle}")
@@ -37,5 +41,5 @@ def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue]]) -
             load.attributes.update(op.attributes)
             replace(op, ttg.ConvertLayoutOp.make(op, src=load, result=op.result.type))
         else:
-            convert = ttg.ConvertLayoutOp.make(op, src=op.operands[0], result=own)
+            convert = ttg.ConvertLayoutOp.make(op, src=tensor, result=own)
             op.operands[0] = insert_before(op, convert).result

@@ -170,6 +170,17 @@ def test_a_shared_access_stays_where_it_is_local_or_the_release_takes_it():
         tritonlite.optimize(remote.replace("tt.return", "ttng.cluster_arrive tt.return"), "optimize", "3.6")
 
 
+def test_a_partition_may_load_its_part_of_a_buffer_that_every_cta_has():
+    copied = replace(BY_ROWS, cga=((0, 0),))
+    text = shared_kernel((64, 64), 2, copied, BY_ROWS, copied.cga)
+    text = text.replace("%trips: i32) {", "%trips: i32) { ttg.warp_specialize() default {").replace(
+        "tt.return", "ttg.warp_yield } partition0() num_warps(4) { ttg.warp_return } : () -> () tt.return"
+    )
+    lowered = tritonlite.optimize(text, "optimize", "3.6")
+    assert form_of(lowered) == "st.shared"
+    assert_exact(lowered, (64, 64))
+
+
 def without_nth(pattern, text, index):
     match = list(re.finditer(pattern, text))[index]
     return text[: match.start()] + text[match.end() :]
