@@ -7,14 +7,19 @@ import gc
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache, partial
+from threading import Lock
 from typing import Any
 
 _Method = Callable[..., Any]
+_HURRYING = Lock()
 
 
 @contextmanager
 def hurried() -> Generator[None]:
     """Leaves Python as it found it, and changes no class but xDSL's and ours."""
+    if not _HURRYING.acquire(blocking=False):  # whoever came first puts things back
+        yield
+        return
     collecting = gc.isenabled()
     gc.disable()  # new classes and IR would set off collections that walk the whole program's heap
     dataclasses.__dict__.update({name: partial(_SHORTCUTS[name], stock) for name, stock in _STOCK.items()})
@@ -25,6 +30,7 @@ def hurried() -> Generator[None]:
         dataclasses.__dict__.update(_STOCK)
         if collecting:
             gc.enable()
+        _HURRYING.release()
 
 
 def _is_ours(module: str) -> bool:

@@ -14,7 +14,6 @@ from support.dumps import DATA
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.building import build_passes
 from tritonlite.passes.registry import PipelineError
-from tritonlite.tools.bench_speed import more_functions
 
 GEMM = DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir"
 COMMAND = [sys.executable, "-m", "tritonlite.tools.opt"]
@@ -121,7 +120,10 @@ def test_an_error_shows_the_line_a_caret_and_the_python_line(opt, tmp_path):
 
 
 def test_a_closed_pipe_prints_nothing(tmp_path):
-    (big := tmp_path / "big.ttgir").write_text(more_functions(GEMM.read_text(), 10))
+    more_than_a_pipe_holds = "x" * (1 << 20)
+    (big := tmp_path / "big.ttgir").write_text(
+        f'module attributes {{note = "{more_than_a_pipe_holds}"}} {{}}'
+    )
     child = subprocess.Popen([*COMMAND, big], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     child.stdout.read(10)
     child.stdout.close()

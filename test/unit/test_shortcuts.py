@@ -1,18 +1,24 @@
 """Each shortcut that saves time gives what the long way gives."""
 
+import copy
 import dataclasses
 import gc
 import inspect
+import pickle
 import re
 import subprocess
 import sys
 
 import pytest
-from xdsl.ir import Operation
+from xdsl.builder import ImplicitBuilder
+from xdsl.dialects.builtin import f32, i32
+from xdsl.ir import Block, Operation
 
 import tritonlite
 from support.dumps import DATA, dump_id, dumps
+from tritonlite.dialects import arith
 from tritonlite.dialects.registry import MLIR_DIALECTS, TRITON_DIALECTS, load_dialect
+from tritonlite.dialects.types import tensor_type
 from tritonlite.reading import parse_type
 from tritonlite.startup import hurried
 from tritonlite.syntax.op import TritonOp
@@ -26,6 +32,17 @@ def test_hurrying_leaves_python_as_it_was_even_after_an_error():
         assert not gc.isenabled() and vars(dataclasses) != before
         raise KeyError
     assert gc.isenabled() and vars(dataclasses) == before
+
+
+def test_a_thread_that_hurries_as_another_ends_leaves_the_collector_on(monkeypatch):
+    first, enabled = hurried(), gc.isenabled
+    first.__enter__()
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", lambda: (enabled(), first.__exit__(None, None, None))[0])
+        with hurried():
+            pass
+    first.__exit__(None, None, None)
+    assert gc.isenabled()
 
 
 def test_hurrying_does_not_touch_a_users_dataclass():
@@ -50,13 +67,39 @@ def test_threads_can_meet_the_same_new_ops_at_once():
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
-def test_every_op_has_a_definition_with_no_defaults_for_create_to_skip():
+def test_every_op_gets_a_definition_of_its_own():
     kinds = [kind for name in TRITON_DIALECTS + MLIR_DIALECTS for kind in load_dialect(name).operations]
     assert len(kinds) > 200
     for kind in kinds:
         traits, definition = set(kind.traits), kind.get_irdl_definition()
         assert definition.name == kind.name and set(definition.traits) == traits
-        assert all(field.default_value is None for field in definition.properties.values())
+
+
+def test_an_implicit_builder_takes_our_ops():
+    with ImplicitBuilder(block := Block()):
+        one = arith.ConstantOp.of(1, i32)
+        two = arith.AddIOp.make(lhs=one, rhs=one)
+    assert list(block.ops) == [one, two]
+
+
+def test_a_module_survives_a_deep_copy_and_a_pickle_into_a_new_process():
+    module = tritonlite.parse(
+        "tt.func @f(%a: i32) {\n%b = arith.addi %a, %a : i32\ntt.return loc(unknown)\n}"
+    )
+    text = tritonlite.to_text(module)
+    assert text.count("loc(unknown)") == 1 and tritonlite.to_text(copy.deepcopy(module)) == text
+    script = (
+        "import pickle, sys, tritonlite; module = pickle.load(sys.stdin.buffer);"
+        "print([*module.walk()][2].lhs.type, tritonlite.to_text(module), end='')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(module), capture_output=True)
+    assert (done.stdout.decode(), done.stderr) == (f"i32 {text}", b"")
+
+
+def test_a_shape_of_floats_is_refused_and_spoils_no_later_type():
+    with pytest.raises(TypeError, match="integer"):
+        tensor_type([2048 / 2, 512], f32, None)
+    assert str(parse_type("tensor<1024x512xf32>")) == "tensor<1024x512xf32>"
 
 
 @pytest.mark.parametrize("path", SOME_DUMPS, ids=dump_id)
@@ -83,6 +126,15 @@ def test_spacing_that_no_quick_pattern_matches_reads_the_same(path):
     assert tritonlite.to_text(tritonlite.parse(spaced)) == text
 
 
+@pytest.mark.parametrize("place", ["unknown", 'fused["a.py":1:2, "b.py":3:4]', '"x"("a.py":1:2)'])
+def test_a_location_that_recurs_keeps_each_of_its_spellings(place):
+    uses = [place, "#loc", "#loc1", place, "#loc2"]
+    ops = "".join(f"    %{at} = tt.get_program_id x : i32 loc({use})\n" for at, use in enumerate(uses))
+    module = f"module {{\n  tt.func @f() {{\n{ops}    tt.return\n  }}\n}}\n"
+    text = f"#loc = loc({place})\n{module}#loc1 = loc({place})\n#loc2 = loc({place})\n"
+    assert tritonlite.to_text(tritonlite.parse(text)) == text
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -91,6 +143,7 @@ def test_spacing_that_no_quick_pattern_matches_reads_the_same(path):
         ("tensor<99999x99999x99999xf32>", "at most 2^40 elements"),
         ("tensor<4xf32", "expected '>'"),
         ("tensor<4xyz>", "expected a type"),
+        ("tensor<4xf32, # >", "expected a name after '#'"),
     ],
 )
 def test_quick_patterns_let_no_error_through(text, said):

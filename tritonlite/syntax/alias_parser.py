@@ -36,7 +36,7 @@ class AliasParser(TokenParser):
         super().__init__(ctx, file, release)
         self._location_starts: dict[str, int] | None = None
         self._location_ends: dict[str, int] = {}
-        self._written_locations: dict[str, Location] = {}
+        self._written_locations: dict[str, Location | None] = {}
         self._alias_sizes: dict[str, int] = {}
         self._alias_depths: dict[str, int] = {}
         self._defining: int | None = None
@@ -44,21 +44,26 @@ class AliasParser(TokenParser):
     def parse_optional_location(self) -> Location | None:
         if self.current_token.text != "loc":
             return None
-        start = self.pos
-        if match := _COMMON_LOCATION.match(self.text, start):
+        if match := _COMMON_LOCATION.match(self.text, self.pos):
             location = self._common_location(match)
             self.skip_to(match.end())
             return location
-        # One that is written out to the end of its line is likely to recur.
+        self._consume_token()
+        with self.in_parens():
+            return self._parse_location()
+
+    def parse_location_of_op(self) -> Location | None:
+        """Ops may share one that recurs. An alias may not, since the printer knows it by identity."""
+        if self.current_token.text != "loc":
+            return None
+        start = self.pos
         end = self.text.find("\n", start, start + _LONGEST_REMEMBERED)
         written = self.text[start:end] if end >= 0 else ""
         if (location := self._written_locations.get(written)) is not None:
             self.skip_to(end)
             return location
-        self._consume_token()
-        with self.in_parens():
-            location = self._parse_location()
-        if written.endswith(")") and self._ended_at(end):
+        location = self.parse_optional_location()
+        if written.endswith(")") and not written.startswith("loc(#") and self._ended_at(end):
             self._written_locations[written] = location
         return location
 

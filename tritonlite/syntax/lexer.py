@@ -75,6 +75,13 @@ class Lexer(MLIRLexer):
             raise ParseError(token.span, f"a number may have at most {MAX_NUMBER_LENGTH} digits")
         return token
 
+    def _lex_prefixed_ident(self, start_pos: int) -> MLIRToken:
+        """xDSL's own message holds a placeholder that it never fills."""
+        try:
+            return super()._lex_prefixed_ident(start_pos)
+        except ParseError as failure:
+            raise ParseError(failure.span, f"expected a name after '{self.input.at(start_pos)}'") from None
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         """xDSL's own pattern takes exponential time to refuse a string."""
         if not _STRING.match(self.input.content, start_pos):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copyreg
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
     ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
@@ -24,6 +26,9 @@ Location = UnknownLoc | FileLineColLoc | NameLoc | CallSiteLoc | FusedLoc
 LOCATION_CLASSES = frozenset[type[Attribute]]({UnknownLoc, FileLineColLoc, NameLoc, CallSiteLoc, FusedLoc})
 
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+
+# `UNKNOWN_LOC` itself stands for no location, and any other for `loc(unknown)`. Copies must keep them apart.
+copyreg.pickle(UnknownLoc, lambda location: "UNKNOWN_LOC" if location is UNKNOWN_LOC else (UnknownLoc, ()))
 
 
 def file_location(file: str, line: int, column: int, span: str | None = None) -> FileLineColLoc:

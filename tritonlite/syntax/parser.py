@@ -174,7 +174,7 @@ class TtgirParser(AttributeParser):
             op = self._parse_module_op() if kind is ModuleOp else kind.parse(self)
         if op.regions and self._definitions:  # an operand may have been defined inside them
             op.operands = [self._definitions.get(operand, operand) for operand in op.operands]
-        if (location := self.parse_optional_location()) is not None:
+        if (location := self.parse_location_of_op()) is not None:
             op.location = location
         vars(op)["position"] = Position(self.file, start)
         if isinstance(op, TritonOp):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import index
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, NoneAttr, StringAttr, TensorType
@@ -36,4 +37,5 @@ def _shape_attr(shape: tuple[int, ...]) -> ArrayAttr[IntAttr]:
 
 def tensor(shape: Sequence[int], element: Attribute, encoding: Attribute = ABSENT) -> TensorType[Attribute]:
     kind: type[TensorType[Attribute]] = TensorType
-    return unchecked(kind, shape=_shape_attr(tuple(shape)), element_type=element, encoding=encoding)
+    extents = _shape_attr(tuple(map(index, shape)))  # to a cache, 64.0 is 64
+    return unchecked(kind, shape=extents, element_type=element, encoding=encoding)
