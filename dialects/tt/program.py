@@ -80,11 +80,6 @@ class FuncOp(TritonOp):
     def argument_attributes(self, index: int) -> Mapping[str, Attribute]:
         return _entries_at(self.arg_attrs, index)
 
-    def update_signature(self) -> None:
-        """Call it after retyping an argument."""
-        inputs = [argument.type for argument in self.arguments]
-        self.function_type = FunctionType.from_lists(inputs, self.function_type.outputs.data)
-
     def clone(self, value_mapper: dict[SSAValue, SSAValue] | None = None, *args: Any, **kwargs: Any) -> Self:
         mapper = {} if value_mapper is None else value_mapper
         clone = super().clone(mapper, *args, **kwargs)

@@ -194,7 +194,7 @@ def test_a_layout_draws_itself():
         ([TENSOR, "--to", PLAIN], 1, "--to needs a layout of registers"),
         ([TENSOR, "--shared", BY_ROWS], 1, "--shared needs a layout of shared memory"),
         ([TENSOR, "--to", f"tensor<64x32xf32, {BY_ROWS}>"], 1, "needs the shape [32, 32]"),
-        ([DUMP, "%x_52x"], 1, "did you mean %x_52"),
+        ([DUMP, "%x_52x"], 1, "did you mean '%x_52'?"),
     ],
 )
 def test_refusals(tool, words, status, cause):

@@ -14,9 +14,10 @@ from xdsl.dialects.builtin import ModuleOp
 from tritonlite.diagnostics import TritonliteError, collecting
 from tritonlite.layout.errors import LayoutError
 from tritonlite.report.typed_layout import Explanation, explain
-from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded, write_output
+from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded
 from tritonlite.tools.inputs import read_dump
 from tritonlite.tools.layout.subjects import find_type, typed_layout
+from tritonlite.tools.outputs import write_output
 from tritonlite.version import VERSION
 
 _PROGRAM = "tritonlite-layout"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -25,20 +24,21 @@ from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.errors import LayoutError
 from tritonlite.reading import parse_attribute, parse_type
 from tritonlite.report.typed_layout import TypedLayout
+from tritonlite.syntax.lexer import SUFFIX_ID
 from tritonlite.syntax.names import source_name
 from tritonlite.syntax.nesting import defined_values
 from tritonlite.syntax.printer import attribute_text
 from tritonlite.syntax.source import Source, source_of
+from tritonlite.wording import did_you_mean
 
-_VALUE = re.compile(r"%?([\w$.#-]+)(?:@(\d{1,9}))?")
-_ENCODING = re.compile(r"#[\w$.-]+(<.*>)?", re.DOTALL)
-_ALIAS_DEFINITION = re.compile(r"#[\w$.-]+\s*=")
+_VALUE = re.compile(rf"%?({SUFFIX_ID}(?:#\d+)?)(?:@(\d{{1,9}}))?")
+_ENCODING = re.compile(rf"#{SUFFIX_ID}(<.*>)?", re.DOTALL)
 
 
 def find_type(text: str, dump: ModuleOp | None = None, like: Attribute | None = None) -> Attribute:
     """A bare encoding takes the shape and the element type of `like`."""
     text = text.strip()
-    if _ENCODING.fullmatch(text) and not _ALIAS_DEFINITION.match(text):
+    if _ENCODING.fullmatch(text):
         if like is None:
             raise LayoutError(f"an encoding has no shape; give a type, such as tensor<128x64xf16, {text}>")
         encoding = parse_attribute(text, dump)
@@ -46,7 +46,7 @@ def find_type(text: str, dump: ModuleOp | None = None, like: Attribute | None = 
         if isinstance(encoding_of(tensor), DistributedEncoding | None):
             return tensor
         return MemDescType.of(shape_of(like), element_of(like), encoding)
-    if dump is not None and not text.startswith("#") and (value := _VALUE.fullmatch(text)):
+    if dump is not None and (value := _VALUE.fullmatch(text)):
         return _type_of_value(dump, value[1], int(value[2]) if value[2] else None)
     return parse_type(text, dump)
 
@@ -69,9 +69,10 @@ def _type_of_value(dump: ModuleOp, wanted: str, line: int | None) -> Attribute:
         choices = " or ".join(f"%{wanted}@{line}" for line in lines.values())
         raise LayoutError(f"values of several types are named %{wanted}; add the line, as in {choices}")
     if not lines:
-        close = get_close_matches(wanted, dict.fromkeys(name for name, _, _ in _values(dump)), 3)
-        hint = f"; did you mean {' or '.join(f'%{name}' for name in close)}?" if close and not line else ""
-        raise LayoutError(f"no value is named %{wanted}{f' on line {line}' if line else ''}{hint}")
+        if line:
+            raise LayoutError(f"no value is named %{wanted} on line {line}")
+        hint = did_you_mean(wanted, (name for name, _, _ in _values(dump)), "%")
+        raise LayoutError(f"no value is named %{wanted}; {hint}".removesuffix("; "))
     return next(iter(lines))
 
 

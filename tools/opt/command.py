@@ -18,8 +18,9 @@ from tritonlite.passes.registry import find_pass, pass_names
 from tritonlite.pipeline import Run, run_pipeline
 from tritonlite.syntax.files import read_file
 from tritonlite.syntax.logs import dumps_in, single_module, split_cases
-from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, write_output
+from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.opt.arguments import Arguments
+from tritonlite.tools.outputs import write_output
 from tritonlite.wording import counted
 
 

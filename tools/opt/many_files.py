@@ -17,10 +17,11 @@ from functools import partial
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.pipeline import run_pipeline
 from tritonlite.syntax.files import read_file
-from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, write_output
+from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.inputs import dumps_under
 from tritonlite.tools.opt.arguments import Arguments, load
 from tritonlite.tools.opt.command import pieces_of, shown
+from tritonlite.tools.outputs import write_output
 from tritonlite.wording import counted
 
 
