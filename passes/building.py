@@ -34,8 +34,7 @@ def build_pass(name: str, options: str = "") -> ModulePass:
             raise PipelineError(f"cannot read the options of '{name}' from '{options[at:]}' on")
         key, at = match[1].replace("_", "-"), match.end()
         if key not in known:
-            listed = f"it has {', '.join(known) or 'none'}"
-            raise PipelineError(f"'{name}' has no option '{key}'; {did_you_mean(key, known) or listed}")
+            raise PipelineError(f"'{name}' has no option '{key}'; {_hint_for_option(key, kind)}")
         field = known[key].name
         values[field] = _option_value(
             match[2], get_type_hints(kind)[field], f"the option '{key}' of '{name}'"
@@ -46,11 +45,19 @@ def build_pass(name: str, options: str = "") -> ModulePass:
         raise PipelineError(f"cannot build '{name}': {failure}") from failure
 
 
+def _hint_for_option(key: str, kind: type[ModulePass]) -> str:
+    if key.replace("-", "_") in kind.__annotations__ and "__dataclass_fields__" not in vars(kind):
+        return f"put @dataclass(frozen=True) on {kind.__name__} to make its fields options"
+    known = options_of(kind)
+    return did_you_mean(key, known) or f"it has {', '.join(known) or 'none'}"
+
+
 def _option_value(text: str | None, hint: Any, what: str) -> object:
     """xDSL's own reader takes `true` for an integer, and has no message for a wrong type."""
     word = "true" if text is None else text.strip("\"'")
-    if getattr(hint, "__origin__", None) is tuple:
-        return tuple(_option_value(part, get_args(hint)[0], what) for part in word.split(",") if part)
+    if (container := getattr(hint, "__origin__", None)) in (tuple, list, Sequence):
+        items = [_option_value(part, get_args(hint)[0], what) for part in word.split(",") if part]
+        return items if container is list else tuple(items)
     choices = get_args(hint) or (hint,)
     for choice in choices:
         if choice is bool and word.lower() in ("true", "false", "1", "0"):

@@ -49,14 +49,15 @@ def copy_of(
     return new
 
 
-def replace(old: Operation, new: Operation | Sequence[SSAValue]) -> None:
+def replace(old: Operation, new: Operation | SSAValue | Sequence[SSAValue]) -> None:
     """Erases `old`. A new op is put in its place and takes its names, so that its users print unchanged."""
     if isinstance(new, Operation):
         if new.parent is None:
             insert_before(old, new)
         for result, replaced in zip(new.results, old.results):
             take_name(result, replaced)
-    for result, value in zip(old.results, new.results if isinstance(new, Operation) else new, strict=True):
+        new = new.results
+    for result, value in zip(old.results, [new] if isinstance(new, SSAValue) else new, strict=True):
         hint = value.name_hint
         result.replace_all_uses_with(value)
         if hint is None:

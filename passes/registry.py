@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -32,12 +33,17 @@ def register_pass(kind: _P) -> _P:
 
 
 def load_passes(path: str | Path) -> list[type[ModulePass]]:
-    """Runs a Python file, and registers the passes that it defines."""
+    """Runs a Python file, which may import those beside it, and registers the passes that it defines."""
     path = Path(path)
     module = ModuleType(f"tritonlite_user_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    folder = os.path.join(path.resolve().parent, "")  # the slash tells it from an entry that is there already
+    sys.path.append(folder)
+    try:
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.path.remove(folder)
     return _register_all(module)
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from xdsl.dialects.builtin import f32
 
+import tritonlite
 from support.dumps import DATA
 from tritonlite.dialects import arith
+from tritonlite.passes.editing import insert_before, replace
 
 DUMP = DATA / "triton-3.6.0" / "layernorm_sm90.ttgir"
 PLUGIN = """
@@ -27,6 +29,7 @@ class Stamp(ModulePass):
 
 class Meddler(ModulePass):
     name = "meddler"
+    how_often: int = 1
 
     def apply(self, ctx, op):
         for inner in op.walk():
@@ -52,6 +55,27 @@ def plugin(tmp_path):
 
 def test_load_adds_a_pass_with_options(opt, plugin):
     assert 'stamp = "a+b"' in opt(DUMP, "--stamp=words=a,b", "--load", plugin).out
+
+
+@pytest.mark.parametrize("hint", ["list[int]", "tuple[int, ...]", "Sequence[int]"])
+def test_an_option_can_be_any_kind_of_sequence(opt, plugin, hint):
+    source = PLUGIN.replace("tuple[str, ...]", hint).replace('"+".join(self.words)', "str(sum(self.words))")
+    plugin.write_text("from collections.abc import Sequence" + source)
+    assert 'stamp = "7"' in opt(DUMP, "--stamp=words=3,4", "--load", plugin).out
+
+
+def test_a_field_of_a_plain_class_is_explained(opt, plugin):
+    assert (
+        "put @dataclass(frozen=True) on Meddler" in opt(DUMP, "--load", plugin, "--meddler=how-often=2").err
+    )
+
+
+def test_a_loaded_file_imports_its_neighbour(opt, plugin):
+    plugin.with_name("my_neighbour.py").write_text("SIGN = '&'")
+    plugin.write_text("from my_neighbour import SIGN" + PLUGIN.replace('"+"', "SIGN"))
+    before = list(sys.path)
+    assert 'stamp = "a&b"' in opt(DUMP, "--stamp=words=a,b", "--load", plugin).out
+    assert sys.path == before
 
 
 def test_a_pass_that_breaks_the_ir_is_named(opt, plugin):
@@ -105,3 +129,15 @@ def test_stock_xdsl_opt_reads_our_dialects_beside_its_own():
 def test_a_misspelt_field_is_answered_with_the_fields_of_the_op():
     with pytest.raises(TypeError, match="no field 'left'; it has lhs, rhs, result, fastmath"):
         arith.MulFOp.make(left=None, result=f32)
+
+
+def test_make_takes_a_keyword_and_replace_a_single_value():
+    module = tritonlite.parse(
+        "tt.func @f(%a: i32) -> i32 {\n%b = arith.maxsi %a, %a : i32\ntt.return %b : i32\n}"
+    )
+    (op,) = (op for op in module.walk() if isinstance(op, arith.MaxSIOp))
+    insert_before(op, arith.CmpIOp.make(op, predicate="ult", lhs=op.lhs, rhs=op.rhs))
+    with pytest.raises(ValueError, match="expected one of eq, ne, slt"):
+        arith.CmpIOp.make(op, predicate="less", lhs=op.lhs, rhs=op.rhs)
+    replace(op, op.lhs)
+    assert "arith.cmpi ult, %a, %a : i32\n    tt.return %a : i32" in tritonlite.to_text(module)

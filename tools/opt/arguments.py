@@ -147,7 +147,7 @@ def load(path: str) -> None:
         place = f"{path}:{lines[-1]}" if lines else path
         raise UsageError(f"{place}: cannot be loaded: {type(failure).__name__}: {failure}") from None
     if not found:
-        raise UsageError(f"{path} defines no pass; a pass is a ModulePass with a 'name'")
+        raise UsageError(f"{path} defines no pass; a pass is a TritonPass with a 'name' and a 'run' method")
 
 
 def parse_arguments(argv: Sequence[str]) -> Arguments:

@@ -124,10 +124,16 @@ ANYTHING = Rule[Attribute]("an attribute", lambda found: True)
 
 def parse_keyword(parser: AttrParser, choices: type[_E]) -> _E:
     start = parser.pos
-    word = parser.parse_optional_identifier_or_str_literal() or ""
+    try:
+        return _choice_named(parser.parse_optional_identifier_or_str_literal() or "", choices)
+    except ValueError as failure:
+        parser.raise_error(str(failure), start)
+
+
+def _choice_named(word: str, choices: type[_E]) -> _E:
     by_spelling = {keyword_of(choice): choice for choice in choices}
     if word not in by_spelling:
-        parser.raise_error(f"expected one of {', '.join(by_spelling)}", start)
+        raise ValueError(f"expected one of {', '.join(by_spelling)}")
     return by_spelling[word]
 
 
@@ -144,7 +150,7 @@ def one_of(
     return PropertyRule(
         f"one of {', '.join(f'{int(choice)} ({keyword_of(choice)})' for choice in choices)}",
         lambda found: stored.accepts(found) and cast(IntegerAttr[Any], found).value.data in numbers,
-        stored.wrap,
+        lambda value: stored.wrap(_choice_named(value, choices) if isinstance(value, str) else value),
         lambda parser: parse_keyword(parser, choices),
         lambda attr: keyword_of(choices(attr.value.data)),
     )
