@@ -10,18 +10,15 @@ from pathlib import Path
 import pytest
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 from triton.runtime.jit import MockTensor
 from xdsl.passes import ModulePass
 
 import tritonlite.api
 from support.hooked_kernels import Stamp, copy_tile, gluon_clear, widen
+from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
 from tritonlite.hook import stages
-from tritonlite.release import Release
-
-HOPPER = GPUTarget("cuda", 90, 32)
 
 
 class NoCard:
@@ -135,7 +132,14 @@ def test_the_pipeline_is_told_the_exact_release(monkeypatch):
     monkeypatch.setattr(stages, "_parse", None)
     hook.enable("cse")
     assert compiled().metadata.tritonlite == "unchanged"
-    assert told == [Release.named(triton.__version__)]
+    assert told == [RELEASE]
+
+
+@pytest.mark.parametrize("pipeline", ["optimize", ["optimize"], "builtin.module(optimize)"])
+def test_a_kernel_with_no_work_for_optimize_is_not_parsed(monkeypatch, pipeline):
+    edit_text(monkeypatch, lambda text: pytest.fail("it was parsed"))
+    hook.enable(pipeline)
+    assert compiled().metadata.tritonlite == "unchanged"
 
 
 def test_descriptor_metadata_follows_the_rewrite(monkeypatch):

@@ -71,7 +71,8 @@ class Rewrite:
         if not steps.passes or (self.ir_override or "").endswith(from_file):
             return None
         before = str(module)
-        if steps.passes == (OPTIMIZE,) and not WORK_FOR_OPTIMIZE.search(before):
+        names = [step if isinstance(step, str) else step.name for step in steps.passes]
+        if names == [OPTIMIZE] and not WORK_FOR_OPTIMIZE.search(before):
             return None
         with hurried():
             from tritonlite.api import optimize_inside_triton
