@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "test" / "data"
+INT8_GEMM = DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir"
 
 
 def dumps(pattern="*/*"):

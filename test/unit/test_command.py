@@ -10,12 +10,11 @@ import sys
 import pytest
 
 import tritonlite
-from support.dumps import DATA
+from support.dumps import INT8_GEMM
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.building import build_passes
 from tritonlite.passes.registry import PipelineError
 
-GEMM = DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir"
 COMMAND = [sys.executable, "-m", "tritonlite.tools.opt"]
 
 
@@ -30,9 +29,9 @@ COMMAND = [sys.executable, "-m", "tritonlite.tools.opt"]
     ],
 )
 def test_every_spelling_of_a_pipeline_runs_the_same_passes(opt, words):
-    status, out, _ = opt(*words, GEMM, "--triton-release", "3.6")
+    status, out, _ = opt(*words, INT8_GEMM, "--triton-release", "3.6")
     assert status == 0
-    assert out == tritonlite.optimize(GEMM.read_text(), "wgmma-subtile{k=32},cse", "3.6")
+    assert out == tritonlite.optimize(INT8_GEMM.read_text(), "wgmma-subtile{k=32},cse", "3.6")
     assert out.count("ttng.warp_group_dot %") == 2
 
 
@@ -53,7 +52,7 @@ def test_every_spelling_of_a_pipeline_runs_the_same_passes(opt, words):
     ],
 )
 def test_bad_usage_exits_2_and_says_what_to_do(opt, words, said):
-    status, out, err = opt(GEMM, *words)
+    status, out, err = opt(INT8_GEMM, *words)
     assert (status, out) == (2, "") and said in err
 
 
@@ -69,29 +68,30 @@ def test_list_passes_names_every_pass_and_its_options(opt):
 
 
 def test_timing_and_dumps_go_to_standard_error(opt):
-    status, out, err = opt(GEMM, "--cse", "--dce", "-mlir-timing", "-mlir-print-ir-after-all")
+    status, out, err = opt(INT8_GEMM, "--cse", "--dce", "-mlir-timing", "-mlir-print-ir-after-all")
     assert status == 0 and out.count("tt.func") == 1
     assert err.index("IR Dump After cse") < err.index("IR Dump After dce") < err.index("Total")
 
 
 def test_check_on_a_terminal_prints_a_verdict_in_place_of_the_ir(opt, monkeypatch):
-    clean = GEMM.with_stem("layernorm_sm90")
+    clean = INT8_GEMM.with_stem("layernorm_sm90")
     assert opt(clean, "--check").out == clean.read_text()
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert opt(clean, "--check") == (0, f"{clean}: clean\n", "")
-    assert opt(GEMM, "--check").out == f"{GEMM}: 1 warning\n"
+    assert opt(INT8_GEMM, "--check").out == f"{INT8_GEMM}: 1 warning\n"
     assert opt(clean, "--check", "-o", "-").out == clean.read_text()
 
 
 def test_a_remark_on_the_copies_of_one_op_is_shown_once(opt):
     assert (
-        opt(GEMM, "--wgmma-subtile=k=16", "--fast-convert", "--remarks").err.count("remark: converted") == 1
+        opt(INT8_GEMM, "--wgmma-subtile=k=16", "--fast-convert", "--remarks").err.count("remark: converted")
+        == 1
     )
 
 
 def test_optimize_says_when_it_has_nothing_to_work_on(opt):
-    assert "nothing to optimize" in opt(GEMM.with_stem("layernorm_sm90"), "--optimize", "--remarks").err
-    assert "nothing to optimize" not in opt(GEMM, "--optimize", "--remarks").err
+    assert "nothing to optimize" in opt(INT8_GEMM.with_stem("layernorm_sm90"), "--optimize", "--remarks").err
+    assert "nothing to optimize" not in opt(INT8_GEMM, "--optimize", "--remarks").err
 
 
 def test_a_failure_leaves_the_output_alone_even_when_it_is_the_input(opt, tmp_path):
@@ -105,8 +105,12 @@ def test_output_replaces_the_target_of_a_link_and_keeps_its_mode(opt, tmp_path):
     (real := tmp_path / "real").write_text("old")
     real.chmod(0o640)
     (link := tmp_path / "link").symlink_to(real)
-    assert opt(GEMM, "-o", link).status == 0
-    assert link.is_symlink() and real.read_text() == GEMM.read_text() and real.stat().st_mode & 0o777 == 0o640
+    assert opt(INT8_GEMM, "-o", link).status == 0
+    assert (
+        link.is_symlink()
+        and real.read_text() == INT8_GEMM.read_text()
+        and real.stat().st_mode & 0o777 == 0o640
+    )
 
 
 def test_an_error_shows_the_line_a_caret_and_the_python_line(opt, tmp_path):
@@ -140,9 +144,9 @@ def test_ctrl_c_prints_nothing(tmp_path):
 
 
 def test_a_folder_is_checked_and_summed_up(tmp_path):
-    for folder, name in ("a", "layernorm_sm90"), ("b", GEMM.stem):
+    for folder, name in ("a", "layernorm_sm90"), ("b", INT8_GEMM.stem):
         (tmp_path / folder).mkdir()
-        shutil.copy(GEMM.with_stem(name), tmp_path / folder)
+        shutil.copy(INT8_GEMM.with_stem(name), tmp_path / folder)
     (tmp_path / "a" / "kernel.ptx").write_text(".version 8.7")
     (tmp_path / "broken.ttgir").write_text("tt.nothing")
     report = tmp_path / "all.json"

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 import tritonlite
-from support.dumps import DATA, ROOT, dump_id, dumps
+from support.dumps import DATA, INT8_GEMM, ROOT, dump_id, dumps
 from tritonlite.analysis.schedule import Unit, schedules
 from tritonlite.diagnostics import SourceFile, error
 from tritonlite.passes.base import TritonPass
@@ -18,7 +18,6 @@ from tritonlite.report.diffs import pass_diffs
 
 KERNEL = DATA / "report" / "kernel.mlir"
 FRAGMENTED = ROOT / "docs" / "examples" / "fragmented.ttgir"
-GEMM = DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir"
 
 
 def run_on(path, pipeline=(), text=None):
@@ -106,7 +105,7 @@ def test_a_function_without_tmem_has_every_key():
 
 
 def test_a_dot_is_in_flight_until_a_wait_retires_it():
-    (schedule,) = schedules(tritonlite.parse(GEMM.read_text()))
+    (schedule,) = schedules(tritonlite.parse(INT8_GEMM.read_text()))
     waits = [index for index, event in enumerate(schedule.events) if event.unit is Unit.WAIT]
     dots = [event for event in schedule.events if event.unit is Unit.WGMMA]
     assert [dot.shape for dot in dots] == [(128, 256, 16)] * 4
@@ -119,10 +118,10 @@ def test_a_loop_is_shown_twice_only_if_it_changed():
     def loads(events):
         return [event["shape"] for event in events if event["unit"] == "shared"]
 
-    (loop,) = function_of(GEMM, "wgmma-subtile{k=16}")["wgmma_loops"]
+    (loop,) = function_of(INT8_GEMM, "wgmma-subtile{k=16}")["wgmma_loops"]
     assert (loads(loop["before"]), loads(loop["after"])) == ([[128, 64]], [[128, 16]] * 4)
     for pipeline, charts in (("wgmma-subtile{k=16}", 2), ("tmem-pack", 1)):
-        labels = Page(render(run_on(GEMM, pipeline), "html")).values("aria-label")
+        labels = Page(render(run_on(INT8_GEMM, pipeline), "html")).values("aria-label")
         assert sum("loop" in label for label in labels) == charts
 
 
@@ -169,7 +168,7 @@ def test_the_page_draws_before_and_after_and_the_diff():
 
 
 def test_a_diff_applied_to_the_input_gives_the_output():
-    run = run_on(GEMM, "wgmma-subtile")
+    run = run_on(INT8_GEMM, "wgmma-subtile")
     (step,), (diff,) = run.steps, pass_diffs(run)
     old, patched, at = step.before.split("\n"), [], 0
     for line in diff.lines:

@@ -4,14 +4,14 @@ import pytest
 from xdsl.context import Context
 
 import tritonlite
-from support.dumps import DATA, dump_id, dumps
+from support.dumps import DATA, INT8_GEMM, dump_id, dumps
 from tritonlite.dialects import arith
 from tritonlite.passes.editing import insert_before
 from tritonlite.release import Release
 from tritonlite.syntax.printer import module_text
 from tritonlite.syntax.source import candidates_of
 
-GEMM = (DATA / "triton-3.6.0" / "mixed_rowscale_sm90_i8_128x256x64_s3.ttgir").read_text()
+GEMM = INT8_GEMM.read_text()
 
 
 @pytest.mark.parametrize("path", dumps(), ids=dump_id)

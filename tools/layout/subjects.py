@@ -71,7 +71,8 @@ def _type_of_value(dump: ModuleOp, wanted: str, line: int | None) -> Attribute:
     if not lines:
         if line:
             raise LayoutError(f"no value is named %{wanted} on line {line}")
-        hint = did_you_mean(wanted, (name for name, _, _ in _values(dump)), "%")
+        names = [name for name, _, _ in _values(dump)]
+        hint = did_you_mean(f"{wanted}#0" if f"{wanted}#0" in names else wanted, names, "%")
         raise LayoutError(f"no value is named %{wanted}; {hint}".removesuffix("; "))
     return next(iter(lines))
 
