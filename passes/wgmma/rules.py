@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
@@ -61,13 +62,10 @@ class Want(NamedTuple):
         return same_threads(layout_of(self.value), self.whole_layout)
 
 
-def _first_input(_: Builder, inputs: Sequence[SSAValue]) -> SSAValue:
-    return inputs[0]
-
-
-class Rule(NamedTuple):
+@dataclass(frozen=True)
+class Rule:
     inputs: tuple[Want, ...]
-    build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = _first_input
+    build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
     """Gives the piece in any shape and encoding that has it in the wanted threads."""
     works: bool = False
     """It emits instructions, so that making both its whole and its pieces would be a waste."""

@@ -8,6 +8,7 @@ going on would move more data through shared memory.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class Slicer:
         source = staged_source(want.value)
         if rule := rule_for(want):
             staging = self._present_cost(want.value) if source else 0
-            yield rule._replace(wavefronts=rule.wavefronts + staging)
+            yield replace(rule, wavefronts=rule.wavefronts + staging)
         if source:
             yield Rule((want._replace(value=source),))
 

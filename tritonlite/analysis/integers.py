@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import arith
 from tritonlite.dialects.enums import CmpIPredicate
@@ -103,3 +104,19 @@ def integer_function(op: Operation) -> IntegerFunction | None:
     return IntegerFunction(
         name, function, unsigned, bits_of(op.operands[0].type), bits_of(op.results[0].type)
     )
+
+
+def is_scalar(value: SSAValue) -> bool:
+    return isinstance(value.type, IntegerType | IndexType)
+
+
+def evaluator(op: Operation) -> Evaluator | None:
+    """For an op that computes one scalar integer from others."""
+    if len(op.results) != 1 or not all(map(is_scalar, (*op.operands, *op.results))):
+        return None
+    if isinstance(op, arith.ConstantOp):
+        number = int(arith.constant_value(op.result) or 0)
+        return lambda _: number
+    if isinstance(op, arith.SelectOp):
+        return lambda operands: operands[1] if operands[0] else operands[2]
+    return integer_function(op)
