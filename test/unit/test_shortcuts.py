@@ -67,12 +67,13 @@ def test_threads_can_meet_the_same_new_ops_at_once():
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
-def test_every_op_gets_a_definition_of_its_own():
+def test_every_op_has_a_definition_with_no_defaults_for_create_to_skip():
     kinds = [kind for name in TRITON_DIALECTS + MLIR_DIALECTS for kind in load_dialect(name).operations]
     assert len(kinds) > 200
     for kind in kinds:
         traits, definition = set(kind.traits), kind.get_irdl_definition()
         assert definition.name == kind.name and set(definition.traits) == traits
+        assert all(field.default_value is None for field in definition.properties.values())
 
 
 def test_an_implicit_builder_takes_our_ops():

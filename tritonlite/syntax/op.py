@@ -138,7 +138,8 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
         successors: Sequence[Block] = (),
         regions: Sequence[Region] = (),
     ) -> Self:
-        """As xDSL's, in a third of the time."""
+        """As xDSL's, in a third of the time. No field of our ops has a default to fill in."""
+        cls.get_irdl_definition()  # which gives the class its accessors
         op = object.__new__(cls)
         op._operands = SSAValues(operands)
         op._operand_uses = uses = tuple([Use(op, index) for index in range(len(op._operands))])
@@ -151,7 +152,7 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
             op.successors = successors
         for region in regions:
             op.add_region(region)
-        op.__post_init__()  # defines the class, and is where an `ImplicitBuilder` inserts the op
+        Operation.__post_init__(op)  # where an `ImplicitBuilder` inserts the op
         return op
 
     def __setstate__(self, state: dict[str, Any]) -> None:
