@@ -15,8 +15,7 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.traits import class_has
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.editing import copy_of, erase, insert_before, is_removable
-from tritonlite.syntax.names import take_name
+from tritonlite.passes.editing import erase, is_removable, with_results
 from tritonlite.wording import counted
 
 
@@ -120,10 +119,4 @@ def _drop_results(op: scf.ForOp | scf.IfOp, kept: list[int]) -> None:
         body: Block = op.body.block
         for argument in [argument for argument in op.iter_args if argument.index - 1 not in kept]:
             body.erase_arg(argument, safe_erase=False)
-    types = [op.results[index].type for index in kept]
-    regions = [op.detach_region(region) for region in op.regions]
-    narrower = insert_before(op, copy_of(op, operands, types, regions))
-    for result, index in zip(narrower.results, kept):
-        take_name(result, op.results[index])
-        op.results[index].replace_all_uses_with(result)
-    erase(op)
+    with_results(op, operands, kept)

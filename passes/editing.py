@@ -13,6 +13,7 @@ from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
+from tritonlite.syntax.op import TritonOp, schema_of
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -63,6 +64,27 @@ def replace(old: Operation, new: Operation | SSAValue | Sequence[SSAValue]) -> N
         if hint is None:
             value.name_hint = None  # xDSL would rename the survivor
     erase(old)
+
+
+def set_operands(op: TritonOp, **fields: Sequence[SSAValue]) -> None:
+    """By field name. A field may change its length."""
+    schema = schema_of(op.__class__)
+    groups = {name: list(values) for name, values in {**schema.split(op), **fields}.items()}
+    op.operands = [value for field in schema.operands for value in groups[field.name]]
+    op.properties.update(schema.segments(groups))
+
+
+def with_results(
+    op: _Op, operands: Sequence[SSAValue], kept: Sequence[int], more: Sequence[Attribute] = ()
+) -> _Op:
+    """Replaces an op by one that has its regions, the `kept` ones of its results, and then `more`."""
+    types = [*(op.results[index].type for index in kept), *more]
+    new = insert_before(op, copy_of(op, operands, types, [op.detach_region(region) for region in op.regions]))
+    for result, index in zip(new.results, kept):
+        take_name(result, op.results[index])
+        op.results[index].replace_all_uses_with(result)
+    erase(op)
+    return new
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:

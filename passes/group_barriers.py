@@ -25,7 +25,7 @@ from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
 
-_REFILL = (ttng.BarrierExpectOp, ttg.AsyncCommitGroupOp, *COPIES)
+_REFILL = ttng.BarrierExpectOp | ttg.AsyncCommitGroupOp | COPIES
 
 
 @dataclass(frozen=True)

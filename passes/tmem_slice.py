@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
 
-from tritonlite.analysis.tmem.slices import slice_of
+from tritonlite.analysis.tmem.slices import objection, slice_of
 from tritonlite.diagnostics import error, record, remark, warning
 from tritonlite.dialects import ttng
 from tritonlite.passes.base import TritonPass
@@ -29,12 +29,12 @@ class TmemSlicePass(TritonPass):
         for op in module.walk():
             if not isinstance(op, ttng.TMEMSubSliceOp):
                 continue
+            if found := objection(op):
+                message, is_refused = found
+                (error if is_refused else warning)(op, message)
+                if is_refused:
+                    continue
             part = slice_of(op)
-            if reason := part.refusal(release):
-                error(op, f"this TMEM slice is not addressable: {reason}")
-                continue
-            if reason := part.misplacement(release):
-                warning(op, f"Triton {release} compiles this TMEM slice, but {reason}")
             address = part.address(release)
             if any(
                 not part.refusal(other) and part.address(other) != address for other in candidates_of(module)

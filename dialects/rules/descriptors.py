@@ -12,6 +12,7 @@ from tritonlite.dialects import tt
 from tritonlite.dialects.rules.base import Flaws, Place, refused, rule, show
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import bits_of, element_of, shape_of
+from tritonlite.hardware.tma import GATHER_MAX_ELEMENT_BITS, GATHER_MIN_ROW_BYTES, GATHER_MIN_ROWS
 from tritonlite.release import until
 from tritonlite.syntax.rules import int_of
 from tritonlite.wording import counted, extents
@@ -61,12 +62,12 @@ def row_access(op: Operation, descriptor: Attribute, offsets: Attribute, tile: A
         yield f"takes one offset per row, so its x offsets must be a 1D tensor, not {extents(rows)}"
     if len(shape) != 2:
         yield f"moves rows, so its result must be a 2D tensor, not {extents(shape)}"
-    if shape[0] < 8:
-        yield f"must move at least 8 rows, not {shape[0]}"
-    if (bits := bits_of(tile)) > 32:
-        yield f"moves elements of at most 32 bits, not {bits}"
-    if shape[1] * bits < 256:
-        yield f"must move at least {256 // bits} columns of {show(op, element_of(tile))}, not {shape[1]}"
+    if shape[0] < GATHER_MIN_ROWS:
+        yield f"must move at least {GATHER_MIN_ROWS} rows, not {shape[0]}"
+    if (bits := bits_of(tile)) > GATHER_MAX_ELEMENT_BITS:
+        yield f"moves elements of at most {GATHER_MAX_ELEMENT_BITS} bits, not {bits}"
+    if shape[1] * bits < (least := 8 * GATHER_MIN_ROW_BYTES):
+        yield f"must move at least {least // bits} columns of {show(op, element_of(tile))}, not {shape[1]}"
     if shape[0] != rows[0]:
         yield f"needs a result tensor with as many rows as indices ({rows[0]}), not {shape[0]}"
     if block:

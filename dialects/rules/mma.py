@@ -41,7 +41,6 @@ from tritonlite.wording import counted
 
 _MATRIX_ENCODINGS = NvmmaShared | SharedLinear | SwizzledShared
 """`swizzled_operands` judges the last."""
-_Gen5 = ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp
 
 
 @rule(ttng.WarpGroupDotOp)
@@ -113,7 +112,7 @@ def warp_group_wait(op: ttng.WarpGroupDotWaitOp, place: Place) -> Flaws:
 
 
 @rule(ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp)
-def completion(op: _Gen5, place: Place) -> Flaws:
+def completion(op: ttng.AnyGen5MMA, place: Place) -> Flaws:
     yield from dot_ranks(op)
     yield from token_pair(op.acc_dep, op.token)
     if len(op.barrier_preds) != len(op.barriers):

@@ -164,10 +164,9 @@ def subslice(op: ttng.TMEMSubSliceOp, place: Place) -> Flaws:
 
 
 def _slice_bounds(op: ttng.TMEMSubSliceOp, source: MemDescType, result: MemDescType) -> Flaws:
-    """Without `dim`, a release that knows it takes dimension 1, and an older one takes the last."""
     offset, any_dimension = int_of(op.offset), SLICES_ANY_DIMENSION.releases
-    for releases, default in (any_dimension, 1), (LATEST - any_dimension, len(source.shape) - 1):
-        dim = int_of(op.dim, default)
+    for releases, knows_dim in (any_dimension, True), (LATEST - any_dimension, False):
+        dim = op.dimension(knows_dim)
         size, whole = result.shape[dim], source.shape[dim]
         if source.shape[:dim] + source.shape[dim + 1 :] != result.shape[:dim] + result.shape[dim + 1 :]:
             yield refused(releases, f"slices only along dimension {dim}, so the others must keep their size")

@@ -111,18 +111,18 @@ def subslice(op: ttg.MemDescSubsliceOp, place: Place) -> Flaws:
 
 
 def _splits(source: MemDescType, result: MemDescType) -> Flaws:
+    from tritonlite.layout.shared import slice_steps
+
     layout = layout_of(source.changed(alloc_shape=source.alloc_shape[-len(source.shape) :]))
     if layout is None:
         return
-    inverse, rank = layout.pseudo_invert(), len(layout.shape)
-    for name, size, whole in zip(layout.out_dims, result.shape[-rank:], source.shape[-rank:]):
-        for bit in range(size.bit_length() - 1, min(whole, layout.out_size(name)).bit_length() - 1):
-            place = inverse.apply({name: 1 << bit})
-            if place[OFFSET].bit_count() > 1:
-                yield wrong(since("3.4"), f"cannot split {name} at {size}, inside the swizzling pattern")
-                return
-            if place.get(BLOCK):
-                yield refused(between("3.5", "3.8"), f"cannot split {name} at {size}, along CTA dimensions")
+    for axis, step in slice_steps(layout, source.shape, result.shape):
+        cut = f"cannot split {layout.out_dims[axis]} at {result.shape[axis - len(layout.shape)]}"
+        if step[OFFSET].bit_count() > 1:
+            yield wrong(since("3.4"), f"{cut}, inside the swizzling pattern")
+            return
+        if step.get(BLOCK):
+            yield refused(between("3.5", "3.8"), f"{cut}, along CTA dimensions")
 
 
 @rule(ttg.MemDescSubviewOp)

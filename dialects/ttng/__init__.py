@@ -36,6 +36,7 @@ from tritonlite.dialects.ttng.launch_control import (
     CLCTryCancelSyncOp,
 )
 from tritonlite.dialects.ttng.mma import (
+    AnyGen5MMA,
     PackedArithOp,
     TCGen5CommitOp,
     TCGen5MMAOp,
@@ -45,6 +46,8 @@ from tritonlite.dialects.ttng.mma import (
 )
 from tritonlite.dialects.ttng.subtiles import SubtiledRegionOp, SubtiledRegionYieldOp
 from tritonlite.dialects.ttng.tma import (
+    AnyTMALoad,
+    AnyTMAStore,
     AsyncTMACopyGlobalToLocalOp,
     AsyncTMACopyLocalToGlobalOp,
     AsyncTMAGatherOp,
@@ -68,6 +71,9 @@ from tritonlite.dialects.ttng.tmem import (
 )
 
 __all__ = [
+    "AnyTMALoad",
+    "AnyTMAStore",
+    "AnyGen5MMA",
     "ArriveBarrierOp",
     "AsyncCLCTryCancelOp",
     "AsyncCopyMbarrierArriveOp",

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import cast
+
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     operand_def,
@@ -65,6 +68,16 @@ class Gen5MMAOp(TritonOp):
     two_ctas = opt_prop_def(FLAG)
     multicast = opt_prop_def(FLAG)
 
+    @property
+    def scales(self) -> tuple[SSAValue, ...]:
+        return (self.a_scale, self.b_scale) if isinstance(self, TCGen5MMAScaledOp) else ()
+
+    @property
+    def commits(self) -> list[tuple[SSAValue, SSAValue | None]]:
+        """Each barrier that it signals, with its predicate."""
+        op = cast("AnyGen5MMA", self)
+        return list(zip(op.barriers, op.barrier_preds or [None] * len(op.barriers)))
+
 
 class TCGen5MMAOp(Gen5MMAOp):
     name = "ttng.tc_gen5_mma"
@@ -127,6 +140,9 @@ class TCGen5MMAScaledOp(Gen5MMAOp):
             exclusive=True,
         ),
     )
+
+
+AnyGen5MMA = TCGen5MMAOp | TCGen5MMAScaledOp
 
 
 class TCGen5CommitOp(TritonOp):

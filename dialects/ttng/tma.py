@@ -188,3 +188,7 @@ class TensormapCreateOp(CreateTensormapOp):
 class TensormapFenceproxyAcquireOp(AcquireTensormapOp):
     name = "ttng.tensormap_fenceproxy_acquire"
     traits = traits_def(Available(since("3.4")))
+
+
+AnyTMALoad = AsyncTMACopyGlobalToLocalOp | AsyncTMAGatherOp
+AnyTMAStore = AsyncTMACopyLocalToGlobalOp | AsyncTMAReduceOp | AsyncTMAScatterOp

@@ -22,11 +22,12 @@ from tritonlite.dialects.directives import dependency
 from tritonlite.dialects.enums import TMEMWaitKind
 from tritonlite.dialects.traits import ORDERED, PURE, VIEW, Effects
 from tritonlite.dialects.ttg.memory import ALLOCATES, ALLOCATION
+from tritonlite.dialects.types import shape_of
 from tritonlite.release import Release, since, spelling, until
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
-from tritonlite.syntax.rules import ANYTHING, BOOL, INT32, one_of
+from tritonlite.syntax.rules import ANYTHING, BOOL, INT32, int_of, one_of
 from tritonlite.syntax.token_parser import require
 
 
@@ -84,14 +85,16 @@ class TMEMCopyOp(TritonOp):
 
 
 class TMEMSubSliceOp(TritonOp):
-    """`dim` is 1, the columns, where it is absent."""
-
     name = "ttng.tmem_subslice"
     src = operand_def(MEMDESC)
     result = result_def(MEMDESC)
     offset = prop_def(INT32)
     dim = opt_prop_def(INT32)
     traits = traits_def(PURE, VIEW, Available(since("3.4")), Syntax(" $src{} : @src -> @result"))
+
+    def dimension(self, knows_dim: bool) -> int:
+        """Without `dim`, a release that knows it takes dimension 1, and an older one takes the last."""
+        return int_of(self.dim, 1 if knows_dim else len(shape_of(self.src.type)) - 1)
 
     def after_parsing(self, parser: Parser, start: int) -> None:
         older = self.attributes.pop("N", self.properties.pop("N", None))

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, cast
 
-from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i8, i32
+from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.cluster.surroundings import Surroundings, in_kernel
 from tritonlite.analysis.registers import register_layout
-from tritonlite.analysis.target import cluster_size
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, llvm, tt, ttg, ttng
 from tritonlite.dialects.types import (
-    MemDescType,
     PointerType,
     bits_of,
     element_of,
@@ -26,11 +24,14 @@ from tritonlite.dialects.types import (
 )
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.layout.distributed import as_encoding
-from tritonlite.layout.encodings import DistributedEncoding, Linear, Slice, SwizzledShared
+from tritonlite.layout.encodings import DistributedEncoding, Linear, Slice
 from tritonlite.layout.exchange import LINE_BYTES
-from tritonlite.layout.gf2 import log2, powers_below
+from tritonlite.layout.gf2 import log2
+from tritonlite.layout.linear import axis_bits
+from tritonlite.layout.queries import root_of
 from tritonlite.passes.cluster.ptx import CLUSTER_BARRIER, Asm, shifted_masks
 from tritonlite.passes.editing import constant_before, insert_before
+from tritonlite.passes.raw import plain_bytes
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.source import candidates_of
 
@@ -107,8 +108,7 @@ class Emitter:
 
         Triton lowers a memdesc to a struct that starts with the buffer's pointer, and then drops our cast.
         """
-        encoding = SwizzledShared(1, 1, 1, (0,), cga=((0,),) * log2(cluster_size(self.convert)))
-        kind = MemDescType.of((size,), i8, encoding)
+        kind = plain_bytes(self.convert, size)
         buffer = self.value(ttg.LocalAllocOp, "exchange", result=kind, alignment=LINE_BYTES)
         pointer_type = llvm.LLVMPointerType(_SHARED_ADDRESS_SPACE)
         lowered = UnrealizedConversionCastOp.get([buffer], [llvm.LLVMStructType((pointer_type, i32))])
@@ -148,9 +148,7 @@ class Emitter:
 
         The bits of axis 0 come first.
         """
-        shape, root = shape_of(like), encoding_of(like)
-        while isinstance(root, Slice):
-            root = root.parent
+        shape, root = shape_of(like), root_of(encoding_of(like))
         if len(shape) == 1 or not isinstance(root, Linear):
             return self._map_by_axis(images, like)
         # Triton 3.6 and 3.7 abort on a slice of a linear encoding whose CTAs interleave.
@@ -221,4 +219,4 @@ def _slices(like: Attribute, axis: int) -> list[DistributedEncoding]:
 
 def row_major(shape: Sequence[int]) -> list[int]:
     """What each coordinate bit adds to an element's position."""
-    return [step * prod(shape[axis + 1 :]) for axis, size in enumerate(shape) for step in powers_below(size)]
+    return [bit for bits in axis_bits(tuple(shape)) for bit in bits]

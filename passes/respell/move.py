@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.flow import Links
 from tritonlite.diagnostics import error
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType
@@ -29,7 +29,7 @@ class Move:
         """The releases that the text may have been for."""
         self.target = target
         self._ops: list[Operation] | None = None
-        self._linked: dict[SSAValue, list[SSAValue]] | None = None
+        self._linked: Links | None = None
         self._successors: dict[Attribute, Attribute] = {}
 
     def has(self, capability: Capability) -> bool:
@@ -80,16 +80,10 @@ class Move:
     def retype(self, value: SSAValue, type: Attribute) -> None:
         """Also retypes the names under which loops, branches and partitions pass the value on."""
         if self._linked is None:
-            self._linked = {}
-            for op in self.ops(Operation):
-                for pair in (pair for given, names in handovers(op) for pair in zip(given, names)):
-                    for one, other in (pair, pair[::-1]):
-                        self._linked.setdefault(one, []).append(other)
-        pending = [value]
-        while pending:
-            if (current := pending.pop()).type != type:
-                set_type(current, type)
-                pending += self._linked.get(current, ())
+            self._linked = Links(self.ops(Operation))
+        if value.type != type:
+            for name in self._linked.connected(value):
+                set_type(name, type)
 
     def keep_alias_names(self) -> None:
         """An alias whose encoding is gone names what took its place. One that nothing uses is dropped."""

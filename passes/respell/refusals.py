@@ -13,7 +13,8 @@ from tritonlite.diagnostics import SourceFile, TritonliteError, collecting, erro
 from tritonlite.dialects.enums import InputPrecision
 from tritonlite.dialects.registry import new_context
 from tritonlite.dialects.types import encoding_of
-from tritonlite.layout.encodings import Clustered, DotOperand, Encoding, Slice
+from tritonlite.layout.encodings import Clustered, Encoding
+from tritonlite.layout.queries import root_of
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import Capability, describe, spelling
 from tritonlite.syntax.op import TritonOp, schema_of
@@ -74,8 +75,7 @@ def _unspeakable(move: Move, type: Attribute) -> str | None:
 
 
 def _meaning(encoding: Encoding | None) -> object:
-    if isinstance(encoding, Slice | DotOperand):
-        return _meaning(encoding.parent)
+    encoding = root_of(encoding)
     return (
         replace(encoding, cta_order=None, ctas_per_cga=None) if isinstance(encoding, Clustered) else encoding
     )

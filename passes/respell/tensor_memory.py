@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace as changed
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i32, i64
-from xdsl.ir import SSAValue
 
 from tritonlite.analysis.target import cluster_size
 from tritonlite.analysis.tmem.slices import slice_of
@@ -17,15 +15,12 @@ from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
 from tritonlite.layout.encodings import SharedLinear, SwizzledShared, TensorMemory, TensorMemoryScales
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET
-from tritonlite.passes.editing import constant_before, insert_after, insert_before
+from tritonlite.passes.editing import constant_before, insert_after, insert_before, set_operands
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
 from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.op import schema_of
-from tritonlite.syntax.rules import int_of
-
-_Dot = ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp
 
 
 def respell_slices(move: Move) -> None:
@@ -51,7 +46,8 @@ def respell_slices(move: Move) -> None:
 
 def _respell_dimension(move: Move, op: ttng.TMEMSubSliceOp) -> bool:
     last = len(memdesc(op.src).shape) - 1
-    dim = int_of(op.properties.pop("dim", None), 1 if move.surely_had(SLICES_ANY_DIMENSION) else last)
+    dim = op.dimension(move.surely_had(SLICES_ANY_DIMENSION))
+    op.properties.pop("dim", None)
     if not move.has(SLICES_ANY_DIMENSION) and dim != last:
         move.refuse(op, "it slices only columns")
         return False
@@ -79,7 +75,7 @@ def copy_shared_scales(move: Move) -> None:
             )
             held = insert_before(op, ttng.TMEMAllocOp.make(op, result=type)).result
             insert_before(op, ttng.TMEMCopyOp.make(op, src=scale, dst=held))
-            _set_operands(op, **{name: [held]})
+            set_operands(op, **{name: [held]})
     move.changed()
 
 
@@ -96,7 +92,7 @@ def wait_for_synchronous_dots(move: Move) -> None:
         barrier = insert_before(op, ttg.LocalAllocOp.make(op, result=type)).result
         phase = constant_before(op, 0)
         insert_before(op, ttng.InitBarrierOp.make(op, alloc=barrier, count=1))
-        _set_operands(op, barriers=[barrier])
+        set_operands(op, barriers=[barrier])
         wait = insert_after(op, ttng.WaitBarrierOp.make(op, alloc=barrier, phase=phase, pred=op.pred))
         insert_after(wait, ttng.InvalBarrierOp.make(op, alloc=barrier))
     move.changed()
@@ -111,21 +107,14 @@ def respell_dots(move: Move) -> None:
             op.properties["is_async"] = UnitAttr()
         if move.has(spelling.MMA_TOKENS) and op.barriers and not op.barrier_preds:
             always = constant_before(op, 1, i1)
-            _set_operands(op, barrier_preds=[always] * len(op.barriers))
+            set_operands(op, barrier_preds=[always] * len(op.barriers))
         elif not move.has(spelling.MMA_TOKENS) and len(op.barriers) > 1:
             move.refuse(op, "a dot there signals at most one barrier")
         elif not move.has(spelling.MMA_TOKENS) and all(
             pred is op.pred or arith.constant_value(pred) == 1 for pred in op.barrier_preds
         ):
-            _set_operands(op, barrier_preds=[])
+            set_operands(op, barrier_preds=[])
     move.changed()
-
-
-def _set_operands(op: _Dot, **fields: Sequence[SSAValue]) -> None:
-    schema = schema_of(type(op))
-    groups = {name: list(values) for name, values in {**schema.split(op), **fields}.items()}
-    op.operands = [value for field in schema.operands for value in groups[field.name]]
-    op.properties.update(schema.segments(groups))
 
 
 def respell_copies(move: Move) -> None:

@@ -12,10 +12,11 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
 from tritonlite.analysis.tma.alignment import tile_starts
-from tritonlite.analysis.tma.copies import LoadOp, Strategy
+from tritonlite.analysis.tma.copies import Strategy
 from tritonlite.analysis.tma.descriptors import Descriptor
 from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, encoding_of, memdesc
+from tritonlite.graphs import reached
 from tritonlite.hardware.tma import ELEMENT_BITS, INNER_EXTENT_BYTES, SWIZZLE_MODES, swizzle_alignment
 from tritonlite.layout.encodings import NvmmaShared, SwizzledShared
 from tritonlite.layout.gf2 import is_power_of_two
@@ -26,10 +27,10 @@ from tritonlite.passes.tma.retyping import (
     Retyping,
     as_nvmma,
     keeps_every_byte,
-    layout_of,
     require_free_layout,
     require_readable_operands,
     retyping,
+    tile_layout,
 )
 from tritonlite.passes.tma.staging import expectation_of
 from tritonlite.syntax.rules import int_of
@@ -68,11 +69,8 @@ def groups(families: Families, copies: Sequence[DescribedCopy]) -> list[list[Des
     leader: dict[SSAValue, SSAValue] = {}
     found = defaultdict[SSAValue, list[DescribedCopy]](list)
     for copy in copies:
-        pending = [first := keys[copy.op][0]]
-        while pending:
-            if (key := pending.pop()) not in leader:
-                leader[key] = first
-                pending += neighbours[key]
+        if (first := keys[copy.op][0]) not in leader:
+            leader |= dict.fromkeys(reached([first], neighbours.__getitem__), first)
         found[leader[first]].append(copy)
     return list(found.values())
 
@@ -169,12 +167,14 @@ def _plan_buffer(families: Families, copies: Sequence[DescribedCopy], target: Nv
         return _in_place(families, copies, target)
     except Obstacle as obstacle:
         reason = str(obstacle)
-    layouts = [layout_of(copy.type, len(copy.shape)) for copy in wrong]
+    layouts = [tile_layout(copy.type, len(copy.shape)) for copy in wrong]
     if any(layout is None or layout.shape != copy.buffer_shape for layout, copy in zip(layouts, wrong)):
         raise Obstacle(f"the buffer has no valid layout, and cannot get another: {reason}")
-    loads = [copy for copy in wrong if isinstance(copy.op, LoadOp)]
+    loads = [copy for copy in wrong if isinstance(copy.op, ttng.AnyTMALoad)]
     try:
-        expectations = {cast(Operation, c.op): expectation_of(families, cast(LoadOp, c.op)) for c in loads}
+        expectations = {
+            cast(Operation, c.op): expectation_of(families, cast(ttng.AnyTMALoad, c.op)) for c in loads
+        }
     except Obstacle as obstacle:
         raise Obstacle(f"the buffer must keep its layout ({reason}), and {obstacle}") from None
     copied = defaultdict[Operation, int](int)

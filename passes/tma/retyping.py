@@ -10,17 +10,16 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.families import Families, Family
 from tritonlite.analysis.tma import TmaCopy
-from tritonlite.analysis.tma.copies import LoadOp, StoreOp
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng, ub
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import core_matrix
-from tritonlite.layout.encodings import Clustered, Encoding, NvmmaShared, PaddedShared, Shape
+from tritonlite.layout.encodings import Clustered, Encoding, NvmmaShared, PaddedShared
 from tritonlite.layout.errors import LayoutError
-from tritonlite.layout.gf2 import Span, is_power_of_two, powers_below
 from tritonlite.layout.linear import OFFSET, LinearLayout
 from tritonlite.layout.queries import cga_of
+from tritonlite.layout.shared import slices_cleanly
 from tritonlite.syntax.rules import ints_of
 
 Retyping = dict[SSAValue, MemDescType]
@@ -32,7 +31,7 @@ _PASSES_ON = (
 )  # fmt: skip
 _BY_ELEMENT = (
     ttg.LocalLoadOp | ttg.LocalStoreOp | ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp
-    | ttg.MemDescTransOp | LoadOp | StoreOp
+    | ttg.MemDescTransOp | ttng.AnyTMALoad | ttng.AnyTMAStore
 )  # fmt: skip
 _MMA = ttng.WarpGroupDotOp | Gen5MMAOp
 
@@ -49,7 +48,7 @@ def as_nvmma(target: NvmmaShared, old: Encoding | None, rank: int) -> NvmmaShare
     return replace(target, rank=rank, cga=cga)
 
 
-def layout_of(type: MemDescType, rank: int) -> LinearLayout | None:
+def tile_layout(type: MemDescType, rank: int) -> LinearLayout | None:
     encoding = encoding_of(type)
     try:
         return encoding and linear_layout(encoding, type.alloc_shape[-rank:])
@@ -58,7 +57,7 @@ def layout_of(type: MemDescType, rank: int) -> LinearLayout | None:
 
 
 def keeps_every_byte(old: MemDescType, new: MemDescType, rank: int) -> bool:
-    before, after = layout_of(old, rank), layout_of(new, rank)
+    before, after = tile_layout(old, rank), tile_layout(new, rank)
     padded = isinstance(encoding_of(old), PaddedShared)
     return not padded and before is not None and after is not None and before.same_map(after)
 
@@ -75,7 +74,7 @@ def retyping(families: Families, family: Family, copies: Sequence[TmaCopy], targ
             raise Obstacle("a view drops one of the tile's dimensions")
         encoding = replace(as_nvmma(target, encoding_of(old), rank), transposed=transposed)
         types[value] = old.changed(encoding=encoding)
-        if layout_of(types[value], rank) is None:
+        if tile_layout(types[value], rank) is None:
             raise Obstacle("one of its views has no such layout")
         for user in (use.operation for use in value.uses):
             if len(old.shape) > rank and not isinstance(user, _PASSES_ON | ttg.MemDescSubsliceOp):
@@ -92,8 +91,8 @@ def _orientations(families: Families, copies: Sequence[TmaCopy]) -> dict[SSAValu
     pending = list(transposed)
     while pending:
         value = pending.pop()
-        links = [(source, value) for source in families.sources.get(value, ())]
-        links += [(receiver, receiver) for receiver in families.receivers.get(value, ())]
+        links = [(source, value) for source in families.givers(value)]
+        links += [(receiver, receiver) for receiver in families.receivers(value)]
         for other, derived in links:
             wanted = transposed[value] ^ _turns(derived)
             if other not in transposed:
@@ -130,31 +129,20 @@ def require_readable_operands(types: Retyping) -> None:
     """Raises `Obstacle` if an MMA could not read its A or B. A plain row-major tile is no such layout."""
     for value, new in types.items():
         readers = [use.operation for use in value.uses if isinstance(use.operation, _MMA) and use.index < 2]
-        layout = layout_of(new, 2) if readers and len(new.shape) == 2 else None
+        layout = tile_layout(new, 2) if readers and len(new.shape) == 2 else None
         if layout and core_matrix(layout, bits_of(new)) is None:
             raise Obstacle(f"'{readers[0].name}' cannot read that layout")
 
 
 def _follows(user: Operation, old: MemDescType, new: MemDescType, rank: int) -> bool:
-    layout = cast(LinearLayout, layout_of(new, rank))
+    layout = cast(LinearLayout, tile_layout(new, rank))
     if isinstance(user, ttg.MemDescSubsliceOp | ttg.MemDescSubviewOp):
-        return _splits_between_swizzles(layout, old.shape[-rank:], memdesc(user.result).shape)
+        return slices_cleanly(layout, old.shape[-rank:], memdesc(user.result).shape)
     if isinstance(user, _MMA):
         return rank == 2 and core_matrix(layout, bits_of(new)) is not None
     if isinstance(user, ttg.AsyncCopyGlobalToLocalOp):
         # cp.async moves four bytes or more, so the direction in which elements are adjacent must stay.
-        before = layout_of(old, rank)
+        before = tile_layout(old, rank)
         adjacent = before is None or before.images(OFFSET)[:1] == layout.images(OFFSET)[:1]
         return adjacent and user.barrier is None
     return isinstance(user, _PASSES_ON | _BY_ELEMENT)
-
-
-def _splits_between_swizzles(layout: LinearLayout, whole: Shape, part: Shape) -> bool:
-    """Triton slices a buffer only where each step of the slice's offset is one address bit."""
-    offsets = Span(layout.images(OFFSET))
-    for dim, (size, kept) in enumerate(zip(whole, part[-len(whole) :])):
-        for step in powers_below(size):
-            coords = [step * (axis == dim) for axis in range(len(whole))]
-            if step >= kept and not is_power_of_two(offsets.solve(layout.pack(coords)) or 0):
-                return False
-    return True

@@ -12,7 +12,6 @@ from tritonlite.analysis.coalesced import coalesced
 from tritonlite.analysis.families import Families
 from tritonlite.analysis.target import compute_capability
 from tritonlite.analysis.tma import TmaCopy
-from tritonlite.analysis.tma.copies import LoadOp
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, gpu, scf, ttg, ttng
 from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
@@ -24,7 +23,7 @@ from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.syntax.rules import INT32, int_of, is_set
 
 
-def expectation_of(families: Families, copy: LoadOp) -> ttng.BarrierExpectOp:
+def expectation_of(families: Families, copy: ttng.AnyTMALoad) -> ttng.BarrierExpectOp:
     """The `barrier_expect` that counts this copy's bytes. Raises `Obstacle`."""
     if _crosses_ctas(copy):
         raise Obstacle("other CTAs take part in the copy")
@@ -40,7 +39,7 @@ def expectation_of(families: Families, copy: LoadOp) -> ttng.BarrierExpectOp:
     raise Obstacle("no barrier_expect beside it has its barrier and its predicate")
 
 
-def _crosses_ctas(copy: LoadOp) -> bool:
+def _crosses_ctas(copy: ttng.AnyTMALoad) -> bool:
     """A multicast fills other CTAs' tiles. In a pair of CTAs, one barrier may count the bytes of both."""
     tiled = isinstance(copy, ttng.AsyncTMACopyGlobalToLocalOp)
     if tiled and (copy.multicast_targets or is_set(copy.two_cta)):
@@ -101,7 +100,7 @@ def stage_load(
 
     So whoever waits for the tile, in a later iteration or in another partition, still finds it complete.
     """
-    op = cast(LoadOp, copy.op)
+    op = cast(ttng.AnyTMALoad, copy.op)
     always, anchor = arith.constant_value(op.pred) == 1, op.next_op
     assert anchor is not None
     signalled = memdesc(op.barrier)

@@ -7,8 +7,8 @@ from typing import cast
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.tmem.buffers import Buffers
-from tritonlite.analysis.tmem.nesting import team_of
 from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.types import memdesc

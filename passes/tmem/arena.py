@@ -17,6 +17,7 @@ from tritonlite.dialects import ttng
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS, align_up, allocated_columns
 from tritonlite.passes.editing import insert_before
+from tritonlite.passes.raw import lowest_bit, reinterpret, words
 from tritonlite.passes.tmem.allocations import (
     allocations,
     erase_deallocations,
@@ -24,7 +25,6 @@ from tritonlite.passes.tmem.allocations import (
     replace_allocation,
     visible_at,
 )
-from tritonlite.passes.tmem.raw import lowest_bit, reinterpret, words
 
 _WIDEST_BLOCK = 256
 _SLOT = COLUMN_ALIGNMENT

@@ -7,27 +7,28 @@ elements are whole slots if the strides allow, and else a few columns or bytes, 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterator
 from math import gcd
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.flow import Links, handovers
 from tritonlite.analysis.tmem.buffers import remember_members
 from tritonlite.analysis.tmem.pools import Member, Pool
 from tritonlite.analysis.tmem.reuse_tree import Addressing
 from tritonlite.analysis.tmem.sizes import failure
 from tritonlite.dialects import arith, tlx, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of, memdesc
+from tritonlite.graphs import reached
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT
 from tritonlite.passes.editing import constant_before, erase, insert_before, replace, set_type
-from tritonlite.passes.tmem.raw import lowest_bit, plain_bytes, reinterpret, words
+from tritonlite.passes.raw import lowest_bit, plain_bytes, reinterpret, words
 from tritonlite.syntax.names import take_name
 
 _RETYPES = ttg.MemDescReinterpretOp | tlx.LocalAliasOp | tlx.RequireLayoutOp
-_KEEPS_ALIVE = ttg.LocalDeallocOp | ttng.WaitBarrierOp
+_TAKES_ANY_STRIDE = ttg.MemDescIndexOp | ttg.LocalDeallocOp | ttng.WaitBarrierOp | tlx.ReuseGroupOp
 
 
 class _Strided(NamedTuple):
@@ -39,16 +40,9 @@ class _Strided(NamedTuple):
 
 class PoolLowering:
     def __init__(self, function: tt.FuncOp) -> None:
-        self._receivers = defaultdict[tuple[Operation, SSAValue], list[SSAValue]](list)
-        self._givers = defaultdict[SSAValue, list[SSAValue]](list)
+        self._links = Links(function.walk(), kinds=(MemDescType,))
         self._strided: dict[SSAValue, _Strided] = {}
         self._pools: list[tuple[tlx.StorageAliasSpecOp, Pool]] = []
-        for op in function.walk():
-            for sources, receivers in handovers(op):
-                for source, receiver in zip(sources, receivers):
-                    if isinstance(source.type, MemDescType):
-                        self._receivers[op, source].append(receiver)
-                        self._givers[receiver].append(source)
 
     def add(self, spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
         self._pools.append((spec, pool))
@@ -58,7 +52,7 @@ class PoolLowering:
 
     def run(self) -> None:
         for value, strided in self._strided.items():
-            if any(self._strided.get(giver) != strided for giver in self._givers.get(value, ())):
+            if any(self._strided.get(giver) != strided for giver in self._links.givers(value)):
                 owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
                 assert owner is not None
                 message = "this may be one of two multi-buffers whose slots are not the same distance apart"
@@ -73,22 +67,18 @@ class PoolLowering:
 
     def _follow(self, member: Member, strided: _Strided) -> None:
         """Finds every name of the whole multi-buffer."""
-        pending: list[SSAValue] = [member.op.results[0]]
-        while pending:
-            value = pending.pop()
-            if value in self._strided:
-                continue
-            self._strided[value] = strided
+
+        def names(value: SSAValue) -> Iterator[SSAValue]:
+            yield from self._links.receivers(value)
             for user in (use.operation for use in value.uses):
-                control = user if (user, value) in self._receivers else user.parent_op() or user
-                passed_on = user is control or user.next_op is None
                 if isinstance(user, _RETYPES) and _same_slots(memdesc(value), memdesc(user.result)):
-                    pending.append(user.result)
-                elif passed_on and (control, value) in self._receivers:
-                    pending += self._receivers[control, value]
-                elif not isinstance(user, ttg.MemDescIndexOp | _KEEPS_ALIVE | tlx.ReuseGroupOp):
+                    yield user.result
+                elif not (isinstance(user, _TAKES_ANY_STRIDE) or _hands_on(user, value)):
                     message = f"'{user.name}' takes all of %{member.name}, whose slots lie apart in the pool"
                     raise failure(user, message, "index one slot first")
+
+        for value in reached([member.op.results[0]], names):
+            self._strided.setdefault(value, strided)
 
     def _scale_indices(self, value: SSAValue, indices: Addressing) -> None:
         for user in [use.operation for use in value.uses]:
@@ -109,6 +99,12 @@ def _granules(pool: Pool, anchor: Operation, size: int, granule: int) -> MemDesc
 
 def _granule(pool: Pool, *sizes: int) -> int:
     return lowest_bit(gcd(*sizes), at_most=COLUMN_ALIGNMENT if pool.in_tmem else SHARED_ALIGNMENT_BYTES)
+
+
+def _hands_on(user: Operation, value: SSAValue) -> bool:
+    is_exit = user.next_op is None and not user.successors
+    control = user.parent_op() or user if is_exit else user
+    return any(value in given for given, _ in handovers(control))
 
 
 def _strided(pool: Pool, member: Member) -> _Strided:

@@ -19,8 +19,8 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from tritonlite.analysis.nesting import ancestors, team_of
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
-from tritonlite.analysis.tmem.nesting import ancestors, team_of
 from tritonlite.analysis.tmem.problem import BOTH, Item, Problem, members, passed_by
 from tritonlite.analysis.tmem.search import Packing, pack
 from tritonlite.analysis.tmem.usage import Usage
@@ -29,6 +29,7 @@ from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS
 from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.raw import words
 from tritonlite.passes.tmem.allocations import (
     allocations,
     erase_deallocations,
@@ -36,7 +37,6 @@ from tritonlite.passes.tmem.allocations import (
     replace_allocation,
     visible_at,
 )
-from tritonlite.passes.tmem.raw import words
 from tritonlite.syntax.names import take_name
 
 

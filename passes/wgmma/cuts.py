@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import combine, log2
-from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout, axis_bits
 
 BitMap = tuple[int, ...]
 """Per index bit of an op's result, the source's index bit as a power of two. 0 if the source has none."""
@@ -22,14 +22,6 @@ BitMap = tuple[int, ...]
 
 def index_bits(shape: Shape) -> int:
     return log2(prod(shape))
-
-
-@lru_cache(maxsize=1024)
-def axis_bits(shape: Shape) -> tuple[BitMap, ...]:
-    """Per axis, its index bits as powers of two, lowest first."""
-    return tuple(
-        tuple(prod(shape[axis + 1 :]) << bit for bit in range(log2(size))) for axis, size in enumerate(shape)
-    )
 
 
 class Cut(NamedTuple):

@@ -14,11 +14,10 @@ from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
-from tritonlite.passes.editing import copy_of, erase, erase_dead, insert_before
+from tritonlite.passes.editing import copy_of, erase, erase_dead, set_operands, with_results
 from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.passes.wgmma.motion import makers_after, move_before
 from tritonlite.syntax.names import take_name
-from tritonlite.syntax.op import schema_of
 from tritonlite.syntax.rules import is_set
 
 
@@ -95,11 +94,8 @@ class Trip:
 
 def remade(op: tt.LoadOp | ttng.WaitBarrierOp, **changes: SSAValue) -> Operation:
     """A new op like `op`, with other values for some operands. An `op` that is in no block is dropped."""
-    schema = schema_of(op.__class__)
-    fields = {found.name: list(schema.split(op)[found.name]) for found in schema.operands}
-    fields |= {name: [value] for name, value in changes.items()}
-    new = copy_of(op, [value for values in fields.values() for value in values], op.result_types)
-    new.properties |= schema.segments(fields)
+    new = copy_of(op, op.operands, op.result_types)
+    set_operands(new, **{name: [value] for name, value in changes.items()})
     for result, old in zip(new.results, op.results):
         result.name_hint = old.name_hint
     if op.parent is None:
@@ -142,10 +138,6 @@ class Rotation:
 
 
 def _with_more_arguments(loop: scf.ForOp, inits: Sequence[SSAValue]) -> scf.ForOp:
-    types = [*loop.result_types, *(init.type for init in inits)]
-    new = insert_before(loop, copy_of(loop, [*loop.operands, *inits], types, [loop.detach_region(loop.body)]))
-    for old, result in zip(loop.results, new.results):
-        take_name(result, old)
-        old.replace_all_uses_with(result)
-    erase(loop)
-    return new
+    return with_results(
+        loop, [*loop.operands, *inits], range(len(loop.results)), [init.type for init in inits]
+    )

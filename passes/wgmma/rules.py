@@ -20,6 +20,7 @@ from tritonlite.layout.encodings import DistributedEncoding, NvmmaShared, Shape,
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import is_power_of_two, log2
 from tritonlite.layout.linear import BLOCK, OFFSET, REGISTER, WARP, LinearLayout
+from tritonlite.layout.shared import slices_cleanly
 from tritonlite.passes.wgmma.builder import Builder, layout_for, layout_of, like, spelt
 from tritonlite.passes.wgmma.cuts import Cut, broadcast_bits, moved, paired_bits, transposed_bits, widened
 from tritonlite.release.wgmma import LOADS_NVMMA_SLICES
@@ -207,14 +208,11 @@ def sliceable_layout(buffer: SSAValue, shape: Shape) -> LinearLayout | None:
         return None
     try:
         layout = linear_layout(encoding, type.alloc_shape[-len(shape) :])
-        inverse = layout.pseudo_invert()
+        is_whole = not layout.images(BLOCK) and len(layout.shape) == len(shape)
+        is_clean = is_whole and slices_cleanly(layout, layout.shape, shape)
     except LayoutError:
         return None
-    if layout.images(BLOCK) or len(layout.shape) != len(shape):
-        return None
-    steps = (inverse.images(name)[log2(size) :] for name, size in zip(layout.out_dims, shape))
-    in_order = all(is_power_of_two(step) for per_axis in steps for step in per_axis)
-    return layout if in_order and layout.in_size(OFFSET) == prod(layout.shape) else None
+    return layout if is_clean and layout.in_size(OFFSET) == prod(layout.shape) else None
 
 
 def _load(op: ttg.LocalLoadOp, want: Want) -> Rule | None:

@@ -9,6 +9,7 @@ from support.dumps import DATA, ROOT
 LAYERS = [
     "version",
     "wording",
+    "graphs",
     "startup",
     "layout",
     "hardware",

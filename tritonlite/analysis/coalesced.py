@@ -8,11 +8,10 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.target import warp_size, warps_at
 from tritonlite.dialects.types import MemDescType, Tensor, bits_of, encoding_of, tensor_type
+from tritonlite.layout.banks import MAX_VECTOR_BYTES
 from tritonlite.layout.encodings import Blocked, Encoding
 from tritonlite.layout.queries import cga_of, shape_per_cta
 from tritonlite.layout.shared import element_bytes
-
-_VECTOR_BYTES = 16
 
 
 def coalesced(op: Operation, tile: MemDescType) -> Tensor:
@@ -24,7 +23,7 @@ def coalesced(op: Operation, tile: MemDescType) -> Tensor:
     left = list(shape_per_cta(encoding, tile.shape))
     order = tuple(reversed(range(len(left))))
     levels: list[tuple[int, ...]] = []
-    vector = min(left[-1], _VECTOR_BYTES // element_bytes(bits_of(tile)))
+    vector = min(left[-1], MAX_VECTOR_BYTES // element_bytes(bits_of(tile)))
     for count in (vector, warp_size(op), warps_at(op)):
         level = [1] * len(left)
         for dim in order:

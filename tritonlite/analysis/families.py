@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.flow import functions, handovers
+from tritonlite.analysis.flow import Handover, Links, functions, handovers
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.tt.descriptors import ReinterpretPointerOp
@@ -16,7 +15,7 @@ from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType
 Family = tuple[SSAValue, ...]
 
 
-class Families:
+class Families(Links):
     """Links memdescs, descriptors and scalar pointers through views, control flow and calls.
 
     A `memdesc_reinterpret` is no link, since its result may have any type.
@@ -24,21 +23,13 @@ class Families:
 
     def __init__(self, root: Operation) -> None:
         self.functions = {function.sym_name.data: function for function in functions(root)}
-        self.sources = defaultdict[SSAValue, list[SSAValue]](list)
-        """What each value may come from, in one step."""
-        self.receivers = defaultdict[SSAValue, list[SSAValue]](list)
+        super().__init__(root.walk(), self._links, (MemDescType, DescriptorType, PointerType))
         self._families: dict[SSAValue, Family] = {}
-        for op in root.walk():
-            for sources, receivers in self._links(op):
-                for source, receiver in zip(sources, receivers):
-                    if isinstance(receiver.type, MemDescType | DescriptorType | PointerType):
-                        self.sources[receiver].append(source)
-                        self.receivers[source].append(receiver)
 
     def callee(self, call: tt.CallOp) -> tt.FuncOp | None:
         return self.functions.get(call.callee.root_reference.data)
 
-    def _links(self, op: Operation) -> Iterator[tuple[Sequence[SSAValue], Sequence[SSAValue]]]:
+    def _links(self, op: Operation) -> Iterator[Handover]:
         if isinstance(op, ttg.MemDescReinterpretOp):
             return
         if is_view(op) or isinstance(op, ReinterpretPointerOp | ttng.TensorDescToTMAPtrOp):
@@ -57,15 +48,9 @@ class Families:
     def of(self, value: SSAValue) -> Family:
         """The same tuple for every member."""
         if value not in self._families:
-            members = [value]
-            seen = {value}
-            for member in members:
-                for other in (*self.sources.get(member, ()), *self.receivers.get(member, ())):
-                    if other not in seen:
-                        seen.add(other)
-                        members.append(other)
+            members = self.connected(value)
             self._families.update(dict.fromkeys(members, tuple(members)))
         return self._families[value]
 
     def origins(self, family: Family) -> list[SSAValue]:
-        return [value for value in family if not self.sources.get(value)]
+        return [value for value in family if not self.givers(value)]

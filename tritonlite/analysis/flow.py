@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from tritonlite.dialects import arith, scf, tt, ttg
+from tritonlite.graphs import reached
+
+Handover = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 
 
 def functions(root: Operation) -> list[tt.FuncOp]:
@@ -20,7 +24,7 @@ def functions(root: Operation) -> list[tt.FuncOp]:
     return []
 
 
-def handovers(op: Operation) -> Iterator[tuple[Sequence[SSAValue], Sequence[SSAValue]]]:
+def handovers(op: Operation) -> Iterator[Handover]:
     """Each way that `op`, or a terminator of its regions, hands a list of values to a list of names."""
     if isinstance(op, arith.SelectOp):
         yield [op.true_value], op.results
@@ -53,3 +57,35 @@ def handovers(op: Operation) -> Iterator[tuple[Sequence[SSAValue], Sequence[SSAV
 def _yielded(region: Region) -> list[Sequence[SSAValue]]:
     exits = (cast(Operation, block.last_op) for block in region.blocks)
     return [last.operands for last in exits if not last.successors]
+
+
+class Links:
+    """Who hands a value to whom, in one step. With `kinds`, only to names of those types."""
+
+    def __init__(
+        self,
+        ops: Iterable[Operation],
+        handed: Callable[[Operation], Iterable[Handover]] = handovers,
+        kinds: tuple[type[Attribute], ...] = (),
+    ) -> None:
+        self._givers = defaultdict[SSAValue, list[SSAValue]](list)
+        self._receivers = defaultdict[SSAValue, list[SSAValue]](list)
+        for op in ops:
+            for given, names in handed(op):
+                for giver, receiver in zip(given, names):
+                    if not kinds or isinstance(receiver.type, kinds):
+                        self._givers[receiver].append(giver)
+                        self._receivers[giver].append(receiver)
+
+    def givers(self, value: SSAValue) -> Sequence[SSAValue]:
+        return self._givers.get(value, ())
+
+    def receivers(self, value: SSAValue) -> Sequence[SSAValue]:
+        return self._receivers.get(value, ())
+
+    def all_givers(self) -> Iterable[SSAValue]:
+        return self._receivers.keys()
+
+    def connected(self, value: SSAValue) -> list[SSAValue]:
+        """`value`, then all that it is linked to in either direction."""
+        return reached([value], lambda member: (*self.givers(member), *self.receivers(member)))

@@ -11,13 +11,14 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.views import Views
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.shared import allocation_bytes, element_bytes
-from tritonlite.syntax.nesting import enclosing, parents
+from tritonlite.syntax.nesting import enclosing
 
 
 def _buffer_bytes(type: MemDescType) -> int:
@@ -52,7 +53,7 @@ class SharedUse:
         """Partitions run at once, so each holds what it has at its peak for as long as any runs."""
         by_partition = defaultdict[Region | None, list[SharedBuffer]](list)
         for buffer in buffers:
-            by_partition[_partition_of(buffer.op)].append(buffer)
+            by_partition[team_of(buffer.op)[1]].append(buffer)
         held = by_partition.pop(None, list[SharedBuffer]())
         for own in by_partition.values():
             team = cast(Operation, enclosing(own[0].op, ttg.WarpSpecializeOp))
@@ -96,13 +97,6 @@ def shared_use(function: tt.FuncOp) -> SharedUse:
                     last = max(last, order.end[_outermost_repeat(use.operation, home)])
             buffers[op.result] = SharedBuffer(op, _buffer_bytes(memdesc(op.result)), first, last)
     return SharedUse(buffers, order)
-
-
-def _partition_of(op: Operation) -> Region | None:
-    for inner in (op, *parents(op)):
-        if isinstance(inner.parent_op(), ttg.WarpSpecializeOp | ttg.WarpSpecializePartitionsOp):
-            return inner.parent_region()
-    return None
 
 
 def _outermost_repeat(user: Operation, home: Block | None) -> Operation:

@@ -11,6 +11,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from tritonlite.analysis.cluster.stock import needs_shared_memory
+from tritonlite.analysis.gaps import first_gap
 from tritonlite.analysis.registers import register_layout
 from tritonlite.analysis.shared_memory import SharedBuffer, SharedUse
 from tritonlite.analysis.target import compute_capability
@@ -18,7 +19,6 @@ from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.features import STMATRIX
-from tritonlite.hardware.tmem import align_up
 from tritonlite.layout.banks import BANK_BYTES, MAX_VECTOR_BYTES
 from tritonlite.layout.conversion import INSIDE_CTA
 from tritonlite.layout.errors import LayoutError
@@ -106,10 +106,8 @@ def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None
     extent, culprit = 0, None
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         during = moments[bisect_left(moments, buffer.first) : bisect_right(moments, buffer.last)]
-        offset, size = 0, buffer.size
-        for start, end in sorted({span for moment in during for span in taken[moment]}):
-            if offset + size > start and offset < end:
-                offset = align_up(end, min(_LARGEST_ALIGNMENT, size & -size) or 1)
+        size, spans = buffer.size, {span for moment in during for span in taken[moment]}
+        offset = first_gap(size, min(_LARGEST_ALIGNMENT, size & -size) or 1, spans)
         for moment in during:
             taken[moment].append((offset, offset + size))
         if offset + size > extent:

@@ -24,7 +24,7 @@ from tritonlite.dialects.rules.launch import LAUNCH_KEYS, launch_attribute_flaws
 from tritonlite.dialects.rules.partitions import PARTITION_KEYS, partition_flaws
 from tritonlite.dialects.rules.types import launch_flaws, type_flaws
 from tritonlite.dialects.types import encoding_of
-from tritonlite.layout.encodings import DotOperand, Slice
+from tritonlite.layout.queries import root_of
 from tritonlite.syntax.names import source_name
 from tritonlite.syntax.op import TritonOp, identity_key
 from tritonlite.syntax.source import candidates_of, release_of, source_of
@@ -93,13 +93,6 @@ def _is_fatal(flaws: Sequence[Flaw]) -> bool:
     return any(flaw.is_fatal for flaw in flaws)
 
 
-def _root_encoding(type: Attribute) -> Hashable:
-    encoding = encoding_of(type)
-    while isinstance(encoding, Slice | DotOperand):
-        encoding = encoding.parent
-    return encoding
-
-
 class _Walk:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
@@ -137,7 +130,7 @@ class _Walk:
             flaws = list(launch_flaws(type, place))
             holds = self._launches[id(type), place] = not _is_fatal(flaws)
             for flaw in flaws:
-                if (cause := (_root_encoding(type), flaw.message)) not in self._misfits:
+                if (cause := (root_of(encoding_of(type)), flaw.message)) not in self._misfits:
                     self._misfits.add(cause)
                     message = f"has an invalid layout or size in {show(op, type)}: {flaw.message}"
                     self.findings.append(Finding(op, flaw._replace(message=message)))

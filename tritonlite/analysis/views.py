@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.flow import Handover, Links, handovers
 from tritonlite.dialects.traits import View, class_has
 from tritonlite.dialects.types import MemDescType
+from tritonlite.graphs import reached
 from tritonlite.syntax.nesting import defined_values
 
 
@@ -23,6 +25,10 @@ def view_root(value: SSAValue) -> SSAValue:
     return value
 
 
+def _described(op: Operation) -> Iterable[Handover]:
+    return [(op.operands, op.results)] if is_view(op) else handovers(op)
+
+
 class Views:
     """Follows every view, select, loop, branch, wait and capture under `root`.
 
@@ -31,28 +37,17 @@ class Views:
     """
 
     def __init__(self, root: Operation) -> None:
-        targets = defaultdict[SSAValue, list[SSAValue]](list)
-        memdescs: list[SSAValue] = []
-        for op in root.walk():
-            memdescs += (value for value in defined_values(op) if value.type.__class__ is MemDescType)
-            for sources, receivers in [(op.operands, op.results)] if is_view(op) else handovers(op):
-                for source, receiver in zip(sources, receivers):
-                    if receiver.type.__class__ is MemDescType:
-                        targets[source].append(receiver)
-        derived = {receiver for receivers in targets.values() for receiver in receivers}
-        defined = set(memdescs)
-        self.buffers = [value for value in memdescs if value not in derived]
-        self.buffers += (value for value in targets if value not in defined)
+        ops = list(root.walk())
+        links = Links(ops, _described, (MemDescType,))
+        memdescs = [
+            value for op in ops for value in defined_values(op) if value.type.__class__ is MemDescType
+        ]
+        known = dict.fromkeys((*memdescs, *links.all_givers()))
+        self.buffers = [value for value in known if not links.givers(value)]
+        self._aliases = {buffer: tuple(reached([buffer], links.receivers)) for buffer in self.buffers}
         self._buffers_of = defaultdict[SSAValue, list[SSAValue]](list)
-        self._aliases: dict[SSAValue, tuple[SSAValue, ...]] = {}
-        for buffer in self.buffers:
-            reached, pending = {buffer: None}, [buffer]
-            while pending:
-                fresh = [receiver for receiver in targets.get(pending.pop(), ()) if receiver not in reached]
-                reached.update(dict.fromkeys(fresh))
-                pending += fresh
-            self._aliases[buffer] = tuple(reached)
-            for value in reached:
+        for buffer, aliases in self._aliases.items():
+            for value in aliases:
                 self._buffers_of[value].append(buffer)
 
     def buffers_of(self, value: SSAValue) -> tuple[SSAValue, ...]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffectKind, NoMemoryEffect
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.flow import Links
 from tritonlite.analysis.target import cluster_size
 from tritonlite.analysis.views import Views
 from tritonlite.analysis.wgmma import Dot, InFlight, Wait
-from tritonlite.analysis.wgmma_rings import COPIES, TMA_LOADS, share_a_slot
+from tritonlite.analysis.wgmma_rings import COPIES, share_a_slot
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.traits import GLOBAL, ORDERING, SHARED, class_has, effects_of, memory_of
 from tritonlite.dialects.types import MemDescType, memdesc
+from tritonlite.graphs import reached
 from tritonlite.syntax.rules import is_set
 
 _HARMLESS = (Wait, ttng.FenceAsyncSharedOp)
@@ -84,7 +84,7 @@ class Facts:
             for view in op.operands if effects is None else shared_writes(effects):
                 for buffer in self.views.buffers_of(view):
                     known = found.setdefault(buffer, [])
-                    if known is not None and isinstance(op, TMA_LOADS) and view is op.barrier:
+                    if known is not None and isinstance(op, ttng.AnyTMALoad) and view is op.barrier:
                         known.append(op.dst)
                     else:
                         found[buffer] = None
@@ -100,23 +100,17 @@ class Facts:
         return self._pointers_behind([used for op in stores for used in op.operands])
 
     @cached_property
-    def _givers(self) -> dict[SSAValue, list[SSAValue]]:
-        givers = defaultdict[SSAValue, list[SSAValue]](list)
-        for op in self.function.walk():
-            for sources, receivers in handovers(op):
-                for source, receiver in zip(sources, receivers):
-                    givers[receiver].append(source)
-        return givers
+    def _links(self) -> Links:
+        return Links(self.function.walk())
 
-    def _pointers_behind(self, values: list[SSAValue]) -> set[SSAValue]:
-        found = set[SSAValue]()
-        while values:
-            value = values.pop()
-            if value not in found and memory_of(value.type) == GLOBAL:
-                found.add(value)
-                owner = value.owner
-                values += self._givers.get(value) or (owner.operands if isinstance(owner, Operation) else ())
-        return found
+    def _pointers_behind(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        def sources(value: SSAValue) -> Iterator[SSAValue]:
+            owner = value.owner
+            return _pointers(
+                self._links.givers(value) or (owner.operands if isinstance(owner, Operation) else ())
+            )
+
+        return set(reached(_pointers(values), sources))
 
     def announces_only_others(self, wait: ttng.WaitBarrierOp, views: Sequence[SSAValue]) -> bool:
         """The barrier only ever says that a TMA copy has landed, and in none of `views`."""
@@ -144,7 +138,7 @@ class Facts:
         if isinstance(op, ttng.TMAStoreWaitOp):
             return not isinstance(moved, COPIES)
         if isinstance(op, ttg.AsyncWaitOp):
-            return not isinstance(moved, (ttg.LocalLoadOp, *COPIES))
+            return not isinstance(moved, ttg.LocalLoadOp | COPIES)
         if (effects := self._effects(op)) is None:
             return False
         if not effects:
@@ -156,7 +150,7 @@ class Facts:
                 return False
         elif ORDERING in effects and not isinstance(op, Dot):
             return False
-        if self.has_partners and isinstance(op, (ttng.BarrierExpectOp, *COPIES)):
+        if self.has_partners and isinstance(op, ttng.BarrierExpectOp | COPIES):
             return False
         touched = list(shared_writes(effects))
         if isinstance(moved, COPIES):
@@ -167,6 +161,10 @@ class Facts:
             touched += (used for used in op.operands if memory_of(used.type) == SHARED)
         clashes = ((a, b) for a in touched for b in own if self.views.may_alias(a, b))
         return all(self._share_a_slot(loop, theirs, ours, trips) is False for theirs, ours in clashes)
+
+
+def _pointers(values: Iterable[SSAValue]) -> Iterator[SSAValue]:
+    return (value for value in values if memory_of(value.type) == GLOBAL)
 
 
 def _only_computes(op: Operation) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.flow import functions, handovers
+from tritonlite.analysis.flow import Links, functions
 from tritonlite.analysis.hoisting import earliest_place
 from tritonlite.analysis.producers import ops_from
 from tritonlite.analysis.registers import renames_registers
@@ -17,6 +16,7 @@ from tritonlite.analysis.wgmma import Dot, InFlight, Wait
 from tritonlite.analysis.wgmma_rings import COPIES, share_a_slot
 from tritonlite.dialects import arith, scf, ttg
 from tritonlite.dialects.types import as_tensor
+from tritonlite.graphs import reached
 from tritonlite.syntax.rules import is_set
 
 
@@ -78,25 +78,14 @@ class _Registers:
 
     def __init__(self, flight: InFlight) -> None:
         self._flight = flight
-        self._givers = defaultdict[SSAValue, list[SSAValue]](list)
-        self._receivers = defaultdict[SSAValue, list[SSAValue]](list)
-        for op in (op for events in flight.events.values() for op in events):
-            for givers, receivers in handovers(op):
-                for giver, receiver in zip(givers, receivers):
-                    self._givers[receiver].append(giver)
-                    self._receivers[giver].append(receiver)
+        self._links = Links(op for events in flight.events.values() for op in events)
 
     def overwritten(self, dot: Dot) -> Iterator[Race]:
-        pending: list[SSAValue] = [dot.a] if as_tensor(dot.a.type) is not None else []
-        seen = set(pending)
-        while pending:
-            value = pending.pop()
-            writer, sources = self._writer(value)
+        operand: list[SSAValue] = [dot.a] if as_tensor(dot.a.type) is not None else []
+        for value in reached(operand, lambda value: self._writer(value)[1]):
+            writer = self._writer(value)[0]
             if writer is not None and (race := self._race_with(dot, writer, value)):
                 yield race
-            fresh = [source for source in dict.fromkeys(sources) if source not in seen]
-            seen.update(fresh)
-            pending += fresh
 
     def _race_with(self, dot: Dot, writer: Operation, value: SSAValue) -> Race | None:
         flight = self._flight
@@ -110,9 +99,9 @@ class _Registers:
             return Race(RaceKind.OPERAND, dot, writer, value, earliest if is_loose else writer)
         return None
 
-    def _writer(self, value: SSAValue) -> tuple[Operation | None, list[SSAValue]]:
+    def _writer(self, value: SSAValue) -> tuple[Operation | None, Sequence[SSAValue]]:
         """The op that writes the value's registers, if any does, and the values that may share them."""
-        owner, givers = value.owner, self._givers.get(value, [])
+        owner, givers = value.owner, self._links.givers(value)
         if isinstance(owner, Block):
             # The end of a trip copies a new value into a loop's argument.
             return (owner.last_op if givers and value not in givers else None), givers
@@ -124,27 +113,28 @@ class _Registers:
 
     def read_early(self, dot: Dot) -> Iterator[Race]:
         """Within one trip and on the way out of a loop: in a later trip the dot in flight is another."""
-        pending: list[SSAValue] = [dot.d]
-        seen = set(pending)
-        while pending:
-            value = pending.pop()
-            aliases = [alias for alias in self._receivers.get(value, ()) if self._still_running(alias, dot)]
-            for use in value.uses:
-                user = use.operation
-                # Triton merges a select on a scalar into the `scf.if` that has the same condition.
-                if renames_registers(user) or _selects_whole(user):
-                    aliases += user.results
-                elif _reads(user, use.index) and self._flight.runs_at(dot, user):
+
+        def aliases(value: SSAValue) -> Iterator[SSAValue]:
+            yield from (alias for alias in self._links.receivers(value) if self._still_running(alias, dot))
+            yield from (
+                result for use in value.uses if _passes_on(use.operation) for result in use.operation.results
+            )
+
+        for value in reached([dot.d], aliases):
+            for user, index in ((use.operation, use.index) for use in value.uses):
+                if not _passes_on(user) and _reads(user, index) and self._flight.runs_at(dot, user):
                     yield Race(RaceKind.ACCUMULATOR, dot, user, value)
-            fresh = [alias for alias in dict.fromkeys(aliases) if alias not in seen]
-            seen.update(fresh)
-            pending += fresh
 
     def _still_running(self, alias: SSAValue, dot: Dot) -> bool:
         owner = alias.owner
         if isinstance(owner, Wait):
             return any(dot in entry for entry in self._flight.after(owner))
         return isinstance(owner, Operation)
+
+
+def _passes_on(op: Operation) -> bool:
+    """Triton merges a select on a scalar into the `scf.if` that has the same condition."""
+    return renames_registers(op) or _selects_whole(op)
 
 
 def _selects_whole(op: Operation) -> bool:

@@ -10,13 +10,12 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.integers import Evaluator, integer_function
+from tritonlite.analysis.integers import Evaluator, evaluator
 from tritonlite.analysis.views import is_view
-from tritonlite.dialects import arith, scf, ttg, ttng
+from tritonlite.dialects import scf, ttg, ttng
 from tritonlite.dialects.types import shape_of
 
-TMA_LOADS = (ttng.AsyncTMACopyGlobalToLocalOp, ttng.AsyncTMAGatherOp)
-COPIES = (*TMA_LOADS, ttg.AsyncCopyGlobalToLocalOp)
+COPIES = ttng.AnyTMALoad | ttg.AsyncCopyGlobalToLocalOp
 
 _MOST_STATES = 256
 _MOST_OPS = 64
@@ -100,7 +99,7 @@ class _Counters:
                 pending += arguments[value]
                 continue
             op = value.owner
-            if isinstance(op, Block) or len(found._steps) > _MOST_OPS or not (function := _function(op)):
+            if isinstance(op, Block) or len(found._steps) > _MOST_OPS or not (function := evaluator(op)):
                 return None
             found._steps[value] = function, tuple(op.operands)
             pending += op.operands
@@ -111,13 +110,3 @@ class _Counters:
             function, operands = self._steps[value]
             known[value] = function([self.value(operand, known) for operand in operands])
         return known[value]
-
-
-def _function(op: Operation) -> Evaluator | None:
-    if shape_of(op.results[0].type):
-        return None
-    if isinstance(number := arith.constant_value(op.results[0]), int):
-        return lambda _: number
-    if isinstance(op, arith.SelectOp):
-        return lambda operands: operands[1] if operands[0] else operands[2]
-    return integer_function(op)

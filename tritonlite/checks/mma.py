@@ -29,14 +29,13 @@ WARP_GROUPS = Rule("wgmma-warp-groups", "use a multiple of 4 warps, with each 4 
 SCALES = Rule("tcgen05-scales", "use one e8m0 scale per 32 elements, or one e4m3 scale per 16 of packed fp4")
 CTA_GROUP = Rule("tcgen05-cta-group", "set two_ctas on every MMA of a kernel with pairs of CTAs, or on none")
 
-_Gen5 = ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp
 _K_DIM = {"A": 1, "B": 0}
 
 
 def check(function: tt.FuncOp) -> None:
-    first: _Gen5 | None = None
+    first: ttng.AnyGen5MMA | None = None
     for op in function.walk():
-        if isinstance(op, ttng.WarpGroupDotOp | _Gen5) and _has_matrices(op):
+        if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA) and _has_matrices(op):
             if isinstance(op, ttng.WarpGroupDotOp):
                 _check_wgmma(op)
                 continue
@@ -47,7 +46,7 @@ def check(function: tt.FuncOp) -> None:
                 _check_scaled(op)
 
 
-def _has_matrices(op: ttng.WarpGroupDotOp | _Gen5) -> bool:
+def _has_matrices(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA) -> bool:
     ranks = [len(shape_of(value.type)) for value in (op.a, op.b, op.d)]
     if ranks != [2, 2, 2]:
         SHAPE.report(op, "the operands and the accumulator must each have two dimensions")
@@ -63,7 +62,9 @@ def _per_cta(value: SSAValue) -> Shape:
     return shape_per_cta(encoding, shape_of(value.type)) if encoding else shape_of(value.type)
 
 
-def _kind(op: ttng.WarpGroupDotOp | _Gen5, instruction: str, kinds: Sequence[MmaKind]) -> MmaKind | None:
+def _kind(
+    op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA, instruction: str, kinds: Sequence[MmaKind]
+) -> MmaKind | None:
     a, b, d = _element(op.a), _element(op.b), _element(op.d)
     fitting = [kind for kind in kinds if {a, b} <= kind.operands]
     found = next((kind for kind in fitting if d in kind.accumulators), None)
@@ -89,7 +90,7 @@ def _core_matrix(op: Operation, name: str, operand: SSAValue) -> CoreMatrix | No
     return found
 
 
-def _check_major_order(op: ttng.WarpGroupDotOp | _Gen5, kind: MmaKind, why: str) -> None:
+def _check_major_order(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA, kind: MmaKind, why: str) -> None:
     for name, operand in (("A", op.a), ("B", op.b)):
         stored = _core_matrix(op, name, operand)
         if stored and stored.contiguous_dim != _K_DIM[name] and not kind.mn_major:
@@ -148,7 +149,7 @@ def _check_wgmma_instruction(op: ttng.WarpGroupDotOp, kind: MmaKind, layout: Nvi
         SHAPE.report(op, f"N is {n} in each CTA, which is less than the instruction's {instruction_n}")
 
 
-def _check_cta_group(op: _Gen5, first: _Gen5) -> None:
+def _check_cta_group(op: ttng.AnyGen5MMA, first: ttng.AnyGen5MMA) -> None:
     if is_set(op.two_ctas) != is_set(first.two_ctas):
         cause = "all tcgen05 instructions of a kernel must have the same CTA group"
         CTA_GROUP.report(op, cause, notes=[(first, "this one differs")])
@@ -156,7 +157,7 @@ def _check_cta_group(op: _Gen5, first: _Gen5) -> None:
         CTA_GROUP.report(op, f"two_ctas needs pairs of CTAs, and the cluster has {cluster_size(op)}")
 
 
-def _check_accumulator(op: _Gen5, kind: MmaKind, rows: Sequence[int]) -> None:
+def _check_accumulator(op: ttng.AnyGen5MMA, kind: MmaKind, rows: Sequence[int]) -> None:
     layout = encoding_of(op.d.type)
     if not isinstance(layout, TensorMemory):
         return

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.tmem.buffers import MMA
 from tritonlite.analysis.tmem.placement import TO_SAVE_COLUMNS
 from tritonlite.analysis.tmem.search import pack
 from tritonlite.analysis.tmem.sizes import in_tmem, size_of, tmem_encoding
-from tritonlite.analysis.tmem.slices import slice_of
+from tritonlite.analysis.tmem.slices import objection, slice_of
 from tritonlite.analysis.tmem.usage import Usage, tmem_usage
 from tritonlite.analysis.views import is_view
 from tritonlite.checks.rule import Rule
@@ -37,7 +36,7 @@ def check(function: tt.FuncOp) -> None:
         for op in function.walk():
             if isinstance(op, ttng.TMEMSubSliceOp):
                 _check_slice(op)
-            elif isinstance(op, MMA) and in_tmem(op.a.type) and in_tmem(op.d.type):
+            elif isinstance(op, ttng.AnyGen5MMA) and in_tmem(op.a.type) and in_tmem(op.d.type):
                 _check_lanes(op)
         if usage := tmem_usage(function):
             _check_budget(usage)
@@ -48,14 +47,11 @@ def check(function: tt.FuncOp) -> None:
 
 
 def _check_slice(op: ttng.TMEMSubSliceOp) -> None:
-    part, release = slice_of(op), release_of(op)
-    if reason := part.refusal(release):
-        SLICE.report(op, f"this TMEM slice is not addressable: {reason}")
-    elif reason := part.misplacement(release):
-        SLICE.report(op, f"Triton {release} compiles this TMEM slice, but {reason}", certain=False)
+    if found := objection(op):
+        SLICE.report(op, found[0], certain=found[1])
 
 
-def _check_lanes(op: MMA) -> None:
+def _check_lanes(op: ttng.AnyGen5MMA) -> None:
     encoding = tmem_encoding(memdesc(op.a), op)
     if not isinstance(encoding, TensorMemory) or encoding.block_m != HALF_ROWS or encoding.two_ctas:
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -13,24 +14,22 @@ from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.types import as_tensor
 from tritonlite.execute.faults import Fault, FaultKind, FaultLog
 from tritonlite.execute.values import Value
+from tritonlite.graphs import reached
 from tritonlite.release.wgmma import GUARDS_REGISTER_OPERANDS
 from tritonlite.syntax.source import release_of, surely_supports
 
 
 def _register_sources(operand: SSAValue) -> list[SSAValue]:
     """The values whose definitions write the registers of `operand`."""
-    found, pending, seen = list[SSAValue](), [operand], set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) in seen:
-            continue
-        seen.add(value)
-        if isinstance(value, OpResult) and isinstance(value.op, ttng.WarpGroupDotWaitOp):
-            pending.append(value.op.inputs[value.index])
-        elif isinstance(value, OpResult) and renames_registers(value.op):
-            pending += value.op.operands
-        else:
-            found.append(value)
-    return found
+    return [value for value in reached([operand], _renamed) if not _renamed(value)]
+
+
+def _renamed(value: SSAValue) -> Sequence[SSAValue]:
+    if not isinstance(value, OpResult):
+        return ()
+    if isinstance(value.op, ttng.WarpGroupDotWaitOp):
+        return [value.op.inputs[value.index]]
+    return value.op.operands if renames_registers(value.op) else ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from tritonlite.analysis.flow import handovers
 from tritonlite.dialects import arith, math, scf, tt, ttg, ttng
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import MemDescType, bits_of, shape_of
+from tritonlite.graphs import reached
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.rules import int_of, is_set
@@ -57,13 +58,9 @@ class Flow:
                     self._next[source].append(target)
 
     def reached_from(self, start: SSAValue, *, stop_at: tuple[type[Operation], ...] = ()) -> list[SSAValue]:
-        found, seen = [start], {start}
-        for value in found:
-            for target in self._next[value]:
-                if target not in seen and not isinstance(target.owner, stop_at):
-                    seen.add(target)
-                    found.append(target)
-        return found
+        return reached(
+            [start], lambda value: (to for to in self._next[value] if not isinstance(to.owner, stop_at))
+        )
 
     def role_of(self, argument: SSAValue) -> Role:
         roles = {role for value in self.reached_from(argument) for role in self._roles[value]} - {Role.SLOT}

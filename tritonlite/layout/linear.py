@@ -13,7 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from math import prod
 from operator import ge
 
 from tritonlite.layout.errors import LayoutError
@@ -358,3 +359,12 @@ def _strides(outs: Iterable[tuple[str, int]]) -> dict[str, int]:
 def _require_permutation(given: Sequence[str], names: Sequence[str]) -> None:
     if sorted(given) != sorted(names):
         raise LayoutError(f"{list(given)} is not an ordering of {list(names)}")
+
+
+@lru_cache(maxsize=1024)
+def axis_bits(shape: Vector) -> tuple[Vector, ...]:
+    """Per axis, what each of its index bits adds to a row-major position, lowest first."""
+    return tuple(
+        tuple(step * prod(shape[axis + 1 :]) for step in powers_below(size))
+        for axis, size in enumerate(shape)
+    )

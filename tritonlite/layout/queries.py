@@ -57,6 +57,13 @@ def rank_of(encoding: Encoding) -> int:
             return 2
 
 
+def root_of(encoding: Encoding | None) -> Encoding | None:
+    """What is left once slices and dot operands are peeled off."""
+    while isinstance(encoding, Slice | DotOperand):
+        encoding = encoding.parent
+    return encoding
+
+
 def k_axis(operand: DotOperand) -> int:
     """The axis that the dot sums over."""
     return rank_of(operand) - 1 - operand.op_idx

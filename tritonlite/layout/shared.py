@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -15,7 +16,7 @@ from tritonlite.layout.encodings import (
 )
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import powers_below
-from tritonlite.layout.linear import OFFSET, LinearLayout
+from tritonlite.layout.linear import BLOCK, OFFSET, LinearLayout
 from tritonlite.layout.queries import explicit_layout, rank_of, shape_per_cta
 from tritonlite.layout.tiling import Tile
 
@@ -158,3 +159,17 @@ def _swizzled_box(encoding: NvmmaShared, box: Shape) -> LinearLayout:
     tile = Tile.of(LinearLayout.from_bases({OFFSET: bases}))
     tile.cover(OFFSET, (rows, columns), (0, 1))
     return tile.layout()
+
+
+def slice_steps(layout: LinearLayout, whole: Shape, part: Shape) -> Iterator[tuple[int, dict[str, int]]]:
+    """Per step from one `part` of `whole` to another: its axis, and the offset and CTA that it moves by."""
+    inverse, rank = layout.pseudo_invert(), len(layout.shape)
+    for axis, (name, size, kept) in enumerate(zip(layout.out_dims, whole[-rank:], part[-rank:])):
+        for bit in range(kept.bit_length() - 1, min(size, layout.out_size(name)).bit_length() - 1):
+            yield axis, inverse.apply({name: 1 << bit})
+
+
+def slices_cleanly(layout: LinearLayout, whole: Shape, part: Shape) -> bool:
+    """Triton slices a buffer only where each step is one address bit, and so cuts no swizzle."""
+    steps = slice_steps(layout, whole, part)
+    return all(step[OFFSET].bit_count() == 1 and not step.get(BLOCK) for _, step in steps)

@@ -15,13 +15,14 @@ from tritonlite.analysis.async_order.machine import Agent, Fault, Hazard, Memory
 from tritonlite.analysis.async_order.regions import Region
 from tritonlite.analysis.shared_memory import SharedUse
 from tritonlite.analysis.tma import TmaCopy, tma_copy
-from tritonlite.analysis.tma.copies import LoadOp, StoreOp
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import ttg, ttng, ub
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, memdesc, shape_of
+from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.rules import int_of, ints_of, is_set
+from tritonlite.syntax.source import release_of
 
 _CLC_REPLY_BYTES = 16
 _NOT_MODELLED = (
@@ -150,7 +151,7 @@ class Actions:
         if isinstance(op, ttg.MemDescSubsliceOp):
             return source.narrowed(ints_of(op.offsets), shape)
         if isinstance(op, ttng.TMEMSubSliceOp):
-            dim = len(shape) - 1 if op.dim is None else int_of(op.dim)
+            dim = op.dimension(release_of(op).has(SLICES_ANY_DIMENSION))
             return source.narrowed([int_of(op.offset) * (axis == dim) for axis in range(len(shape))], shape)
         if isinstance(op, ttg.MemDescTransOp):
             order = ints_of(op.order)
@@ -211,7 +212,7 @@ class Actions:
         else:
             barrier.signal(copies)
 
-    def load(self, op: LoadOp) -> None:
+    def load(self, op: ttng.AnyTMALoad) -> None:
         if getattr(op, "multicast_targets", None) or is_set(getattr(op, "two_cta", None)):
             self._lose_sight([op.barrier])
         if op not in self._sizes:
@@ -223,7 +224,7 @@ class Actions:
         barrier = self.barrier(op, op.mbarrier)
         barrier.deliver(op, self._task(op, Engine.TMA_LOAD, [], [op.dst]).bit, _CLC_REPLY_BYTES)
 
-    def store(self, op: StoreOp) -> None:
+    def store(self, op: ttng.AnyTMAStore) -> None:
         self._task(op, Engine.TMA_STORE, [op.src], [])
         self.agent.commit(Engine.TMA_STORE)
 
@@ -240,12 +241,11 @@ class Actions:
         self.agent.wait(Engine.WGMMA, int_of(op.pendings))
         self.values.update(zip(op.results, [self.values.get(value) for value in op.operands]))
 
-    def mma(self, op: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp) -> None:
-        scales = [op.a_scale, op.b_scale] if isinstance(op, ttng.TCGen5MMAScaledOp) else []
-        self._task(op, Engine.TCGEN05, [op.a, op.b, *scales], [op.d])
+    def mma(self, op: ttng.AnyGen5MMA) -> None:
+        self._task(op, Engine.TCGEN05, [op.a, op.b, *op.scales], [op.d])
         if is_set(op.multicast):
             self._lose_sight(op.barriers)
-        for barrier, pred in zip(op.barriers, op.barrier_preds or [None] * len(op.barriers)):
+        for barrier, pred in op.commits:
             if self.number(pred):
                 self._commit(op, barrier)
         if is_synchronous(op, self._commits_by_hand):
@@ -311,9 +311,9 @@ _ACTIONS: dict[Any, Callable[[Actions, Any], None]] = {
     ttg.AsyncCommitGroupOp: Actions.commit_copies,
     ttg.AsyncWaitOp: Actions.wait_for_copies,
     ttng.AsyncCopyMbarrierArriveOp: Actions.arrive_after_copies,
-    LoadOp: Actions.load,
+    ttng.AnyTMALoad: Actions.load,
     ttng.CLCTryCancelOp: Actions.cancel_launch,
-    StoreOp: Actions.store,
+    ttng.AnyTMAStore: Actions.store,
     ttng.TMAStoreWaitOp: Actions.wait_for_stores,
     ttng.WarpGroupDotOp: Actions.dot,
     ttng.WarpGroupDotWaitOp: Actions.wait_for_dots,

@@ -26,7 +26,7 @@ def commits_by_hand(ops: Iterable[Operation]) -> bool:
     return any(isinstance(op, ttng.TCGen5CommitOp) for op in ops)
 
 
-def is_synchronous(mma: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp, by_hand: bool) -> bool:
+def is_synchronous(mma: ttng.AnyGen5MMA, by_hand: bool) -> bool:
     """Gluon leaves `is_async` off an MMA that is committed `by_hand`, and nothing then adds a wait for it."""
     left_in_flight = by_hand and release_of(mma).has(MMA_WAITS_PRECEDE_DUMP)
     return not mma.barriers and not is_set(mma.is_async) and not left_in_flight

@@ -1,14 +1,10 @@
-"""The scalar integers that steer a kernel, and the inputs that a trace assumes for them."""
+"""The inputs that a trace assumes for the integers that steer a kernel."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import Operation, SSAValue
-
-from tritonlite.analysis.integers import Evaluator, integer_function
-from tritonlite.dialects import arith, tt
+from tritonlite.dialects import tt
 from tritonlite.syntax.rules import INT32, int_of
 
 
@@ -30,17 +26,3 @@ def divisibility_of(function: tt.FuncOp, index: int) -> int:
     """What an integer argument is promised to be a multiple of."""
     promise = function.argument_attributes(index).get("tt.divisibility")
     return max(1, int_of(promise)) if promise is not None and INT32.accepts(promise) else 1
-
-
-def is_scalar(value: SSAValue) -> bool:
-    return isinstance(value.type, IntegerType | IndexType)
-
-
-def evaluator(op: Operation) -> Evaluator | None:
-    """For an op that computes one scalar integer from others."""
-    if len(op.results) != 1 or not all(map(is_scalar, (*op.operands, *op.results))):
-        return None
-    if isinstance(op, arith.ConstantOp):
-        number = int(arith.constant_value(op.result) or 0)
-        return lambda _: number
-    return integer_function(op)

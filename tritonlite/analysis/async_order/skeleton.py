@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.async_order.scalars import evaluator, is_scalar
-from tritonlite.analysis.flow import handovers
-from tritonlite.analysis.integers import Evaluator
+from tritonlite.analysis.flow import Links
+from tritonlite.analysis.integers import Evaluator, evaluator, is_scalar
 from tritonlite.analysis.views import Views
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType
+from tritonlite.graphs import reached
 from tritonlite.syntax.op import TritonOp, schema_of
 
 STRUCTURED = scf.ForOp | scf.IfOp | scf.WhileOp | ttg.MaskOp | ttg.WarpSpecializeOp
@@ -23,7 +22,7 @@ SYNCHRONIZING = (
     ttg.AsyncCommitGroupOp | ttg.AsyncWaitOp | ttng.TMAStoreWaitOp | ttng.WarpGroupDotWaitOp
     | ttng.FenceAsyncSharedOp | ttng.InitBarrierOp | ttng.BarrierExpectOp | ttng.WaitBarrierOp
     | ttng.ArriveBarrierOp | ttng.TCGen5CommitOp | Gen5MMAOp | ttng.AsyncCopyMbarrierArriveOp
-    | ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMAGatherOp | ttng.TMAStoreTokenWaitOp
+    | ttng.AnyTMALoad | ttng.TMAStoreTokenWaitOp
     | ttng.NamedBarrierWaitOp | ttng.NamedBarrierArriveOp
 )  # fmt: skip
 _STEERING_FIELDS = (
@@ -47,15 +46,15 @@ class Skeleton:
         self.inputs: dict[SSAValue, int] = {}
         """Steering values that only the launch or the data decide, each with its tile: the step or
         divisor that it meets. A few tiles of it then give a few iterations."""
-        self.accumulators = set[SSAValue]()
-        """Tensors that may be the result of an asynchronous dot."""
         self.synchronizing = set[Block | Operation]()
         self._kept = set[Operation]()
-        self._sources = defaultdict[SSAValue, list[tuple[SSAValue, Operation]]](list)
         self._steering: list[tuple[SSAValue, int]] = []
         self._blocks: dict[Block, list[Operation]] = {}
         ops = [op for block in function.body.blocks for outer in block.ops for op in outer.walk()]
-        self._find_flow(ops)
+        self._links = Links(ops)
+        products: list[SSAValue] = [op.d for op in ops if isinstance(op, ttng.WarpGroupDotOp)]
+        self.accumulators = set(reached(products, self._links.receivers))
+        """Tensors that may be the result of an asynchronous dot."""
         self.acting = {op for op in ops if self._acts(op)}
         for op in ops:
             if op in self.acting:
@@ -73,19 +72,6 @@ class Skeleton:
         if block not in self._blocks:
             self._blocks[block] = [op for op in block.ops if op in self._kept and op is not block.last_op]
         return self._blocks[block]
-
-    def _find_flow(self, ops: list[Operation]) -> None:
-        receivers = defaultdict[SSAValue, list[SSAValue]](list)
-        for op in ops:
-            for given, taken in handovers(op):
-                for source, receiver in zip(given, taken):
-                    self._sources[receiver].append((source, op))
-                    receivers[source].append(receiver)
-        pending: list[SSAValue] = [op.d for op in ops if isinstance(op, ttng.WarpGroupDotOp)]
-        while pending:
-            if (value := pending.pop()) not in self.accumulators:
-                self.accumulators.add(value)
-                pending += receivers[value]
 
     def _acts(self, op: Operation) -> bool:
         if isinstance(op, SYNCHRONIZING) or len(op.successors) > 1:
@@ -117,9 +103,9 @@ class Skeleton:
             if tiles.get(value, 0) >= (tile := min(tile, _LARGEST_TILE)) or not is_scalar(value):
                 continue
             tiles[value], owner = tile, value.owner
-            if value in self._sources:
-                for source, op in self._sources[value]:
-                    self._steering.append((source, tile))
+            if givers := self._links.givers(value):
+                self._steering += ((giver, tile) for giver in givers)
+                for op in _handing_to(value):
                     self._keep(op)
             elif isinstance(owner, Operation) and (evaluate := evaluator(owner)):
                 self.evaluators[owner] = evaluate
@@ -132,8 +118,8 @@ class Skeleton:
 
     def _constant(self, value: SSAValue) -> int:
         """A positive constant, also where a partition has captured it; otherwise 1."""
-        sources = self._sources.get(value)
-        return max(1, int(arith.constant_value(sources[0][0] if sources else value) or 1))
+        given = self._links.givers(value) or [value]
+        return max(1, int(arith.constant_value(given[0]) or 1))
 
 
 def _steering_operands(op: Operation) -> Sequence[SSAValue]:
@@ -143,3 +129,10 @@ def _steering_operands(op: Operation) -> Sequence[SSAValue]:
         return [last.condition] if isinstance(last := op.before.block.last_op, scf.ConditionOp) else []
     fields = schema_of(op.__class__).split(op) if isinstance(op, TritonOp) else {}
     return [value for name in _STEERING_FIELDS for value in fields.get(name, ())]
+
+
+def _handing_to(value: SSAValue) -> list[Operation | None]:
+    """The op that has the value as its result or argument, or the branches that give it."""
+    if isinstance(owner := value.owner, Operation):
+        return [owner]
+    return [block.last_op for block in owner.predecessors()] or [owner.parent_op()]

@@ -40,7 +40,7 @@ def tile_starts(families: Families, tile: SSAValue, modulus: int) -> Iterator[St
         seen.add(key)
         owner = start.buffer.owner
         reinterpreted = [owner.src] if isinstance(owner, ttg.MemDescReinterpretOp) else []
-        sources = families.sources.get(start.buffer) or reinterpreted
+        sources = families.givers(start.buffer) or reinterpreted
         if not sources:
             yield start
         steps = _steps(owner) if isinstance(owner, Operation) else [(0, None)]

@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["load", "store", "reduce", "gather", "scatter"]
 Strategy = Literal["identical", "retype", "stage", "descriptor"]
-LoadOp = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMAGatherOp
-StoreOp = ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp | ttng.AsyncTMAScatterOp
 
 _KINDS: dict[type[Operation], Kind] = {
     ttng.AsyncTMACopyGlobalToLocalOp: "load",
@@ -68,7 +66,7 @@ class Legalized(NamedTuple):
 
 @dataclass(frozen=True)
 class TmaCopy:
-    op: LoadOp | StoreOp
+    op: ttng.AnyTMALoad | ttng.AnyTMAStore
     kind: Kind
     tile: SSAValue
     """The memdesc that is copied into or out of."""
@@ -193,7 +191,7 @@ def tma_copy(op: Operation) -> TmaCopy | None:
     """The copy that `op` is, from its types alone."""
     if (kind := _KINDS.get(op.__class__)) is None:
         return None
-    copy = cast(LoadOp | StoreOp, op)
+    copy = cast(ttng.AnyTMALoad | ttng.AnyTMAStore, op)
     declared = copy.desc.type if isinstance(copy.desc.type, DescriptorType) else None
     return TmaCopy(copy, kind, copy.tile, memdesc(copy.tile), declared)
 

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tritonlite.analysis.tmem.pools import Member
     from tritonlite.dialects.tlx import StorageAliasSpecOp
 
-MMA = ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp
 _MEMBERS_KEY = "pool_members"
 
 
@@ -113,14 +112,14 @@ class Buffers:
         """An MMA reads a 64-row A on the lanes of its accumulator, so the two must move together."""
         groups: dict[int, int] = {}
         for op in self.users:
-            if isinstance(op, MMA) and self.mask(op.a) and self._is_half(op):
+            if isinstance(op, ttng.AnyGen5MMA) and self.mask(op.a) and self._is_half(op):
                 group = self.mask(op.a) | self.mask(op.d)
                 for index in members(group):
                     group |= groups.get(index, 0)
                 groups.update(dict.fromkeys(members(group), group))
         return groups
 
-    def _is_half(self, op: MMA) -> bool:
+    def _is_half(self, op: ttng.AnyGen5MMA) -> bool:
         return any(self.all[i].size.rows == HALF_ROWS for i in members(self.mask(op.a) | self.mask(op.d)))
 
     def is_direct(self, value: SSAValue) -> bool:

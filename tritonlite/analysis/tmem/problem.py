@@ -10,7 +10,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from tritonlite.hardware.tmem import align_up
+from tritonlite.analysis.gaps import first_gap
+from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, align_up
 
 LOWER, UPPER, BOTH = 1, 2, 3
 """Which halves of the rows a buffer takes, as bits."""
@@ -138,15 +139,12 @@ class Problem:
 
 def first_fit(columns: int, halves: Sequence[int], taken: Iterable[tuple[Spot, int]]) -> Spot:
     """The lowest aligned spot, lower half first, that avoids each (spot, columns) in `taken`."""
-    blocks = sorted((spot.column, spot.column + width, spot.halves) for spot, width in taken if width)
+    blocks = [(spot.column, spot.column + width, spot.halves) for spot, width in taken if width]
     best: Spot | None = None
     for wanted in halves:
-        column = 0
-        for start, end, used in blocks:
-            if used & wanted:
-                if start >= column + columns:
-                    break
-                column = max(column, align_up(end))
+        column = first_gap(
+            columns, COLUMN_ALIGNMENT, [(start, end) for start, end, used in blocks if used & wanted]
+        )
         if best is None or column < best.column:
             best = Spot(column, wanted)
     assert best is not None

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from tritonlite.analysis.tmem.buffers import MMA, Buffers, is_allocation
+from tritonlite.analysis.nesting import ancestors
+from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.completion import Completion, condition
 from tritonlite.analysis.tmem.in_flight import Sync
-from tritonlite.analysis.tmem.nesting import ancestors
 from tritonlite.analysis.tmem.problem import union
 from tritonlite.analysis.tmem.steps import Actor, Step
 from tritonlite.analysis.views import is_view
@@ -54,7 +54,7 @@ class _Builder:
         self.relevant: set[Operation] = set()
         # Gluon leaves `is_async` off an MMA with no barrier, and waits for it through a later commit.
         self.commits_later = not surely_supports(buffers.function, WAITS_FOR_PLAIN_MMA) and any(
-            isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, MMA) and bool(op.barriers))
+            isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, ttng.AnyGen5MMA) and bool(op.barriers))
             for op in buffers.ops
         )
         syncs = (op for op in buffers.ops if op.name in _BARRIERS or isinstance(op, _SIGNALS))
@@ -151,7 +151,7 @@ class _Builder:
             step.actor, step.writes = Actor.WARPS, self.mask(op.dst)
             step.overwrites = 0 if condition(op.pred) else self.buffers.whole(op.dst)
             step.proven, step.presumed = self.completion.access(op.dst, op.pred)
-        elif isinstance(op, MMA):
+        elif isinstance(op, ttng.AnyGen5MMA):
             self.mma(op, step)
         elif isinstance(op, ttng.TMEMCopyOp):
             step.actor, step.writes = Actor.TENSOR_CORE, self.mask(op.dst)
@@ -174,14 +174,12 @@ class _Builder:
             step.reads = step.writes = step.mentions
         return step
 
-    def mma(self, op: MMA, step: Step) -> None:
-        scales = (op.a_scale, op.b_scale) if isinstance(op, ttng.TCGen5MMAScaledOp) else ()
+    def mma(self, op: ttng.AnyGen5MMA, step: Step) -> None:
         fresh = arith.constant_value(op.use_d) == 0
         step.actor, step.writes = Actor.TENSOR_CORE, self.mask(op.d)
-        step.reads = self.mask(op.a, *scales) | (0 if fresh else step.writes)
+        step.reads = self.mask(op.a, *op.scales) | (0 if fresh else step.writes)
         step.overwrites = self.buffers.whole(op.d) if fresh and not condition(op.pred) else 0
         if op.barriers or is_set(op.is_async) or self.commits_later:
-            commits = list(zip(op.barriers, op.barrier_preds or [None] * len(op.barriers)))
-            step.proven, step.presumed = self.completion.issue(step.mentions, op.d, op.pred, commits)
+            step.proven, step.presumed = self.completion.issue(step.mentions, op.d, op.pred, op.commits)
         elif not condition(op.pred):
             step.proven = step.presumed = Sync(drains=True)

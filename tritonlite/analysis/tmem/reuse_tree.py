@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tritonlite.analysis.gaps import first_gap
 from tritonlite.hardware.tmem import align_up
 
 
@@ -123,9 +124,6 @@ def _side_by_side(blocks: list[_Block]) -> list[int]:
     taken: list[tuple[int, int]] = []
     for index in sorted(range(len(blocks)), key=priority):
         block = blocks[index]
-        for start, end in sorted(taken):
-            if offsets[index] + block.size <= start:
-                break
-            offsets[index] = align_up(end, block.alignment)
+        offsets[index] = first_gap(block.size, block.alignment, taken)
         taken.append((offsets[index], offsets[index] + block.size))
     return offsets

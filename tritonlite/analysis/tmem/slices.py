@@ -14,11 +14,19 @@ from tritonlite.syntax.source import release_of
 def slice_of(op: ttng.TMEMSubSliceOp) -> Slice:
     source, result = memdesc(op.src), memdesc(op.result)
     size_of(source.changed(shape=source.alloc_shape), op)  # refuses a source that has no layout
-    last = len(source.shape) - 1
-    dim = int_of(op.dim, 1 if release_of(op).has(SLICES_ANY_DIMENSION) else last)
+    dim = op.dimension(release_of(op).has(SLICES_ANY_DIMENSION))
     size = result.shape[dim] if 0 <= dim < len(result.shape) else 0
     parent = Source(tmem_encoding(source, op), source.shape, source.alloc_shape, bits_of(source))
     return Slice(parent, dim, int_of(op.offset), size)
+
+
+def objection(op: ttng.TMEMSubSliceOp) -> tuple[str, bool] | None:
+    """What is wrong with the slice in the module's release, and whether that release refuses it."""
+    part, release = slice_of(op), release_of(op)
+    if reason := part.refusal(release):
+        return f"this TMEM slice is not addressable: {reason}", True
+    reason = part.misplacement(release)
+    return (f"Triton {release} compiles this TMEM slice, but {reason}", False) if reason else None
 
 
 def slice_offset(op: ttng.TMEMSubSliceOp) -> tuple[int, int]:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tritonlite.analysis.flow import handovers
+from tritonlite.analysis.flow import Links
+from tritonlite.analysis.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
-from tritonlite.analysis.tmem.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.analysis.tmem.problem import Item, Spot, mask_of, passed_by
 from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.traits import class_has, is_pure
+from tritonlite.graphs import reached
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
 from tritonlite.syntax.nesting import defined_values
@@ -91,39 +91,29 @@ def _needs_its_descriptors(op: Operation) -> bool:
 
 def _needed(buffers: Buffers, ignored: frozenset[Operation]) -> set[SSAValue]:
     """The descriptors that some access depends on."""
-    givers = defaultdict[SSAValue, list[SSAValue]](list)
-    pending: list[SSAValue] = []
+    links = Links(buffers.users)
+    viewed: dict[SSAValue, list[SSAValue]] = {}
+    accessed: list[SSAValue] = []
     for op in buffers.users:
-        for sources, receivers in handovers(op):
-            for source, receiver in zip(sources, receivers):
-                givers[receiver].append(source)
         descriptors = [value for value in op.operands if in_tmem(value.type)]
         if op not in ignored:
-            pending += descriptors
+            accessed += descriptors
             # Each partition has an argument for every capture, whether it uses it or not.
             if isinstance(op, ttg.WarpSpecializeOp):
-                pending += (value for region in op.partition_regions for value in region.blocks[0].args)
+                accessed += (value for region in op.partition_regions for value in region.blocks[0].args)
         elif descriptors and not op.regions:
-            givers.update(dict.fromkeys(op.results, descriptors))
-    found: set[SSAValue] = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += givers[value]
-    return found
+            viewed.update(dict.fromkeys(op.results, descriptors))
+    return set(reached(accessed, lambda value: viewed.get(value) or links.givers(value)))
 
 
 def _followed(values: list[SSAValue], release: Release) -> list[SSAValue]:
     """The descriptors that the release knows to be of the same buffer."""
-    found = dict.fromkeys(values)
-    pending = list(values)
-    while pending:
-        for use in pending.pop().uses:
-            seen = _seen_through(use.operation, use.index, release)
-            fresh = [value for value in seen if value not in found]
-            found.update(dict.fromkeys(fresh))
-            pending += fresh
-    return list(found)
+    return reached(
+        values,
+        lambda value: (
+            seen for use in value.uses for seen in _seen_through(use.operation, use.index, release)
+        ),
+    )
 
 
 def _seen_through(op: Operation, operand: int, release: Release) -> list[SSAValue]:
@@ -158,11 +148,5 @@ def _last_use(value: SSAValue, order: Order, ignored: frozenset[Operation] = fro
     return end
 
 
-def _blocks_leading_to(target: Block, home: Block) -> set[Block]:
-    found: set[Block] = set()
-    pending = [target]
-    while pending:
-        fresh = [block for block in pending.pop().predecessors() if block not in found]
-        found.update(fresh)
-        pending += (block for block in fresh if block is not home)
-    return found
+def _blocks_leading_to(target: Block, home: Block) -> list[Block]:
+    return reached(target.predecessors(), lambda block: () if block is home else block.predecessors())

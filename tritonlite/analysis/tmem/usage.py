@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from tritonlite.analysis.target import compute_capability
-from tritonlite.analysis.tmem.buffers import MMA, Buffers, is_allocation
+from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.lifetimes import Clobber, lifetimes
 from tritonlite.analysis.tmem.placement import PlacedBuffer, TmemPlacement
 from tritonlite.analysis.tmem.problem import UPPER, Item, Problem, Spot, maximal, members, union
@@ -24,7 +24,7 @@ from tritonlite.analysis.tmem.stock import (
     stock_placement,
     unprotected_pairs,
 )
-from tritonlite.dialects import tt
+from tritonlite.dialects import tt, ttng
 from tritonlite.hardware.tmem import UPPER_HALF_ROW, allocated_columns, capacity
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
@@ -95,7 +95,7 @@ class Usage:
         The MMA of a CTA pair writes the other CTA's TMEM too, and no barrier that we could add in every
         place orders it after that CTA's loads. So what it writes shares columns with nothing.
         """
-        paired = any(isinstance(step.op, MMA) and is_set(step.op.two_ctas) for step in self.steps)
+        paired = any(isinstance(step.op, ttng.AnyGen5MMA) and is_set(step.op.two_ctas) for step in self.steps)
         written = (step.writes for step in self.steps if paired and step.actor is Actor.TENSOR_CORE)
         always = union(written)
         return [live | always for live in self.lifetimes.may_be_live]

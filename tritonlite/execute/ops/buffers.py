@@ -28,7 +28,6 @@ from tritonlite.execute.values import Value
 from tritonlite.syntax.rules import int_of, is_set
 
 _INLINE_ASM = (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp)
-_TMA_STORES = (ttng.AsyncTMACopyLocalToGlobalOp, ttng.AsyncTMAReduceOp, ttng.AsyncTMAScatterOp)
 
 
 def whole_view(buffer: Buffer, type: Attribute, base: int = 0) -> View:
@@ -91,7 +90,7 @@ def release_at_exit(op: Operation, partition: Partition) -> None:
     """A CTA's shared memory is gone when it ends, whoever still reads it."""
 
     def matters(access: Access) -> bool:
-        return isinstance(access.op, _TMA_STORES) or _unseen_by_triton(access)
+        return isinstance(access.op, ttng.AnyTMAStore) or _unseen_by_triton(access)
 
     for buffer in partition.program.buffers.values():
         if buffer.freed_by is None:

@@ -72,16 +72,15 @@ def _scaled(
 
 
 @executes(ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp)
-def multiply(op: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp, partition: Partition) -> None:
+def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
     if not partition.holds(op.pred):
         return
     access, target = partition.issue(op, Engine.TCGEN05), partition.view(op.d)
     fresh = Value(np.zeros(target.window.shape, target.dtype))
     accumulator = access.read(target) if partition.holds(op.use_d) else fresh
-    operands = [op.a, op.b]
+    operands = [op.a, op.b, *op.scales]
     if isinstance(op, ttng.TCGen5MMAScaledOp):
         result = _scaled(op, partition, access, accumulator)
-        operands += [op.a_scale, op.b_scale]
     else:
         a, b = (access.read(partition.view(name)) for name in operands)
         if is_set(op.is_unsigned):
@@ -91,8 +90,8 @@ def multiply(op: ttng.TCGen5MMAOp | ttng.TCGen5MMAScaledOp, partition: Partition
     shared = [
         name for name in operands if is_set(op.multicast) and not partition.view(name).buffer.tensor_memory
     ]
-    for position, barrier in enumerate(op.barriers):
-        if position >= len(op.barrier_preds) or partition.holds(op.barrier_preds[position]):
+    for barrier, pred in op.commits:
+        if pred is None or partition.holds(pred):
             _commit(op, partition, barrier, shared)
     if is_synchronous(op, partition.program.commits_by_hand):
         partition.wait(Engine.TCGEN05)

@@ -192,9 +192,7 @@ def _as_tma_sees(op: _Copy, partition: Partition, view: View) -> View:
 
 
 @executes(ttng.AsyncTMACopyGlobalToLocalOp, ttng.AsyncTMAGatherOp)
-def copy_to_shared(
-    op: ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMAGatherOp, partition: Partition
-) -> None:
+def copy_to_shared(op: ttng.AnyTMALoad, partition: Partition) -> None:
     if not partition.holds(op.pred):
         return
     if isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp) and op.multicast_targets is not None:
@@ -206,10 +204,7 @@ def copy_to_shared(
 
 
 @executes(ttng.AsyncTMACopyLocalToGlobalOp, ttng.AsyncTMAReduceOp, ttng.AsyncTMAScatterOp)
-def copy_to_global(
-    op: ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp | ttng.AsyncTMAScatterOp,
-    partition: Partition,
-) -> Value:
+def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
     view = _as_tma_sees(op, partition, partition.view(op.src))
     tile = partition.issue(op, Engine.TMA_STORE).read(view)
     partition.commit(Engine.TMA_STORE)
