@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import gc
+import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -20,7 +21,7 @@ def hurried() -> Generator[None]:
     if not _HURRYING.acquire(blocking=False):  # whoever came first puts things back
         yield
         return
-    collecting = gc.isenabled()
+    collecting, modules = gc.isenabled(), len(sys.modules)
     gc.disable()  # new classes and IR would set off collections that walk the whole program's heap
     dataclasses.__dict__.update({name: partial(_SHORTCUTS[name], stock) for name, stock in _STOCK.items()})
     try:
@@ -29,6 +30,9 @@ def hurried() -> Generator[None]:
     finally:
         dataclasses.__dict__.update(_STOCK)
         if collecting:
+            if len(sys.modules) > modules and not gc.get_freeze_count():
+                gc.freeze()  # what was imported stays, so this files it as old without walking it
+                gc.unfreeze()
             gc.enable()
         _HURRYING.release()
 

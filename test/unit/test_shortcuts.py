@@ -34,6 +34,17 @@ def test_hurrying_leaves_python_as_it_was_even_after_an_error():
     assert gc.isenabled() and vars(dataclasses) == before
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_hurrying_an_import_neither_freezes_nor_thaws_the_programs_objects(frozen, monkeypatch):
+    gc.freeze() if frozen else gc.unfreeze()
+    try:
+        with hurried():
+            monkeypatch.setitem(sys.modules, "newly_imported", sys)
+        assert bool(gc.get_freeze_count()) == frozen
+    finally:
+        gc.unfreeze()
+
+
 def test_a_thread_that_hurries_as_another_ends_leaves_the_collector_on(monkeypatch):
     first, enabled = hurried(), gc.isenabled
     first.__enter__()
