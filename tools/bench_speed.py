@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
@@ -63,10 +64,12 @@ def measure(command: list[str]) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, steps)
 
 
-def best(commands: list[list[str]], rounds: int) -> list[Cost]:
-    """The commands take turns, so that a busy moment hits them alike."""
-    runs = [[measure(command) for command in commands] for _ in range(rounds)]
-    return [Cost(*map(min, zip(*costs))) for costs in zip(*runs)]
+def compared(command: list[str], baseline: list[str], rounds: int) -> tuple[Cost, Cost, Cost]:
+    """The median of each, and of their ratio within a round: a machine's speed drifts between rounds."""
+    pairs = [(measure(command), measure(baseline)) for _ in range(rounds)]
+    rows = [(*pair, Cost(*(ours / max(theirs, 1e-4) for ours, theirs in zip(*pair)))) for pair in pairs]
+    ours, theirs, ratio = (Cost(*map(median, zip(*costs))) for costs in zip(*rows))
+    return ours, theirs, ratio
 
 
 def more_functions(texts: list[str], count: int) -> str:
@@ -107,10 +110,8 @@ def print_row(*cells: object) -> None:
 
 def beside_triton(baseline: list[str], dumps: list[Path], scratch: Path, rounds: int, mixed: bool) -> None:
     def compare(name: str, task: str, path: Path, *flags: str) -> None:
-        ours, theirs = (
-            cost.cpu_seconds for cost in best([[*_OURS, str(path), *flags], [*baseline, str(path)]], rounds)
-        )
-        print_row(name, task, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
+        costs = compared([*_OURS, str(path), *flags], [*baseline, str(path)], rounds)
+        print_row(name, task, *(f"{cost.cpu_seconds:.2f}" for cost in costs))
 
     hundred = scratch / "hundred.ttgir"
     if mixed:
@@ -130,9 +131,8 @@ def scaling(dump: Path, scratch: Path, names: list[str], copies: int, rounds: in
             write_grown(scratch / f"{count}.ttgir", grow, [dump], count) for count in (copies, 10 * copies)
         ]
         for name in names:
-            small, large = best([[*_OURS, str(path), f"--{name}", "-mlir-timing"] for path in paths], rounds)
-            ratios = (f"{after / max(before, 1e-4):.1f}" for before, after in zip(small, large))
-            print_row(dump.stem, name, what, *ratios)
+            small, large = ([*_OURS, str(path), f"--{name}", "-mlir-timing"] for path in paths)
+            print_row(dump.stem, name, what, *(f"{ratio:.1f}" for ratio in compared(large, small, rounds)[2]))
 
 
 def main() -> None:
