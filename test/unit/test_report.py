@@ -125,6 +125,12 @@ def test_a_loop_is_shown_twice_only_if_it_changed():
         assert sum("loop" in label for label in labels) == charts
 
 
+@pytest.mark.parametrize("kind", ["html", "text"])
+def test_a_barrier_in_a_loop_is_given_no_shape(kind):
+    report = render(run_on(INT8_GEMM, "optimize"), kind)
+    assert "async_wait" in report and "scalar" not in report
+
+
 @dataclass(frozen=True)
 class FailingPass(TritonPass):
     name = "failing"

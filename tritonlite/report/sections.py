@@ -107,7 +107,8 @@ def event_text(event: Event) -> str:
         return f"wait({event.pendings})"
     if event.unit is Unit.MATH:
         return f"{counted(len(event.ops), 'op')} on {extents(event.shape)}"
-    return f"{event.ops[0].name.partition('.')[2]} {extents(event.shape)}".rstrip()
+    name = event.ops[0].name.partition(".")[2]
+    return f"{name} {extents(event.shape)}" if event.shape else name
 
 
 def _order(schedule: Schedule) -> str:

@@ -27,7 +27,9 @@ _LANES = {
 def _name(event: Event) -> str:
     if event.unit is Unit.MATH:
         return counted(len(event.ops), "op")
-    return str(event.pendings) if event.unit is Unit.WAIT else extents(event.shape)
+    if event.unit is Unit.WAIT:
+        return str(event.pendings)
+    return extents(event.shape) if event.shape else ""
 
 
 def schedule_chart(schedule: Schedule) -> Figure:
