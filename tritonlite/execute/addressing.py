@@ -14,7 +14,7 @@ import numpy as np
 
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.numerics import Array
-from tritonlite.hardware.tmem import ROWS, WORD_BITS
+from tritonlite.hardware.tmem import ROWS
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import (
     Encoding,
@@ -30,9 +30,9 @@ from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WA
 from tritonlite.layout.queries import rank_of
 from tritonlite.layout.shared import padded_offset, slot_bytes, swizzled_address
 from tritonlite.layout.tma import swizzle_misfit
-from tritonlite.layout.tmem import tmem_size
+from tritonlite.layout.tmem import COLUMN_BITS, tmem_size
 
-WORD_BYTES = WORD_BITS // 8
+WORD_BYTES = COLUMN_BITS // 8
 COLUMN_BYTES = ROWS * WORD_BYTES
 WARP_LANES = 32
 ABSENT = -1

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from tritonlite.execute.faults import FIRST_UNDEFINED, UNWRITTEN, Fault, FaultKind, FaultLog, Halt
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
-from tritonlite.execute.values import Value
+from tritonlite.execute.values import Value, per_element
 
 _REGION_BITS = 44
 _ORIGIN = 1 << (_REGION_BITS - 1)
@@ -90,7 +90,7 @@ class Region:
         data, marks, _ = self._planes(size)
         if not self._writers and not self._initial_mark:
             return data[positions], None
-        return data[positions], _per_element(marks[positions])
+        return data[positions], per_element(marks[positions])
 
     def write(self, op: Operation, offsets: Array, words: Array, taint: Array) -> None:
         positions = self._locate(offsets, words.itemsize)
@@ -113,16 +113,10 @@ class Region:
         return Stores(
             offsets[order],
             data[positions].view(self.dtype),
-            _per_element(marks[positions]) < FIRST_UNDEFINED,
-            _per_element(writers[positions]),
+            per_element(marks[positions]) < FIRST_UNDEFINED,
+            per_element(writers[positions]),
             tuple(self._writers),
         )
-
-
-def _per_element(marks: Array) -> Array:
-    """The largest of each word's bytes."""
-    planes = marks.view(np.uint8).reshape(-1, marks.itemsize)
-    return np.maximum.reduce([planes[:, byte] for byte in range(marks.itemsize)])
 
 
 class GlobalMemory:

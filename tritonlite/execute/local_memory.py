@@ -15,7 +15,7 @@ from tritonlite.execute.faults import UNWRITTEN, Fault, FaultKind, FaultLog, Hal
 from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
 from tritonlite.execute.ordering import Access, AccessLog, Actor, Stamp, race_fault
-from tritonlite.execute.values import Value
+from tritonlite.execute.values import Value, per_element
 from tritonlite.hardware.tmem import capacity
 from tritonlite.layout.linear import LinearLayout
 
@@ -102,7 +102,7 @@ class LocalAccess:
             data[leg.elements] = buffer.data[leg.owner].view(words)[positions]
             marks = buffer.marks[leg.owner].view(words)[positions]
             if marks.any():
-                marks = marks.view(np.uint8).reshape(-1, dtype.itemsize).max(axis=1)
+                marks = per_element(marks)
                 marks[marks == UNWRITTEN] = self._log.mark_undefined(self._op)
                 taint[leg.elements] = np.maximum(taint[leg.elements], marks)
             for fault, overlap in races:

@@ -13,7 +13,7 @@ from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.numerics import Array, as_numbers
-from tritonlite.wording import counted
+from tritonlite.wording import counted, extents
 
 
 class Status(StrEnum):
@@ -57,7 +57,7 @@ class Run:
             f", {name}={value:g}" if isinstance(value, float) else f", {name}={value}"
             for name, value in self.scalars.items()
         )
-        lines = [f"@{self.kernel}: grid {'x'.join(map(str, self.grid))}{scalars}"]
+        lines = [f"@{self.kernel}: grid {extents(self.grid)}{scalars}"]
         lines += [f"  {name}: {_describe(stores.values)}" for name, stores in self.stores.items()]
         if self.finished and not self.stores:
             lines.append("  it stores nothing")

@@ -52,3 +52,9 @@ def selected(condition: Value, if_true: Value, if_false: Value) -> Value:
     """The side that is not chosen leaves no taint."""
     chosen = combined(lambda sides: np.where(condition.data, *sides), (if_true, if_false))
     return derived(chosen.data, (chosen, condition))
+
+
+def per_element(marks: Array) -> Array:
+    """The largest of each word's bytes."""
+    planes = marks.view(np.uint8).reshape(-1, marks.itemsize)
+    return np.maximum.reduce([planes[:, byte] for byte in range(marks.itemsize)])

@@ -10,7 +10,6 @@ ROWS = 128
 HALF_ROWS = 64
 """A 64-row buffer takes 16 lanes of each group of 32, so two of them can share columns."""
 UPPER_HALF_ROW = 16
-WORD_BITS = 32
 COLUMN_ALIGNMENT = 4
 
 _SMALLEST_ALLOCATION = 32

@@ -15,10 +15,11 @@ from tritonlite.dialects import tlx
 from tritonlite.dialects.enums import ReuseGroupKind
 from tritonlite.dialects.types import bits_of, encoding_of, memdesc
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES, swizzle_alignment
-from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, ROWS, WORD_BITS
+from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, ROWS
 from tritonlite.layout.encodings import NvmmaShared, SharedEncoding, SharedLinear
 from tritonlite.layout.queries import rank_of
 from tritonlite.layout.shared import slot_bytes
+from tritonlite.layout.tmem import COLUMN_BITS
 from tritonlite.syntax.rules import int_of
 
 _DEEPEST_TREE = 100
@@ -90,7 +91,7 @@ def _explicit_size(spec: tlx.StorageAliasSpecOp, needed: int, rows: int) -> int:
     given = int_of(spec.buffer_size_bytes) or cast(tlx.StorageAliasSpecType, spec.result.type).data[1]
     if not given:
         return needed
-    unit_bytes = rows * WORD_BITS // 8 if is_tmem_pool(spec) else 1
+    unit_bytes = rows * COLUMN_BITS // 8 if is_tmem_pool(spec) else 1
     if given // unit_bytes < needed:
         detail = f" ({needed} columns of {rows} rows)" if is_tmem_pool(spec) else ""
         raise failure(

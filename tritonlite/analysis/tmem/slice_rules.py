@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tritonlite.hardware.tmem import HALF_ROWS, UPPER_HALF_ROW, WORD_BITS
+from tritonlite.hardware.tmem import HALF_ROWS, UPPER_HALF_ROW
 from tritonlite.layout.encodings import Shape, TensorMemory, TensorMemoryScales, TmemEncoding
 from tritonlite.layout.gf2 import all_sums, powers_below
 from tritonlite.layout.linear import BLOCK, COL, ROW, dim_names
 from tritonlite.layout.queries import shape_per_cta
-from tritonlite.layout.tmem import tmem_layout, tmem_size
+from tritonlite.layout.tmem import COLUMN_BITS, tmem_layout, tmem_size
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
 
@@ -76,7 +76,7 @@ class Slice:
         encoding = self.source.encoding
         if isinstance(encoding, TensorMemory) and not release.has(can.SLICES_BY_LAYOUT):
             row, bits = self._by_formula(encoding, release)
-            return Address(row, bits // WORD_BITS)
+            return Address(row, bits // COLUMN_BITS)
         return self._by_layout()
 
     def refusal(self, release: Release) -> str | None:
@@ -109,7 +109,7 @@ class Slice:
             return Address(0, self.offset * size.slot_columns)
         cells = source.cells(self.dim)
         cell = cells[self.offset % len(cells)]
-        return Address(cell.row, cell.element * source.element_bits // WORD_BITS)
+        return Address(cell.row, cell.element * source.element_bits // COLUMN_BITS)
 
     def _by_formula(self, encoding: TensorMemory, release: Release) -> tuple[int, int]:
         """The row, and the distance along it in bits."""
@@ -118,7 +118,7 @@ class Slice:
             block, inside = divmod(self.offset, encoding.block_n)
             row, element = block % 2 * UPPER_HALF_ROW, block // 2 * encoding.block_n + inside
         if not release.has(can.SLICES_COUNT_PACKING):
-            return row, element * WORD_BITS
+            return row, element * COLUMN_BITS
         bits = self.source.element_bits
         return row, element * encoding.stride(bits) * bits
 
@@ -150,7 +150,7 @@ class Slice:
         if self.offset < 0:
             return f"the offset {self.offset} is negative"
         if isinstance(encoding, TensorMemory) and not release.has(can.SLICES_BY_LAYOUT):
-            return self._mid_word() if self._by_formula(encoding, release)[1] % WORD_BITS else None
+            return self._mid_word() if self._by_formula(encoding, release)[1] % COLUMN_BITS else None
         if self.offset + self.size > self.source.shape[self.dim]:
             return self._out_of_bounds()
         if self.along_slots:
@@ -169,7 +169,7 @@ class Slice:
 
     def _splits_a_word(self) -> str | None:
         cell = self.source.cells(self.dim)[self.offset]
-        return self._mid_word() if cell.element * self.source.element_bits % WORD_BITS else None
+        return self._mid_word() if cell.element * self.source.element_bits % COLUMN_BITS else None
 
     def _crosses_ctas(self) -> str | None:
         extent = self.source.shape[self.dim]
