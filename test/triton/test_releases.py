@@ -12,7 +12,7 @@ from tritonlite.tools import conformance
 from tritonlite.tools.conformance import Outcome, judge
 
 OWN = [path for path in dumps() if Release.named(path.parent.name) is RELEASE]
-FOREIGN = [path for path in dumps() if path not in OWN][::2]
+FOREIGN = [path for path in dumps() if path not in OWN]
 SMALL = DATA / "triton-3.6.0/layernorm_sm90.ttgir"
 
 

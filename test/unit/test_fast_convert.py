@@ -129,7 +129,7 @@ def stored_bits(text, zero):
 def test_any_chain_gives_the_same_bits():
     fired = []
 
-    @settings(derandomize=True, max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
+    @settings(derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
     @given(kernels(), st.sampled_from([8, 127, -128]))
     @example(high_nibble_first(), 0)
     def check(before, zero):
@@ -139,5 +139,5 @@ def test_any_chain_gives_the_same_bits():
         np.testing.assert_array_equal(stored_bits(after, zero), stored_bits(before, zero))
 
     check()
-    assert sum("inline_asm" in text for text in fired) > 25
+    assert sum("inline_asm" in text for text in fired) > 75
     assert any("=h,=h,r" in text for text in fired)

@@ -58,7 +58,7 @@ def assert_preserved(gemm, pipeline, ks):
     return rewritten
 
 
-@settings(max_examples=14, **SEEDED)
+@settings(max_examples=25, **SEEDED)
 @given(gemms(), subtiles, subtiles)
 def test_cutting_and_cutting_again(gemm, first, second):
     rewritten = assert_preserved(gemm, f"{first},{second}", [3 * gemm.k + 32])
@@ -69,7 +69,7 @@ def test_cutting_and_cutting_again(gemm, first, second):
     assert tritonlite.optimize(rewritten, second, gemm.release) == rewritten
 
 
-@settings(max_examples=14, **SEEDED)
+@settings(max_examples=25, **SEEDED)
 @given(gemms(), subtiles, prefetches, groupings)
 def test_prefetching_on_any_number_of_trips(gemm, subtile, prefetch, grouping):
     rewritten = assert_preserved(gemm, f"{subtile},{prefetch},{grouping}", lengths(gemm))
