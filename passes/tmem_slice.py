@@ -29,12 +29,13 @@ class TmemSlicePass(TritonPass):
         for op in module.walk():
             if not isinstance(op, ttng.TMEMSubSliceOp):
                 continue
-            if found := objection(op):
-                message, is_refused = found
-                (error if is_refused else warning)(op, message)
-                if is_refused:
-                    continue
             part = slice_of(op)
+            if found := objection(part, release):
+                message, is_refused = found
+                if is_refused:
+                    error(op, message)
+                    continue
+                warning(op, message)
             address = part.address(release)
             if any(
                 not part.refusal(other) and part.address(other) != address for other in candidates_of(module)

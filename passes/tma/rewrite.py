@@ -66,6 +66,8 @@ def _stage(plans: Sequence[Plan], module: ModuleOp) -> None:
     """In program order, so that an expectation ends up after the last of its staged loads."""
     buffers = [(plan, buffer) for plan in plans for buffer in plan.buffers if buffer.strategy == "stage"]
     staged = [(copy, plan, buffer) for plan, buffer in buffers for copy in buffer.copies]
+    if not staged:
+        return
     order = Order(module).start
     for copy, plan, buffer in sorted(staged, key=lambda entry: order[entry[0].op]):
         encoding = as_nvmma(plan.target, copy.encoding, len(copy.shape))

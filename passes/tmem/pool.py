@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.flow import Links, handovers
+from tritonlite.analysis.nesting import op_of
 from tritonlite.analysis.tmem.buffers import remember_members
 from tritonlite.analysis.tmem.pools import Member, Pool
 from tritonlite.analysis.tmem.reuse_tree import Addressing
@@ -53,10 +54,8 @@ class PoolLowering:
     def run(self) -> None:
         for value, strided in self._strided.items():
             if any(self._strided.get(giver) != strided for giver in self._links.givers(value)):
-                owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
-                assert owner is not None
                 message = "this may be one of two multi-buffers whose slots are not the same distance apart"
-                raise failure(owner, message, "index each first, and choose between the slots")
+                raise failure(op_of(value), message, "index each first, and choose between the slots")
         for value, strided in self._strided.items():
             set_type(value, strided.type)
             self._scale_indices(value, strided.indices)

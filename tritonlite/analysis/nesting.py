@@ -24,6 +24,13 @@ def block_of(value: SSAValue) -> Block:
     return block
 
 
+def op_of(value: SSAValue) -> Operation:
+    """The op that has the value as a result, or as an argument of one of its blocks."""
+    op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+    assert op is not None
+    return op
+
+
 def team_of(op: Operation) -> tuple[ttg.WarpSpecializeOp, Region] | tuple[None, None]:
     """The `warp_specialize` around `op`, and the default region or partition that holds it."""
     for inner in (op, *ancestors(op)):

@@ -11,7 +11,7 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from tritonlite.analysis.nesting import team_of
+from tritonlite.analysis.nesting import block_of, team_of
 from tritonlite.analysis.order import Order
 from tritonlite.analysis.views import Views
 from tritonlite.dialects import scf, tt, ttg
@@ -92,7 +92,7 @@ def shared_use(function: tt.FuncOp) -> SharedUse:
         if isinstance(op, ttg.LocalAllocOp) and op.result.first_use is not None:
             last = first
             for alias in views.aliases_of(op.result):
-                home = alias.owner if isinstance(alias.owner, Block) else alias.owner.parent
+                home = block_of(alias)
                 for use in alias.uses:
                     last = max(last, order.end[_outermost_repeat(use.operation, home)])
             buffers[op.result] = SharedBuffer(op, _buffer_bytes(memdesc(op.result)), first, last)

@@ -134,11 +134,8 @@ class _Registers:
 
 def _passes_on(op: Operation) -> bool:
     """Triton merges a select on a scalar into the `scf.if` that has the same condition."""
-    return renames_registers(op) or _selects_whole(op)
-
-
-def _selects_whole(op: Operation) -> bool:
-    return isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
+    selects_whole = isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
+    return selects_whole or renames_registers(op)
 
 
 def _reads(user: Operation, index: int) -> bool:

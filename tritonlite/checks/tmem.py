@@ -47,7 +47,7 @@ def check(function: tt.FuncOp) -> None:
 
 
 def _check_slice(op: ttng.TMEMSubSliceOp) -> None:
-    if found := objection(op):
+    if found := objection(slice_of(op), release_of(op)):
         SLICE.report(op, found[0], certain=found[1])
 
 

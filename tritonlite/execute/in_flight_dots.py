@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from tritonlite.analysis.nesting import op_of
 from tritonlite.analysis.registers import renames_registers
 from tritonlite.analysis.target import module_attribute
 from tritonlite.diagnostics import Severity
@@ -69,8 +70,7 @@ class InFlightDots:
     def redefine(self, name: SSAValue) -> None:
         """Each trip of a loop computes a value into the registers that it had on the trip before."""
         if dot := self.register_operands.get(name):
-            op = name.owner if isinstance(name.owner, Operation) else name.owner.parent_op()
-            assert op is not None
+            op = op_of(name)
             message = (
                 f"{op.name} recomputes a register operand while the {dot.name} that reads it is in flight"
             )

@@ -6,6 +6,7 @@ from tritonlite.analysis.tmem.sizes import size_of, tmem_encoding
 from tritonlite.analysis.tmem.slice_rules import Slice, Source
 from tritonlite.dialects import ttng
 from tritonlite.dialects.types import bits_of, memdesc
+from tritonlite.release import Release
 from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import release_of
@@ -20,9 +21,8 @@ def slice_of(op: ttng.TMEMSubSliceOp) -> Slice:
     return Slice(parent, dim, int_of(op.offset), size)
 
 
-def objection(op: ttng.TMEMSubSliceOp) -> tuple[str, bool] | None:
-    """What is wrong with the slice in the module's release, and whether that release refuses it."""
-    part, release = slice_of(op), release_of(op)
+def objection(part: Slice, release: Release) -> tuple[str, bool] | None:
+    """What is wrong with the slice in this release, and whether the release refuses it."""
     if reason := part.refusal(release):
         return f"this TMEM slice is not addressable: {reason}", True
     reason = part.misplacement(release)
