@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -12,12 +13,19 @@ from tritonlite import passes
 from tritonlite.analysis.target import cluster_size
 from tritonlite.diagnostics import remark
 
+Rewrites = Literal["all", "mild", "none"]
+
 
 @dataclass(frozen=True)
 class OptimizePass(ModulePass):
     """Runs the passes that apply to the module's target and release. Its output compiles in that release."""
 
     name = "optimize"
+
+    rewrites: Rewrites = "all"
+    """`mild` leaves out what is likely to take more registers. `none` only legalizes and repairs races."""
+    reorder: bool = False
+    """Allow another order of sums, or another rounding that is at least as accurate."""
 
     def steps(self, module: ModuleOp) -> list[ModulePass]:
         """A pass that has nothing to work on is not even imported."""
@@ -30,7 +38,7 @@ class OptimizePass(ModulePass):
         if any(name.startswith("ttng.async_tma_") for name in names):
             steps.append(passes.TmaLegalizePass())
         if "ttng.warp_group_dot" in names:
-            steps.append(_HopperStep())
+            steps.append(_HopperStep(self.rewrites))
         if names & {"ttng.tmem_alloc", "tlx.storage_alias_spec"}:
             steps.append(passes.TmemPackPass(portable=True))
         # Last, because its inline assembly hides the data flow from the other passes.
@@ -49,7 +57,9 @@ class OptimizePass(ModulePass):
 class _HopperStep(ModulePass):
     name = "optimize-hopper"
 
+    rewrites: Rewrites
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from tritonlite.passes.wgmma.optimize import optimize_hopper
 
-        optimize_hopper(op)
+        optimize_hopper(op, self.rewrites)

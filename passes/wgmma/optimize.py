@@ -23,23 +23,29 @@ from tritonlite.syntax.nesting import enclosing
 from tritonlite.wording import counted
 
 if TYPE_CHECKING:
+    from tritonlite.passes.optimize import Rewrites
     from tritonlite.passes.wgmma.cost import Choice
 
 _WIDENING = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
 
 
-def optimize_hopper(module: ModuleOp) -> None:
+def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
     """Rewrites each loop of register-A dots as the cost model says, and repairs every race."""
     for function in functions(module):
-        _rewrite_loops(function)
+        if rewrites != "none":
+            _rewrite_loops(function, only_convert=rewrites == "mild")
         if count := repair_races(function):
             remark(function, f"repaired {counted(count, 'race')}")
 
 
-def _rewrite_loops(function: Operation) -> None:
+def _rewrite_loops(function: Operation, only_convert: bool) -> None:
     facts = Facts(function)
     looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
     blocks = dict.fromkeys(dot.parent for dot in looped if dot.parent)
+    if only_convert:
+        for block in blocks:
+            _convert(block)
+        return
     for dot in filterfalse(has_register_a, looped):
         remark(dot, why_not_subtiled(dot))
     chains = dot_chains(looped)

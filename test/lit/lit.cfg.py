@@ -14,6 +14,7 @@ config.test_exec_root = os.path.join(
     tempfile.gettempdir(), f"tritonlite-lit-{os.environ.get('USER', 'user')}"
 )
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions += [
     (r"\bFileCheck\b", "filecheck"),
     ("%data", os.path.join(os.path.dirname(config.test_source_root), "data")),
