@@ -22,3 +22,8 @@ class TritonPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with failing_on_errors():
             self.run(op)
+
+
+@dataclass(frozen=True)
+class TtirPass(TritonPass):
+    """A pass for TTIR. The hook runs it before Triton picks layouts and pipelines the loops."""

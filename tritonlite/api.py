@@ -1,6 +1,9 @@
-"""Text in, text out: the functions that `tritonlite` exports, and the one that the hook calls."""
+"""Text in, text out: the functions that `tritonlite` exports, and those that the hook calls."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -41,6 +44,23 @@ def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> s
     """For the hook, whose time is added to every compile."""
     options = Options(release=release, inside_triton=True)
     return _output(run_pipeline(SourceFile("<ttgir>", text), build_passes(pipeline), options))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A kernel's TTIR after the passes named, with the counts of warps and stages that suit it."""
+
+    text: str
+    num_warps: int
+    num_stages: int
+    passes: tuple[str, ...]
+
+
+def ttir_variants(
+    text: str, release: Release, *, capability: int, num_warps: int, num_stages: int, reorder: bool
+) -> Iterator[Variant]:
+    """The forms of a one-CTA kernel that should be faster, best first. Each is made when it is asked for."""
+    yield from ()
 
 
 def _output(run: Run) -> str:

@@ -35,6 +35,33 @@ class SubtractInstead(ModulePass):
             replace(add, arith.SubFOp.make(add, lhs=add.lhs, rhs=add.rhs))
 
 
+@dataclass(frozen=True)
+class Boom(ModulePass):
+    name = "boom"
+
+    def apply(self, ctx, op):
+        raise RuntimeError("no luck")
+
+
+@triton.jit
+def gemm(
+    W,
+    X,
+    C,
+    K,
+    BM: tl.constexpr = 64,
+    BN: tl.constexpr = 16,
+    BK: tl.constexpr = 64,
+    STAGES: tl.constexpr = None,
+):
+    m, n, k = tl.arange(0, BM), tl.arange(0, BN), tl.arange(0, BK)
+    acc = tl.zeros((BM, BN), tl.float32)
+    for start in tl.range(0, K, BK, num_stages=STAGES):
+        w = tl.load(W + m[:, None] * K + start + k[None, :])
+        acc = tl.dot(w.to(tl.bfloat16), tl.load(X + n[None, :] * K + start + k[:, None]), acc)
+    tl.store(C + m[:, None] * BN + n[None, :], acc)
+
+
 @triton.jit
 def widen(source, target):
     index = tl.arange(0, 512)

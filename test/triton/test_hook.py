@@ -3,53 +3,20 @@
 import os
 import subprocess
 import sys
-import warnings
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import triton
 import triton.language as tl
-from triton.runtime import driver
 from triton.runtime.jit import MockTensor
-from xdsl.passes import ModulePass
 
 import tritonlite.api
-from support.hooked_kernels import Stamp, copy_tile, gluon_clear, widen
+from support.hooked_kernels import Boom, Stamp, copy_tile, gluon_clear, widen
+from support.hooking import fresh_hook
 from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
-from tritonlite.hook import stages
 
-
-class NoCard:
-    def get_current_device(self):
-        return 0
-
-    def get_current_stream(self, device):
-        return 0
-
-    def get_current_target(self):
-        return HOPPER
-
-
-@dataclass(frozen=True)
-class Boom(ModulePass):
-    name = "boom"
-
-    def apply(self, ctx, op):
-        raise RuntimeError("no luck")
-
-
-@pytest.fixture(autouse=True)
-def fresh(tmp_path, monkeypatch):
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(driver, "_active", NoCard())
-    monkeypatch.setattr(stages, "_warned", set())
-    widen.device_caches.clear()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", hook.HookWarning)
-        yield
-    hook.disable()
+pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 
 
 def compiled(kernel=widen, **options):
@@ -129,7 +96,6 @@ def test_the_pipeline_is_told_the_exact_release(monkeypatch):
     monkeypatch.setattr(
         tritonlite.api, "optimize_inside_triton", lambda text, _, release: told.append(release) or text
     )
-    monkeypatch.setattr(stages, "_parse", None)
     hook.enable("cse")
     assert compiled().metadata.tritonlite == "unchanged"
     assert told == [RELEASE]
@@ -178,7 +144,7 @@ def test_another_stages_hook_keeps_working(installed, monkeypatch):
 
 
 @pytest.mark.parametrize("failing", ["pass", "parser", "assembler"])
-def test_a_failure_warns_once_and_compiles_unchanged(failing, monkeypatch):
+def test_a_failure_warns_each_time_and_compiles_unchanged(failing, monkeypatch):
     stock = compiled()
     if failing == "parser":
         edit_text(monkeypatch, lambda text: text.replace("tt.store", "tt.nonsense"))
@@ -188,7 +154,7 @@ def test_a_failure_warns_once_and_compiles_unchanged(failing, monkeypatch):
     hook.enable(Boom())
     with pytest.warns(hook.HookWarning, match="'boom' failed on kernel 'widen'") as caught:
         kernel, _ = compiled(), compiled(num_warps=8)
-    assert len(caught) == 1
+    assert len(caught) == 2
     assert kernel.metadata.tritonlite == "failed"
     assert all(kernel.asm[stage] == stock.asm[stage] for stage in ("ttgir", "llir", "ptx"))
 

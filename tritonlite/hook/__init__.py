@@ -29,14 +29,18 @@ REWRITES: tuple[str, ...] = (
 
 
 def enable(
-    pipeline: Pipeline | None = "optimize", *, kernels: Mapping[str, Pipeline | None] | None = None
+    pipeline: Pipeline | None = "optimize",
+    *,
+    kernels: Mapping[str, Pipeline | None] | None = None,
+    reorder: bool = False,
 ) -> None:
-    """Runs `pipeline` on the TTGIR of every kernel from now on, those compiled earlier included.
+    """Runs `pipeline` on every kernel from now on, those compiled earlier included.
 
     `kernels` maps kernel names, or shell patterns of them, to other pipelines; the first match wins.
     None stands for stock Triton. A pipeline that does not parse raises ValueError here.
+    `reorder` allows another order of sums, so results may differ from stock's in their last bits.
     """
-    settings = Settings.of(pipeline, kernels or {})
+    settings = Settings.of(pipeline, kernels or {}, reorder)
     patches.activate(settings)
     inductor.follow()
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import inspect
 import marshal
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING
 
-from tritonlite.startup import hurried
 from tritonlite.version import VERSION
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.building import Pipeline
 
 OPTIMIZE = "optimize"
+LEVELS = ("all", "mild", "none")
 _TAG = "tritonlite:"
 _choices: dict[str, Steps] = {}
 
@@ -31,7 +31,9 @@ _choices: dict[str, Steps] = {}
 class Steps:
     name: str
     passes: tuple[ModulePass | str, ...]
-    """`optimize` stays a name, so that a process whose kernels give it no work never imports xDSL."""
+    """For TTGIR. `optimize` stays a name, so that a process that gives it no work never imports xDSL."""
+    ttir_passes: tuple[ModulePass, ...] = ()
+    reorder: bool = False
 
     @staticmethod
     def of(pipeline: Pipeline | None) -> Steps:
@@ -39,16 +41,46 @@ class Steps:
             return Steps(OPTIMIZE, (OPTIMIZE,))
         if not pipeline:
             return Steps("none", ())
-        with hurried():
-            from tritonlite.passes.building import build_passes
+        from tritonlite.passes.base import TtirPass
+        from tritonlite.passes.building import build_passes
 
-            passes = build_passes(pipeline)
-        name = pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes)
-        return Steps(name, tuple(passes))
+        passes = build_passes(pipeline)
+        return Steps(
+            pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes),
+            tuple(step for step in passes if not isinstance(step, TtirPass)),
+            tuple(step for step in passes if isinstance(step, TtirPass)),
+            any(step.name == OPTIMIZE and vars(step)["reorder"] for step in passes),
+        )
 
     @property
     def built(self) -> list[ModulePass]:
-        return [step for step in self.passes if not isinstance(step, str)]
+        return [*self.ttir_passes, *(step for step in self.passes if not isinstance(step, str))]
+
+    @property
+    def is_stock(self) -> bool:
+        return not self.passes and not self.ttir_passes
+
+    @property
+    def only_optimizes(self) -> bool:
+        return not self.ttir_passes and len(self.passes) == 1 and bool(self.levels)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The values of `rewrites` that its `optimize` may step down through. Empty if it has none."""
+        asked = [vars(step)["rewrites"] for step in self.built if step.name == OPTIMIZE]
+        return LEVELS if OPTIMIZE in self.passes else LEVELS[LEVELS.index(asked[0]) :] if asked else ()
+
+    def for_ttir(self) -> list[ModulePass]:
+        return [self._with_options(step, "") for step in self.ttir_passes]
+
+    def for_ttgir(self, level: str) -> list[ModulePass | str]:
+        named = f"{OPTIMIZE}{{rewrites={level} reorder={self.reorder}}}"
+        return [named if isinstance(step, str) else self._with_options(step, level) for step in self.passes]
+
+    def _with_options(self, step: ModulePass, level: str) -> ModulePass:
+        if self.reorder and "reorder" in vars(step):
+            step = replace(step, reorder=True)
+        return replace(step, rewrites=level) if step.name == OPTIMIZE else step
 
     def digest(self) -> str:
         parts: list[str | bytes] = [step for step in self.passes if isinstance(step, str)]
@@ -61,27 +93,31 @@ class Steps:
 class Settings:
     default: Steps
     by_pattern: tuple[tuple[str, Steps], ...]
+    reorder: bool
     digest: str
 
     @staticmethod
-    def of(pipeline: Pipeline | None, kernels: Mapping[str, Pipeline | None]) -> Settings:
+    def of(pipeline: Pipeline | None, kernels: Mapping[str, Pipeline | None], reorder: bool) -> Settings:
         default = Steps.of(pipeline)
         by_pattern = tuple((pattern, Steps.of(steps)) for pattern, steps in kernels.items())
         rules = [f"{pattern}={steps.digest()}" for pattern, steps in by_pattern]
-        return Settings(default, by_pattern, _hash(_product_digest(), default.digest(), *rules))
+        digest = _hash(_product_digest(), default.digest(), str(reorder), *rules)
+        return Settings(default, by_pattern, reorder, digest)
 
     def pass_types(self) -> list[type[ModulePass]]:
         pipelines = (self.default, *(steps for _, steps in self.by_pattern))
         return [type(step) for steps in pipelines for step in steps.built]
 
-    def steps_for(self, kernel: str, ir_override: str | None) -> Steps:
-        """A launch's own choice comes first, then the kernel's name, then the default."""
+    def steps_for(self, names: Sequence[str], ir_override: str | None) -> Steps:
+        """A launch's own choice comes first, then any of the kernel's names, then the default."""
         if ir_override is not None and ir_override.startswith(_TAG):
             if ir_override not in _choices:
                 raise ValueError(f"'{ir_override}' did not come from this process's hook.choice()")
-            return _choices[ir_override]
-        matches = (steps for pattern, steps in self.by_pattern if fnmatchcase(kernel, pattern))
-        return next(matches, self.default)
+            steps = _choices[ir_override]
+        else:
+            matches = (steps for pattern, steps in self.by_pattern if fnmatch.filter(names, pattern))
+            steps = next(matches, self.default)
+        return replace(steps, reorder=True) if self.reorder else steps
 
 
 def choice(pipeline: Pipeline | None) -> str:

@@ -1,9 +1,12 @@
-"""One compile: rewrite what Triton's `ttgir` stage returns, and fall back to it if anything fails."""
+"""One compile. Candidates are compiled inside Triton's `ttgir` stage, and later stages replay the chosen one.
+
+So Triton's cache and its dumps only ever see the kernel that will run.
+"""
 
 from __future__ import annotations
 
 import importlib
-import re
+import logging
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -12,121 +15,168 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tritonlite.hook.settings import OPTIMIZE, Settings
+from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE, Candidate, Ladder
+from tritonlite.hook.lowering import Lowering, Metadata, Stages, Start, stages_after_ttgir
+from tritonlite.hook.reports import plain_report, report_of
+from tritonlite.hook.settings import Settings, Steps
 from tritonlite.release import Release
-from tritonlite.startup import hurried
 
-Stage = Callable[[Any, dict[str, Any]], Any]
-
-WORK_FOR_OPTIMIZE = re.compile(r'\b(?:ttng|tlx)\.\w+\b(?![-=])|"ttg.num-ctas" = (?!1 )')
-"""`optimize` has no step for a text without a match, so small kernels are not even parsed."""
-
-_warned: set[tuple[str, str]] = set()
+_warned: set[str] = set()
+"""The kernels of which we have said that they got fewer stages. An autotuner may try many that do."""
 
 
 class HookWarning(UserWarning):
-    """The hook failed, and Triton compiled the kernel as it would have without it."""
+    """The hook failed on a kernel, which is compiled without the rewrite."""
 
 
 @dataclass
-class Rewrite:
+class Job:
+    """One call of `triton.compile`, with the settings that its cache key names."""
+
     settings: Settings
     release: Release
-    ir_override: str | None
-    stock_stages: dict[str, Stage]
-    kernel: str = ""
-    pipeline: str = ""
-    replaced: Any = None
-    """Triton's own module, for as long as ours stands in for it."""
+    source: Any
+    failed: bool = False
 
-    def wrap(self, stages: dict[str, Stage]) -> None:
-        stages["ttgir"] = self._make_ttgir
-        for name in self._later_stages():
-            stages[name] = partial(self._lower, name)
 
-    def _later_stages(self) -> list[str]:
-        names = list(self.stock_stages)
-        return names[names.index("ttgir") + 1 :]
+class HookedStages:
+    def __init__(self, job: Job, options: Any, stages_for: Callable[[Any], Stages], stock: Stages) -> None:
+        self._job, self._options, self._stages_for, self._stock = job, options, stages_for, stock
+        self._later = stages_after_ttgir(stock)
+        self._pipeline = ""
+        self._failure: Exception | None = None
+        self._replay: dict[str, tuple[Any, Any]] = {}
+        """Of each later stage, the input that it has had and its output."""
 
-    def _make_ttgir(self, source: Any, metadata: dict[str, Any]) -> Any:
-        module = self.stock_stages["ttgir"](source, metadata)
-        metadata["tritonlite"] = "unchanged"
-        try:
-            rewritten = self._rewritten(module)
-            if rewritten is None:
-                return module
-            _refresh_descriptors(rewritten, metadata)
-        except Exception as error:
-            self._give_up(error, metadata)
-            return module
-        metadata["tritonlite"] = "rewritten"
-        self.replaced = module
-        return rewritten
+    def stages(self) -> Stages:
+        return {"ttgir": self._make_ttgir} | {name: partial(self._run_later, name) for name in self._later}
 
-    def _rewritten(self, module: Any) -> Any | None:
-        self.kernel = module.get_entry_func_name()
-        steps = self.settings.steps_for(self.kernel, self.ir_override)
-        self.pipeline = steps.name
-        from_file = tuple(f".{stage}" for stage in ("ttgir", *self._later_stages()))
-        if not steps.passes or (self.ir_override or "").endswith(from_file):
-            return None
-        before = str(module)
-        names = [step if isinstance(step, str) else step.name for step in steps.passes]
-        if names == [OPTIMIZE] and not WORK_FOR_OPTIMIZE.search(before):
-            return None
-        with hurried():
-            from tritonlite.api import optimize_inside_triton
+    def _make_ttgir(self, source: Any, metadata: Metadata) -> Any:
+        ttir = str(source) if "ttir" in self._stock else None  # the stage changes its module in place
+        return self._rewritten(ttir, self._stock["ttgir"](source, metadata), metadata)
 
-            after = optimize_inside_triton(before, steps.passes, self.release)
-        return None if after.strip() == before.strip() else _parse(after, module.context)
+    def _run_later(self, stage: str, source: Any, metadata: Metadata) -> Any:
+        if "tritonlite" not in metadata:  # Triton skips the `ttgir` stage of a file that is past it
+            source = self._rewritten_file(source, metadata)
+        given, output = self._replay.pop(stage, (None, None))
+        if given is None or given != (str(source) if stage == self._later[0] else source):
+            output = self._stock[stage](source, metadata)
+        elif isinstance(output, Exception):
+            raise output
+        # Only now is it known that Triton accepts the kernel. If not, its own error is the one to see.
+        if stage == self._later[-1] and self._failure is not None:
+            self._report_failure(self._failure, metadata)
+        return output
 
-    def _lower(self, stage: str, source: Any, metadata: dict[str, Any]) -> Any:
-        try:
-            return self.stock_stages[stage](source, metadata)
-        except Exception as error:
-            if self.replaced is None:
-                raise
-            failure = error
-        # If this raises too, the kernel was at fault and its author gets Triton's own error.
-        result = self._lower_replaced(stage, metadata)
-        self._give_up(failure, metadata)
-        return result
-
-    def _lower_replaced(self, last: str, metadata: dict[str, Any]) -> Any:
-        """Takes Triton's own module as far as `last`, overwriting what ours left in the cache."""
-        module, self.replaced = self.replaced, None
-        _refresh_descriptors(module, metadata)
-        cache = importlib.import_module("triton.runtime.cache").get_cache_manager(metadata["hash"])
-        later, reached = self._later_stages(), "ttgir"
-        for stage in later[: later.index(last) + 1]:
-            stale = f"{self.kernel[:150]}.{reached}"
-            if cache.get_file(stale):
-                cache.put(module, stale)
-            module, reached = self.stock_stages[stage](module, metadata), stage
+    def _rewritten_file(self, source: Any, metadata: Metadata) -> Any:
+        if self._job.source.ext != "ttgir":
+            _note(metadata, "unchanged", plain_report("none", "its source is past TTGIR"))
+            return source
+        module = self._rewritten(None, source, metadata)
+        _caches().get_cache_manager(metadata["hash"]).put(module, self._file_name("ttgir"))
         return module
 
-    def _give_up(self, error: Exception, metadata: dict[str, Any]) -> None:
-        metadata["tritonlite"] = "failed"
-        if (self.kernel, self.pipeline) not in _warned:
-            _warned.add((self.kernel, self.pipeline))
-            warnings.warn(
-                f"tritonlite: pipeline '{self.pipeline}' failed on kernel '{self.kernel}', which is "
-                f"compiled unchanged. {type(error).__name__}: {error}",
-                HookWarning,
-                stacklevel=1,
-            )
+    def _rewritten(self, ttir: str | None, module: Any, metadata: Metadata) -> Any:
+        try:
+            names = [self._job.source.name, module.get_entry_func_name()]
+            steps = self._job.settings.steps_for(names, self._options.ir_override)
+            self._pipeline, text = steps.name, str(module)
+            if reason := self._why_left_alone(steps, text):
+                _note(metadata, "unchanged", plain_report(steps.name, reason))
+                return module
+            parse = partial(_parse, context=module.context)
+            # Lowering uses a module up. Triton's own is the one lowered, so that its kernel is stock's.
+            original, module = module, parse(text, "ttgir")
+            start = Start(ttir, self._options.num_warps, self._options.num_stages)
+            lowering = Lowering(self._options, self._stages_for, parse, dict(metadata), start, original)
+            return self._climb(Ladder(steps, self._job.release, lowering), module, metadata)
+        except Exception as error:
+            self._failure = error
+            _note(metadata, "failed", plain_report(self._pipeline, _described(error)))
+            return module
+
+    def _climb(self, ladder: Ladder, stock: Any, metadata: Metadata) -> Any:
+        lowering = ladder.lowering
+        try:
+            chosen = ladder.climb()
+        finally:
+            if lowering.refusal is not None:
+                self._replay = {self._later[0]: (str(stock), lowering.refusal)}
+        if chosen is None or (lowered := chosen.lowered) is None:
+            # If Triton's own kernel is too large as well, its launch raises the usual error.
+            if (lowered := lowering.lower(lowering.stock_start, lowering.stock_text)).resources:
+                self._failure = ValueError(ladder.tried[0].rejected)
+        else:
+            self._failure = ladder.failure
+        changed = lowered.ttgir != lowering.stock_text
+        module = lowering.parse(lowered.ttgir, "ttgir") if changed else stock
+        report = report_of(ladder, chosen, changed)
+        self._pass_on_warnings(chosen, report)
+        outputs = list(lowered.outputs.values())
+        self._replay = dict(zip(self._later, zip([str(module), *outputs], outputs)))
+        metadata.update(lowered.metadata)
+        _note(metadata, "rewritten" if changed else "unchanged", report)
+        return module
+
+    def _why_left_alone(self, steps: Steps, text: str) -> str | None:
+        if steps.is_stock:
+            return "it is set to stock Triton"
+        if self._is_overridden():
+            return "a file overrides its IR"
+        has_stages = "ttg.async_copy_global_to_local" in text
+        if steps.only_optimizes and not has_stages and not WORK_FOR_OPTIMIZE.search(text):
+            return "it has no dot, TMA copy, tensor memory or cluster"
+        return None
+
+    def _is_overridden(self) -> bool:
+        stages = ["ttgir", *self._later]
+        if not importlib.import_module("triton").knobs.compilation.override:
+            return (self._options.ir_override or "").endswith(tuple(f".{stage}" for stage in stages))
+        files = _caches().get_override_manager(self._job.source.hash())
+        return any(files.get_file(self._file_name(stage)) for stage in stages)
+
+    def _file_name(self, stage: str) -> str:
+        return f"{self._job.source.name[:150]}.{stage}"
+
+    def _pass_on_warnings(self, chosen: Candidate | None, report: Metadata) -> None:
+        kernel = self._job.source.name
+        if report["fitted_from_stages"] and kernel not in _warned:
+            _warned.add(kernel)
+            logging.getLogger("tritonlite").warning("tritonlite: kernel '%s': %s", kernel, report["reason"])
+        if chosen and chosen.diagnostics:
+            from tritonlite.diagnostics import emit
+
+            for found in chosen.diagnostics:
+                emit(found)
+
+    def _report_failure(self, error: Exception, metadata: Metadata) -> None:
+        self._job.failed = True
+        how = "with its races repaired" if metadata["tritonlite"] == "rewritten" else "unchanged"
+        _note(metadata, "failed", metadata["tritonlite_report"] | {"reason": _described(error)})
+        warnings.warn(
+            f"tritonlite: pipeline '{self._pipeline}' failed on kernel '{self._job.source.name}', which is "
+            f"compiled {how}. {_described(error)}",
+            HookWarning,
+            stacklevel=1,
+        )
 
 
-def _parse(text: str, context: Any) -> Any:
+def _parse(text: str, stage: str, context: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rewritten.ttgir")
+        path = Path(folder, f"candidate.{stage}")
         path.write_text(text, encoding="utf-8")
         module = importlib.import_module("triton._C.libtriton").ir.parse_mlir_module(str(path), context)
     module.context = context
     return module
 
 
-def _refresh_descriptors(module: Any, metadata: dict[str, Any]) -> None:
-    """The launcher builds each host-side tensor map from this; a stale swizzle gives wrong data silently."""
-    if "tensordesc_meta" in metadata:
-        metadata["tensordesc_meta"] = module.get_tensordesc_metadata()
+def _caches() -> Any:
+    return importlib.import_module("triton.runtime.cache")
+
+
+def _note(metadata: Metadata, state: str, report: Metadata) -> None:
+    metadata["tritonlite"], metadata["tritonlite_report"] = state, report
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,31 @@
+"""How many CTAs of a kernel one SM holds at a time.
+
+Source: CUDA C++ Programming Guide, "Technical Specifications per Compute Capability", and the
+allocation units in the toolkit's cuda_occupancy.h.
+"""
+
+from __future__ import annotations
+
+from tritonlite.hardware.shared_memory import shared_memory_limit
+
+_SCHEDULERS = 4
+_REGISTERS_PER_SCHEDULER = 16384
+_REGISTER_UNIT = 256
+_SHARED_UNIT_BYTES = 128
+_SMALL_SMS = {75: (32, 16), 86: (48, 16), 87: (48, 16), 89: (48, 24), 120: (48, 24), 121: (48, 24)}
+"""Resident warps and CTAs, where they are not 64 and 32."""
+
+
+def resident_ctas(capability: int, warps: int, registers: int, shared_bytes: int) -> int:
+    """`registers` are those of one thread."""
+    most_warps, most_ctas = _SMALL_SMS.get(capability, (64, 32))
+    per_warp = _rounded_up(32 * max(registers, 1), _REGISTER_UNIT)
+    limits = [most_ctas, most_warps // warps, _REGISTERS_PER_SCHEDULER // per_warp * _SCHEDULERS // warps]
+    if shared_bytes and (limit := shared_memory_limit(capability)):
+        reserved = 1024 if capability >= 80 else 0
+        limits.append((limit + reserved) // _rounded_up(shared_bytes + reserved, _SHARED_UNIT_BYTES))
+    return min(limits)
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit

@@ -1,0 +1,166 @@
+"""Compiles candidates for one kernel, boldest first, and keeps the first that the policy accepts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from tritonlite.hook import policy
+from tritonlite.hook.lowering import Lowered, Lowering, Start
+from tritonlite.hook.policy import Resources
+from tritonlite.hook.settings import LEVELS, Steps
+from tritonlite.release import Release
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+    from tritonlite.diagnostics import Diagnostic
+
+WORK_FOR_OPTIMIZE = re.compile(r'\b(?:ttng|tlx)\.\w+\b(?![-=])|\btt\.dot\b|"ttg.num-ctas" = (?!1 )')
+"""`optimize` has no step for a text without a match, so small kernels are not even parsed."""
+
+
+@dataclass
+class Candidate:
+    start: Start
+    level: str
+    """`optimize`'s `rewrites`, or empty for a pipeline without it."""
+    lowered: Lowered | None = None
+    diagnostics: list[Diagnostic] = field(default_factory=lambda: [])
+    rejected: str | None = None
+
+    @property
+    def resources(self) -> Resources | None:
+        return self.lowered and self.lowered.resources
+
+    @property
+    def name(self) -> str:
+        return ",".join([*self.start.passes, f"rewrites={self.level}" if self.level else "as given"])
+
+    def to_json(self) -> dict[str, Any]:
+        shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}
+        return {
+            "name": self.name,
+            "ttir_passes": list(self.start.passes),
+            "rewrites": self.level or None,
+            "num_warps": self.start.num_warps,
+            "num_stages": self.start.most_stages,
+            "resources": asdict(self.resources) if self.resources else shared,
+            "rejected": self.rejected,
+        }
+
+
+@dataclass
+class Ladder:
+    steps: Steps
+    release: Release
+    lowering: Lowering
+    tried: list[Candidate] = field(default_factory=list[Candidate])
+    baseline: Candidate | None = None
+    failure: Exception | None = None
+    """Of a candidate above the baseline. That of the baseline is raised."""
+    remarks: list[Diagnostic] = field(default_factory=lambda: [])
+    """Of the TTIR passes."""
+
+    def climb(self) -> Candidate | None:
+        """None if no number of stages fits."""
+        start, levels = self._after_named_ttir_passes(self.lowering.stock_start), self.steps.levels or ("",)
+        self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
+        if baseline is None:
+            return None
+        try:
+            return next(self._accepted(baseline, levels[:-1]), baseline)
+        except Exception as error:
+            self.failure = error
+            return baseline
+
+    def _after_named_ttir_passes(self, start: Start) -> Start:
+        if not self.steps.ttir_passes or start.ttir is None:
+            return start
+        ttir = self._run(start.ttir, self.steps.for_ttir(), self.remarks)
+        names = tuple(step.name for step in self.steps.ttir_passes)
+        return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
+
+    def _most_stages_that_fit(self, start: Start, level: str) -> Candidate | None:
+        while not (candidate := self._compile(start, level)).resources:
+            stages = start.most_stages
+            if stages <= 1 or start.ttir is None or candidate.lowered is None:
+                return None
+            # Each stage after the first takes at most an equal share, so no count above this one can fit.
+            share = candidate.lowered.metadata["shared"] / (stages - 1)
+            start = start.capped(min(stages - 1, 1 + int(self.lowering.shared_limit / share)))
+        return candidate
+
+    def _accepted(self, baseline: Candidate, levels: Sequence[str]) -> Iterator[Candidate]:
+        spent = 0.0
+        for start, level in self._rungs(baseline.start, levels):
+            seen = [earlier.lowered for earlier in self.tried]
+            candidate = self._compile(start, level)
+            if candidate.resources and baseline.resources:
+                candidate.rejected = policy.objection(
+                    candidate.resources,
+                    baseline.resources,
+                    restructured=start != baseline.start,
+                    cooperative=self.lowering.options.launch_cooperative_grid,
+                )
+            if candidate.rejected is None:
+                yield candidate
+            if not any(candidate.lowered is lowered for lowered in seen):
+                spent += 1 if candidate.resources else policy.MISFIT_COST
+            if spent + 1 > policy.TRIES + policy.MISFIT_COST:
+                return
+
+    def _rungs(self, start: Start, levels: Sequence[str]) -> Iterator[tuple[Start, str]]:
+        last = None
+        for last in self._variants(start):
+            yield last, levels[0]
+        if last is not None:
+            yield from ((last, level) for level in levels[1:])
+        yield from ((start, level) for level in levels)
+
+    def _variants(self, start: Start) -> Iterator[Start]:
+        if self.steps.levels != LEVELS or self.steps.ttir_passes or self.lowering.options.num_ctas > 1:
+            return
+        if start.ttir is None or "tt.dot" not in start.ttir:
+            return
+        from tritonlite import api
+        from tritonlite.diagnostics import collecting
+
+        variants = api.ttir_variants(
+            start.ttir,
+            self.release,
+            capability=self.lowering.capability,
+            num_warps=start.num_warps,
+            num_stages=start.num_stages,
+            reorder=self.steps.reorder,
+        )
+        while True:
+            with collecting() as sink:
+                variant = next(variants, None)
+            self.remarks += sink.diagnostics
+            if variant is None:
+                return
+            yield Start(variant.text, variant.num_warps, variant.num_stages, variant.passes)
+
+    def _compile(self, start: Start, level: str) -> Candidate:
+        candidate = Candidate(start, level, rejected="it failed")
+        self.tried.append(candidate)
+        text = self.lowering.ttgir_of(start)
+        if self.steps.passes and (not self.steps.only_optimizes or WORK_FOR_OPTIMIZE.search(text)):
+            text = self._run(text, self.steps.for_ttgir(level), candidate.diagnostics)
+        candidate.lowered = lowered = self.lowering.lower(start, text)
+        needs, limit = lowered.metadata["shared"], self.lowering.shared_limit
+        misfit = f"it needs {needs} bytes of shared memory, and there are {limit}"
+        candidate.rejected = None if lowered.resources else misfit
+        return candidate
+
+    def _run(self, text: str, passes: Sequence[ModulePass | str], said: list[Diagnostic]) -> str:
+        from tritonlite import api
+        from tritonlite.diagnostics import collecting
+
+        with collecting() as sink:
+            after = api.optimize_inside_triton(text, passes, self.release)
+        said += sink.diagnostics
+        return text if after.strip() == text.strip() else after

@@ -1,0 +1,111 @@
+"""Runs Triton's own stages on the candidates of one compile: each with its own metadata, and none twice."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.hook.policy import Resources
+from tritonlite.hook.resources import resources_of
+
+Metadata = dict[str, Any]
+Stages = dict[str, Callable[[Any, Metadata], Any]]
+
+_LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
+
+
+@dataclass(frozen=True)
+class Start:
+    """What Triton's TTGIR stage starts from. Gluon, and a `.ttgir` file, have no TTIR."""
+
+    ttir: str | None
+    num_warps: int
+    num_stages: int
+    passes: tuple[str, ...] = ()
+
+    @property
+    def most_stages(self) -> int:
+        return max([self.num_stages, *map(int, _LOOP_STAGES.findall(self.ttir or ""))])
+
+    def capped(self, stages: int) -> Start:
+        ttir = _LOOP_STAGES.sub(lambda own: str(min(int(own[0]), stages)), self.ttir or "")
+        return replace(self, ttir=ttir, num_stages=min(self.num_stages, stages))
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """What Triton's later stages made of one TTGIR text. They stop early if it does not fit."""
+
+    ttgir: str
+    outputs: dict[str, Any]
+    metadata: Metadata
+    resources: Resources | None
+
+
+@dataclass
+class Lowering:
+    options: Any
+    stages_for: Callable[[Any], Stages]
+    parse: Callable[[str, str], Any]
+    """From a text and the name of its stage to a module."""
+    metadata: Metadata
+    stock_start: Start
+    stock_module: Any
+    refusal: Exception | None = None
+    """What Triton raised of its own TTGIR."""
+
+    def __post_init__(self) -> None:
+        self.capability = int(self.options.arch.removeprefix("sm"))
+        self.shared_limit = shared_memory_limit(self.capability) or math.inf
+        self.stock_text = str(self.stock_module)
+        self._ttgir = {self.stock_start: self.stock_text}
+        self._lowered: dict[str, Lowered] = {}
+
+    def ttgir_of(self, start: Start) -> str:
+        if start not in self._ttgir:
+            stages, metadata = self._set_up(start)
+            self._ttgir[start] = str(stages["ttgir"](self.parse(start.ttir or "", "ttir"), metadata))
+        return self._ttgir[start]
+
+    def lower(self, start: Start, text: str) -> Lowered:
+        if text not in self._lowered:
+            self._lowered[text] = self._lower(start, text)
+        return self._lowered[text]
+
+    def _lower(self, start: Start, text: str) -> Lowered:
+        stages, metadata = self._set_up(start)
+        is_stock = text == self.stock_text
+        value = self.stock_module if is_stock else self.parse(text, "ttgir")
+        if "tensordesc_meta" in metadata:
+            # The launcher builds each host-side tensor map from this; a stale swizzle gives wrong data.
+            metadata["tensordesc_meta"] = value.get_tensordesc_metadata()
+        outputs: dict[str, Any] = {}
+        for stage in stages_after_ttgir(stages):
+            try:
+                value = outputs[stage] = stages[stage](value, metadata)
+            except Exception as error:
+                self.refusal = error if is_stock else self.refusal
+                raise
+            if metadata.get("shared", 0) > self.shared_limit:
+                return Lowered(text, outputs, metadata, None)
+        resources = resources_of(
+            outputs["cubin"],
+            outputs["ptx"],
+            capability=self.capability,
+            warps=metadata["num_warps"],
+            shared_bytes=metadata["shared"],
+        )
+        return Lowered(text, outputs, metadata, resources)
+
+    def _set_up(self, start: Start) -> tuple[Stages, Metadata]:
+        counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
+        return self.stages_for(replace(self.options, **counts)), self.metadata | counts
+
+
+def stages_after_ttgir(stages: Stages) -> list[str]:
+    names = list(stages)
+    return names[names.index("ttgir") + 1 :]

@@ -1,0 +1,60 @@
+"""What the hook did to one kernel, as the JSON that it keeps in the kernel's metadata."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from tritonlite.hook.ladder import Candidate, Ladder
+
+if TYPE_CHECKING:
+    from tritonlite.diagnostics import Diagnostic
+
+_REPAIRED = re.compile(r"repaired (\d+)?")
+
+
+def plain_report(pipeline: str, reason: str) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "pipeline": pipeline,
+        "reason": reason,
+        "candidates": [],
+        "baseline": None,
+        "chosen": None,
+        "fitted_from_stages": None,
+        "races_repaired": 0,
+        "remarks": [],
+    }
+
+
+def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[str, Any]:
+    """`baseline` and `chosen` are indices into `candidates`."""
+    report = plain_report(ladder.steps.name, "no number of stages fits in shared memory")
+    report["candidates"] = [candidate.to_json() for candidate in ladder.tried]
+    if chosen is None or (baseline := ladder.baseline) is None:
+        return report
+    asked, got = ladder.tried[0].start.most_stages, baseline.start.most_stages
+    repairs = (_REPAIRED.match(found.message) for found in baseline.diagnostics)
+    reasons = [f"{each.name} was dropped: {each.rejected}" for each in ladder.tried if each.rejected]
+    if asked != got:
+        reasons = [
+            f"{got} stages fit in shared memory, and {asked} do not",
+            *reasons[_index(ladder, baseline) :],
+        ]
+    kept = f"kept {chosen.name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
+    return report | {
+        "reason": "; ".join([*reasons, kept]),
+        "baseline": _index(ladder, baseline),
+        "chosen": _index(ladder, chosen),
+        "fitted_from_stages": asked if asked != got else None,
+        "races_repaired": sum(int(match[1] or 1) for match in repairs if match),
+        "remarks": list(dict.fromkeys(map(_remark, [*ladder.remarks, *chosen.diagnostics]))),
+    }
+
+
+def _index(ladder: Ladder, candidate: Candidate) -> int:
+    return next(index for index, each in enumerate(ladder.tried) if each is candidate)
+
+
+def _remark(found: Diagnostic) -> str:
+    return f"line {found.python_line.line}: {found.message}" if found.python_line else found.message
