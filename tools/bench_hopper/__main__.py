@@ -7,12 +7,11 @@ import dataclasses
 import importlib.util
 import json
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from tritonlite import hook
+from tritonlite.tools.bench_hopper.card import hopper_name
 from tritonlite.tools.bench_hopper.problems import PROBLEMS, Candidate
 from tritonlite.tools.bench_hopper.results import Peaks, Row, table
 
@@ -33,14 +32,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _card() -> str:
-    if shutil.which("nvidia-smi") is None:
-        return ""
-    query = ["nvidia-smi", "--id=0", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
-    name, _, capability = subprocess.run(query, capture_output=True, text=True).stdout.strip().partition(", ")
-    return name if capability == "9.0" else ""
-
-
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
@@ -53,7 +44,7 @@ def main() -> int:
         parser.error(str(error))
     if not problems:
         parser.error("--only matches none of:\n" + "\n".join(map(str, PROBLEMS)))
-    card = _card()
+    card = hopper_name()
     if not (card and importlib.util.find_spec("torch") and importlib.util.find_spec("triton")):
         parser.error("this benchmark needs a Hopper GPU, PyTorch and Triton")
     from tritonlite.tools.bench_hopper.schedule import run

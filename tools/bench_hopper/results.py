@@ -75,7 +75,7 @@ _HEADINGS = (
 
 
 def table(rows: Sequence[Row], peaks: Peaks) -> str:
-    lines: list[Sequence[str]] = [_HEADINGS, ["---"] * len(_HEADINGS)]
+    lines: list[Sequence[str]] = []
     for row in rows:
         stock, ours = row.best_stock(), row.best_rewritten()
         if not (stock and stock.retimed and ours and ours.retimed):
@@ -93,4 +93,8 @@ def table(rows: Sequence[Row], peaks: Peaks) -> str:
             str(ours.candidate.config),
             f"`{ours.candidate.pipeline}`",
         ])  # fmt: skip
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown_table(_HEADINGS, lines)
+
+
+def markdown_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *lines))
