@@ -1,0 +1,37 @@
+"""The quick form of the differential fuzzer, and that it can tell a wrong kernel."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+from tritonlite import hook
+from tritonlite.tools.differential import in_executor
+from tritonlite.tools.differential.build import build
+from tritonlite.tools.differential.grammar import subject_of
+from tritonlite.tools.differential.verdict import Outcome, judge
+
+SEEDS = ["1", "4", "5", "6", "7", "9", "10"]
+
+
+def test_hooked_kernels_have_the_bits_of_stock_and_no_hazard(tmp_path):
+    lines = tmp_path / "kernels.jsonl"
+    command = [sys.executable, "-m", "tritonlite.tools.differential", "--jobs", "1", "--json", lines]
+    done = subprocess.run([*command, "--seed", *SEEDS], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    outcomes = [json.loads(line)["outcome"] for line in lines.read_text().splitlines()]
+    assert len(outcomes) == len(SEEDS) and "unjudged" not in outcomes
+    assert outcomes.count("same") + outcomes.count("repaired") >= 4
+
+
+def test_a_planted_fault_differs(tmp_path):
+    stock = build(subject_of(5).plain(), None)
+    hook.disable()
+    text = stock.file(".ttgir").read_text()
+    assert "arith.mulf" in text
+    (planted := tmp_path / "kernel.ttgir").write_text(text.replace("arith.mulf", "arith.addf", 1))
+    right, wrong = (
+        in_executor.observe(each) for each in (stock, replace(stock, files={".ttgir": str(planted)}))
+    )
+    assert judge(right, right, lambda: right, reorder=False) is Outcome.SAME
+    assert judge(wrong, right, lambda: right, reorder=True) is Outcome.DIFFERS

@@ -1,0 +1,69 @@
+"""The parts of the differential fuzzer that need no Triton."""
+
+import ast
+import os
+import time
+from contextlib import closing
+
+import pytest
+
+from tritonlite.tools.differential.command import main
+from tritonlite.tools.differential.grammar import subject_of
+from tritonlite.tools.differential.isolation import CallFailed, Worker
+from tritonlite.tools.differential.summary import summary
+from tritonlite.tools.differential.trial import Record
+from tritonlite.tools.differential.verdict import Observation, Outcome, judge
+
+RIGHT = Observation((1,), 1e-3)
+OTHER_BITS = Observation((2,), 1.5e-3)
+LESS_EXACT = Observation((3,), 3e-3)
+RACY = Observation((1,), 1e-3, "launches differ")
+GARBAGE = Observation((4,), 1.0)
+
+
+def test_a_seed_always_gives_one_kernel_and_no_two_seeds_the_same():
+    sources = [subject_of(seed).source() for seed in range(300)]
+    assert sources == [subject_of(seed).source() for seed in range(300)]
+    assert len({ast.dump(ast.parse(source)) for source in sources}) == 300
+
+
+@pytest.mark.parametrize(
+    ("hooked", "stock", "plain", "reorder", "outcome"),
+    [
+        (RIGHT, RIGHT, None, False, Outcome.SAME),
+        (RACY, RIGHT, None, False, Outcome.DIFFERS),
+        (GARBAGE, GARBAGE, None, False, Outcome.INHERITED),
+        (RIGHT, RACY, None, False, Outcome.REPAIRED),
+        (RIGHT, GARBAGE, RIGHT, False, Outcome.REPAIRED),
+        (OTHER_BITS, GARBAGE, RIGHT, False, Outcome.DIFFERS),
+        (RIGHT, GARBAGE, GARBAGE, False, Outcome.ARBITRATED),
+        (OTHER_BITS, RIGHT, RIGHT, False, Outcome.DIFFERS),
+        (OTHER_BITS, RIGHT, RIGHT, True, Outcome.REORDERED),
+        (LESS_EXACT, RIGHT, RIGHT, True, Outcome.DIFFERS),
+    ],
+)
+def test_verdicts(hooked, stock, plain, reorder, outcome):
+    assert judge(hooked, stock, lambda: plain, reorder) is outcome
+
+
+def test_a_worker_outlives_a_crash_an_error_and_a_hang():
+    with closing(Worker(2, os.getpid)) as worker:
+        for call, said in [((os._exit, 1), "died"), ((int, "x"), "ValueError"), ((time.sleep, 60), "hung")]:
+            with pytest.raises(CallFailed, match=said):
+                worker.call(*call)
+        assert worker.call(abs, -3) == 3
+
+
+def test_the_summary_counts_only_rewritten_kernels():
+    rows = [(Outcome.SAME, 4.0), (Outcome.REPAIRED, 0.9), (Outcome.DIFFERS, 0.5), (Outcome.UNCHANGED, None)]
+    text = summary([Record(0, "gemm", {}, outcome, speedup=speedup) for outcome, speedup in rows], 1)
+    assert "3 rewritten, 1 wrong or broken" in text
+    assert "geometric mean 1.216x, least 0.50x, 2 (66.7%) under 0.95x, 1 (33.3%) under 0.85x" in text
+
+
+def test_show_takes_a_filter_and_a_change(capsys):
+    assert main(["--show", "--count", "1", "--only", "loop=while", "--set", "bm=32"]) == 0
+    shown = capsys.readouterr().out
+    assert "while k0 < ke:" in shown and "tl.cdiv(M, 32)" in shown
+    assert main(["--show", "--only", "lop=while"]) == 2
+    assert "there is no trait 'lop'" in capsys.readouterr().err

@@ -1,0 +1,57 @@
+"""What a run prints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+from tritonlite.tools.differential.trial import Record
+from tritonlite.tools.differential.verdict import FAILURES, Outcome
+from tritonlite.wording import counted
+
+_SLOW, _VERY_SLOW = 0.95, 0.85
+_NOT_REWRITTEN = (Outcome.REFUSED, Outcome.UNCHANGED, Outcome.BROKEN)
+
+
+def _grows_stack(record: Record) -> bool:
+    hooked, stock = (record.kernels.get(name, {}).get("stack") for name in ("hooked", "stock"))
+    return hooked is not None and stock is not None and hooked > stock
+
+
+def _is_slow(record: Record, bound: float = _SLOW) -> bool:
+    return record.speedup is not None and record.speedup < bound and record.outcome not in _NOT_REWRITTEN
+
+
+def remark(record: Record) -> str | None:
+    """A line for a kernel that is worth a look."""
+    is_notable = record.outcome in (*FAILURES, Outcome.UNJUDGED, Outcome.ARBITRATED)
+    if not (is_notable or _is_slow(record) or _grows_stack(record)):
+        return None
+    parts = [f"seed {record.seed}: {record.outcome}"]
+    if record.speedup is not None:
+        parts.append(f"{record.speedup:.2f}x")
+    if _grows_stack(record):
+        parts.append(f"stack {record.kernels['stock']['stack']} -> {record.kernels['hooked']['stack']} bytes")
+    if record.reason:
+        parts.append(" ".join(record.reason.split())[-240:])
+    return ", ".join(parts)
+
+
+def summary(records: Sequence[Record], seconds: float) -> str:
+    outcomes = Counter(record.outcome for record in records)
+    rewritten = [record for record in records if record.outcome not in _NOT_REWRITTEN]
+    lines = [
+        f"{counted(len(records), 'kernel')} in {seconds:.0f} s: "
+        + ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome if outcomes[outcome]),
+        f"{len(rewritten)} rewritten, {sum(outcomes[outcome] for outcome in FAILURES)} wrong or broken, "
+        f"{sum(map(_grows_stack, rewritten))} with a larger stack",
+    ]
+    if speedups := [record.speedup for record in rewritten if record.speedup]:
+        slow = (sum(_is_slow(record, bound) for record in rewritten) for bound in (_SLOW, _VERY_SLOW))
+        shares = [f"{count} ({count / len(speedups):.1%})" for count in slow]
+        lines.append(
+            f"{len(speedups)} timed: geometric mean {geometric_mean(speedups):.3f}x, "
+            f"least {min(speedups):.2f}x, {shares[0]} under {_SLOW}x, {shares[1]} under {_VERY_SLOW}x"
+        )
+    return "\n".join(lines)

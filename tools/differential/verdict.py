@@ -1,0 +1,63 @@
+"""Whether the hooked kernel is right, given that stock Triton's may race or be miscompiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from math import inf
+
+TOLERANCE = 0.03
+"""The error against float64 above which a kernel is wrong. Rounding to bf16 gives about a tenth of it."""
+_REORDER_FACTOR = 2
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Of one compiled kernel, over all its workloads."""
+
+    digest: tuple[int, ...] = ()
+    error: float = inf
+    """The largest against float64."""
+    fault: str | None = None
+    """Launches that disagree, a crash or a hang; or what the executor or `check` found."""
+
+    @property
+    def is_sound(self) -> bool:
+        return self.fault is None and self.error < TOLERANCE
+
+
+class Outcome(StrEnum):
+    REFUSED = "refused"
+    UNCHANGED = "unchanged"
+    UNJUDGED = "unjudged"
+    SAME = "same"
+    REPAIRED = "repaired"
+    ARBITRATED = "arbitrated"
+    REORDERED = "reordered"
+    INHERITED = "inherited"
+    DIFFERS = "differs"
+    BROKEN = "broken"
+
+
+FAILURES = (Outcome.INHERITED, Outcome.DIFFERS, Outcome.BROKEN)
+
+
+def judge(
+    hooked: Observation, stock: Observation, observe_plain: Callable[[], Observation], reorder: bool
+) -> Outcome:
+    """The plain kernel, with one stage, costs a compile and is asked for only when stock cannot decide."""
+    if not hooked.is_sound:
+        return Outcome.DIFFERS if stock.is_sound else Outcome.INHERITED
+    if hooked.digest == stock.digest:
+        return Outcome.SAME if stock.is_sound else Outcome.REPAIRED
+    reference = stock if stock.is_sound else observe_plain()
+    if not reference.is_sound:
+        return Outcome.ARBITRATED
+    if hooked.digest == reference.digest:
+        return Outcome.REPAIRED
+    if reorder and hooked.error <= _REORDER_FACTOR * reference.error:
+        return Outcome.REORDERED
+    if reference is stock and (plain := observe_plain()).is_sound and plain.digest == hooked.digest:
+        return Outcome.REPAIRED
+    return Outcome.DIFFERS
