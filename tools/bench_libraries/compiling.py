@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import re
-import subprocess
-import tempfile
 import warnings
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 from tritonlite import hook
+from tritonlite.hook.resources import resources_of
 from tritonlite.tools.bench_libraries.cases import LibraryCase
 from tritonlite.tools.bench_libraries.modes import CompileMode
 from tritonlite.tools.bench_libraries.results import KernelUsage
@@ -49,12 +47,9 @@ def build_launcher(kernel: Any) -> None:
 
 
 def usage_of(kernel: Any) -> KernelUsage:
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
-        cubin.write(kernel.asm["cubin"])
-        cubin.flush()
-        text = subprocess.check_output(
-            [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True
-        )
-    counts = dict(re.findall(r"(REG|STACK):(\d+)", text))
-    outcome = str(getattr(kernel.metadata, "tritonlite", ""))
-    return KernelUsage(int(counts["REG"]), int(counts["STACK"]), kernel.metadata.shared, outcome)
+    shared_bytes, warps = kernel.metadata.shared, kernel.metadata.num_warps
+    used = resources_of(
+        kernel.asm["cubin"], kernel.asm["ptx"], capability=90, warps=warps, shared_bytes=shared_bytes
+    )
+    report = getattr(kernel.metadata, "tritonlite_report", None)
+    return KernelUsage(used.registers, used.stack_bytes, shared_bytes, report and report["reason"])

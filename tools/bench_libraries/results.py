@@ -20,11 +20,12 @@ class KernelUsage:
     registers: int
     stack_bytes: int
     shared_bytes: int
-    outcome: str
+    outcome: str | None
     """What the hook says that it did."""
 
     def __str__(self) -> str:
-        return f"{self.registers} / {self.stack_bytes} / {self.shared_bytes}"
+        figures = f"{self.registers} / {self.stack_bytes} / {self.shared_bytes}"
+        return f"{figures}: {self.outcome}" if self.outcome else figures
 
 
 @dataclass
