@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import json
 import os
-import re
 import runpy
-import subprocess
 import time
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tritonlite import hook
+from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.hook.resources import resources_of
 from tritonlite.tools.differential.grammar.subject import BUFFERS, SCALARS, Matrix, Subject
+from tritonlite.tools.differential.rungs import collected_rungs
 
-_MOST_SHARED_BYTES = 232_448
+_CAPABILITY = 90
 _MESSAGE_LENGTH = 400
 _ALIGNMENT = 16
 
@@ -49,7 +51,7 @@ def build(subject: Subject, pipeline: str | None) -> Built:
     triton, began = _triton(), time.perf_counter()
     hook.enable(pipeline) if pipeline else hook.disable()
     options = {"num_warps": subject.warps, "num_stages": subject.stages, "num_ctas": subject.ctas}
-    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    target = triton.backends.compiler.GPUTarget("cuda", _CAPABILITY, 32)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", hook.HookWarning)
         try:
@@ -57,16 +59,39 @@ def build(subject: Subject, pipeline: str | None) -> Built:
         except Exception as error:
             return Built(subject, f"{type(error).__name__}: {str(error)[-_MESSAGE_LENGTH:]}")
     metadata: dict[str, Any] = kernel.metadata._asdict()
-    if metadata["shared"] > _MOST_SHARED_BYTES:
+    if metadata["shared"] > (shared_memory_limit(_CAPABILITY) or 0):
         return Built(subject, f"needs {metadata['shared']} bytes of shared memory")
     facts = {name: value for name, value in metadata.items() if name.startswith("tritonlite")}
     if failures := [str(each.message) for each in caught if each.category is hook.HookWarning]:
         facts["warning"] = failures[0][:_MESSAGE_LENGTH]
-    facts |= {"shared": metadata["shared"], "compile_s": round(time.perf_counter() - began, 2)}
-    built = Built(subject, None, dict(kernel.metadata_group), kernel.hash, facts)
-    usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", built.file(".cubin")])
-    facts["registers"], facts["stack"] = map(int, re.findall(rb"REG:(\d+) STACK:(\d+)", usage)[0])
-    return built
+    resources = resources_of(
+        kernel.asm["cubin"],
+        kernel.asm["ptx"],
+        capability=_CAPABILITY,
+        warps=metadata["num_warps"],
+        shared_bytes=metadata["shared"],
+    )
+    facts |= {"resources": asdict(resources), "compile_s": round(time.perf_counter() - began, 2)}
+    return Built(subject, None, dict(kernel.metadata_group), kernel.hash, facts)
+
+
+def build_with_rungs(subject: Subject, pipeline: str) -> dict[str, Built]:
+    """`hooked`, and each candidate that is not an earlier one's kernel."""
+    with collected_rungs() as candidates, _triton().knobs.compilation.scope():
+        _triton().knobs.compilation.always_compile = True
+        builds = {"hooked": build(subject, pipeline)}
+    for number, candidate in enumerate(candidates):
+        lowered = candidate.lowered
+        if lowered is None or any(lowered is earlier.lowered for earlier in candidates[:number]):
+            continue
+        key = f"{lowered.metadata['hash']}-{number}"
+        metadata, cubin = (Path(_triton().knobs.cache.dir, key + suffix) for suffix in (".json", ".cubin"))
+        metadata.write_text(json.dumps(lowered.metadata, default=vars), encoding="utf-8")
+        cubin.write_bytes(lowered.outputs["cubin"])
+        files, facts = {path.name: str(path) for path in (metadata, cubin)}, candidate.to_json()
+        del facts["rejected"]
+        builds[f"rung {number}"] = Built(subject, None, files, key, facts)
+    return builds
 
 
 def source_of(subject: Subject) -> Any:

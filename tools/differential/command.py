@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
+from tritonlite.tools.bench_hopper.card import hopper_name
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded
 from tritonlite.tools.differential import build, on_card
 from tritonlite.tools.differential.campaign import records
@@ -24,7 +25,7 @@ from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.differential.grammar.subject import Subject
 from tritonlite.tools.differential.isolation import WorkerCannotStart, WorkerPool
 from tritonlite.tools.differential.summary import remark, summary
-from tritonlite.tools.differential.trial import RUNGS, Record, Rig
+from tritonlite.tools.differential.trial import Record, Rig
 from tritonlite.tools.differential.verdict import FAILURES
 
 _PROGRAM = "python -m tritonlite.tools.differential"
@@ -57,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--pipeline", default="optimize", help="what the hook runs (default optimize)")
     add("--reorder", action="store_true", help="allow other bits, with at most twice stock's error")
     add(
-        "--rungs", nargs="+", choices=RUNGS, default=[], help="with --card, also time optimize{rewrites=RUNG}"
+        "--rungs", action="store_true", help="with --card, also time every candidate that the hook could keep"
     )
     add("--jobs", type=int, default=max(1, (os.cpu_count() or 1) - 1), help="compiling processes")
     add("--json", type=Path, metavar="FILE", help="write a line for each kernel")
@@ -91,6 +92,8 @@ def _rig(options: argparse.Namespace, stack: ExitStack) -> Rig:
         raise UsageError("this needs Triton: pip install 'triton>=3.6'")
     if options.jobs < 1 or (options.rungs and not options.card):
         raise UsageError("--jobs must be at least 1" if options.jobs < 1 else "--rungs needs --card")
+    if options.card and not hopper_name():
+        raise UsageError("--card needs a Hopper card")
     cache = options.keep or stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     os.environ |= {"TRITON_CACHE_DIR": str(Path(cache).resolve()), "OPENBLAS_NUM_THREADS": "1"}
     multiprocessing.set_forkserver_preload([__name__, "triton.compiler", "tritonlite.api"])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import statistics
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
+from tritonlite.tools.bench_hopper.card import LaunchGraph, median_microseconds
 from tritonlite.tools.differential.build import Built, source_of
 from tritonlite.tools.differential.contents import flat_array, period, relative_error, without_padding
 from tritonlite.tools.differential.grammar.subject import (
@@ -41,7 +41,6 @@ def _torch() -> Any:
 def start() -> None:
     torch, triton = _torch(), importlib.import_module("triton")
     torch.set_default_device("cuda")
-    torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
     scratch = torch.empty(_SCRATCH_BYTES, dtype=torch.int8)
 
     def allocate(size: int, alignment: int, stream: object) -> Any:
@@ -148,25 +147,10 @@ def observe(built: Built) -> Observation:
 
 
 def microseconds(builds: Sequence[Built], rounds: int) -> list[float]:
-    """Medians over replays of CUDA graphs, which take turns because the clock follows the power draw."""
-    torch, (arguments, _) = _torch(), _cases(builds[0].subject.plain())[0]
-    graphs = [torch.cuda.CUDAGraph() for _ in builds]
-    for graph, built in zip(graphs, builds):
+    arguments, _ = _cases(builds[0].subject.plain())[0]
+
+    def graph(built: Built) -> LaunchGraph:
         launches = [arguments.launcher(_kernel(built), copy) for copy in range(_GRAPH_LAUNCHES)]
-        graph.capture_begin()
-        for launch in launches:
-            launch()
-        graph.capture_end()
-    turns = [index for turn in range(rounds) for index in range(len(builds))[:: 1 if turn % 2 else -1]]
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(len(turns) + 1)]
-    for graph in graphs * 2:  # also keeps the card busy while the timed replays are queued
-        graph.replay()
-    events[0].record()
-    for index, event in zip(turns, events[1:]):
-        graphs[index].replay()
-        event.record()
-    torch.cuda.synchronize()
-    samples: list[list[float]] = [[] for _ in builds]
-    for index, begin, end in zip(turns, events, events[1:]):
-        samples[index].append(begin.elapsed_time(end) * 1000 / _GRAPH_LAUNCHES)
-    return [round(statistics.median(times), 2) for times in samples]
+        return LaunchGraph(lambda copy: launches[copy](), _GRAPH_LAUNCHES)
+
+    return [round(time, 2) for time in median_microseconds([graph(built) for built in builds], rounds)]

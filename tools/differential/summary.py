@@ -14,8 +14,12 @@ _SLOW, _VERY_SLOW = 0.95, 0.85
 _NOT_REWRITTEN = (Outcome.REFUSED, Outcome.UNCHANGED, Outcome.BROKEN)
 
 
+def _stack(record: Record, kernel: str) -> int | None:
+    return record.kernels.get(kernel, {}).get("resources", {}).get("stack_bytes")
+
+
 def _grows_stack(record: Record) -> bool:
-    hooked, stock = (record.kernels.get(name, {}).get("stack") for name in ("hooked", "stock"))
+    hooked, stock = _stack(record, "hooked"), _stack(record, "stock")
     return hooked is not None and stock is not None and hooked > stock
 
 
@@ -32,7 +36,7 @@ def remark(record: Record) -> str | None:
     if record.speedup is not None:
         parts.append(f"{record.speedup:.2f}x")
     if _grows_stack(record):
-        parts.append(f"stack {record.kernels['stock']['stack']} -> {record.kernels['hooked']['stack']} bytes")
+        parts.append(f"stack {_stack(record, 'stock')} -> {_stack(record, 'hooked')} bytes")
     if record.reason:
         parts.append(" ".join(record.reason.split())[-240:])
     return ", ".join(parts)

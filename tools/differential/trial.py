@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from math import isfinite
 from typing import Any
 
 from tritonlite.tools.differential import in_executor, on_card
-from tritonlite.tools.differential.build import Built, build
+from tritonlite.tools.differential.build import Built, build, build_with_rungs
 from tritonlite.tools.differential.grammar.subject import Subject
 from tritonlite.tools.differential.isolation import CallFailed, Worker, WorkerPool
 from tritonlite.tools.differential.verdict import Observation, Outcome, judge
 
-RUNGS = ("all", "mild", "none")
 _ROUNDS, _RETIMING_ROUNDS = 7, 31
 _RETIME_UNDER = 0.97
 _FORMAT_VERSION = 1
@@ -27,7 +25,7 @@ class Rig:
     card: WorkerPool | None
     pipeline: str
     reorder: bool
-    rungs: Sequence[str]
+    rungs: bool
 
 
 @dataclass
@@ -68,14 +66,12 @@ class Trial:
         rig, record = self._rig, self._record
         with rig.compilers.borrowed() as worker:
             hooked = self._build(worker, "hooked", self._subject, rig.pipeline)
-            if hooked.facts.get("tritonlite") == "unchanged":
+            if hooked.facts.get("tritonlite") == "unchanged" and len(self._builds) <= 2:
                 return Outcome.UNCHANGED
             stock = self._build(worker, "stock", self._subject, None)
             if hooked.refusal or hooked.facts["tritonlite"] == "failed":
                 record.reason = hooked.refusal or hooked.facts.get("warning")
                 return Outcome.REFUSED if stock.refusal else Outcome.BROKEN
-            for rung in rig.rungs:
-                self._build(worker, rung, self._subject, f"optimize{{rewrites={rung}}}")
         if rig.card is None:
             self._observe("hooked", "stock")
         else:
@@ -83,18 +79,24 @@ class Trial:
                 for name in self._builds:
                     self._observe_in(worker, name)
                 self._time(worker)
+        if hooked.facts["tritonlite"] == "unchanged":
+            return Outcome.UNCHANGED
         seen = self._observations
         record.reason = seen["hooked"].fault
         return judge(seen["hooked"], seen["stock"], self._observe_plain, rig.reorder)
 
     def _build(self, worker: Worker, name: str, subject: Subject, pipeline: str | None) -> Built:
         try:
-            built = worker.call(build, subject, pipeline)
+            if pipeline and self._rig.rungs:
+                builds = worker.call(build_with_rungs, subject, pipeline)
+            else:
+                builds = {name: worker.call(build, subject, pipeline)}
         except CallFailed as failure:
-            built = Built(subject, str(failure))
-        self._builds[name] = built
-        self._record.kernels[name] = {"refusal": built.refusal} if built.refusal else dict(built.facts)
-        return built
+            builds = {name: Built(subject, str(failure))}
+        self._builds |= builds
+        for each, built in builds.items():
+            self._record.kernels[each] = {"refusal": built.refusal} if built.refusal else dict(built.facts)
+        return builds[name]
 
     def _observe_plain(self) -> Observation:
         with self._rig.compilers.borrowed() as worker:
