@@ -7,7 +7,13 @@ from typing import Any
 
 from tritonlite.tools.differential.grammar.dice import Dice
 from tritonlite.tools.differential.grammar.gemm_source import GemmSource
-from tritonlite.tools.differential.grammar.gemm_traits import AWQ_ORDER, EXPERTS, MX_GROUP, GemmTraits
+from tritonlite.tools.differential.grammar.gemm_traits import (
+    AWQ_ORDER,
+    EXPERTS,
+    MX_GROUP,
+    TRAP_OFFSET,
+    GemmTraits,
+)
 from tritonlite.tools.differential.grammar.subject import (
     MULTIPROCESSORS,
     UNUSED,
@@ -47,12 +53,13 @@ class Gemm(GemmTraits):
     def _workload(self, tiles_m: int, tiles_n: int, trips: int, most_programs: int) -> Workload:
         m = tiles_m * self.bm - (0 if self.m_edge == "exact" else 4)
         n = tiles_n * self.bn - (0 if self.n_edge == "exact" else 16)
-        k = max(0, trips * self.bk - 16 * self.ragged_k)
+        k = max(0, trips * self.bk - (TRAP_OFFSET if self.trap == "ends" else 16 * self.ragged_k))
         tiles = tiles_m * tiles_n
         programs = min(tiles, most_programs) if self.is_persistent else tiles
         grid = (tiles_m, tiles_n, self.split) if self.tiles == "grid" else (programs, 1, self.split)
         matrices = self._inputs(m, n, k) | self._outputs(m, n, tiles, trips)
-        matrices["I"] = Matrix("i32", "order", 1, tiles_m * self.bm, tiles_m * self.bm)
+        shuffled = k if self.trap == "shuffled groups" else tiles_m * self.bm
+        matrices["I"] = Matrix("i32", "order", 1, shuffled, shuffled)
         strides = {f"s{name.lower()}": matrices[name].stride for name in "XWSZO"}
         return Workload(grid, matrices, {"M": m, "N": n, "K": k, "G": self.group} | strides)
 
@@ -65,7 +72,7 @@ class Gemm(GemmTraits):
             return Matrix(type, contents, rows, columns, stride, block if style == "host" else None)
 
         form = self.weights
-        words = k // form.packing("k"), n // form.packing("n")
+        words = ceiling(k, form.packing("k")), n // form.packing("n")
         rows, columns = words[::-1] if form.contiguous == "k" else words
         groups = ceiling(k, self.group)
         zero_words = n // form.per_word
@@ -105,6 +112,8 @@ class Gemm(GemmTraits):
     def expected(self, workload: Workload, read: Reader, xp: Any) -> Any:
         m, n, k = (workload.scalars[name] for name in "MNK")
         x, stored, scales = read("X"), read("W"), read("S")
+        if self.trap == "starts":
+            x = x * (xp.arange(k) >= TRAP_OFFSET)
         if self.gathered:
             order, half = read("I")[0], stored.shape[0] // EXPERTS
             expert = (order[xp.argsort(order) // self.bm * self.bm] % EXPERTS)[:m, None]
@@ -139,7 +148,7 @@ class Gemm(GemmTraits):
             exponents = xp.asarray(read("Z"), dtype=xp.float64).T[xp.arange(k) // MX_GROUP]
             return values[q] * xp.exp2(exponents - 127)
         q = xp.asarray((q ^ 8) - 8 if form.format == "int4" else q, dtype=xp.float64)
-        group = xp.arange(k) // self.group
+        group = (read("I")[0] if self.trap == "shuffled groups" else xp.arange(k)) // self.group
         s = read("S")[group] if self.is_grouped else 1 if self.scale == "none" else read("S")[0]
         if self.zero in ("none", "constant"):
             return (q - (self.zero == "constant") * (1 << (form.bits - 1))) * s

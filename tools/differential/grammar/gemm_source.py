@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from tritonlite.tools.differential.grammar.gemm_traits import EXPERTS, GemmTraits
+from tritonlite.tools.differential.grammar.gemm_traits import EXPERTS, TRAP_OFFSET, GemmTraits
 from tritonlite.tools.differential.grammar.gemm_weights import WeightSource
 from tritonlite.tools.differential.grammar.subject import NUMBER_TYPES
 from tritonlite.tools.differential.grammar.writer import Side, TileAccess, Writer, spread
@@ -60,6 +60,9 @@ class GemmSource:
         write(f"m0, n0 = pm * {traits.bm}, pn * {traits.bn}", f"rk = tl.arange(0, {traits.bk})")
         write(f"om, on = m0 + tl.arange(0, {traits.bm}), n0 + tl.arange(0, {traits.bn})")
         if traits.gathered:
+            if not traits.is_persistent:
+                with write.block("if m0 >= M"):
+                    write("return")
             wide = ".to(tl.int64)" * write.dice.chance(0.5)
             write(f"om = tl.load(I + om){wide}", f"expert = (tl.load(I + m0) % {EXPERTS}){wide}")
         write(f"rm = om{' % M' * (traits.m_edge == 'wrap')}", f"rn = on{' % N' * (traits.n_edge == 'wrap')}")
@@ -75,6 +78,8 @@ class GemmSource:
         else:
             write(f"stretch = tl.cdiv(K, {traits.bk * traits.split}) * {traits.bk}")
             write("kb = tl.program_id(2) * stretch", "ke = tl.minimum(K, kb + stretch)")
+        if traits.trap == "starts":
+            write(f"kb += {TRAP_OFFSET}")
         self._x.prepare()
         self._weights.prepare()
         is_integer = traits.activation == "i8" and traits.scale != "product"

@@ -13,6 +13,7 @@ AWQ_ORDER = (0, 4, 1, 5, 2, 6, 3, 7)
 """Which nibble of a word holds each of its eight weights."""
 MX_GROUP = 32
 EXPERTS = 2
+TRAP_OFFSET = 3
 
 _BITS = {"uint2": 2, "uint4": 4, "int4": 4, "mxfp4": 4, "uint8": 8}
 _FORMATS = {
@@ -88,6 +89,9 @@ class GemmTraits(Subject):
     output: str = "fp32"
     o_style: str = "recomputed"
     o_transposed: bool = False
+    trap: str = "none"
+    """Makes a tempting rewrite wrong: K `ends` or `starts` inside a word, `odd groups` do, or a table
+    gives `shuffled groups`."""
 
     @classmethod
     def draw(cls, dice: Dice) -> Self:
@@ -112,7 +116,8 @@ class GemmTraits(Subject):
             w_style=w_style,
             x_style=w_style if dice.chance(0.8) else dice.weighted(_STYLES),
         )
-        return traits._with_scales(dice)._with_edges(dice)._with_loops(dice)._with_output(dice)._fitted()
+        traits = traits._with_scales(dice)._with_edges(dice)._with_loops(dice)._with_output(dice)
+        return traits._with_trap(dice)._fitted()
 
     @property
     def w_type(self) -> str:
@@ -215,6 +220,19 @@ class GemmTraits(Subject):
             o_style="recomputed" if self.gathered else dice.weighted(styles),
             o_transposed=not self.gathered and dice.chance(0.5 if self.operand == "a" else 0.05),
         )
+
+    def _with_trap(self, dice: Dice) -> Self:
+        by_pointers = {self.w_style, self.x_style} <= set(POINTER_STYLES)
+        cuts = (
+            self.weights.unpack == "element" and by_pointers and self.scale in ("none", "channel", "element")
+        )
+        regroups = self.scale == "element" and not self.gathered
+        trap = dice.weighted(
+            {"none": 20, "ends": cuts, "starts": cuts, "odd groups": regroups, "shuffled groups": regroups}
+        )
+        if trap in ("ends", "starts"):
+            return replace(self, trap=trap, ragged_k=True, strides="arguments")
+        return replace(self, trap=trap, group=dice.pick(20, 48, 96) if trap == "odd groups" else self.group)
 
     def _fitted(self) -> Self:
         """Within what TMA and shared memory allow."""

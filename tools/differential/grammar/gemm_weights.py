@@ -6,6 +6,8 @@ from tritonlite.tools.differential.grammar.gemm_traits import AWQ_ORDER, MX_GROU
 from tritonlite.tools.differential.grammar.subject import NUMBER_TYPES
 from tritonlite.tools.differential.grammar.writer import Side, TileAccess, Writer, spread
 
+_ASSEMBLY_BARRIER = "tl.inline_asm_elementwise('bar.sync 0; mov.b32 $0, 0;', '=r', [], tl.int32, False, 1)"
+
 
 class WeightSource:
     """Needs `n0`, `rn` and `kb` before the loop, and `k0` and `ks` in it."""
@@ -20,7 +22,8 @@ class WeightSource:
         stored = sides["n" if inner == "k" else "k"], sides[inner]
         base = "We" if traits.gathered else "W"
         self.tile = TileAccess(write, base, stride, traits.w_style, stored, self._axis[inner] == 0)
-        self._expert = f"We = W + expert * {stored[0].extent} * {stride}"
+        rows = f"tl.cdiv(K, {self._format.packing('k')})" if inner == "n" else stored[0].extent
+        self._expert = f"We = W + expert * {rows} * {stride}"
         self._type = "tl.float32" if traits.in_f32 else NUMBER_TYPES[traits.activation].in_triton
 
     def prepare(self) -> None:
@@ -88,6 +91,7 @@ class WeightSource:
         axis, side = self._axis[form.along], self._k if form.along == "k" else self._n
         shape = (self._n.size, self._k.size) if self._traits.operand == "a" else (self._k.size, self._n.size)
         position = write.dice.pick(side.index, f"tl.arange(0, {side.size})")
+        position = side.index if self._traits.trap == "starts" else position
         is_signed = form.format == "int4"
         if form.unpack == "element":
             write(f"q = {self._field('q', spread(self._shifts(position), axis))}")
@@ -141,6 +145,8 @@ class WeightSource:
             return spread(f"tl.load({address}{self._masked(self._n.mask)})", n_axis)
         count = traits.bk // traits.group
         rows, mask = self._group_of("ks"), self._k.mask
+        if traits.trap == "shuffled groups":
+            rows = self._group_of(f"tl.load(I + ks{f', mask={mask}, other=0' if mask else ''})")
         if traits.scale == "rows":
             rows = f"({self._group_of('k0')} + tl.arange(0, {count}))"
             mask = mask and f"{rows} * {traits.group} < K"
@@ -157,11 +163,12 @@ class WeightSource:
     def _pass_scales_through_memory(self) -> None:
         """Each thread reads what another wrote, so the load must stay below the barrier."""
         bn, bk = self._traits.bn, self._traits.bk
+        by_assembly = self._write.dice.chance(0.5) and self._traits.stages == 1  # Triton pipelines across it
         self._write(
             f"slot = U + (tile * tl.cdiv(K, {bk}) + k0 // {bk}) * {bn}",
             f"back = {bn - 1} - tl.arange(0, {bn})",
             f"tl.store(slot + back, tl.load(S + {self._group_of('k0')} * ss + n0 + back))",
-            "tl.debug_barrier()",
+            _ASSEMBLY_BARRIER if by_assembly else "tl.debug_barrier()",
             f"s = {spread(f'tl.load(slot + tl.arange(0, {bn}))', self._axis['n'])}",
         )
 

@@ -39,10 +39,11 @@ class Writer:
         header.append(f"def kernel({', '.join(BUFFERS + SCALARS)}):")
         return "\n".join([*header, *self._first_lines, *self._lines, ""])
 
-    def divided(self, value: str, power: int) -> str:
-        if power == 1:
+    def divided(self, value: str, divisor: int) -> str:
+        if divisor == 1:
             return value
-        return f"({value} >> {power.bit_length() - 1})" if self.dice.chance(0.2) else f"({value} // {power})"
+        shifts = self.dice.chance(0.2) and divisor.bit_count() == 1
+        return f"({value} >> {divisor.bit_length() - 1})" if shifts else f"({value} // {divisor})"
 
     def remainder(self, value: str, power: int) -> str:
         return f"({value} & {power - 1})" if self.dice.chance(0.2) else f"({value} % {power})"
