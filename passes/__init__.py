@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.fast_convert import FastConvertPass
     from tritonlite.passes.group_barriers import GroupBarriersPass
     from tritonlite.passes.optimize import OptimizePass
+    from tritonlite.passes.repair_hazards import RepairHazardsPass
     from tritonlite.passes.tma_block_shape import TmaBlockShapePass
     from tritonlite.passes.tma_legalize import TmaLegalizePass
     from tritonlite.passes.tmem_pack import TmemPackPass
@@ -35,6 +36,7 @@ __all__ = [
     "FastConvertPass",
     "GroupBarriersPass",
     "OptimizePass",
+    "RepairHazardsPass",
     "TmaBlockShapePass",
     "TmaLegalizePass",
     "TmemPackPass",
@@ -55,6 +57,7 @@ PASS_NAMES = (
     "wgmma-prefetch",
     "group-barriers",
     "fast-convert",
+    "repair-hazards",
     "cta-convert",
     "canonicalize",
     "cse",

@@ -10,8 +10,9 @@ from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.traits import IsolatedFromAbove, IsTerminator, MemoryEffectKind
 
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.ordering import is_ordering
 from tritonlite.diagnostics import remark
-from tritonlite.dialects.traits import ORDERING, Commutative, class_has, effects_of, is_pure
+from tritonlite.dialects.traits import Commutative, class_has, effects_of, is_pure
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import replace
 from tritonlite.syntax.constants import SplatAttr, number_text
@@ -80,7 +81,7 @@ class _Merger:
                 self.merge(op, known)
                 continue
             effects = effects_of(op)
-            if effects is None or ORDERING in effects:
+            if effects is None or is_ordering(op):
                 reads.clear()
             elif changed := {
                 effect.resource for effect in effects if effect.kind is not MemoryEffectKind.READ

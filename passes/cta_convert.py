@@ -12,6 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from tritonlite.analysis.cluster.stock import divided_differently, needed_capability
 from tritonlite.analysis.conversions import Conversion, Decision, Strategy, conversions, tensor_and_buffer
 from tritonlite.analysis.target import cluster_size
+from tritonlite.checks import clusters
+from tritonlite.checks.rule import report_errors
 from tritonlite.diagnostics import record, remark
 from tritonlite.layout.conversion import ConversionPlan, Scope
 from tritonlite.passes.base import TritonPass
@@ -19,7 +21,7 @@ from tritonlite.passes.cluster.folding import fold
 from tritonlite.passes.cluster.refusal import refuse
 from tritonlite.release import describe
 from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
-from tritonlite.syntax.source import candidates_of
+from tritonlite.syntax.source import candidates_of, source_of
 
 if TYPE_CHECKING:
     from tritonlite.passes.cluster.strategies import Strategies
@@ -54,6 +56,7 @@ class CtaConvertPass(TritonPass):
             self.run(inner)
         if nested or (cluster_size(module) == 1 and not self.explicit):
             return
+        given = list(module.walk())
         _localize_accesses(module)
 
         @cache
@@ -67,6 +70,10 @@ class CtaConvertPass(TritonPass):
             decision = self._decide(conversion, strategies)
             record(conversion.op, decision)
             remark(conversion.op, f"conversion {_summary(decision.plan)}; {decision.why}")
+        if cluster_size(module) > 1 and list(module.walk()) != given:
+            # Triton's refusal of a conversion may have been all that stopped a dot that cannot work.
+            source_of(module).was_refused = True
+            report_errors(module, [clusters.check])
 
     def _decide(self, conversion: Conversion, strategies: Callable[[], Strategies]) -> Decision:
         op, plan = conversion.op, conversion.plan

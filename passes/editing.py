@@ -50,6 +50,15 @@ def copy_of(
     return new
 
 
+def twin_of(op: _Op) -> _Op:
+    """A deep copy that prints as `op` does. It is in no block yet."""
+    values: dict[SSAValue, SSAValue] = {}
+    twin = op.clone(values)
+    for old, new in values.items():
+        take_name(new, old)
+    return twin
+
+
 def replace(old: Operation, new: Operation | SSAValue | Sequence[SSAValue]) -> None:
     """Erases `old`. A new op is put in its place and takes its names, so that its users print unchanged."""
     if isinstance(new, Operation):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY, fragile_ops
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.hoisting import untethered
 from tritonlite.analysis.ranges import MAX_DEPTH, REARRANGING, Range
@@ -61,6 +62,12 @@ def convert_fast(ops: Iterable[Operation]) -> int:
             if isinstance(cast, (*_INT_TO_FLOAT, tt.FpToFpOp)):
                 remark(cast, "not converted: the sequences need an NVIDIA target of sm_80 or later")
         return 0
+    blocks = dict.fromkeys(op.parent for op in candidates if op.parent)
+    fragile = fragile_ops(op for block in blocks for op in block.ops)
+    for cast in candidates:
+        if cast in fragile and isinstance(cast, (*_INT_TO_FLOAT, tt.FpToFpOp)):
+            remark(cast, f"not converted: {MAY_ROUND_DIFFERENTLY}")
+    candidates = [op for op in candidates if op not in fragile]
     lookups = Lookups()
     candidates = [new for op in candidates for new in _with_zero_point_apart(op, lookups)]
     found = [(op, lookups.of(op.results[0])) for op in candidates]

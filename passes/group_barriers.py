@@ -90,10 +90,12 @@ def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:
     """
     moved = 0
     for earlier, wait in pairwise(waits):
-        crossed = [op for op in ops_from(earlier.next_op, wait) if not only_reads(op) or isinstance(op, Dot)]
+        crossed = ops_from(earlier.next_op, wait)
+        busy = [op for op in crossed if not only_reads(op) or isinstance(op, Dot)]
         pays = is_in_deep_ring(wait.alloc) or bool(facts.flight.before(wait))
         can_pass_dots = pays and not facts.has_partners
-        if all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in crossed):
+        is_quiet = all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in busy)
+        if is_quiet and not facts.obstacle(wait, crossed):
             moved += _move_after(earlier, [wait])
     return moved
 

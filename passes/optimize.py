@@ -12,6 +12,8 @@ from xdsl.passes import ModulePass
 from tritonlite import passes
 from tritonlite.analysis.target import cluster_size
 from tritonlite.diagnostics import remark
+from tritonlite.passes.base import TritonPass
+from tritonlite.syntax.source import source_of
 
 Rewrites = Literal["all", "mild", "none"]
 
@@ -39,13 +41,19 @@ class OptimizePass(ModulePass):
             steps.append(passes.TmaLegalizePass())
         if "ttng.warp_group_dot" in names:
             steps.append(_HopperStep(self.rewrites))
+        elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):
+            steps.append(passes.RepairHazardsPass())
         if names & {"ttng.tmem_alloc", "tlx.storage_alias_spec"}:
             steps.append(passes.TmemPackPass(portable=True))
         # Last, because its inline assembly hides the data flow from the other passes.
         if cluster_size(module) > 1:
             steps.append(passes.CtaConvertPass())
+        if any(step.name in ("tma-legalize", "tmem-pack", "cta-convert") for step in steps):
+            steps.append(_VouchingStep())
         if not steps:
-            remark(module, "nothing to optimize: there is no WGMMA, TMA copy, tensor memory or cluster")
+            remark(
+                module, "nothing to optimize: there is no WGMMA, asynchronous copy, tensor memory or cluster"
+            )
         return steps
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -63,3 +71,16 @@ class _HopperStep(ModulePass):
         from tritonlite.passes.wgmma.optimize import optimize_hopper
 
         optimize_hopper(op, self.rewrites)
+
+
+@dataclass(frozen=True)
+class _VouchingStep(TritonPass):
+    """Triton's refusal may have been all that kept a broken kernel from running."""
+
+    name = "optimize-check"
+
+    def run(self, module: ModuleOp) -> None:
+        if source_of(module).was_refused:
+            from tritonlite.checks.rule import areas, report_errors
+
+            report_errors(module, [area.check for area in areas()])

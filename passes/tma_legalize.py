@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tritonlite.analysis.tma import tma_copy
 from tritonlite.diagnostics import remark
 from tritonlite.passes.base import TritonPass
+from tritonlite.syntax.source import source_of
 
 
 @dataclass(frozen=True)
@@ -29,5 +30,6 @@ class TmaLegalizePass(TritonPass):
             from tritonlite.passes.tma.rewrite import legalize
 
             legalize(module)
+            source_of(module).was_refused = True
         elif copies:
             remark(copies[0].op, "every TMA copy already has a layout that Triton takes")

@@ -204,6 +204,13 @@ class Sink:
     def errors(self) -> list[Diagnostic]:
         return [found for found in self.diagnostics if found.severity is Severity.ERROR]
 
+    def pass_on(self) -> None:
+        """Gives all that it holds to the sink around it."""
+        for found in self.diagnostics:
+            emit(found)
+        for op, result in self.records:
+            record(op, result)
+
 
 _SINK = ContextVar[Sink | None]("tritonlite_sink", default=None)
 

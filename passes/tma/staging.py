@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from tritonlite.analysis.coalesced import coalesced
 from tritonlite.analysis.families import Families
 from tritonlite.analysis.target import compute_capability
-from tritonlite.analysis.tma import TmaCopy
+from tritonlite.analysis.tma import TmaCopy, tma_copy
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, gpu, scf, ttg, ttng
 from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
@@ -100,29 +100,48 @@ def stage_load(
 
     So whoever waits for the tile, in a later iteration or in another partition, still finds it complete.
     """
+    op, buffer = copy.op, _staging_buffer(copy, encoding, None)
+    values = _load(copy, buffer.result, encoding)
+    set_operand(op, copy.tile, buffer.result)
+    store = ttg.LocalStoreOp.make(op, src=values, dst=copy.tile)
+    fence = ttng.FenceAsyncSharedOp.make(op, b_cluster=False)
+    _load_at_once(copy, expect, expected_first, [buffer], [values, store, fence])
+
+
+def finish_load(families: Families, op: ttng.AnyTMALoad) -> None:
+    """Waits for the load where it starts. The kernel's barrier arrives as before. Raises `Obstacle`."""
+    copy, expect = cast(TmaCopy, tma_copy(op)), expectation_of(families, op)
+    if int_of(expect.size) < copy.bytes_per_cta:
+        raise Obstacle("its barrier expects fewer bytes than it copies")
+    _load_at_once(copy, expect, expect in _neighbours(op, "prev_op"), [], [])
+
+
+def _load_at_once(
+    copy: TmaCopy,
+    expect: ttng.BarrierExpectOp,
+    expected_first: bool,
+    before: list[Operation],
+    after: list[Operation],
+) -> None:
     op = cast(ttng.AnyTMALoad, copy.op)
     always, anchor = arith.constant_value(op.pred) == 1, op.next_op
     assert anchor is not None
     signalled = memdesc(op.barrier)
-    buffer = _staging_buffer(copy, encoding, None)
     barrier = ttg.LocalAllocOp.make(op, result=signalled.changed(alloc_shape=signalled.shape, mutable=True))
     barrier.result.name_hint = "staged"
     true, phase, pred = arith.ConstantOp.of(1, i1, op), arith.ConstantOp.of(0, i32, op), op.pred
-    values = _load(copy, buffer.result, encoding)
     op.detach()
-    for old, new in ((copy.tile, buffer), (op.barrier, barrier), (pred, true)):
+    for old, new in ((op.barrier, barrier), (pred, true)):
         set_operand(op, old, new.result)
     steps: list[Operation] = [
-        *(true, phase, buffer, barrier),
+        *(true, phase, *before, barrier),
         ttng.InitBarrierOp.make(op, alloc=barrier, count=1),
         ttng.BarrierExpectOp.make(op, alloc=barrier, size=copy.bytes_per_cta, pred=true),
         op,
         ttng.WaitBarrierOp.make(op, alloc=barrier, phase=phase),
         ttng.InvalBarrierOp.make(op, alloc=barrier),
-        values,
-        ttg.LocalStoreOp.make(op, src=values, dst=copy.tile),
-        ttng.FenceAsyncSharedOp.make(op, b_cluster=False),
-        # One thread arrives for all, so all must have stored.
+        *after,
+        # One thread arrives for all, so all must be done.
         gpu.BarrierOp.make(op),
     ]
     if not always:

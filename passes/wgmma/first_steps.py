@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
+from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY, paired_ops
 from tritonlite.analysis.producers import made_for, ops_from
 from tritonlite.analysis.wgmma import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma_chains import DotChain, dot_chains
@@ -47,6 +48,9 @@ def prefetch_steps(
         remark(
             first, "not prefetched: after the last trip, another partition or CTA may be filling that buffer"
         )
+        return loop
+    if not facts.fragile.isdisjoint(loads):
+        remark(first, f"not prefetched: {MAY_ROUND_DIFFERENTLY}")
         return loop
     moved = _with_their_waits(body, loads, facts)
     closing = next_wait([op for op in body if isinstance(op, Dot)][-1])
@@ -108,12 +112,21 @@ def _commits_crossed(body: list[Operation], wait: Operation, anchor: Operation) 
 def _math_on(
     loop: scf.ForOp, moved: list[Operation], chain_ops: list[Operation], anchor: Operation
 ) -> list[Operation]:
-    """As much of the chain as needs only the moved loads and what is known a trip ahead."""
+    """As much of the chain as needs only the moved loads and what is known a trip ahead.
+
+    A product and its sum stay, since they are fused only where they share a block.
+    """
     math: list[Operation] = []
     early = set(moved)
+    paired = paired_ops(loop.walk())
     for op in chain_ops:
-        follows = is_pure(op) and not op.regions and any(used.owner in early for used in op.operands)
-        if follows and as_tensor(op.results[0].type) is not None and can_rotate(loop, [*early, op], anchor):
+        is_plain = is_pure(op) and not op.regions and op not in paired
+        follows = is_plain and any(used.owner in early for used in op.operands)
+        if (
+            follows
+            and as_tensor(op.results[0].type) is not None
+            and can_rotate(loop, [*early, op], anchor, paired)
+        ):
             math.append(op)
             early.add(op)
     return math

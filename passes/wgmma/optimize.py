@@ -10,17 +10,22 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
+from tritonlite.analysis.async_order.findings import Hazards
+from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.producers import made_for
 from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma_motion import Facts
-from tritonlite.diagnostics import remark
+from tritonlite.checks.hazards import rule_of
+from tritonlite.diagnostics import collecting, remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import bits_of
+from tritonlite.passes.editing import replace, twin_of
+from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
-from tritonlite.wording import counted
 
 if TYPE_CHECKING:
     from tritonlite.passes.optimize import Rewrites
@@ -30,17 +35,47 @@ _WIDENING = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
 
 
 def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
-    """Rewrites each loop of register-A dots as the cost model says, and repairs every race."""
+    """Rewrites each loop of dots as the cost model says, and repairs every hazard.
+
+    A rewrite changes the timing by which stock Triton may win a race. So a function keeps its rewrites only
+    if the trace of the result is whole and clean.
+    """
     for function in functions(module):
-        if rewrites != "none":
-            _rewrite_loops(function, only_convert=rewrites == "mild")
-        if count := repair_races(function):
-            remark(function, f"repaired {counted(count, 'race')}")
+        facts = Facts(function)
+        looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+        if rewrites == "none" or not any(map(_may_gain, looped)):
+            for dot in filterfalse(has_register_a, looped):
+                remark(dot, why_not_subtiled(dot))
+            repair_hazards(function)
+            continue
+        given = twin_of(function)
+        with collecting() as sink:
+            _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
+            obstacle = _obstacle(repair_hazards(function))
+        if obstacle is None:
+            sink.pass_on()
+        else:
+            remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
+            replace(function, given)
+            repair_hazards(given)
 
 
-def _rewrite_loops(function: Operation, only_convert: bool) -> None:
-    facts = Facts(function)
-    looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+def _may_gain(dot: Dot) -> bool:
+    """Some operand is computed in the loop."""
+    return has_register_a(dot) or any(isinstance(op, ttg.LocalAllocOp) for op in made_for([dot], with_b=True))
+
+
+def _obstacle(hazards: Hazards) -> tuple[Operation, str] | None:
+    """A partition that waits for ever on some inputs does so at any speed."""
+    for finding in hazards.findings:
+        fault = finding.fault
+        is_steady = fault.hazard is Hazard.NEVER_COMPLETES and not (fault.timing or finding.certain)
+        if not (is_steady and team_of(fault.op)[0]):
+            return fault.op, f"a hazard is left ({rule_of(finding).name}), which other timing could expose"
+    return next(((gap.op, f"hazards could not be ruled out, as {gap.why}") for gap in hazards.gaps), None)
+
+
+def _rewrite_loops(function: Operation, looped: Sequence[Dot], facts: Facts, only_convert: bool) -> None:
     blocks = dict.fromkeys(dot.parent for dot in looped if dot.parent)
     if only_convert:
         for block in blocks:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
@@ -43,9 +43,14 @@ def support_of(loop: scf.ForOp, moved: Iterable[Operation]) -> tuple[list[Operat
     ]
 
 
-def can_rotate(loop: scf.ForOp, moved: Iterable[Operation], anchor: Operation) -> bool:
+def can_rotate(
+    loop: scf.ForOp, moved: Iterable[Operation], anchor: Operation, fixed: Set[Operation] = frozenset()
+) -> bool:
+    """Without a copy of any op in `fixed`."""
     support = support_of(loop, moved)
-    return support is not None and makers_after(anchor, support[1]) is not None
+    return (
+        support is not None and fixed.isdisjoint(support[0]) and makers_after(anchor, support[1]) is not None
+    )
 
 
 class Trip:

@@ -8,16 +8,16 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
+from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.producers import made_for, ops_from
 from tritonlite.analysis.registers import registers_per_thread
 from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_motion import Facts, may_store
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects import arith, scf, tt, ttng
 from tritonlite.dialects.types import shape_of
 from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.passes.wgmma.rotation import Rotation, can_rotate, remade
-from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8
@@ -46,20 +46,29 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
     """Returns the loop that replaces `loop`.
 
     No pointers are assumed to differ. After a conditional store, as in a persistent loop, the loads are
-    repeated. After a store on every trip they wait until the end of the trip.
+    repeated. After a store on every trip, or anything that orders them, they wait until the end of the trip.
     """
     body = ops_from(loop.body.block.first_op)
-    stores = [op for op in body if may_store(op)]
+    candidates = _scale_loads([op for op in body if isinstance(op, Dot)])
+    if not candidates:
+        return loop
+    fences = [op for op in body if facts.obstacle(candidates[0], [op]) or may_store(op)]
     guarded = [
-        op for op in stores if isinstance(op, scf.IfOp) and not any(map(may_store, op.else_region.walk()))
+        op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], facts)
     ]
-    anchor = body[0] if guarded == stores else loop.terminator
+    anchor = body[0] if guarded == fences else loop.terminator
     loads: list[tt.LoadOp] = []
-    for load in _scale_loads([op for op in body if isinstance(op, Dot)]):
-        if is_set(load.is_volatile) or (stores and body.index(stores[0]) < body.index(load)):
+    for load in candidates:
+        earlier = body[: body.index(load) + 1]
+        if obstacle := facts.obstacle(load, earlier):
+            remark(load, f"not prefetched: '{obstacle.name}' orders this load")
+        elif any(map(may_store, earlier)):
             remark(load, "not prefetched: the loop may change what this loads")
-        elif facts.has_partners and facts.may_be_stored_to(load.ptr):
-            remark(load, "not prefetched: another partition or CTA may change what this loads")
+        elif facts.may_be_stored_to(load.ptr):
+            # Other threads' stores may be ordered only by the barriers that Triton adds to each trip.
+            remark(load, "not prefetched: the kernel stores through the same pointer")
+        elif load in facts.fragile:
+            remark(load, f"not prefetched: {MAY_ROUND_DIFFERENTLY}")
         elif not can_rotate(loop, [load], anchor):
             remark(load, "not prefetched: its next address is not known early")
         else:
@@ -67,10 +76,17 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
     if not loads:
         return loop
     rotation = Rotation(loop, loads, anchor)
-    if stores and guarded == stores:
+    if fences and guarded == fences:
         _load_again(loop, rotation, loads, [op.condition for op in guarded])
     remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
     return rotation.finish()
+
+
+def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:
+    """A wait for TMA stores counts as a store."""
+    leaves = [op for op in branch.walk() if not isinstance(op, scf.IfOp | scf.ForOp | ttng.TMAStoreWaitOp)]
+    untaken = list(branch.else_region.walk())
+    return not (facts.obstacle(load, [*leaves, *untaken]) or any(map(may_store, untaken)))
 
 
 def _load_again(

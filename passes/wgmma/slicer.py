@@ -2,7 +2,7 @@
 
 It works back from the dot. At each value it either applies the op's rule, or stops and takes the piece out
 of the whole value's registers. It stops where no rule applies, where the whole is needed anyway, and where
-going on would move more data through shared memory.
+going on would move more data through shared memory or change which products are fused into their sums.
 """
 
 from __future__ import annotations
@@ -13,15 +13,15 @@ from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import MemoryEffectKind
 
+from tritonlite.analysis.contraction import Sum, deciding_operands, fusable_terms, terms_of
 from tritonlite.analysis.producers import staged_source
 from tritonlite.analysis.registers import known_layout, renames_registers
 from tritonlite.analysis.views import is_view
-from tritonlite.analysis.wgmma import Dot, Wait
+from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_motion import Facts
-from tritonlite.dialects import tt, ttg, ttng
-from tritonlite.dialects.traits import SHARED, Elementwise, class_has, effects_of, is_pure
+from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.layout.banks import LINE_BYTES
 from tritonlite.layout.encodings import DistributedEncoding
@@ -35,7 +35,6 @@ from tritonlite.syntax.rules import int_of
 _DEEPEST_CHAIN = 100
 _BARRIER_WAVEFRONTS = 64
 """What the two barriers of a layout conversion count for."""
-_ONLY_WAIT = (ttng.WaitBarrierOp, ttg.AsyncWaitOp, ttg.AsyncCommitGroupOp, ttng.FenceAsyncSharedOp, Dot, Wait)
 
 
 class _Plan(NamedTuple):
@@ -56,7 +55,7 @@ class Slicer:
     def __init__(self, wants: Sequence[Want], dots: Sequence[Dot], facts: Facts) -> None:
         self._wants, self._dots, self._facts = wants, dots, facts
         self._block = dots[0].parent
-        self._stops = set[Operation]()
+        self._stops = set(facts.fragile)
         self._kept: dict[SSAValue, float] = {}
         while blocked := self._plan_all():
             self._stops.add(blocked)
@@ -129,7 +128,7 @@ class Slicer:
             pending += fresh
 
     def _plan_all(self) -> Operation | None:
-        """Returns an op that the plan would compute twice, if there is one."""
+        """Returns an op that the plan would compute twice, or round differently, if there is one."""
         self._plans: dict[Want, _Plan] = {}
         for want in self._wants:
             self._plan(want)
@@ -145,6 +144,8 @@ class Slicer:
                 self._working.update([op] if rule.works else [])
                 if rule.works or not rule.inputs:
                     needed.update(used.owner for used in op.operands if as_tensor(used.type) is None)
+        if rounded := next(filter(self._changes_fusion, self._rebuilt), None):
+            return rounded
         self._window = _back_to(self._dots[-1], {*self._rebuilt, *self._dots})
         self._sunk = set[Operation]()
         self._reassembled: list[Operation] = []
@@ -159,6 +160,25 @@ class Slicer:
                     return op
             dying.add(op)
         return None
+
+    def _changes_fusion(self, op: Operation) -> bool:
+        """The plan would take a product out of the thread that adds it, or bring it there."""
+        if not isinstance(op, Sum):
+            return False
+        operands = [op.operands[index] for index in deciding_operands(op)]
+        return any(
+            self._fuses(op, want._replace(value=operand)) != bool(fusable_terms(op, operand))
+            for operand in operands
+            if terms_of(operand)
+            for want in self._rebuilt[op]
+        )
+
+    def _fuses(self, total: Sum, want: Want) -> bool:
+        if (rule := self._plans[want].rule) is None:
+            return want.stays_in_threads and bool(fusable_terms(total, want.value))
+        if isinstance(want.value.owner, arith.MulFOp):
+            return True
+        return any(self._fuses(total, needed) for needed in rule.inputs if terms_of(needed.value))
 
     def _sink_users(self, op: Operation, users: list[Operation], needed: set[Operation | Block]) -> bool:
         """Lets the other users read the pieces, put together again after the dots. So does softmax's sum."""
@@ -212,19 +232,7 @@ class Slicer:
         return self._builders[owner]
 
     def _can_sink(self, load: ttg.LocalLoadOp) -> bool:
-        """Nothing up to the dots overwrites the buffer, hands it back to a producer, or wants its space."""
-        for op in self._window[self._window.index(load) :]:
-            if isinstance(op, _ONLY_WAIT) or is_pure(op):
-                continue
-            effects = effects_of(op)
-            if effects is None or isinstance(op, ttg.LocalAllocOp | ttng.BarrierExpectOp):
-                return False
-            for effect in (effect for effect in effects if effect.kind is not MemoryEffectKind.READ):
-                if not isinstance(effect.value, SSAValue):
-                    return False
-                if effect.resource == SHARED and self._facts.views.may_alias(effect.value, load.src):
-                    return False
-        return True
+        return self._facts.can_sink(load, self._window[self._window.index(load) :])
 
     def reassemble(self) -> None:
         """Call after the new dots are in."""

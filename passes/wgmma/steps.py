@@ -8,7 +8,8 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.producers import staged_source
+from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY
+from tritonlite.analysis.producers import made_for, staged_source
 from tritonlite.analysis.wgmma import Dot, Wait
 from tritonlite.analysis.wgmma_chains import (
     DotChain,
@@ -113,8 +114,11 @@ def _reissue(chain: DotChain, steps: Steps, facts: Facts) -> list[Dot]:
     parts = [_parts(chain, start, k) for start in range(0, chain.k, k)]
     slicer = Slicer([want for wants in parts for want in wants], chain.dots, facts)
     if k <= chain.step_k and not slicer.gains:
-        done = f"it is already in steps of K = {k}"
-        remark(first, f"not subtiled: {done if k == chain.step_k else 'A has no work that can be sliced'}")
+        why = (
+            f"it is already in steps of K = {k}" if k == chain.step_k else "A has no work that can be sliced"
+        )
+        is_fragile = not facts.fragile.isdisjoint(made_for(chain.dots))
+        remark(first, f"not subtiled: {MAY_ROUND_DIFFERENTLY if is_fragile else why}")
         return []
     builder, total = slicer.builder, first.c
     dots: list[Dot] = []

@@ -245,7 +245,11 @@ class _Writer:
     def overwrite_scales(self):
         after = self.binary("addi", "%trip", "%one")
         offsets = self.row_offsets(after)
-        pointers = self.pointers("%rows", offsets)
+        # Through an integer, so that the address seems to come from another argument.
+        alias = self.cast(
+            "tt.int_to_ptr $", self.cast("tt.ptr_to_int $", "%rows", "i64"), self.types["%rows"]
+        )
+        pointers = self.pointers(alias, offsets)
         twos = self.op("arith.constant dense<2.0>", self.types[offsets].replace("i32", "bf16"))
         mask = self.splat(self.less(after, "%trips"), [self.g.m], sliced(1, self.held))
         store = f"tt.store {pointers}, {twos}, {mask} : {self.types[pointers]}"
@@ -266,16 +270,15 @@ class _Writer:
             if name == "w":
                 a = self.converted(slots["w"])
         for place, kind in enumerate(g.factors):
-            a = self.binary(
-                "subf" if place % 2 else "mulf", a, fixed if kind == "fixed row" else self.factor(kind)
-            )
+            name = "subf" if place == 0 and len(g.factors) > 1 else "mulf"
+            a = self.binary(name, a, fixed if kind == "fixed row" else self.factor(kind))
         b_type = f"!ttg.memdesc<{g.k}x{g.n}xbf16, #xt, #smem, mutable>"
         b = self.cast("ttg.memdesc_trans $ {order = array<i32: 1, 0>}", slots["x"], b_type)
         self.lines += [] if g.tma else ["ttng.fence_async_shared {bCluster = false}"]
         use_c = f", {self.less('%zero', '%trip')}" if g.use_c else ""
         totals = []
         for dot in range(g.dots):
-            a = self.binary("addf", a, a) if dot else a
+            a = self.binary("mulf", a, a) if dot else a
             operand = (
                 self.cast("ttg.convert_layout $", a, tensor((g.m, g.k), "bf16", "#dot")) if g.blocked else a
             )

@@ -8,18 +8,18 @@ from functools import cache, cached_property
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffectKind, NoMemoryEffect
 
+from tritonlite.analysis.contraction import fragile_ops
 from tritonlite.analysis.flow import Links
+from tritonlite.analysis.ordering import ordering_op
 from tritonlite.analysis.target import cluster_size
 from tritonlite.analysis.views import Views
-from tritonlite.analysis.wgmma import Dot, InFlight, Wait
+from tritonlite.analysis.wgmma import InFlight, Wait
 from tritonlite.analysis.wgmma_rings import COPIES, share_a_slot
 from tritonlite.dialects import scf, tt, ttg, ttng
-from tritonlite.dialects.traits import GLOBAL, ORDERING, SHARED, class_has, effects_of, memory_of
+from tritonlite.dialects.traits import GLOBAL, SHARED, class_has, effects_of, memory_of
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.graphs import reached
-from tritonlite.syntax.rules import is_set
 
-_HARMLESS = (Wait, ttng.FenceAsyncSharedOp)
 _CP_ASYNC = (ttg.AsyncCopyGlobalToLocalOp, ttg.AsyncCommitGroupOp)
 _SILENT_ON_BARRIERS = (
     ttng.WaitBarrierOp,
@@ -47,6 +47,11 @@ class Facts:
     def flight(self) -> InFlight:
         """As of its first use. Later passes add no dot, and loosen no wait."""
         return InFlight(self.function)
+
+    @cached_property
+    def fragile(self) -> set[Operation]:
+        """The ops that must stay as they are, or a sum may be rounded differently."""
+        return fragile_ops(self.function.walk())
 
     @cached_property
     def has_partners(self) -> bool:
@@ -120,36 +125,55 @@ class Facts:
             for copies in lists
         )
 
+    def obstacle(self, moved: Operation, crossed: Iterable[Operation]) -> Operation | None:
+        """The first of `crossed` that orders `moved`, which is to go before them."""
+
+        def excused(op: Operation) -> bool:
+            if isinstance(op, ttng.WaitBarrierOp):
+                return self.announces_only_others(
+                    op, [moved.src] if isinstance(moved, ttg.LocalLoadOp) else []
+                )
+            if isinstance(op, ttg.AsyncCommitGroupOp):  # the wait counts its groups anew
+                return isinstance(moved, ttg.AsyncWaitOp) and op.parent is moved.parent
+            # Each of these orders only the reads before it.
+            releases = ttng.ArriveBarrierOp if isinstance(moved, tt.LoadOp) else ttng.FenceAsyncSharedOp
+            return isinstance(op, releases) and isinstance(moved, tt.LoadOp | ttg.LocalLoadOp)
+
+        return ordering_op(moved, crossed, excused)
+
+    def can_sink(self, load: ttg.LocalLoadOp, crossed: Sequence[Operation]) -> bool:
+        """None of `crossed` overwrites the buffer, hands it back to a producer, or wants its space."""
+
+        def excused(op: Operation) -> bool:
+            # A wait orders only the reads after it, and Triton fences the refills of one partition itself.
+            is_spare = isinstance(op, ttng.FenceAsyncSharedOp) and not self.has_partners
+            return is_spare or isinstance(op, ttng.WaitBarrierOp | ttg.AsyncWaitOp)
+
+        if ordering_op(load, crossed, excused):
+            return False
+        for op in _leaves(crossed):
+            if isinstance(op, ttg.LocalAllocOp | ttng.BarrierExpectOp):
+                return False
+            written = () if isinstance(op, ttng.WaitBarrierOp) else shared_writes(self._effects(op) or ())
+            if any(self.views.may_alias(view, load.src) for view in written):
+                return False
+        return True
+
     def can_pass(
-        self, loop: scf.ForOp, moved: Operation, crossed: Iterable[Operation], trips: int = 0
+        self, loop: scf.ForOp, moved: Operation, crossed: Sequence[Operation], trips: int = 0
     ) -> bool:
         """Whether `moved` may go before `crossed`, which belong to its own trip or to the one before."""
-        outer = (op for op in crossed if not _only_computes(op))
-        inner = (op for holder in outer for op in holder.walk() if not op.regions)
-        return all(self._commutes(loop, moved, op, trips) for op in inner)
+        if self.obstacle(moved, crossed):
+            return False
+        return all(self._commutes(loop, moved, op, trips) for op in _leaves(crossed))
 
     def _commutes(self, loop: scf.ForOp, moved: Operation, op: Operation, trips: int) -> bool:
-        if isinstance(moved, _CP_ASYNC) and isinstance(op, (*_CP_ASYNC, ttg.AsyncWaitOp)):
+        if isinstance(moved, _CP_ASYNC) and isinstance(op, _CP_ASYNC):
             return False
-        if isinstance(op, ttg.AsyncCommitGroupOp):
-            return op.parent_op() is loop or not isinstance(moved, ttg.AsyncWaitOp)
-        if isinstance(op, _HARMLESS):
-            return True
-        if isinstance(op, ttng.TMAStoreWaitOp):
-            return not isinstance(moved, COPIES)
-        if isinstance(op, ttg.AsyncWaitOp):
-            return not isinstance(moved, ttg.LocalLoadOp | COPIES)
-        if (effects := self._effects(op)) is None:
-            return False
-        if not effects:
+        effects = self._effects(op)
+        if not effects or isinstance(op, Wait | ttg.AsyncWaitOp):
             return True
         own = [used for used in moved.operands if memory_of(used.type) == SHARED]
-        if isinstance(op, ttng.WaitBarrierOp):
-            read = own if isinstance(moved, ttg.LocalLoadOp) else []
-            if not self.announces_only_others(op, read):
-                return False
-        elif ORDERING in effects and not isinstance(op, Dot):
-            return False
         if self.has_partners and isinstance(op, ttng.BarrierExpectOp | COPIES):
             return False
         touched = list(shared_writes(effects))
@@ -167,6 +191,10 @@ def _pointers(values: Iterable[SSAValue]) -> Iterator[SSAValue]:
     return (value for value in values if memory_of(value.type) == GLOBAL)
 
 
+def _leaves(ops: Iterable[Operation]) -> Iterator[Operation]:
+    return (op for holder in ops if not _only_computes(holder) for op in holder.walk() if not op.regions)
+
+
 def _only_computes(op: Operation) -> bool:
     return class_has(op.__class__, NoMemoryEffect)
 
@@ -179,10 +207,8 @@ def shared_writes(effects: Iterable[EffectInstance]) -> Iterator[SSAValue]:
 
 
 def may_store(op: Operation) -> bool:
-    """A volatile load counts: it is how a kernel waits for another's stores."""
     if _only_computes(op):
         return False
-    is_volatile = any(isinstance(inner, tt.LoadOp) and is_set(inner.is_volatile) for inner in op.walk())
-    if is_volatile or (effects := effects_of(op)) is None:
+    if (effects := effects_of(op)) is None:
         return True
     return any(effect.kind is MemoryEffectKind.WRITE and effect.resource == GLOBAL for effect in effects)

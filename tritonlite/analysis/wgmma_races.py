@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.contraction import fragile_ops
 from tritonlite.analysis.flow import Links, functions
 from tritonlite.analysis.hoisting import earliest_place
 from tritonlite.analysis.producers import ops_from
@@ -91,7 +92,8 @@ class _Registers:
         flight = self._flight
         earliest, cast = (writer, None) if writer.next_op is None else earliest_place(writer)
         is_loose = flight.runs_at(dot, earliest)
-        if is_loose and cast is not None and not flight.is_same_stretch(earliest, cast):
+        holds = is_loose and cast is not None and not flight.is_same_stretch(earliest, cast)
+        if holds and cast is not None and cast not in fragile_ops(ops_from(cast)):
             return Race(
                 RaceKind.OPERAND, dot, writer, value, cast if flight.runs_at(dot, cast) else None, cast
             )

@@ -6,6 +6,7 @@ from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
 from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.checks.rule import Rule
+from tritonlite.diagnostics import record, remark
 from tritonlite.dialects import tt, ttng
 from tritonlite.hardware.shared_memory import MBARRIER_MAX_COUNT
 from tritonlite.syntax.rules import int_of
@@ -21,7 +22,7 @@ EARLY_ACCUMULATOR = Rule(
 PARTITION_RACE = Rule(
     "async-partition-race", "arrive on a barrier after the first, and wait before the second"
 )
-MISSING_FENCE = Rule("async-proxy-fence", "put a ttng.fence_async_shared after the write")
+MISSING_FENCE = Rule("async-proxy-fence", "put a ttng.fence_async_shared after the threads' access")
 UNINITIALIZED = Rule(
     "barrier-uninitialized", "use it only between its ttng.init_barrier and ttng.inval_barrier"
 )
@@ -65,6 +66,11 @@ _MESSAGES = {
         "{engine} may not see a store that no proxy fence follows",
         "the store",
     ),
+    Hazard.UNFENCED_REFILL: (
+        MISSING_FENCE,
+        "{engine} may overtake a load or store that no proxy fence follows",
+        "that access",
+    ),
     Hazard.UNINITIALIZED: (
         UNINITIALIZED,
         "this uses a barrier that is not initialized",
@@ -85,8 +91,8 @@ _WAITS = {
     Engine.WGMMA: "ttng.warp_group_dot_wait with small enough 'pendings'",
     Engine.TCGEN05: "ttng.wait_barrier on a barrier that it commits to",
 }
-_ONLY_POSSIBLE = (Hazard.PARTITION_RACE, Hazard.MISSING_FENCE, Hazard.USE_AFTER_FREE)
-"""Global memory or assembly may order two partitions, and some releases add fences of their own.
+_ONLY_POSSIBLE = (Hazard.PARTITION_RACE, Hazard.MISSING_FENCE, Hazard.UNFENCED_REFILL, Hazard.USE_AFTER_FREE)
+"""Global memory or assembly may order two partitions, and a fence meant for other memory may serve.
 A use after a dealloc is undefined, but today's allocators keep a buffer until its last use."""
 
 
@@ -100,14 +106,22 @@ def check(function: tt.FuncOp) -> None:
             EXPECT_BYTES.report(
                 op, f"a barrier expects up to {MBARRIER_MAX_COUNT} bytes, not {int_of(op.size)}"
             )
-    for finding in find_hazards(function):
+    hazards = find_hazards(function)
+    for finding in hazards.findings:
         _report(finding)
+    for gap in hazards.gaps:
+        record(gap.op, gap)
+        remark(gap.op, f"asynchronous hazards were not all checked: {gap.why}")
 
 
 def check_expected_bytes(function: tt.FuncOp) -> None:
-    for finding in find_hazards(function):
+    for finding in find_hazards(function).findings:
         if finding.fault.hazard is Hazard.WRONG_BYTES:
             _report(finding)
+
+
+def rule_of(finding: Finding) -> Rule:
+    return _MESSAGES[finding.fault.hazard][0]
 
 
 def _report(finding: Finding) -> None:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from xdsl.ir import Operation
 
-from tritonlite.diagnostics import Diagnostic, Severity, emit
+from tritonlite.analysis.flow import functions
+from tritonlite.diagnostics import Diagnostic, Severity, collecting, emit
+from tritonlite.dialects import tt
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,13 @@ class Rule:
 def areas() -> list[ModuleType]:
     names = sorted(found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]))
     return [importlib.import_module(f"{__package__}.{name}") for name in names if name != "rule"]
+
+
+def report_errors(module: Operation, checks: Sequence[Callable[[tt.FuncOp], None]]) -> None:
+    """Only what is certain."""
+    with collecting() as sink:
+        for function in functions(module):
+            for check in checks:
+                check(function)
+    for found in sink.errors:
+        emit(found)

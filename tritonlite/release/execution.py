@@ -17,3 +17,7 @@ NEEDS_EQUAL_CTA_LAYOUTS = Capability(
     "lowers a local load or store only if the CTAs divide the tensor as they do the buffer",
     between("3.4", "3.7"),
 )
+FENCES_REFILLS = Capability("fences a TMA load off from the same partition's loads and stores", since("3.5"))
+FENCES_ASYNC_READS = Capability(
+    "fences an MMA or a TMA store off from the same partition's stores", since("3.7")
+)

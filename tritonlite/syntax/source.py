@@ -31,6 +31,8 @@ class Source:
     """By the identity of a type, where it was first written. Holding the type keeps its identity unique."""
     awaits_repair: bool = False
     """The verifier left a flaw of the input to a pass."""
+    was_refused: bool = False
+    """A pass has changed what Triton would not have compiled or loaded."""
 
     @property
     def release(self) -> Release:

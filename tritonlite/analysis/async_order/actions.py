@@ -10,10 +10,14 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.async_order.barrier import Barrier
-from tritonlite.analysis.async_order.engines import Engine, commits_by_hand, is_synchronous
-from tritonlite.analysis.async_order.machine import Agent, Fault, Hazard, Memory, Task
+from tritonlite.analysis.async_order.engines import Engine, commits_by_hand, fenced_by_triton, is_synchronous
+from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, Hazard, Memory, Task, TraceEnds
 from tritonlite.analysis.async_order.regions import Region
+from tritonlite.analysis.async_order.skeleton import MAY_NEED_SCRATCH, may_synchronize
+from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.shared_memory import SharedUse
+from tritonlite.analysis.shared_scratch import scratch_bytes
+from tritonlite.analysis.target import has_explicit_cluster
 from tritonlite.analysis.tma import TmaCopy, tma_copy
 from tritonlite.analysis.views import is_view
 from tritonlite.dialects import ttg, ttng, ub
@@ -28,36 +32,34 @@ _CLC_REPLY_BYTES = 16
 _NOT_MODELLED = (
     ttg.AsyncRemoteShmemCopyOp | ttg.AsyncRemoteShmemStoreOp | ttg.RemoteShmemStoreOp
     | ttng.AsyncCLCTryCancelOp | ttng.AsyncStoreOp | ttng.MapToRemoteBufferOp | ttng.TMAStoreTokenWaitOp
-    | ttng.NamedBarrierWaitOp | ttng.NamedBarrierArriveOp | ttng.AsyncSharedStoreOp
+    | ttng.AsyncSharedStoreOp
 )  # fmt: skip
 
 _Accesses = tuple[list[SSAValue], list[SSAValue]]
 
 
-class TraceEnds(Exception):
-    """Nothing that follows could be trusted."""
-
-
 class Actions:
     """The state of one trace. `agent` is whose turn it is, and `values` is what each value holds now."""
 
-    def __init__(self, agent: Agent, shared: SharedUse, in_cluster: bool) -> None:
+    def __init__(self, agent: Agent, shared: SharedUse, function: Operation) -> None:
         self.agent = agent
         self.specialized = False
         self.values: dict[SSAValue, int | Region | Task | None] = {}
         self.faults: list[Fault] = []
         self.latest_barriers: dict[Agent, SSAValue] = {}
         """The allocation of the barrier that each agent used last."""
-        self.memory = Memory(self.faults)
+        self.memory = Memory(self.faults, fenced_by_triton(function))
+        self.gaps: list[Gap] = []
         self._barriers: dict[SSAValue, dict[object, Barrier]] = {}
         self._unseen = set[SSAValue]()
         """Allocations whose barriers something out of sight may signal."""
         self._freed_by: dict[SSAValue, Operation] = {}
         self._shared = shared
-        self._in_cluster = in_cluster
+        self._in_cluster = has_explicit_cluster(function)
         self._commits_by_hand = commits_by_hand(shared.positions)
         self._accesses: dict[Operation, _Accesses | None] = {}
         self._sizes: dict[Operation, int] = {}
+        self._named: dict[int, Barrier] = {}
 
     def number(self, value: SSAValue | None, default: int = 1) -> int:
         held = None if value is None else self.values.get(value)
@@ -77,7 +79,7 @@ class Actions:
 
     def barrier(self, op: Operation, value: SSAValue) -> Barrier:
         if (region := self.region(value)) is None:
-            raise TraceEnds
+            raise TraceEnds(Gap(op, "it is not known which barrier this is"))
         self._require_allocated(op, region)
         self.latest_barriers[self.agent] = region.root
         barriers = self._barriers.setdefault(region.root, {})
@@ -88,6 +90,17 @@ class Actions:
         elif barrier is None or barrier.invalidated_by:
             self.fail(Fault(Hazard.UNINITIALIZED, op, barrier and barrier.invalidated_by))
         return cast(Barrier, barrier)
+
+    def arrive_by_name(self, op: ttng.NamedBarrierWaitOp | ttng.NamedBarrierArriveOp) -> tuple[Barrier, int]:
+        """A named barrier counts threads. Gives it, and the phase that this arrival belongs to."""
+        name, threads = self.number(op.bar, -1), self.number(op.num_threads, -1)
+        barrier = self._named.setdefault(name, Barrier(threads))
+        if not barrier.arrived:
+            barrier.count = threads
+        phase = barrier.phase
+        if name < 0 or barrier.count != threads or barrier.arrive(op, self.agent.known, self.agent.threads):
+            raise TraceEnds(Gap(op, "the threads that meet at this named barrier do not add up"))
+        return barrier, phase
 
     def _require_allocated(self, op: Operation, region: Region) -> None:
         if dealloc := self._freed_by.get(region.root):
@@ -109,12 +122,12 @@ class Actions:
     def _task(
         self, op: Operation, engine: Engine, reads: Iterable[SSAValue], writes: Iterable[SSAValue]
     ) -> Task:
-        task = self.memory.start(op, self.agent, engine)
+        task = self.memory.start(op, self.agent, engine, self.specialized)
         for values, writing in ((reads, False), (writes, True)):
             for value in values:
                 if region := self.region(value):
                     self._require_allocated(op, region)
-                    plain = writing and engine is Engine.THREADS and not memdesc(value).in_tmem
+                    plain = engine is Engine.THREADS and not memdesc(value).in_tmem
                     self.memory.touch(task, region, writes=writing, needs_fence=plain)
         return task
 
@@ -135,8 +148,11 @@ class Actions:
             self._accesses[op] = _accesses(op)
         if (accesses := self._accesses[op]) is None:
             # It may wait for anything, and signal any barrier that it is given.
+            gap = Gap(op, f"'{op.name}' may wait or signal in ways that are not followed")
             if self.specialized:
-                raise TraceEnds
+                raise TraceEnds(gap)
+            if self.memory.busy_allocations(self.agent):
+                self.gaps.append(gap)
             for issued in self.agent.issued.values():
                 self.agent.known |= issued
             self.memory.fence(self.agent)
@@ -159,12 +175,23 @@ class Actions:
         return source.reframed(op.results[0].type, shape)
 
     def allocate(self, op: ttg.LocalAllocOp) -> None:
-        position = self._shared.positions[op]
-        for root in () if self.specialized else self.memory.busy_allocations(self.agent):
-            if root in self._shared.buffers and self._shared.buffers[root].last < position:
-                self._report_unfinished(Hazard.REUSED, op, root, timing=True)
+        self.take_memory(op)
         self._barriers.pop(op.result, None)
         self.other(op)
+
+    def take_memory(self, op: Operation) -> None:
+        """The allocator may give `op` the memory of any buffer that is not live there."""
+        position = self._shared.positions[op]
+        for root in self.memory.busy_allocations(self.agent):
+            buffer = self._shared.buffers.get(root)
+            if buffer is None or buffer.first <= position <= buffer.last:
+                continue
+            if self.specialized and team_of(buffer.op)[1] is not team_of(op)[1]:
+                continue
+            if op not in self._sizes:
+                self._sizes[op] = 1 if isinstance(op, ttg.LocalAllocOp) else scratch_bytes(op)
+            if self._sizes[op]:
+                self._report_unfinished(Hazard.REUSED, op, root, timing=True)
 
     def free(self, op: ttg.LocalDeallocOp) -> None:
         if (region := self.region(op.src)) is None:
@@ -187,8 +214,7 @@ class Actions:
             for task in self.memory.unfinished(self.agent, root)
             if not isinstance(task.op, ttng.TMEMCopyOp)
         ]
-        for task in tasks[:1]:
-            self.faults.append(Fault(hazard, op, task.op, task.engine, timing=timing))
+        self.faults += (task.fault(hazard, op, self.agent, timing=timing) for task in tasks)
 
     def fence(self, op: ttng.FenceAsyncSharedOp) -> None:
         self.memory.fence(self.agent)
@@ -266,7 +292,7 @@ class Actions:
 
     def initialize(self, op: ttng.InitBarrierOp) -> None:
         if (region := self.region(op.alloc)) is None or int_of(op.count) < 1:
-            raise TraceEnds
+            raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
         self._barriers.setdefault(region.root, {})[_first_element(region)] = Barrier(int_of(op.count), op)
 
     def invalidate(self, op: ttng.InvalBarrierOp) -> None:
@@ -288,8 +314,10 @@ class Actions:
 
 def _accesses(op: Operation) -> _Accesses | None:
     """What it reads and what it writes, or None if that is not known."""
-    if isinstance(op, _NOT_MODELLED) or (effects := effects_of(op)) is None:
+    if isinstance(op, _NOT_MODELLED):
         return None
+    if (effects := effects_of(op)) is None:
+        return None if may_synchronize(op) else ([], [])
     touched = {(effect.kind, effect.value) for effect in effects}
     values = (*op.operands, *op.results)
     return (
@@ -303,8 +331,10 @@ def _first_element(region: Region) -> object:
     return tuple(tuple(start for start, _ in box) for box in region.boxes)
 
 
-_ACTIONS: dict[Any, Callable[[Actions, Any], None]] = {
+_ACTIONS: dict[Any, Callable[[Actions, Any], object]] = {
     ttg.LocalAllocOp: Actions.allocate,
+    MAY_NEED_SCRATCH: Actions.take_memory,
+    ttng.NamedBarrierArriveOp: Actions.arrive_by_name,
     ttg.LocalDeallocOp: Actions.free,
     ttng.FenceAsyncSharedOp: Actions.fence,
     ttg.AsyncCopyGlobalToLocalOp: Actions.copy,
@@ -328,5 +358,5 @@ _ACTIONS: dict[Any, Callable[[Actions, Any], None]] = {
 
 
 @cache
-def _action_for(kind: type[Operation]) -> Callable[[Actions, Any], None]:
+def _action_for(kind: type[Operation]) -> Callable[[Actions, Any], object]:
     return next((action for kinds, action in _ACTIONS.items() if issubclass(kind, kinds)), Actions.other)

@@ -8,9 +8,9 @@ from enum import Enum
 from xdsl.ir import Operation
 
 from tritonlite.dialects import ttng
-from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.release.execution import FENCES_ASYNC_READS, FENCES_REFILLS, MMA_WAITS_PRECEDE_DUMP
 from tritonlite.syntax.rules import is_set
-from tritonlite.syntax.source import release_of
+from tritonlite.syntax.source import release_of, surely_supports
 
 
 class Engine(Enum):
@@ -20,6 +20,16 @@ class Engine(Enum):
     TMA_STORE = "TMA store"
     WGMMA = "wgmma"
     TCGEN05 = "tcgen05 operation"
+
+
+_READS_BY_PROXY = (Engine.TMA_STORE, Engine.WGMMA, Engine.TCGEN05)
+ASYNC_PROXY = (Engine.TMA_LOAD, *_READS_BY_PROXY)
+
+
+def fenced_by_triton(op: Operation) -> list[Engine]:
+    """The engines before whose work every release that `op` may be for adds a proxy fence, as it lowers."""
+    refills = [Engine.TMA_LOAD] if surely_supports(op, FENCES_REFILLS) else []
+    return [*refills, *(_READS_BY_PROXY if surely_supports(op, FENCES_ASYNC_READS) else ())]
 
 
 def commits_by_hand(ops: Iterable[Operation]) -> bool:

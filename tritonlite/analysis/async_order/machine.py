@@ -9,16 +9,29 @@ the later lacks the earlier's bit. So the verdict does not depend on how fast an
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import Engine
+from tritonlite.analysis.async_order.engines import ASYNC_PROXY, Engine
 from tritonlite.analysis.async_order.regions import Region
 
-_ASYNC_PROXY_READERS = (Engine.TMA_STORE, Engine.WGMMA, Engine.TCGEN05)
+
+class Gap(NamedTuple):
+    """A place from which a trace may miss hazards."""
+
+    op: Operation
+    why: str
+
+
+class TraceEnds(Exception):
+    """Nothing that follows could be trusted. With no gap, the kernel has hit a fault that stops it."""
+
+    def __init__(self, gap: Gap | None = None) -> None:
+        self.gap = gap
 
 
 class Hazard(Enum):
@@ -31,6 +44,7 @@ class Hazard(Enum):
     EARLY_ACCUMULATOR = auto()
     PARTITION_RACE = auto()
     MISSING_FENCE = auto()
+    UNFENCED_REFILL = auto()
     UNINITIALIZED = auto()
     NEVER_COMPLETES = auto()
     EXTRA_ARRIVAL = auto()
@@ -48,6 +62,10 @@ class Fault:
     detail: str = ""
     timing: bool = False
     """Whether it happens only if the asynchronous work runs at some speeds."""
+    younger: int | None = None
+    """How many groups of the engine were committed after that of `other`. None if it is in none."""
+    is_started: bool = True
+    """Something orders `op` after the start of `other`, so only a wait for its end is missing."""
 
 
 @dataclass(eq=False)
@@ -67,6 +85,10 @@ class Agent:
         while len(groups) > max(0, pending):
             self.known |= groups.popleft()
 
+    def groups_after(self, task: Task) -> int | None:
+        holding = sum(bool(group & task.bit) for group in self.groups[task.engine])
+        return holding - 1 if holding else None
+
 
 class Task(NamedTuple):
     """One execution of an op that touches memory."""
@@ -75,6 +97,14 @@ class Task(NamedTuple):
     agent: Agent
     engine: Engine
     bit: int
+    in_partition: bool
+
+    def fault(
+        self, hazard: Hazard, op: Operation, agent: Agent, detail: str = "", timing: bool = False
+    ) -> Fault:
+        """Of `op`, which `agent` runs while this may be unfinished."""
+        younger, is_started = self.agent.groups_after(self), bool(self.bit << 1 & agent.known)
+        return Fault(hazard, op, self.op, self.engine, detail, timing, younger, is_started)
 
 
 class _Access(NamedTuple):
@@ -86,22 +116,25 @@ class _Access(NamedTuple):
 class Memory:
     """The accesses that a later one could still conflict with."""
 
-    def __init__(self, faults: list[Fault]) -> None:
+    def __init__(self, faults: list[Fault], fenced_by_triton: Collection[Engine]) -> None:
         self._faults = faults
+        self._fenced_by_triton = fenced_by_triton
         self._next_bit = 1
         self._unfenced = 0
-        """Plain writes to shared memory. The bit above each says that a proxy fence has followed it."""
+        """Plain accesses to shared memory. The bit above each says that a proxy fence has followed it."""
         self._accesses: defaultdict[SSAValue, dict[object, _Access]] = defaultdict(dict)
         self._in_flight: dict[SSAValue, None] = {}
         """The allocations that asynchronous work may be using, in order."""
 
-    def start(self, op: Operation, agent: Agent, engine: Engine) -> Task:
+    def start(self, op: Operation, agent: Agent, engine: Engine, in_partition: bool) -> Task:
+        """The bit above that of asynchronous work says that it has started."""
         bit, self._next_bit = self._next_bit, self._next_bit << 2
         if engine is Engine.THREADS:
             agent.known |= bit
         else:
             agent.issued[engine] |= bit
-        return Task(op, agent, engine, bit)
+            agent.known |= bit << 1
+        return Task(op, agent, engine, bit, in_partition)
 
     def fence(self, agent: Agent) -> None:
         agent.known |= (agent.known & self._unfenced) << 1
@@ -123,8 +156,12 @@ class Memory:
         first = earlier.task
         if first.bit & task.agent.known:
             unfenced = first.bit & self._unfenced and not first.bit << 1 & task.agent.known
-            if unfenced and task.engine in _ASYNC_PROXY_READERS:
-                self._faults.append(Fault(Hazard.MISSING_FENCE, task.op, first.op, task.engine))
+            if unfenced and task.engine in ASYNC_PROXY:
+                # Triton follows each partition on its own.
+                is_hidden = first.in_partition and task.in_partition and first.agent is not task.agent
+                if is_hidden or task.engine not in self._fenced_by_triton:
+                    hazard = Hazard.UNFENCED_REFILL if writes else Hazard.MISSING_FENCE
+                    self._faults.append(Fault(hazard, task.op, first.op, task.engine))
         elif first.engine is Engine.THREADS:
             self._faults.append(Fault(Hazard.PARTITION_RACE, task.op, first.op))
         elif first.engine is task.engine is Engine.TCGEN05 and first.agent is task.agent:
@@ -132,7 +169,7 @@ class Memory:
         else:
             hazard = Hazard.EARLY_WRITE if writes else Hazard.EARLY_READ
             verb = "writing" if earlier.writes else "reading"
-            self._faults.append(Fault(hazard, task.op, first.op, first.engine, verb))
+            self._faults.append(first.fault(hazard, task.op, task.agent, verb))
 
     def unfinished(self, agent: Agent, root: SSAValue) -> list[Task]:
         tasks = (access.task for access in self._accesses[root].values())

@@ -20,6 +20,8 @@ class Inputs:
 
 LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(0, False, 0))
 """Enough iterations to go round a ring twice; one; two with the other branches; and none."""
+FIRST_PROGRAM = Inputs(9, True, 0)
+"""For a kernel whose later programs return early."""
 
 
 def divisibility_of(function: tt.FuncOp, index: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -25,7 +26,11 @@ SYNCHRONIZING = (
     | ttng.AnyTMALoad | ttng.TMAStoreTokenWaitOp
     | ttng.NamedBarrierWaitOp | ttng.NamedBarrierArriveOp
 )  # fmt: skip
+MAY_NEED_SCRATCH = ttg.ConvertLayoutOp | tt.ReduceOp | tt.ScanOp
+_SYNCHRONIZING_PTX = re.compile(r"\b(?:m?bar|barrier|fence|membar|wgmma|tcgen05|cp)\.|\.async\b")
 _STEERING_FIELDS = (
+    "bar",
+    "num_threads",
     "pred",
     "phase",
     "barrier_preds",
@@ -56,6 +61,8 @@ class Skeleton:
         self.accumulators = set(reached(products, self._links.receivers))
         """Tensors that may be the result of an asynchronous dot."""
         self.acting = {op for op in ops if self._acts(op)}
+        if self.acting:
+            self.acting.update(op for op in ops if isinstance(op, MAY_NEED_SCRATCH))
         for op in ops:
             if op in self.acting:
                 self._keep(op)
@@ -79,14 +86,14 @@ class Skeleton:
         values = (*op.operands, *op.results)
         if any(value.type.__class__ is MemDescType or value in self.accumulators for value in values):
             return True
-        return not op.regions and effects_of(op) is None
+        return not op.regions and effects_of(op) is None and may_synchronize(op)
 
     def _keep(self, op: Operation | None) -> None:
         """Keeps it and the ops around it, with the values that decide whether and where it runs."""
         while op is not None and op is not self.function and op not in self._kept:
             self._kept.add(op)
             tile = self._constant(op.step) if isinstance(op, scf.ForOp) else 1
-            self._steering += ((value, tile) for value in _steering_operands(op))
+            self._steering += ((value, tile) for value in steering_operands(op))
             op = op.parent_op()
 
     def _mark_synchronizing(self, op: Operation) -> None:
@@ -122,7 +129,16 @@ class Skeleton:
         return max(1, int(arith.constant_value(given[0]) or 1))
 
 
-def _steering_operands(op: Operation) -> Sequence[SSAValue]:
+def may_synchronize(op: Operation) -> bool:
+    """Of an op with unknown effects: it may wait for asynchronous work, start some, or signal a barrier."""
+    if isinstance(op, tt.ElementwiseInlineAsmOp):
+        return _SYNCHRONIZING_PTX.search(op.asm_string.data) is not None
+    return not isinstance(
+        op, tt.ExternElementwiseOp | tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp
+    )
+
+
+def steering_operands(op: Operation) -> Sequence[SSAValue]:
     if isinstance(op, ttg.MemDescSubviewOp):
         return op.offsets
     if isinstance(op, scf.WhileOp):

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Generator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.async_order import regions
-from tritonlite.analysis.async_order.actions import Actions, TraceEnds
+from tritonlite.analysis.async_order.actions import Actions
 from tritonlite.analysis.async_order.barrier import Barrier
-from tritonlite.analysis.async_order.machine import Agent, Fault
+from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, TraceEnds
+from tritonlite.analysis.async_order.repeats import Entry, Repeats
 from tritonlite.analysis.async_order.scalars import Inputs, divisibility_of
-from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton
+from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton, steering_operands
 from tritonlite.analysis.integers import wrapped
 from tritonlite.analysis.shared_memory import SharedUse
-from tritonlite.analysis.target import has_explicit_cluster, warp_size, warps_at
+from tritonlite.analysis.target import warp_size, warps_at
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of
 from tritonlite.hardware.tmem import align_up
 from tritonlite.syntax.rules import ints_of
 
+_WAITS = ttng.WaitBarrierOp | ttng.NamedBarrierWaitOp
 _BASE_STEPS = 20_000
 _STEPS_PER_OP = 20
+_LONG_LOOP, _LONG_LOOP_OF_A_PARTITION = 32, 128
+"""Trips up to which none is skipped. Partitions may skip different ones, and then fall out of step."""
 _GUESSED_REPEATS = 4
 """A flag that is read from memory keeps its first value this many times, so that a loop on it ends."""
 
@@ -48,6 +51,7 @@ class Trace:
     def __init__(self, skeleton: Skeleton, shared: SharedUse, inputs: Inputs) -> None:
         self.first_run: dict[Operation | Block, int] = {}
         self.last_run: dict[Operation, int] = {}
+        self.most_trips = Counter[Operation]()
         self.first_skip: dict[Operation | Block, int] = {}
         self.faults: list[tuple[Fault, int]] = []
         self.first_guess: int | None = None
@@ -57,9 +61,25 @@ class Trace:
         self._limit = _BASE_STEPS + _STEPS_PER_OP * skeleton.size
         self._guesses = Counter[SSAValue]()
         agent = Agent(warps_at(function) * warp_size(function))
-        self._state = Actions(agent, shared, has_explicit_cluster(function))
-        with suppress(TraceEnds):
+        self._state = Actions(agent, shared, function)
+        self._logs: dict[Agent, list[Entry]] = {}
+        """Of the agents that are in a long loop."""
+        self._skipped_apart: Operation | None = None
+        """A loop of which one partition skipped trips, perhaps other ones than its partners did."""
+        self._last_op: Operation = function
+        self.gaps = self._state.gaps
+        self.stopped = False
+        """It ended before the kernel did."""
+        try:
             self._launch(function)
+        except TraceEnds as end:
+            self.stopped = True
+            if end.gap is None and self._skipped_apart is not None:
+                self._state.faults.pop()
+                end.gap = Gap(
+                    self._skipped_apart, "this loop is too long to follow in step with its partners"
+                )
+            self.gaps += [end.gap] if end.gap else []
         self._collect()
         self.final_barriers = set(self._state.latest_barriers.values())
 
@@ -116,6 +136,8 @@ class Trace:
     def _hang(self, blocked: Sequence[_Blocked]) -> None:
         for wait in blocked:
             self._state.fail(wait.barrier.wrong_bytes())
+        if named := [wait.op for wait in blocked if isinstance(wait.op, ttng.NamedBarrierWaitOp)]:
+            raise TraceEnds(Gap(named[0], "no threads that the trace follows arrive at this named barrier"))
         # A barrier that lacks only some of its arrivals is more likely the cause than one that waits on it.
         wait = max(blocked, key=lambda wait: wait.barrier.arrived)
         self._state.fail(wait.barrier.stuck(wait.op, wait.agent, wait.parity))
@@ -129,7 +151,7 @@ class Trace:
             self._collect()
         self._time += 1
         if self._time > self._limit:
-            raise TraceEnds
+            raise TraceEnds(Gap(self._last_op, f"the trace has used up its {self._limit} steps"))
 
     def _held(self, values: Sequence[SSAValue]) -> _Held:
         return list(map(self._state.values.get, values))
@@ -148,12 +170,14 @@ class Trace:
             state.values.update(zip(block.args, arguments))
             for op in skeleton.ops_of(block):
                 self._tick()
+                if self._logs and state.agent in self._logs:
+                    self._logs[state.agent].append((op, self._integers(op)))
                 if evaluate := skeleton.evaluators.get(op):
                     state.values[op.results[0]] = evaluate([state.number(value, 0) for value in op.operands])
                 elif isinstance(op, STRUCTURED):
                     outputs = yield from self._structure(op)
                     state.values.update(zip(op.results, outputs))
-                elif self._begin(op) and isinstance(op, ttng.WaitBarrierOp):
+                elif self._begin(op) and isinstance(op, _WAITS):
                     yield from self._wait(op)
             if isinstance(last, cf.CondBranchOp):
                 taken = bool(state.number(last.condition))
@@ -166,6 +190,16 @@ class Trace:
                 return self._held(last.operands)
         return []
 
+    def _integers(self, op: Operation) -> list[int]:
+        """Those that decide what the op computes or does."""
+        number = self._state.number
+        if op in self._skeleton.evaluators:
+            return [number(value, 0) for value in op.operands]
+        if isinstance(op, scf.ForOp):
+            return [number(op.upper_bound) - number(op.lower_bound), number(op.step)]
+        phase = op.phase if isinstance(op, ttng.WaitBarrierOp) else None
+        return [number(value) & 1 if value is phase else number(value) for value in steering_operands(op)]
+
     def _begin(self, op: Operation) -> bool:
         """Performs the op, all but a wait's blocking. False if its predicate is off."""
         state, skeleton = self._state, self._skeleton
@@ -173,7 +207,7 @@ class Trace:
             self._skip(op)
             return False
         self.first_run.setdefault(op, self._time)
-        self.last_run[op] = self._time
+        self.last_run[op], self._last_op = self._time, op
         # Triton turns a select of whole tensors into a branch, so that reads no accumulator.
         if not isinstance(op, ttng.WarpGroupDotWaitOp | arith.SelectOp):
             for value in op.operands[:1] if isinstance(op, ttng.WarpGroupDotOp) else op.operands:
@@ -181,7 +215,7 @@ class Trace:
         if isinstance(op, arith.SelectOp):
             chosen = op.true_value if state.number(op.operands[0]) else op.false_value
             state.values[op.results[0]] = state.values.get(chosen)
-        elif not isinstance(op, ttng.WaitBarrierOp):
+        elif not isinstance(op, _WAITS):
             if op in skeleton.acting:
                 state.perform(op)
             state.values.update(
@@ -189,13 +223,21 @@ class Trace:
             )
         return True
 
-    def _wait(self, op: ttng.WaitBarrierOp) -> Generator[_Blocked]:
+    def _wait(self, op: ttng.WaitBarrierOp | ttng.NamedBarrierWaitOp) -> Generator[_Blocked]:
         state, agent = self._state, self._state.agent
-        parity = state.number(op.phase, 0)
-        while not (barrier := state.barrier(op, op.alloc)).lets_through(parity):
-            yield _Blocked(op, agent, barrier, parity)
-        if barrier.unseen and state.specialized:
-            raise TraceEnds
+        if isinstance(op, ttng.NamedBarrierWaitOp):
+            barrier, phase = state.arrive_by_name(op)
+            while barrier.phase == phase:
+                yield _Blocked(op, agent, barrier, phase)
+        else:
+            parity = state.number(op.phase, 0)
+            while not (barrier := state.barrier(op, op.alloc)).lets_through(parity):
+                yield _Blocked(op, agent, barrier, parity)
+        if barrier.unseen:
+            gap = Gap(op, "other CTAs, or ops that are not followed, signal this barrier")
+            if state.specialized:
+                raise TraceEnds(gap)
+            self.gaps.append(gap)
         self._tick()
         state.fail(barrier.pass_wait(agent))
 
@@ -213,11 +255,29 @@ class Trace:
     def _for(self, op: scf.ForOp) -> _Running:
         start, end, step = (self._state.number(value) for value in op.operands[:3])
         if step <= 0:
-            raise TraceEnds
+            raise TraceEnds(Gap(op, "this loop's step is not positive in the traced launch"))
         self._skip(op.body.block)
         carried = self._held(op.init_args)
-        for counter in range(start, end, step):
+        counters = range(start, end, step)
+        self.most_trips[op] = max(self.most_trips[op], len(counters))
+        if len(counters) > (_LONG_LOOP_OF_A_PARTITION if self._state.specialized else _LONG_LOOP):
+            return (yield from self._long_for(op, counters, carried))
+        for counter in counters:
             carried = yield from self._region(op.body, [counter, *carried])
+        return carried
+
+    def _long_for(self, op: scf.ForOp, counters: range, carried: _Held) -> _Running:
+        agent = self._state.agent
+        is_outermost = agent not in self._logs
+        repeats = Repeats(self._logs.setdefault(agent, []), carried)
+        while counters:
+            carried = yield from self._region(op.body, [counters[0], *carried])
+            skipped, carried = repeats.skip(carried, len(counters) - 1)
+            counters = counters[1 + skipped :]
+            if skipped and self._state.specialized:
+                self._skipped_apart = op
+        if is_outermost:
+            del self._logs[agent]
         return carried
 
     def _if(self, op: scf.IfOp | ttg.MaskOp) -> _Running:
@@ -237,7 +297,7 @@ class Trace:
     def _specialize(self, op: ttg.WarpSpecializeOp) -> _Held:
         state, default = self._state, self._state.agent
         if state.specialized:
-            raise TraceEnds
+            raise TraceEnds(Gap(op, "partitions inside a partition are not followed"))
         running = [(default, self._region(op.default_region, []))]
         for region, warps in zip(op.partition_regions, ints_of(op.partition_num_warps)):
             running.append(

@@ -1,0 +1,158 @@
+"""The wait, barrier or fence that ends each kind of hazard. None changes what a sound kernel computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+from xdsl.dialects.builtin import f32, i64
+from xdsl.ir import Operation
+
+from tritonlite.analysis.async_order.engines import Engine
+from tritonlite.analysis.async_order.findings import Finding
+from tritonlite.analysis.async_order.machine import Fault, Hazard
+from tritonlite.analysis.families import Families
+from tritonlite.analysis.nesting import team_of
+from tritonlite.analysis.target import cluster_size, has_explicit_cluster
+from tritonlite.diagnostics import remark
+from tritonlite.dialects import gpu, tt, ttg, ttng
+from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor_type
+from tritonlite.layout.encodings import DistributedEncoding, Slice, SwizzledShared
+from tritonlite.passes.editing import constant_before, erase, insert_before
+from tritonlite.passes.hazards.places import place_between, share_a_loop
+from tritonlite.passes.tma.retyping import Obstacle
+from tritonlite.passes.tma.staging import finish_load
+from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.syntax.source import surely_supports
+
+_UNFENCED = (Hazard.MISSING_FENCE, Hazard.UNFENCED_REFILL)
+_UNWAITED = (Hazard.EARLY_READ, Hazard.EARLY_WRITE, Hazard.EARLY_FREE, Hazard.REUSED, Hazard.EARLY_EXIT)
+_SIGNALLING_ENGINES = (Engine.TMA_LOAD, Engine.TCGEN05)
+
+
+class _Wait(NamedTuple):
+    work: Operation
+    pending: int
+    commits: bool
+
+
+def apply_remedies(function: tt.FuncOp, findings: Sequence[Finding]) -> bool:
+    """Says whether it changed anything. Fences come last, since a wait may make one needless."""
+    faults = [fault for finding in findings for fault in finding.occurrences]
+    unwaited = [fault for fault in faults if fault.hazard in _UNWAITED and fault.is_started]
+    return (
+        _wait_for_groups(function, [fault for fault in unwaited if fault.engine not in _SIGNALLING_ENGINES])
+        or _finish_at_once(function, [fault for fault in unwaited if fault.engine in _SIGNALLING_ENGINES])
+        or _keep_buffers([fault for fault in faults if fault.hazard is Hazard.USE_AFTER_FREE])
+        or _fence([fault for fault in faults if fault.hazard in _UNFENCED])
+    )
+
+
+def _work_of(fault: Fault) -> Operation:
+    return fault.op if fault.hazard is Hazard.EARLY_EXIT else cast(Operation, fault.other)
+
+
+def _places(function: tt.FuncOp, fault: Fault) -> Iterator[Operation]:
+    exits = (op for block in function.body.blocks if isinstance(op := block.last_op, tt.ReturnOp))
+    for second in exits if fault.hazard is Hazard.EARLY_EXIT else [fault.op]:
+        yield place_between(_work_of(fault), second)
+
+
+def _wait_for_groups(function: tt.FuncOp, faults: Sequence[Fault]) -> bool:
+    """In a loop, the groups that were always younger run on."""
+    waits: dict[tuple[Operation, Engine], _Wait] = {}
+    for fault in faults:
+        work = _work_of(fault)
+        for place in _places(function, fault):
+            in_step = (
+                team_of(work)[1] is team_of(fault.op)[1] and place is fault.op and share_a_loop(work, place)
+            )
+            wait = _Wait(work, (fault.younger or 0) if in_step else 0, fault.younger is None)
+            known = waits.get((place, fault.engine), wait)
+            waits[place, fault.engine] = _Wait(
+                work, min(wait.pending, known.pending), wait.commits or known.commits
+            )
+    # One wait for each piece of work in a round: the first may well serve the later places too.
+    served = set[Operation]()
+    for (place, engine), wait in waits.items():
+        if wait.work not in served or isinstance(place, tt.ReturnOp):
+            served.add(wait.work)
+            remark(place, f"added a wait: a {engine.value} may still be using the memory")
+            _add_wait(place, engine, wait)
+    return bool(waits)
+
+
+def _add_wait(place: Operation, engine: Engine, wait: _Wait) -> None:
+    if engine is Engine.CP_ASYNC:
+        if wait.commits:
+            insert_before(place, ttg.AsyncCommitGroupOp.make(place, input_tokens=[]))
+        insert_before(place, ttg.AsyncWaitOp.make(place, async_token=[], num=wait.pending))
+    elif engine is Engine.TMA_STORE:
+        insert_before(place, ttng.TMAStoreWaitOp.make(place, pendings=wait.pending))
+    else:
+        # The op needs an operand, and the dot's own may not reach this far.
+        product = wait.work.results[0].type
+        rows = Slice(len(shape_of(product)) - 1, cast(DistributedEncoding, encoding_of(product)))
+        filler = constant_before(place, 0.0, tensor_type(shape_of(product)[:-1], f32, rows))
+        insert_before(place, ttng.WarpGroupDotWaitOp.make(place, inputs=[filler], pendings=wait.pending))
+    insert_before(place, gpu.BarrierOp.make(place))  # each warp has waited only for its own share
+
+
+def _finish_at_once(function: tt.FuncOp, faults: Sequence[Fault]) -> bool:
+    """The phase to wait for is not known where the wait is missing, so the work gets a barrier of its own."""
+    finished: list[Operation] = []
+    for work in dict.fromkeys(map(_work_of, faults)):
+        if isinstance(work, ttng.AnyTMALoad):
+            with suppress(Obstacle):
+                finish_load(Families(function), work)
+                finished.append(work)
+        elif isinstance(work, ttng.AnyGen5MMA | ttng.TMEMCopyOp) and _can_commit(work):
+            _finish_tcgen05(work)
+            finished.append(work)
+    for work in finished:
+        remark(work, "added a wait: nothing waits for this before its memory is used again")
+    return bool(finished)
+
+
+def _can_commit(work: ttng.AnyGen5MMA | ttng.TMEMCopyOp) -> bool:
+    is_alone = cluster_size(work) == 1 and not has_explicit_cluster(work)
+    return is_alone and surely_supports(work, MMA_WAITS_PRECEDE_DUMP)
+
+
+def _finish_tcgen05(work: Operation) -> None:
+    place = cast(Operation, work.next_op)
+    type = MemDescType.of((1,), i64, SwizzledShared(1, 1, 1, (0,)))
+    barrier = insert_before(place, ttg.LocalAllocOp.make(work, result=type)).result
+    phase = constant_before(place, 0)
+    for op in (
+        ttng.InitBarrierOp.make(work, alloc=barrier, count=1),
+        gpu.BarrierOp.make(work),
+        ttng.TCGen5CommitOp.make(work, barrier=barrier),
+        ttng.WaitBarrierOp.make(work, alloc=barrier, phase=phase),
+        gpu.BarrierOp.make(work),
+        ttng.InvalBarrierOp.make(work, alloc=barrier),
+    ):
+        insert_before(place, op)
+
+
+def _keep_buffers(faults: Sequence[Fault]) -> bool:
+    """With no `local_dealloc`, a buffer lives until its last use."""
+    for dealloc in dict.fromkeys(fault.other for fault in faults if fault.other):
+        remark(dealloc, "removed: the buffer is used after this")
+        erase(dealloc)
+    return bool(faults)
+
+
+def _fence(faults: Sequence[Fault]) -> bool:
+    """One for each access in a round: the first may well serve the later places too."""
+    served = set[Operation]()
+    for fault in faults:
+        access = cast(Operation, fault.other)
+        if access in served:
+            continue
+        served.add(access)
+        if not isinstance((place := place_between(access, fault.op)).prev_op, ttng.FenceAsyncSharedOp):
+            remark(place, f"added a proxy fence between the threads' access and a {fault.engine.value}")
+            insert_before(place, ttng.FenceAsyncSharedOp.make(place, b_cluster=False))
+    return bool(faults)
