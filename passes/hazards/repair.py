@@ -17,6 +17,7 @@ def repair_hazards(function: tt.FuncOp) -> Hazards:
     if count := repair_races(function):
         remark(function, f"repaired {counted(count, 'race')}")
     hazards = find_hazards(function)
+    found = len(hazards.findings)
     for _ in range(_MOST_ROUNDS if hazards.findings else 0):
         # Most kernels have no hazard, and `optimize` should not pay for the import.
         from tritonlite.passes.hazards.remedies import apply_remedies
@@ -24,6 +25,8 @@ def repair_hazards(function: tt.FuncOp) -> Hazards:
         if not apply_remedies(function, hazards.findings):
             break
         hazards = find_hazards(function)
+    if found > len(hazards.findings):
+        remark(function, f"repaired {counted(found - len(hazards.findings), 'hazard')}")
     for finding in hazards.findings:
         remark(finding.fault.op, f"not repaired: {rule_of(finding).name}; --check explains it")
     for gap in hazards.gaps:

@@ -1,0 +1,133 @@
+"""What real Triton prints comes out ordered, free of hazards and rounded as it was, or is refused."""
+
+import re
+
+import pytest
+from triton.compiler.compiler import make_backend
+
+import tritonlite
+from support import rounding_kernels
+from support.hazard_kernels import chained, scaled_dot, source, specialized_attention, staged_scales
+from support.real_triton import HOPPER, RELEASE, lower, parse
+from tritonlite.analysis.async_order.engines import Engine, fenced_by_triton
+from tritonlite.analysis.async_order.findings import Hazards, find_hazards
+from tritonlite.analysis.flow import functions
+from tritonlite.diagnostics import TritonliteError
+from tritonlite.release import Release
+
+BACKEND = make_backend(HOPPER)
+only_3_6 = pytest.mark.skipif(RELEASE is not Release.V3_6, reason="later releases print other IR for it")
+
+
+def ttgir(kernel, **options):
+    """Stops before Triton lowers it."""
+    parsed, stages = BACKEND.parse_options(options), {}
+    BACKEND.add_stages(stages, parsed, kernel.language)
+    context = parse('module attributes {ttg.target = "cuda:90"} {}').context
+    functions = BACKEND.get_codegen_implementation(parsed), BACKEND.get_module_map()
+    module = kernel.make_ir(HOPPER, parsed, *functions, context)
+    return str(stages["ttgir"](stages["ttir"](module, {}), {}))
+
+
+def ptx(text):
+    options, metadata = BACKEND.parse_options({"enable_fp_fusion": True}), {}
+    return BACKEND.make_ptx(BACKEND.make_llir(parse(text), metadata, options, 90), metadata, options, 90)
+
+
+def hazards(text):
+    return find_hazards(functions(tritonlite.parse(text, RELEASE))[0])
+
+
+def test_a_scale_stays_behind_its_barrier():
+    stock = ttgir(
+        source(staged_scales, "*i8", "*bf16", "*fp32", "*fp32", "*fp32", "i32"), num_warps=8, num_stages=1
+    )
+    text = tritonlite.optimize(stock, "optimize", RELEASE)
+    assert text != stock
+    events = r"scf\.for|\w\.barrier|tt\.store|tt\.load"
+    assert re.findall(events, text) == re.findall(events, stock)
+
+
+@only_3_6
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        source(chained, "*fp32", "*bf16", "*bf16", "*fp32", "*fp32", "i32", "i32"),
+        source(
+            specialized_attention,
+            "tensordesc<fp16[64, 256]>",
+            "tensordesc<i8[32, 256]>",
+            "*fp32",
+            "i32",
+            "i32",
+            SPECIALIZE=True,
+        ),
+    ],
+    ids=["chained", "specialized"],
+)
+def test_a_race_that_stock_triton_wins_by_luck_is_repaired(kernel):
+    stock = ttgir(kernel, num_stages=2)
+    assert hazards(stock).findings
+    text = tritonlite.optimize(stock, "optimize", RELEASE)
+    assert text != tritonlite.optimize(stock, "optimize{rewrites=none}", RELEASE)
+    assert hazards(text) == Hazards()
+    lower(text)
+
+
+@only_3_6
+@pytest.mark.parametrize("pipeline", ["optimize", "cta-convert"])
+def test_a_dot_that_cannot_work_is_not_made_to_compile(pipeline):
+    stock = ttgir(source(scaled_dot, "*fp8e4nv", "*bf16", "*u8", "*fp32", "i32"), num_stages=2, num_ctas=2)
+    with pytest.raises(TritonliteError, match=r"\d+:\d+: error: the CTAs divide B along K"):
+        tritonlite.optimize(stock, pipeline, RELEASE)
+
+
+@pytest.mark.parametrize(
+    ("form", "weights", "math", "stages", "is_rewritten"),
+    [
+        ("w-z*s", "int4", "fp16", 3, False),
+        ("w*s+f32", "fp8", "fp16", 1, False),
+        ("cast", "int8", "fp16", 1, False),
+        ("w*s+z", "int4", "fp16", 3, True),
+        ("w*s-z*s", "int8", "fp16", 1, True),
+        ("w-z*s", "int8", "fp32", 3, True),
+        ("w-fixed*fixed", "int8", "fp32", 3, True),
+    ],
+)
+def test_the_same_sums_are_fused(form, weights, math, stages, is_rewritten):
+    stock = ttgir(rounding_kernels.source(form, weights, "fp16", math, "fp16"), num_stages=stages)
+    text = tritonlite.optimize(stock, "wgmma-subtile{k=32},wgmma-prefetch,fast-convert", RELEASE)
+    assert rounding_kernels.sums(ptx(text)) == rounding_kernels.sums(ptx(stock))
+    assert is_rewritten == (
+        len(re.findall("arith.(?:addf|subf)", text)) > len(re.findall("arith.(?:addf|subf)", stock))
+    )
+
+
+@pytest.mark.parametrize("engine", [Engine.TMA_LOAD, Engine.TMA_STORE])
+def test_which_proxy_fences_triton_adds(engine):
+    block = "64x64xf16, #s" if RELEASE in (Release.V3_8, Release.V3_9) else "tensor<64x64xf16, #s>"
+    copy = {
+        Engine.TMA_LOAD: "global_to_local %d[%c0, %c0] %tile, %bar, %true : !desc, !bar -> !tile",
+        Engine.TMA_STORE: "local_to_global %d[%c0, %c0] %tile : !desc, !tile",
+    }
+    text = f"""
+#b = #ttg.blocked<{{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}}>
+#s = #ttg.nvmma_shared<{{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16}}>
+#flat = #ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}}>
+!tile = !ttg.memdesc<64x64xf16, #s, #ttg.shared_memory, mutable>
+!bar = !ttg.memdesc<1xi64, #flat, #ttg.shared_memory, mutable>
+!desc = !tt.tensordesc<{block}>
+module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "cuda:90", "ttg.threads-per-warp" = 32 : i32}} {{
+  tt.func public @kernel(%d: !desc) {{
+    %c0 = arith.constant 0 : i32
+    %true = arith.constant true
+    %ones = arith.constant dense<1.0> : tensor<64x64xf16, #b>
+    %bar = ttg.local_alloc : () -> !bar
+    %tile = ttg.local_alloc : () -> !tile
+    ttg.local_store %ones, %tile : tensor<64x64xf16, #b> -> !tile
+    ttng.async_tma_copy_{copy[engine]}
+    tt.return
+  }}
+}}"""
+    is_fenced = re.search(r"fence\.proxy", lower(text)[1]) is not None
+    assert is_fenced == (engine in fenced_by_triton(tritonlite.parse(text, RELEASE)))
