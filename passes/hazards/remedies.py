@@ -123,7 +123,9 @@ def _can_commit(work: ttng.AnyGen5MMA | ttng.TMEMCopyOp) -> bool:
 def _finish_tcgen05(work: Operation) -> None:
     place = cast(Operation, work.next_op)
     type = MemDescType.of((1,), i64, SwizzledShared(1, 1, 1, (0,)))
-    barrier = insert_before(place, ttg.LocalAllocOp.make(work, result=type)).result
+    barrier = insert_before(
+        work, ttg.LocalAllocOp.make(work, result=type)
+    ).result  # while its operands are live
     phase = constant_before(place, 0)
     for op in (
         ttng.InitBarrierOp.make(work, alloc=barrier, count=1),

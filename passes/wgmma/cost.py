@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.hoisting import can_be_tethered, stays_in_place
 from tritonlite.analysis.producers import made_for
+from tritonlite.analysis.register_budget import tile_budget
 from tritonlite.analysis.registers import registers_per_thread
 from tritonlite.analysis.wgmma import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma_chains import DotChain
@@ -30,8 +31,8 @@ SHORT_STEP = 32
 NARROW = 64
 """Accumulator columns per warpgroup up to which a wgmma is too short to hide cp.async's address work."""
 NARROW_STEP = 128
-REGISTER_BUDGET = 216
-"""For tiles. The other 39 of a thread's 255 registers hold addresses and counters."""
+_HOPELESS = 24
+"""Accumulators that exceed the budget by more than this spill whatever is done."""
 
 
 class Choice(NamedTuple):
@@ -42,12 +43,16 @@ class Choice(NamedTuple):
     prefetch: bool = False
     overlaps: bool = True
     """The loop has work that the dots can hide, so its barriers are worth moving."""
+    running: int | None = None
+    """How many steps may run on while the next is computed, if not all."""
 
 
 class Body(NamedTuple):
     """What else the block of a chain does."""
 
     accumulator_registers: int
+    budget: int
+    """The registers that a thread has for tiles."""
     uses_cp_async: bool
     loads_from_global: bool
     starts_a_product: bool
@@ -58,6 +63,7 @@ class Body(NamedTuple):
         ops = list(block.ops)
         return Body(
             sum(registers_per_thread(value) for value in block.args if _is_accumulator(value)),
+            tile_budget(ops[0]),
             any(isinstance(op, ttg.AsyncWaitOp) for op in ops),
             any(isinstance(op, tt.LoadOp) for op in ops),
             any(isinstance(op, Dot) and isinstance(op.c.owner, arith.ConstantOp) for op in ops),
@@ -92,6 +98,8 @@ def _by_work(chain: DotChain, body: Body) -> Choice:
         return _for_softmax(chain, math, body)
     if sum(isinstance(use.operation, Dot) for use in chain.dots[0].a.uses) > 1:
         return Choice("another dot needs the same A, so steps would free no registers", overlaps=False)
+    if (math or len(chain.dots) > 1) and (cramped := _when_cramped(chain, body)):
+        return cramped
     if math:
         return _for_weights(chain, math, body)
     if len(chain.dots) > 1:
@@ -103,6 +111,19 @@ def _step_k(chain: DotChain) -> int:
     return max(chain.k // STEPS, min(SHORT_STEP, chain.k // 2))
 
 
+def _when_cramped(chain: DotChain, body: Body) -> Choice | None:
+    """ptxas keeps a step's A until a wait retires it. Where all of A does not fit, fewer steps may run on."""
+    accumulators, operand = _tile_registers(chain, body)
+    spare = body.budget - accumulators
+    if operand <= spare or spare < -_HOPELESS or body.starts_a_product:
+        return None
+    reason = f"all of A does not fit beside the accumulators in {body.budget} registers"
+    # One step runs, one is converted, and one is loaded.
+    fitting = (k for k in (_step_k(chain), chain.smallest_k) if 3 * operand * k <= spare * chain.k)
+    k = next(fitting, None)
+    return Choice(reason, k or chain.smallest_k, running=1 if k else 0)
+
+
 def _for_softmax(chain: DotChain, math: Sequence[Operation], body: Body) -> Choice:
     exponentials = {op.name for op in math} & {"math.exp2", "math.exp"}
     if not exponentials:
@@ -110,7 +131,7 @@ def _for_softmax(chain: DotChain, math: Sequence[Operation], body: Body) -> Choi
     # The f32 probabilities stay live until their row sums are taken, after the dots.
     accumulators, operand = _tile_registers(chain, body)
     registers = accumulators + operand + operand * 32 // bits_of(chain.dots[0].a.type)
-    if registers > REGISTER_BUDGET:
+    if registers > body.budget:
         return Choice(f"its tiles would take {registers} registers")
     refills_gain = not (is_in_deep_ring(chain.b) or body.loads_from_global)
     if "math.exp2" not in exponentials and chain.k < STEPS * SHORT_STEP and not refills_gain:
@@ -124,13 +145,13 @@ def _for_weights(chain: DotChain, math: Sequence[Operation], body: Body) -> Choi
     product = chain.dots[0].d
     if body.starts_a_product:
         registers = accumulators + registers_per_thread(product) + operand
-        if registers > REGISTER_BUDGET:
+        if registers > body.budget:
             return Choice(f"its tiles would take {registers} registers", overlaps=False)
         return Choice("each step's conversion overlaps the step before", k)
     # The compiler may convert a step as soon as it is loaded, into registers that the last trip still reads.
     stays = any(stays_in_place(op) or can_be_tethered(op, is_last=op is math[-1]) for op in math)
     is_safe = stays or _is_waited_for(chain.dots[-1])
-    ahead = is_safe and accumulators + operand + operand * k // chain.k <= REGISTER_BUDGET
+    ahead = is_safe and accumulators + operand + operand * k // chain.k <= body.budget
     # Each warpgroup issues one wgmma per 64 rows that it holds, so more rows count as more columns.
     columns = registers_per_thread(product) * 64 // bits_of(product.type)
     if columns <= NARROW and body.uses_cp_async:

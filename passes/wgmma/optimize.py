@@ -15,6 +15,9 @@ from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.producers import made_for
+from tritonlite.analysis.shared_memory import shared_use
+from tritonlite.analysis.shared_scratch import likely_excess
+from tritonlite.analysis.target import compute_capability
 from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma_motion import Facts
@@ -22,7 +25,8 @@ from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import bits_of
-from tritonlite.passes.editing import replace, twin_of
+from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.optimize import Rewrites
     from tritonlite.passes.wgmma.cost import Choice
 
+_ESTIMATE_ERROR = 1024
 _WIDENING = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
 
 
@@ -41,23 +46,42 @@ def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
     if the trace of the result is whole and clean.
     """
     for function in functions(module):
-        facts = Facts(function)
-        looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
-        if rewrites == "none" or not any(map(_may_gain, looped)):
-            for dot in filterfalse(has_register_a, looped):
-                remark(dot, why_not_subtiled(dot))
-            repair_hazards(function)
-            continue
-        given = twin_of(function)
-        with collecting() as sink:
-            _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
-            obstacle = _obstacle(repair_hazards(function))
-        if obstacle is None:
-            sink.pass_on()
-        else:
-            remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
-            replace(function, given)
-            repair_hazards(given)
+        _optimize(function, rewrites)
+
+
+def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
+    facts = Facts(function)
+    looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+    if rewrites == "none" or not any(map(_may_gain, looped)):
+        for dot in filterfalse(has_register_a, looped if rewrites == "all" else ()):
+            remark(dot, why_not_subtiled(dot))
+        repair_hazards(function)
+        return
+    given = twin_of(function)
+    with collecting() as sink:
+        _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
+        obstacle = _obstacle(repair_hazards(function))
+    if obstacle is not None:
+        remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
+        replace(function, given)
+        _optimize(given, "none")
+    elif size := _overflow(function, given):
+        remark(function, f"not rewritten in full: that would take about {size} bytes of shared memory")
+        replace(function, given)
+        _optimize(given, "mild" if rewrites == "all" else "none")
+    else:
+        sink.pass_on()
+
+
+def _overflow(function: tt.FuncOp, given: tt.FuncOp) -> int | None:
+    """What `function` is likely to need, if that is more than `given` does and may be more than there is."""
+    limit = shared_memory_limit(compute_capability(function) or 0)
+    if limit is None or not (size := likely_excess(shared_use(function), limit - _ESTIMATE_ERROR)[0]):
+        return None
+    insert_before(function, given)  # for the module's target
+    before = likely_excess(shared_use(given), 0)[0]
+    given.detach()
+    return size if size > before else None
 
 
 def _may_gain(dot: Dot) -> bool:
@@ -109,7 +133,7 @@ def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, 
         steps = "leaves the dots as they are" if choice.k is None else f"takes K in steps of {choice.k}"
         remark(chain.dots[0], f"the cost model {steps}: {choice.reason}")
         if choice.k is not None:
-            chosen.append((chain, Steps(choice.k, choice.loads_ahead)))
+            chosen.append((chain, Steps(choice.k, choice.loads_ahead, choice.running)))
         if choice.overlaps:
             paying.setdefault(chain.dots[0].parent, choice)
     subtile(facts, chosen)

@@ -10,8 +10,10 @@ from xdsl.ir import SSAValue
 
 from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.producers import made_for, ops_from
+from tritonlite.analysis.register_budget import carried_registers, loop_registers, tile_budget
 from tritonlite.analysis.registers import registers_per_thread
 from tritonlite.analysis.wgmma import Dot
+from tritonlite.analysis.wgmma_chains import has_register_a
 from tritonlite.analysis.wgmma_motion import Facts, may_store
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttng
@@ -27,7 +29,7 @@ _SMALLEST_GROUP = 8
 """A load is taken for scales if this many weights share each of its own."""
 
 
-def _scale_loads(dots: Sequence[Dot]) -> list[tt.LoadOp]:
+def _scale_loads(loop: scf.ForOp, dots: Sequence[Dot]) -> list[tt.LoadOp]:
     tiles = (prod(shape_of(used.type)) for dot in dots for used in (dot.a, dot.b))
     most = max(tiles) * len(dots) // _SMALLEST_GROUP
     loads = [
@@ -38,8 +40,16 @@ def _scale_loads(dots: Sequence[Dot]) -> list[tt.LoadOp]:
         and prod(shape_of(op.result.type)) <= most
         and registers_per_thread(op.result) <= _MOST_REGISTERS
     ]
-    held = accumulate(registers_per_thread(load.result) for load in loads)
-    return [load for load, registers in zip(loads, held) if registers <= _MOST_REGISTERS_IN_ALL]
+    operands = sum(registers_per_thread(dot.a) for dot in dots if has_register_a(dot))
+    spare = tile_budget(loop) - loop_registers(loop) - operands
+    packed = accumulate(registers_per_thread(load.result) for load in loads)
+    # This trip's scales and the next one's are held at once.
+    held = accumulate(2 * carried_registers(load.result) for load in loads)
+    return [
+        load
+        for load, few, many in zip(loads, packed, held)
+        if few <= _MOST_REGISTERS_IN_ALL and many <= spare
+    ]
 
 
 def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
@@ -49,7 +59,7 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
     repeated. After a store on every trip, or anything that orders them, they wait until the end of the trip.
     """
     body = ops_from(loop.body.block.first_op)
-    candidates = _scale_loads([op for op in body if isinstance(op, Dot)])
+    candidates = _scale_loads(loop, [op for op in body if isinstance(op, Dot)])
     if not candidates:
         return loop
     fences = [op for op in body if facts.obstacle(candidates[0], [op]) or may_store(op)]

@@ -26,7 +26,7 @@ from tritonlite.passes.editing import copy_of, erase, erase_dead, replace
 from tritonlite.passes.wgmma.cuts import Cut
 from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
-from tritonlite.passes.wgmma.waits import recounted, set_pendings, wait_after
+from tritonlite.passes.wgmma.waits import limit_running, recounted, set_pendings, wait_after
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
@@ -41,6 +41,8 @@ class Steps(NamedTuple):
     k: int
     loads_ahead: int = 0
     """By how many steps a shared load comes before the step that needs it."""
+    running: int | None = None
+    """How many steps may run on while the next is computed, if not all."""
 
 
 def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]:
@@ -49,6 +51,7 @@ def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]
     left_running = {wait: flight.after(wait) for wait in flight.waits}
     by_slices = any(len(chain.dots) > 1 for chain, _ in chosen) and facts.may_release_slices
     shares: dict[Dot, int] = {}
+    limits: dict[Dot, int] = {}
     new_dots: list[Dot] = []
     new_waits: list[tuple[Wait, Wait]] = []
     for chain, steps in chosen:
@@ -57,6 +60,8 @@ def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]
         if not (dots := _reissue(chain, steps, facts)):
             continue
         new_dots += dots
+        if steps.running is not None:
+            limits.update(dict.fromkeys(dots, steps.running))
         shares.update(zip(chain.dots, _shares(len(chain.dots), len(dots), by_slices)))
         if closing is not None:
             new_waits.append((closing, _keeping_alive(closing, last.b, dots[-1].b)))
@@ -69,6 +74,8 @@ def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]
     for wait, queue in left_running.items():
         if wait.parent is not None and any(dot in shares for entry in queue for dot in entry):
             set_pendings(wait, recounted(queue, shares))
+    for dot, running in limits.items():
+        limit_running(dot, running)
     return new_dots
 
 

@@ -39,6 +39,15 @@ def wait_after(dot: Dot, pendings: int, *, registers_only: bool = False) -> Wait
     return wait
 
 
+def limit_running(dot: Dot, pendings: int, before: Operation | None = None) -> None:
+    """Adds or tightens the wait after `dot`, so that registers are free by `before`."""
+    wait = next_wait(dot, before)
+    if wait is None or wait is before:
+        wait_after(dot, pendings, registers_only=True)
+    elif int_of(wait.pendings) > pendings:
+        set_pendings(wait, pendings)
+
+
 def _wait(cause: Operation, inputs: Sequence[SSAValue], pendings: int, registers_only: bool) -> Wait:
     local = registers_only and surely_supports(cause, WARP_GROUP_LOCAL_WAIT)
     wait = Wait.make(cause, inputs=inputs, pendings=pendings, warp_group_local=local or None)
@@ -111,11 +120,7 @@ class _DotOrder:
         anchor = self._block.find_ancestor_op_in_block(writer)
         last = ((self._dots_before[anchor] if anchor else 0) - 1) % len(self._dots)
         younger = (last - self._dots_before[dot]) % len(self._dots)
-        wait = next_wait(self._dots[last], before=anchor)
-        if wait is None or wait is anchor:
-            wait_after(self._dots[last], younger, registers_only=True)
-        elif int_of(wait.pendings) > younger:
-            set_pendings(wait, younger)
+        limit_running(self._dots[last], younger, before=anchor)
 
 
 def _wait_for_results(root: Operation) -> None:

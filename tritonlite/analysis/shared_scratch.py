@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from tritonlite.analysis.cluster.stock import needs_shared_memory
 from tritonlite.analysis.gaps import first_gap
 from tritonlite.analysis.registers import register_layout
-from tritonlite.analysis.shared_memory import SharedBuffer, SharedUse
+from tritonlite.analysis.shared_memory import SharedBuffer, SharedUse, at_peak
 from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
@@ -94,6 +94,16 @@ def _reduction_scratch(op: tt.ReduceOp | tt.ScanOp) -> int:
 
 def scratch_buffers(use: SharedUse) -> list[SharedBuffer]:
     return [SharedBuffer(op, size, at, at) for op, at in use.positions.items() if (size := scratch_bytes(op))]
+
+
+def likely_excess(use: SharedUse, limit: int) -> tuple[int, Operation | None]:
+    """As `likely_bytes` for a function with its scratch, where that is above `limit`. Otherwise 0."""
+    everything = use.side_by_side([*use.buffers.values(), *scratch_buffers(use)])
+    # Placing is the slow part, and gaps do not double a size.
+    if 2 * sum(buffer.size for buffer in at_peak(everything)) <= limit:
+        return 0, None
+    likely, culprit = likely_bytes(everything)
+    return (likely, culprit) if likely > limit else (0, None)
 
 
 def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None]:

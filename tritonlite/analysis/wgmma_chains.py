@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat
@@ -12,14 +13,17 @@ from xdsl.traits import MemoryEffectKind, NoMemoryEffect
 from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.views import view_root
 from tritonlite.analysis.wgmma import Dot, Wait
-from tritonlite.dialects import arith, scf, ttg, ttng
-from tritonlite.dialects.traits import class_has, effects_of
+from tritonlite.dialects import arith, scf, tt, ttg, ttng
+from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
+from tritonlite.graphs import reached
 from tritonlite.layout.encodings import Shape
+from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of, ints_of, is_set
 
 _INSTRUCTION_K_BITS = 256
 """A wgmma takes 16 halves, 32 bytes or 8 tf32 values along K (PTX ISA, "Matrix Shape")."""
+_WIDENING = arith.SIToFPOp | arith.UIToFPOp | arith.ExtFOp | tt.FpToFpOp | ttg.Fp4ToFpOp
 
 
 class DotChain(NamedTuple):
@@ -98,9 +102,32 @@ def has_register_a(dot: Dot) -> bool:
 
 def why_not_subtiled(dot: Dot) -> str:
     """For a dot that is in no chain."""
-    is_computed = isinstance(alloc := view_root(dot.b).owner, ttg.LocalAllocOp) and alloc.src is not None
-    advice = "; if B holds the converted weights, compute the transpose, tl.dot(w.T, x.T)"
-    return f"not subtiled: A is not a matrix in registers{advice if is_computed else ''}"
+    advice = "; B holds converted weights, so compute the transpose, tl.dot(w.T, x.T)"
+    return f"not subtiled: A is not a matrix in registers{advice if _holds_converted(dot.b) else ''}"
+
+
+def _holds_converted(view: SSAValue) -> bool:
+    """Its tile is widened from narrow numbers on each trip of the loop around it."""
+    alloc = view_root(view).owner
+    if (
+        not isinstance(alloc, ttg.LocalAllocOp)
+        or alloc.src is None
+        or not enclosing(alloc, scf.ForOp, scf.WhileOp)
+    ):
+        return False
+
+    def makers(op: Operation) -> Iterable[Operation]:
+        owners = (used.owner for used in op.operands if op is alloc or is_pure(op))
+        return (owner for owner in owners if isinstance(owner, Operation) and owner.parent is op.parent)
+
+    size = prod(shape_of(view.type))
+    casts = (op for op in reached([alloc], makers) if isinstance(op, _WIDENING))
+    return any(
+        bits_of(op.operands[0].type) < bits_of(view.type)
+        or not isinstance(element_of(op.operands[0].type), AnyFloat)
+        for op in casts
+        if 2 * prod(shape_of(op.results[0].type)) >= size
+    )
 
 
 def only_reads(op: Operation) -> bool:

@@ -136,8 +136,7 @@ class _Registers:
 
 def _passes_on(op: Operation) -> bool:
     """Triton merges a select on a scalar into the `scf.if` that has the same condition."""
-    selects_whole = isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
-    return selects_whole or renames_registers(op)
+    return isinstance(op, arith.SelectOp) and as_tensor(op.condition.type) is None
 
 
 def _reads(user: Operation, index: int) -> bool:

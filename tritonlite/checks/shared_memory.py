@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tritonlite.analysis.shared_memory import at_peak, shared_use
-from tritonlite.analysis.shared_scratch import likely_bytes, scratch_buffers
+from tritonlite.analysis.shared_scratch import likely_excess
 from tritonlite.analysis.target import compute_capability
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt
@@ -28,10 +28,7 @@ def check(function: tt.FuncOp) -> None:
         cause = f"the buffers that are live here take {peak} bytes of shared memory, and {allowed}"
         BUDGET.report(max((buffer.op for buffer in live), key=use.positions.__getitem__), cause, notes=notes)
         return
-    everything = use.side_by_side([*use.buffers.values(), *scratch_buffers(use)])
-    # Placing is the slow part, and gaps do not double a size.
-    if 2 * sum(buffer.size for buffer in at_peak(everything)) > limit:
-        likely, culprit = likely_bytes(everything)
-        if likely > limit and culprit is not None:
-            cause = f"buffers take {peak} bytes of shared memory; with scratch and gaps it may be {likely}"
-            BUDGET.report(culprit, f"{cause}, and {allowed}", certain=False)
+    likely, culprit = likely_excess(use, limit)
+    if culprit is not None:
+        cause = f"buffers take {peak} bytes of shared memory; with scratch and gaps it may be {likely}"
+        BUDGET.report(culprit, f"{cause}, and {allowed}", certain=False)
