@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.dce import DcePass
     from tritonlite.passes.fast_convert import FastConvertPass
     from tritonlite.passes.group_barriers import GroupBarriersPass
+    from tritonlite.passes.operands.operand_layouts import OperandLayoutsPass
     from tritonlite.passes.optimize import OptimizePass
     from tritonlite.passes.repair_hazards import RepairHazardsPass
     from tritonlite.passes.tma_block_shape import TmaBlockShapePass
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from tritonlite.passes.tmem_pack import TmemPackPass
     from tritonlite.passes.tmem_reuse import TmemReusePass
     from tritonlite.passes.tmem_slice import TmemSlicePass
+    from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
+    from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+    from tritonlite.passes.ttir.widen_k import WidenKPass
     from tritonlite.passes.wgmma_prefetch import WgmmaPrefetchPass
     from tritonlite.passes.wgmma_subtile import WgmmaSubtilePass
 
@@ -35,8 +39,11 @@ __all__ = [
     "DcePass",
     "FastConvertPass",
     "GroupBarriersPass",
+    "NarrowLoadsPass",
+    "OperandLayoutsPass",
     "OptimizePass",
     "RepairHazardsPass",
+    "SwapOperandsPass",
     "TmaBlockShapePass",
     "TmaLegalizePass",
     "TmemPackPass",
@@ -45,9 +52,17 @@ __all__ = [
     "TritonPass",
     "WgmmaPrefetchPass",
     "WgmmaSubtilePass",
+    "WidenKPass",
 ]
 
+_ROOMS = {
+    "narrow-loads": "ttir.",
+    "swap-operands": "ttir.",
+    "widen-k": "ttir.",
+    "operand-layouts": "operands.",
+}
 PASS_NAMES = (
+    *_ROOMS,
     "tmem-reuse",
     "tmem-pack",
     "tmem-slice",
@@ -72,7 +87,8 @@ def _class_name(name: str) -> str:
 
 
 def builtin_pass(name: str) -> type[ModulePass]:
-    return getattr(import_module(f"tritonlite.passes.{name.replace('-', '_')}"), _class_name(name))
+    module = import_module(f"tritonlite.passes.{_ROOMS.get(name, '')}{name.replace('-', '_')}")
+    return getattr(module, _class_name(name))
 
 
 def __getattr__(attribute: str) -> type[ModulePass]:

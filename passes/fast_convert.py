@@ -12,9 +12,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY, fragile_ops
 from tritonlite.analysis.flow import functions
 from tritonlite.analysis.hoisting import untethered
-from tritonlite.analysis.ranges import MAX_DEPTH, REARRANGING, Range
 from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.target import compute_capability
+from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.facts import Range
+from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
@@ -22,8 +24,10 @@ from tritonlite.layout.linear import REGISTER
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import copy_of, erase_dead, insert_before, replace
 from tritonlite.passes.narrow import sequences
-from tritonlite.passes.narrow.lookups import Lookup, Lookups
+from tritonlite.passes.narrow.demotion import demote_products
+from tritonlite.passes.narrow.lookups import MAX_DEPTH, Lookup, Lookups
 from tritonlite.passes.narrow.sequences import Field, Fp8, Half
+from tritonlite.passes.narrow.shifted import convert_shifted, shifted_word
 from tritonlite.passes.narrow.tables import half_of, has_rule
 from tritonlite.syntax.op import TritonOp
 
@@ -69,10 +73,15 @@ def convert_fast(ops: Iterable[Operation]) -> int:
             remark(cast, f"not converted: {MAY_ROUND_DIFFERENTLY}")
     candidates = [op for op in candidates if op not in fragile]
     lookups = Lookups()
+    candidates = list(filter(_may_end_a_conversion, demote_products(candidates, lookups.values)))
     candidates = [new for op in candidates for new in _with_zero_point_apart(op, lookups)]
     found = [(op, lookups.of(op.results[0])) for op in candidates]
     # Last first: the longest chain wins, and takes with it the shorter ones that only it used.
-    return sum(_rewrite(op, lookup, capability) for op, lookup in reversed(found) if op.parent is not None)
+    return sum(
+        _rewrite(op, lookup, lookups.values, capability)
+        for op, lookup in reversed(found)
+        if op.parent is not None
+    )
 
 
 def _may_end_a_conversion(op: Operation) -> bool:
@@ -82,12 +91,15 @@ def _may_end_a_conversion(op: Operation) -> bool:
     return math.prod(shape_of(op.results[0].type)) > 1 and half_of(op.results[0].type) is not None
 
 
-def _rewrite(op: Operation, lookup: Lookup | None, capability: int) -> bool:
+def _rewrite(op: Operation, lookup: Lookup | None, values: Values, capability: int) -> bool:
     half = half_of(op.results[0].type)
     assert half is not None
     fields = lookup.fields() if lookup else ()
     if lookup and fields and all(field.fits(half) for field in fields):
-        new = _unpack_integers(op, lookup, fields, half, capability)
+        if len(fields) == 1 and (shifted := shifted_word(lookup.source, fields[0], values)):
+            new = convert_shifted(op, *shifted, fields[0], values, capability)
+        else:
+            new = _unpack_integers(op, lookup, fields, half, capability)
         what = " and ".join(f"bits {field.shift}..{field.shift + field.width - 1}" for field in fields)
     elif (fp8 := _fp8_source(op)) and capability >= sequences.FIRST_WITH_FP8:
         source, kind = fp8
@@ -168,7 +180,12 @@ def _rearranged(anchor: Operation, start: Operation, moves: Iterable[Operation])
     element: Attribute = element_of(start.results[0].type)
     for move in moves:
         start = insert_before(
-            anchor, copy_of(move, start.results, [with_element(move.results[0].type, element)])
+            anchor,
+            copy_of(
+                move,
+                (list(start.results) * 2)[: len(move.operands)],
+                [with_element(move.results[0].type, element)],
+            ),
         )
     return start
 
@@ -183,10 +200,12 @@ def _with_zero_point_apart(op: Operation, lookups: Lookups) -> list[Operation]:
     if not (half and isinstance(op, arith.SIToFPOp) and isinstance(difference, arith.SubIOp)):
         return [op]
     zero, moves = difference.rhs, list[Operation]()
-    while isinstance(zero.owner, REARRANGING) and len(moves) < MAX_DEPTH:
+    while (
+        isinstance(zero.owner, Operation) and source_bits(zero.owner) is not None and len(moves) < MAX_DEPTH
+    ):
         moves.insert(0, zero.owner)
         zero = moves[0].operands[0]
-    left, right = lookups.ranges.signed(difference.lhs), lookups.ranges.signed(zero)
+    left, right = lookups.values.signed(difference.lhs), lookups.values.signed(zero)
     if not (
         any(isinstance(move, tt.BroadcastOp | tt.SplatOp) for move in moves)
         and lookups.of(difference.lhs)

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tritonlite import passes
-from tritonlite.analysis.target import cluster_size
+from tritonlite.analysis.target import cluster_size, compute_capability, module_attribute
 from tritonlite.diagnostics import remark
 from tritonlite.passes.base import TritonPass
 from tritonlite.syntax.source import source_of
@@ -28,10 +28,14 @@ class OptimizePass(ModulePass):
     """`mild` leaves out what is likely to take more registers. `none` only legalizes and repairs races."""
     reorder: bool = False
     """Allow another order of sums, or another rounding that is at least as accurate."""
+    num_warps: int = 4
+    """For TTIR, which does not say: of the launch."""
 
     def steps(self, module: ModuleOp) -> list[ModulePass]:
         """A pass that has nothing to work on is not even imported."""
         names = {op.name for op in module.walk()}
+        if "tt.dot" in names and module_attribute(module, "ttg.num-warps") is None:
+            return [_TtirStep(self.num_warps, self.reorder)] if self.rewrites == "all" else []
         steps: list[ModulePass] = []
         # TLX pools become ordinary buffers first, since every later pass reasons about buffers.
         if "tlx.storage_alias_spec" in names:
@@ -39,7 +43,8 @@ class OptimizePass(ModulePass):
         # Legalizing may retype or add shared buffers, which the Hopper rewrites then slice.
         if any(name.startswith("ttng.async_tma_") for name in names):
             steps.append(passes.TmaLegalizePass())
-        if "ttng.warp_group_dot" in names:
+        unpacks = "tt.dot" in names and not names.isdisjoint(("arith.sitofp", "arith.uitofp"))
+        if "ttng.warp_group_dot" in names or (unpacks and compute_capability(module) == 90):
             steps.append(_HopperStep(self.rewrites))
         elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):
             steps.append(passes.RepairHazardsPass())
@@ -59,6 +64,20 @@ class OptimizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for step in self.steps(op):
             step.apply(ctx, op)
+
+
+@dataclass(frozen=True)
+class _TtirStep(TritonPass):
+    name = "optimize-ttir"
+
+    num_warps: int
+    reorder: bool
+
+    def run(self, module: ModuleOp) -> None:
+        from tritonlite.passes.ttir.plans import carry_out, plans_for
+
+        if plan := next(plans_for(module, self.num_warps, may_add_warps=False, reorder=self.reorder), None):
+            carry_out(plan, module, self.num_warps, reorder=self.reorder)
 
 
 @dataclass(frozen=True)

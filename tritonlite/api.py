@@ -11,10 +11,12 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import Severity, SourceFile, emit
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.pipeline import Options, Run, run_pipeline
-from tritonlite.reading import read_module
+from tritonlite.reading import read_module, read_unverified
 from tritonlite.release import Release
 from tritonlite.syntax.logs import single_module
 from tritonlite.syntax.printer import module_text
+
+_HOPPER = 90
 
 
 def _file(text: str) -> SourceFile:
@@ -60,7 +62,17 @@ def ttir_variants(
     text: str, release: Release, *, capability: int, num_warps: int, num_stages: int, reorder: bool
 ) -> Iterator[Variant]:
     """The forms of a one-CTA kernel that should be faster, best first. Each is made when it is asked for."""
-    yield from ()
+    if capability != _HOPPER:
+        return
+    from tritonlite.passes.ttir.plans import carry_out, plans_for
+
+    given, made = read_unverified(SourceFile("<ttir>", text), release), set[tuple[str, int]]()
+    for plan in plans_for(given, num_warps, may_add_warps=True, reorder=reorder):
+        module = given.clone()
+        passes = carry_out(plan, module, num_warps, reorder=reorder)
+        if passes and ((after := module_text(module)), plan.warps) not in made:
+            made.add((after, plan.warps))
+            yield Variant(after, plan.warps, num_stages, passes)
 
 
 def _output(run: Run) -> str:

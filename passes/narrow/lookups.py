@@ -11,8 +11,9 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.hoisting import untethered
-from tritonlite.analysis.ranges import MAX_DEPTH, Range, Ranges
 from tritonlite.analysis.registers import renames_registers
+from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.facts import Range
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.narrow.sequences import SOURCE_BITS, Field
@@ -26,6 +27,9 @@ from tritonlite.passes.narrow.tables import (
     is_float,
     table_of,
 )
+
+MAX_DEPTH = 24
+"""How far back a chain is followed. Unpacking takes a handful of ops."""
 
 
 class Lookup(NamedTuple):
@@ -44,7 +48,7 @@ class Lookup(NamedTuple):
 
 class Lookups:
     def __init__(self) -> None:
-        self.ranges = Ranges()
+        self.values = Values()
         self._known: dict[SSAValue, Lookup | None] = {}
 
     def of(self, value: SSAValue, depth: int = 0) -> Lookup | None:
@@ -95,9 +99,9 @@ class Lookups:
         """However an integer came about, its low byte says all if its range is small."""
         if bits_of(cast.src.type) not in SOURCE_BITS or arith.constant_value(cast.src) is not None:
             return None
-        found = (self.ranges.signed if isinstance(cast, arith.SIToFPOp) else self.ranges.unsigned)(cast.src)
+        found = (self.values.signed if isinstance(cast, arith.SIToFPOp) else self.values.unsigned)(cast.src)
         if chain is not None:
-            least, greatest = self.ranges.signed(chain.source)
+            least, greatest = self.values.signed(chain.source)
             reachable = range(least, min(greatest, least + 255) + 1)
             numbers = [table[byte % 256] for table in chain.tables for byte in reachable]
             found = Range(min(numbers), max(numbers))

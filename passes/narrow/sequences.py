@@ -134,6 +134,35 @@ def nibbles_to_halves(first: Field, second: Field, half: Half, capability: int) 
     return Sequence(_block(steps), "=h,=h,r", 1)
 
 
+def shifted_to_half(half: Half) -> Sequence:
+    """A field anywhere in one byte of each element's word: 3 instructions per pair, or 4 for bf16.
+
+    The operands are the words, the bytes' numbers, the fields' masks, and what to flip. Then, for f16, the
+    float that those flips make of a field of 0. A byte is a bit too wide for bf16's mantissa, so it is read
+    as a subnormal, and scaled up and offset by the last two operands.
+    """
+    steps = ["cvt.u32.u16 w, $3; or.b32 w, w, 0x400; prmt.b32 x, $1, $2, w;", "lop3.b32 x, x, $4, $5, 0x6a;"]
+    if half is Half.F16:
+        return Sequence(_block([*steps, "sub.f16x2 $0, x, $6;"]), "=r,r,r,h,r,r,r", 2)
+    steps += [_fma(half, 2.0**127, -0.0, "x"), "fma.rn.bf16x2 $0, x, $6, $7;"]
+    return Sequence(_block(steps), "=r,r,r,h,r,r,r,r", 2)
+
+
+def neighbours_to_bf16(field: Field, is_byte: bool, capability: int) -> Sequence:
+    """For a pair that is both nibbles of one byte: 3 instructions, and one to fetch the byte."""
+    fetch = (
+        "mov.b32 w, $1;"
+        if is_byte
+        else "cvt.u32.u16 w, $3; and.b32 w, w, 3; or.b32 w, w, 0x4440; prmt.b32 w, $1, 0, w;"
+    )
+    steps = [
+        f"{fetch} mul.lo.u32 x, w, 0x1001;",
+        _mask_into(0x000F000F, Half.BF16.twice(1 << Half.BF16.mantissa_bits) | field.flip * 0x10001),
+        _remove_offsets(field, field, Half.BF16, capability, "$0"),
+    ]
+    return Sequence(_block(steps), "=r,r,r" if is_byte else "=r,r,r,h", 2)
+
+
 def fp8_to_half(source: Fp8, pack: int, half: Half) -> Sequence:
     """Through f16 and f32, which keep infinities and NaNs. The last step drops only zero bits."""
     steps = [".reg .b16 p0, p1, l, h;", "mov.b16 p0, $1;" if pack == 2 else "mov.b32 {p0, p1}, $2;"]

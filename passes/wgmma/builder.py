@@ -17,8 +17,9 @@ from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding, Linear, Shape
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.linear import REGISTER, LinearLayout
+from tritonlite.layout.positions import paired_bits
 from tritonlite.passes.editing import constant_before, copy_of, insert_before
-from tritonlite.passes.wgmma.cuts import Cut, moved, paired_bits, segments, widened
+from tritonlite.passes.wgmma.cuts import Cut, moved, segments, widened
 from tritonlite.release.wgmma import SUBSLICE
 from tritonlite.syntax.op import TritonOp
 from tritonlite.syntax.source import supports

@@ -7,21 +7,14 @@ so it keeps the cut. Every other shape op only moves or drops bits, which a `Bit
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 from tritonlite.layout.encodings import Shape
-from tritonlite.layout.gf2 import combine, log2
+from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout, axis_bits
-
-BitMap = tuple[int, ...]
-"""Per index bit of an op's result, the source's index bit as a power of two. 0 if the source has none."""
-
-
-def index_bits(shape: Shape) -> int:
-    return log2(prod(shape))
+from tritonlite.layout.positions import BitMap, index_bits
 
 
 class Cut(NamedTuple):
@@ -61,23 +54,6 @@ class Cut(NamedTuple):
         """Whether the op leaves this piece's elements in the order that its source has them."""
         moved = [source for bit, source in enumerate(bits) if not self.mask >> bit & 1]
         return all(moved) and moved == sorted(moved)
-
-
-def transposed_bits(source: Shape, order: Sequence[int]) -> BitMap:
-    bits = axis_bits(source)
-    return tuple(bit for axis in reversed(order) for bit in bits[axis])
-
-
-def broadcast_bits(source: Shape, result: Shape) -> BitMap:
-    per_axis = [bits or (0,) * log2(size) for bits, size in zip(axis_bits(source), result)]
-    return tuple(bit for bits in reversed(per_axis) for bit in bits)
-
-
-def paired_bits(result: Shape, axis: int) -> BitMap:
-    """For an op that makes two neighbours along `axis` from each source element."""
-    bits = [1 << bit for bit in range(index_bits(result) - 1)]
-    bits.insert(index_bits(result[axis + 1 :]), 0)
-    return tuple(bits)
 
 
 @lru_cache(maxsize=1024)

@@ -28,6 +28,8 @@ from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
+from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
+from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
 
@@ -52,14 +54,20 @@ def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
 def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
     facts = Facts(function)
     looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
-    if rewrites == "none" or not any(map(_may_gain, looped)):
+    unpacking = unpacking_loops(function)
+    if rewrites == "none" or not (unpacking or any(map(_may_gain, looped))):
         for dot in filterfalse(has_register_a, looped if rewrites == "all" else ()):
             remark(dot, why_not_subtiled(dot))
         repair_hazards(function)
         return
     given = twin_of(function)
     with collecting() as sink:
+        loops = dict.fromkeys(dot.parent_op() for dot in looped)
+        if sum(lay_out_operands(loop) for loop in loops if isinstance(loop, scf.ForOp)):
+            facts = Facts(function)
         _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
+        for loop in unpacking:
+            speed_up_unpacking(loop, function, prefetch=rewrites == "all")
         obstacle = _obstacle(repair_hazards(function))
     if obstacle is not None:
         remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")

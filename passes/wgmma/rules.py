@@ -11,18 +11,21 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.hoisting import untethered
 from tritonlite.analysis.registers import known_layout, same_threads
+from tritonlite.analysis.values.shapes import joined_bits
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import MemDescType, as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.layout.banks import shared_access
 from tritonlite.layout.build import linear_layout
+from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding, NvmmaShared, Shape, Slice, SwizzledShared
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import is_power_of_two, log2
 from tritonlite.layout.linear import BLOCK, OFFSET, REGISTER, WARP, LinearLayout
+from tritonlite.layout.positions import broadcast_bits, paired_bits, transposed_bits
 from tritonlite.layout.shared import slices_cleanly
 from tritonlite.passes.wgmma.builder import Builder, layout_for, layout_of, like, spelt
-from tritonlite.passes.wgmma.cuts import Cut, broadcast_bits, moved, paired_bits, transposed_bits, widened
+from tritonlite.passes.wgmma.cuts import Cut, moved, widened
 from tritonlite.release.wgmma import LOADS_NVMMA_SLICES
 from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.rules import int_of, ints_of, is_set
@@ -110,6 +113,8 @@ def rule_for(want: Want) -> Rule | None:
             return _stretch(op, want)
         case tt.TransOp():
             return _transpose(op, want)
+        case tt.JoinOp() if op.lhs is op.rhs:
+            return _doubled(op, want)
         case tt.JoinOp() | ttg.Fp4ToFpOp():
             return _pairs(op, want)
         case ttg.LocalLoadOp():
@@ -148,6 +153,19 @@ def _stretch(op: tt.BroadcastOp | tt.ExpandDimsOp, want: Want) -> Rule:
         cut, encoding = want.cut, Slice(int_of(op.axis), encoding)
     needed = Want(op.src, cut, cut.shape(source), encoding)
     return Rule((needed,), lambda builder, inputs: builder.copy(op, inputs, [result]).results[0])
+
+
+def _doubled(op: tt.JoinOp, want: Want) -> Rule:
+    """`tl.interleave(x, x)` is a broadcast, so the two copies need not be in one thread."""
+    cut, encoding = want.cut.through(joined_bits(op)), as_encoding(want.own_layout)
+    shape = cut.shape(shape_of(op.lhs.type))
+
+    def build(builder: Builder, inputs: Sequence[SSAValue]) -> SSAValue:
+        single, both = (like(want.value, sizes, encoding) for sizes in ((*shape, 1), want.own_shape))
+        column = builder.make(tt.ExpandDimsOp, want.value, src=inputs[0], axis=len(shape), result=single)
+        return builder.make(tt.BroadcastOp, want.value, src=column, result=both)
+
+    return Rule((Want(op.lhs, cut, shape, Slice(len(shape), encoding)),), build)
 
 
 def _transpose(op: tt.TransOp, want: Want) -> Rule:

@@ -9,10 +9,9 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY
-from tritonlite.analysis.producers import made_for, ops_from
+from tritonlite.analysis.producers import AnyDot, made_for, ops_from
 from tritonlite.analysis.register_budget import carried_registers, loop_registers, tile_budget
 from tritonlite.analysis.registers import registers_per_thread
-from tritonlite.analysis.wgmma import Dot
 from tritonlite.analysis.wgmma_chains import has_register_a
 from tritonlite.analysis.wgmma_motion import Facts, may_store
 from tritonlite.diagnostics import remark
@@ -29,7 +28,7 @@ _SMALLEST_GROUP = 8
 """A load is taken for scales if this many weights share each of its own."""
 
 
-def _scale_loads(loop: scf.ForOp, dots: Sequence[Dot]) -> list[tt.LoadOp]:
+def _scale_loads(loop: scf.ForOp, dots: Sequence[AnyDot]) -> list[tt.LoadOp]:
     tiles = (prod(shape_of(used.type)) for dot in dots for used in (dot.a, dot.b))
     most = max(tiles) * len(dots) // _SMALLEST_GROUP
     loads = [
@@ -59,7 +58,7 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
     repeated. After a store on every trip, or anything that orders them, they wait until the end of the trip.
     """
     body = ops_from(loop.body.block.first_op)
-    candidates = _scale_loads(loop, [op for op in body if isinstance(op, Dot)])
+    candidates = _scale_loads(loop, [op for op in body if isinstance(op, AnyDot)])
     if not candidates:
         return loop
     fences = [op for op in body if facts.obstacle(candidates[0], [op]) or may_store(op)]

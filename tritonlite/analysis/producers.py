@@ -8,9 +8,11 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.registers import known_layout
 from tritonlite.analysis.wgmma import Dot
-from tritonlite.dialects import ttg
+from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import MemDescType
+
+AnyDot = Dot | tt.DotOp
 
 
 def ops_from(first: Operation | None, end: Operation | None = None) -> list[Operation]:
@@ -39,7 +41,7 @@ def staged_source(value: SSAValue) -> SSAValue | None:
     return alloc.src if is_fixed and known_layout(alloc.src.type) is not None else None
 
 
-def made_for(dots: Sequence[Dot], *, with_b: bool = False) -> list[Operation]:
+def made_for(dots: Sequence[AnyDot], *, with_b: bool = False) -> list[Operation]:
     """In order, the ops of the dots' block that compute their A, back to and with those that read memory."""
     block = dots[-1].parent
     needed = {used.owner for dot in dots for used in dot.operands[: 1 + with_b]}

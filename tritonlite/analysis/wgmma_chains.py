@@ -96,7 +96,7 @@ def _rows_of(view: SSAValue) -> tuple[SSAValue, int]:
     return view, row
 
 
-def has_register_a(dot: Dot) -> bool:
+def has_register_a(dot: Dot | tt.DotOp) -> bool:
     return known_layout(dot.a.type) is not None and len(shape_of(dot.a.type)) == 2
 
 

@@ -1,0 +1,1 @@
+"""`operand-layouts` and its parts."""

@@ -1,0 +1,178 @@
+"""Removes a layout conversion by computing its source in the layout that it leads to.
+
+Each new op stands where the old one stood, so nothing moves across a wait or a barrier.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tritonlite.analysis.contraction import Sum, fragile_ops, terms_of
+from tritonlite.analysis.producers import staged_source
+from tritonlite.analysis.registers import known_layout, renames_registers
+from tritonlite.dialects import tt, ttg
+from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, memdesc, shape_of
+from tritonlite.graphs import reached
+from tritonlite.layout.distributed import as_encoding
+from tritonlite.layout.encodings import DistributedEncoding
+from tritonlite.layout.linear import REGISTER
+from tritonlite.passes.editing import erase_dead
+from tritonlite.passes.wgmma.builder import Builder, layout_for, like
+from tritonlite.passes.wgmma.cuts import Cut
+from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
+from tritonlite.syntax.rules import ints_of, is_set
+
+_MOST_LOADS_PER_THREAD = 8
+"""Of a global load that is issued anew. Each is an instruction of its own there."""
+_DEEPEST_CHAIN = 150
+
+
+def converted_source(op: Operation) -> SSAValue | None:
+    """If `op` gives it another layout by way of other threads."""
+    if isinstance(op, ttg.ConvertLayoutOp):
+        return op.src if known_layout(op.src.type) and not renames_registers(op) else None
+    return _transposed_source(op) or (staged_source(op.results[0]) if op.results else None)
+
+
+def _transposed_source(op: Operation) -> SSAValue | None:
+    """The tensor that was put in a buffer only for `op` to load its transpose."""
+    view = op.src.owner if isinstance(op, ttg.LocalLoadOp) else None
+    if not isinstance(view, ttg.MemDescTransOp) or ints_of(view.order) != (1, 0):
+        return None
+    alloc = view.src.owner
+    is_fixed = alloc.parent is op.parent and not memdesc(view.src).mutable
+    return alloc.src if isinstance(alloc, ttg.LocalAllocOp) and is_fixed else None
+
+
+def remove_conversion(conversion: Operation) -> bool:
+    """Only if less data then moves between threads on each trip, and no rounding can change."""
+    block, result = cast(Block, conversion.parent), conversion.results[0]
+    encoding = encoding_of(result.type)
+    if not isinstance(encoding, DistributedEncoding):
+        return False
+    root = Want(result, Cut(), shape_of(result.type), encoding)
+    plan = _Plan(block, conversion)
+    if not plan.settle(root):
+        return False
+    result.replace_all_uses_with(plan.build(root))
+    erase_dead([conversion])
+    return True
+
+
+class _Plan:
+    def __init__(self, block: Block, conversion: Operation) -> None:
+        self._block, self._conversion = block, conversion
+        self._rules: dict[Want, Rule | None] = {}
+        self._stops = fragile_ops(block.ops)
+        self._built: dict[Want, SSAValue] = {}
+
+    def settle(self, root: Want) -> bool:
+        while True:
+            self._rules.clear()
+            self._choose(root, 0)
+            wants = reached([root], self._inputs)
+            if not (shared := self._needed_anyway(wants)):
+                break
+            self._stops |= shared
+        moved = [want.value for want in wants if self._rules[want] is None and self._moves_each_trip(want)]
+        before = {op for want in wants if isinstance(op := want.value.owner, Operation) and self._rules[want]}
+        removed = [source for op in before if op.parent is self._block and (source := converted_source(op))]
+        # A product that crosses a conversion is rounded before it is added, and one that does not is fused.
+        sums = [op for op in self._block.ops if isinstance(op, Sum)]
+        products = {term.product for total in sums for used in total.operands for term in terms_of(used)}
+        if any(term.product in products for value in (*moved, *removed) for term in terms_of(value)):
+            return False
+        return sum(map(_bits, moved)) < sum(map(_bits, removed))
+
+    def _inputs(self, want: Want) -> Sequence[Want]:
+        return rule.inputs if (rule := self._rules[want]) else ()
+
+    def _moves_each_trip(self, want: Want) -> bool:
+        owner = want.value.owner
+        return (owner is self._block or owner.parent is self._block) and not want.stays_in_threads
+
+    def _choose(self, want: Want, depth: int) -> None:
+        if want in self._rules:
+            return
+        self._rules[want] = None
+        op = want.value.owner
+        is_at_hand = (
+            want.stays_in_threads and op is not self._conversion and not self._hides_conversion(want.value)
+        )
+        if is_at_hand or op in self._stops or depth > _DEEPEST_CHAIN or not isinstance(op, Operation):
+            return
+        rule = self._rules[want] = self._rule(op, want)
+        for needed in rule.inputs if rule else ():
+            self._choose(needed, depth + 1)
+        # Pointers that a loop carries would have to be converted in its place.
+        if isinstance(op, tt.LoadOp) and any(
+            self._rules[part] is None and self._moves_each_trip(part)
+            for part in reached([want], self._inputs)
+        ):
+            self._rules[want] = None
+
+    def _hides_conversion(self, value: SSAValue) -> bool:
+        return isinstance(value.owner, Operation) and converted_source(value.owner) is not None
+
+    def _rule(self, op: Operation, want: Want) -> Rule | None:
+        if source := staged_source(want.value):
+            return Rule((want._replace(value=source),))
+        if source := _transposed_source(op):
+            layout = want.own_layout.permute((1, 0))
+            needed = Want(source, Cut(), layout.shape, as_encoding(layout))
+            return (
+                None if want.cut.mask else Rule((needed,), lambda builder, v: builder.transpose(v[0], (1, 0)))
+            )
+        if not isinstance(op, tt.LoadOp):
+            return rule_for(want)
+        held = layout_for(want.encoding, want.shape).in_size(REGISTER)
+        is_small = held <= _MOST_LOADS_PER_THREAD and as_tensor(op.ptr.type) is not None
+        if not is_small or is_set(op.is_volatile) or op.parent is not self._block:
+            return None
+        result = like(want.value, want.own_shape, want.own_encoding)
+        inputs = tuple(Want(operand, want.cut, want.own_shape, want.own_encoding) for operand in op.operands)
+        return Rule(
+            inputs, lambda builder, operands: builder.copy(op, operands, [result]).results[0], works=True
+        )
+
+    def _needed_anyway(self, wants: Sequence[Want]) -> set[Operation]:
+        """The work of a trip that would be done twice. Addresses are cheap, and often shared."""
+        rebuilt = {want.value.owner for want in wants if self._rules[want]}
+        data = reached(
+            wants[:1], lambda want: () if isinstance(want.value.owner, tt.LoadOp) else self._inputs(want)
+        )
+        kept = set[Operation]()
+        for op in reversed(list(self._block.ops)):
+            if (
+                op in rebuilt
+                and op is not self._conversion
+                and any(user in kept or user not in rebuilt for user in _users(op))
+            ):
+                kept.add(op)
+        working = {want.value.owner for want in data if (rule := self._rules[want]) and rule.works}
+        return {op for op in kept if op in working}
+
+    def build(self, want: Want) -> SSAValue:
+        if want not in self._built:
+            owner, rule = want.value.owner, self._rules[want]
+            inputs = [self.build(needed) for needed in rule.inputs] if rule else []
+            builder = Builder(cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op))
+            if rule is None:
+                self._built[want] = builder.piece(want.value, want.cut, want.shape, want.encoding)
+            else:
+                self._built[want] = builder.fit(rule.build(builder, inputs), want.shape, want.encoding)
+        return self._built[want]
+
+
+def _users(op: Operation) -> Iterator[Operation]:
+    """A buffer stands for what reads it."""
+    for user in (use.operation for result in op.results for use in result.uses):
+        yield from _users(user) if isinstance(user, ttg.LocalAllocOp | ttg.MemDescTransOp) else [user]
+
+
+def _bits(value: SSAValue) -> int:
+    return prod(shape_of(value.type)) * bits_of(value.type)

@@ -1,0 +1,1 @@
+"""Passes on TTIR, which run before Triton picks layouts and pipelines loops."""

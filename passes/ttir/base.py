@@ -1,0 +1,47 @@
+"""What the passes on TTIR share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tritonlite.analysis.flow import functions
+from tritonlite.diagnostics import remark
+from tritonlite.dialects import tt
+from tritonlite.passes.base import TtirPass
+from tritonlite.passes.dce import eliminate_dead_code
+from tritonlite.passes.editing import erase
+from tritonlite.passes.ttir.operands import matrix_dots, require_settled_bits
+from tritonlite.passes.ttir.reindex import Skipped
+
+
+@dataclass(frozen=True)
+class DotPass(TtirPass):
+    reorder: bool = False
+    """Allow another order of sums."""
+
+    @abstractmethod
+    def rewrite(self, dot: tt.DotOp) -> bool:
+        """Whether it changed anything. Raises `Skipped`, having added only ops that nothing uses."""
+
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
+            self.run_on(function)
+
+    def run_on(self, function: tt.FuncOp) -> bool:
+        dots, present, changed = matrix_dots(function), set(function.walk()), False
+        for dot in dots:
+            try:
+                if not self.reorder and not changed:
+                    require_settled_bits(function)
+                changed |= dot.parent is not None and self.rewrite(dot)
+            except Skipped as reason:
+                remark(dot, f"'{self.name}' left this dot alone: {reason}")
+        if changed:
+            eliminate_dead_code(function)
+        else:
+            for op in reversed([op for op in function.walk() if op not in present]):
+                erase(op)
+        return changed

@@ -1,0 +1,143 @@
+"""What computes a `tt.dot`'s operands, and how Triton will add up its products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+from xdsl.dialects.builtin import AnyFloat, IntegerType
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.analysis.contraction import fragile_ops
+from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
+from tritonlite.dialects import arith, tt
+from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
+from tritonlite.graphs import reached
+from tritonlite.layout.gf2 import combine
+from tritonlite.layout.linear import axis_bits
+from tritonlite.passes.ttir.reindex import Skipped
+
+WARPS_IN_GROUP = 4
+WGMMA_ROWS = 64
+_WGMMA_COLUMNS = 16
+_WORD_BITS = 32
+
+
+def matrix_dots(root: Operation) -> list[tt.DotOp]:
+    """Those that have two axes and no layouts yet."""
+    dots = (op for op in root.walk() if isinstance(op, tt.DotOp))
+    return [dot for dot in dots if len(shape_of(dot.d.type)) == 2 and encoding_of(dot.d.type) is None]
+
+
+def made_from(values: Iterable[SSAValue]) -> list[SSAValue]:
+    """`values`, and what they are computed from, back to and with the loads and the carried values."""
+
+    def operands(value: SSAValue) -> Sequence[SSAValue]:
+        return value.owner.operands if isinstance(value.owner, Operation) and _is_plain(value.owner) else ()
+
+    return reached(values, operands)
+
+
+def _is_plain(op: Operation) -> bool:
+    return is_pure(op) and not op.regions and not isinstance(op, tt.DotOp)
+
+
+def loads_of(values: Iterable[SSAValue]) -> list[tt.LoadOp]:
+    return [value.owner for value in made_from(values) if isinstance(value.owner, tt.LoadOp)]
+
+
+def k_axes(dot: tt.DotOp) -> dict[tt.LoadOp, int | None]:
+    """For each load behind the dot, its axis that runs along K. A row of scales has none."""
+
+    def sources(place: tuple[SSAValue, int]) -> list[tuple[SSAValue, int]]:
+        op, bit = place[0].owner, place[1]
+        if not isinstance(op, Operation) or not _is_plain(op):
+            return []
+        bits = (
+            joined_bits(op)
+            if isinstance(op, tt.JoinOp)
+            else split_bits(op)
+            if isinstance(op, tt.SplitOp)
+            else source_bits(op)
+        )
+        return [
+            (used, bit if bits is None else combine(bits, bit)) for used in op.operands if shape_of(used.type)
+        ]
+
+    highest = [(used, max(axis_bits(shape_of(used.type))[axis])) for used, axis in ((dot.a, 1), (dot.b, 0))]
+    found: dict[tt.LoadOp, int | None] = {}
+    for value, bit in reached(highest, sources):
+        if isinstance(value.owner, tt.LoadOp):
+            axes = (axis for axis, bits in enumerate(axis_bits(shape_of(value.type))) if bit in bits)
+            found[value.owner] = next(axes, found.get(value.owner))
+    return found
+
+
+def holds_converted_weights(operand: SSAValue) -> bool:
+    """It is computed from a tile of integers or 8-bit floats that comes from memory."""
+    tile, parts = prod(shape_of(operand.type)), made_from([operand])
+    if all(
+        not isinstance(part.owner, Operation) or source_bits(part.owner) is not None for part in parts[:-1]
+    ):
+        return False
+    return any(
+        (not isinstance(part.owner, Operation) or not is_pure(part.owner))
+        and (isinstance(element_of(part.type), IntegerType) or bits_of(part.type) == 8)
+        and prod(shape_of(part.type)) * bits_of(part.type) >= tile
+        and len([size for size in shape_of(part.type) if size > 1]) > 1
+        for part in parts
+    )
+
+
+def is_wgmma(rows: int, columns: int, warps: int) -> bool:
+    """On Hopper. Other dots go to `mma.sync`."""
+    return rows % WGMMA_ROWS == 0 and columns % _WGMMA_COLUMNS == 0 and warps % WARPS_IN_GROUP == 0
+
+
+def shuffled_span(dot: tt.DotOp, warps: int = 1) -> int:
+    """Within runs of how many K the products may be added out of order; 0 where they are added in order.
+
+    For `mma.sync`, Triton gives a thread as many neighbouring K as fill a word in the narrowest load behind
+    either operand, or twice as many after a join, and deals those out to successive instructions.
+    """
+    rows, columns = shape_of(dot.d.type)
+    if not isinstance(element_of(dot.d.type), AnyFloat) or is_wgmma(rows, columns, warps):
+        return 0
+    width = bits_of(dot.a.type)
+    for operand in (dot.a, dot.b):
+        behind = reached([operand], lambda value: _seen_by_triton(value.owner))
+        loaded = (bits_of(value.type) for value in behind if _is_tile_load(value))
+        narrowest = min([bits_of(operand.type), *loaded])
+        width = min(
+            width, narrowest // (2 if any(isinstance(value.owner, tt.JoinOp) for value in behind) else 1)
+        )
+    return 0 if width == bits_of(dot.a.type) else 8 * _WORD_BITS // max(width, 1)
+
+
+def _seen_by_triton(op: object) -> Sequence[SSAValue]:
+    is_seen = isinstance(op, Operation) and not op.regions and not isinstance(op, tt.DotOp | tt.SplatOp)
+    return op.operands if isinstance(op, Operation) and is_seen else ()
+
+
+def _is_tile_load(value: SSAValue) -> bool:
+    return isinstance(value.owner, tt.LoadOp | tt.DescriptorLoadOp) and bool(shape_of(value.type))
+
+
+def require_settled_bits(function: Operation) -> None:
+    """New layouts must not show in the results."""
+    ops = list(function.walk())
+    for op in ops:
+        if isinstance(op, tt.ReduceOp | tt.ScanOp) and not all(map(_ignores_order, op.regions[0].walk())):
+            raise Skipped("the kernel adds up floats in a reduction, in an order that follows the layouts")
+        if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and op.allow_reorder is not None):
+            raise Skipped("the kernel lets Triton choose the order of a tensor's elements")
+    if fragile_ops(ops):
+        raise Skipped("Triton may or may not fuse a product into a sum here, depending on the layouts")
+
+
+def _ignores_order(op: Operation) -> bool:
+    return (
+        not isinstance(op, arith.AddFOp | arith.SubFOp | arith.MulFOp | arith.DivFOp)
+        and op.name != "math.fma"
+    )

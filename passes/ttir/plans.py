@@ -1,0 +1,99 @@
+"""Chooses the TTIR passes for a kernel, and their options. docs/ttir.md gives the reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from tritonlite.analysis.flow import functions
+from tritonlite.diagnostics import remark
+from tritonlite.dialects import scf, tt
+from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.passes.ttir.base import DotPass
+from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
+from tritonlite.passes.ttir.operands import (
+    WARPS_IN_GROUP,
+    WGMMA_ROWS,
+    holds_converted_weights,
+    is_wgmma,
+    matrix_dots,
+    shuffled_span,
+)
+from tritonlite.passes.ttir.reindex import is_lane_free
+from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+from tritonlite.passes.ttir.widen_k import WidenKPass
+from tritonlite.syntax.nesting import enclosing
+
+_WIDEST_K = 128
+_TILE_REGISTERS = 160
+"""For a thread's accumulators and its share of one trip's weights."""
+_LANES = 32
+
+
+class Plan(NamedTuple):
+    k: int
+    warps: int
+
+
+def weight_dots(module: Operation) -> list[tt.DotOp]:
+    """The dots in loops that have converted weights as an operand."""
+    looped = (dot for dot in matrix_dots(module) if enclosing(dot, scf.ForOp, scf.WhileOp))
+    return [dot for dot in looped if holds_converted_weights(dot.a) != holds_converted_weights(dot.b)]
+
+
+def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: bool) -> Iterator[Plan]:
+    """Best first. The last keeps the kernel's own K step and warps."""
+    dots = weight_dots(module)
+    if not dots or len(dots) != len(matrix_dots(module)):
+        remark(
+            module,
+            "nothing to optimize: this is no loop of dots that each have one operand of converted weights",
+        )
+        return
+    dot = dots[0]
+    (tokens, columns), step = shape_of(dot.d.type), shape_of(dot.a.type)[1]
+    if holds_converted_weights(dot.a):
+        tokens, columns = columns, tokens
+    sharing = sum(other.parent is dot.parent for other in dots)
+
+    def registers(plan: Plan) -> int:
+        held = tokens * bits_of(dot.d.type) + plan.k * bits_of(dot.a.type)
+        return sharing * columns * held // (32 * _LANES * plan.warps)
+
+    best = Plan(max(step, _WIDEST_K), warps)
+    keeps_order = reorder or not any(shuffled_span(other, warps) for other in dots)
+    if (
+        may_add_warps
+        and keeps_order
+        and is_wgmma(columns, tokens, WARPS_IN_GROUP)
+        and not _counts_warps(module)
+    ):
+        best = best._replace(warps=max(warps, WARPS_IN_GROUP))
+        if best.warps == WARPS_IN_GROUP and columns > WGMMA_ROWS and registers(best) > _TILE_REGISTERS:
+            best = best._replace(warps=2 * WARPS_IN_GROUP)
+    while best.k > step and registers(best) > _TILE_REGISTERS:
+        best = best._replace(k=best.k // 2)
+    yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), Plan(step, warps)])
+
+
+def _counts_warps(module: Operation) -> bool:
+    """Assembly may depend on how many threads there are."""
+    return any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in module.walk())
+
+
+def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:
+    """Returns the names of the passes that changed something. `warps` is the launch's own count."""
+
+    def run(step: DotPass) -> list[str]:
+        return [step.name for function in functions(module) if step.run_on(function)]
+
+    has_weights_as_b = any(holds_converted_weights(dot.b) for dot in weight_dots(module))
+    done = run(NarrowLoadsPass(reorder)) + run(SwapOperandsPass(reorder, warps))
+    # An author who put narrow weights first has tuned the loop for them.
+    if done or has_weights_as_b:
+        widened = run(WidenKPass(reorder, plan.k, 3 if done else 0, plan.warps))
+        done += widened + (run(NarrowLoadsPass(reorder)) if widened else [])
+    return tuple(dict.fromkeys(done))

@@ -1,0 +1,194 @@
+"""Emits TTIR: arithmetic that broadcasts and folds, and the shape ops for a map of position bits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import groupby
+from math import prod
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tritonlite.analysis.integers import evaluator
+from tritonlite.analysis.values.facts import AxisFacts
+from tritonlite.dialects import arith, tt
+from tritonlite.dialects.types import bits_of, element_of, shape_of, tensor_type
+from tritonlite.layout.encodings import Shape
+from tritonlite.layout.linear import axis_bits
+from tritonlite.layout.positions import BitMap
+from tritonlite.passes.editing import copy_of, insert_before
+from tritonlite.syntax.op import TritonOp
+
+HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
+_NEUTRAL: dict[type[Operation], int] = {
+    **dict.fromkeys((arith.AddIOp, arith.SubIOp, tt.AddPtrOp), 0),
+    **dict.fromkeys((arith.MulIOp, arith.DivUIOp, arith.DivSIOp), 1),
+}
+
+
+def shaped(element: Attribute, shape: Shape) -> Attribute:
+    return tensor_type(shape, element_of(element), None) if shape else element_of(element)
+
+
+def common_shape(values: Sequence[SSAValue]) -> Shape:
+    """Of scalars and tensors of one rank."""
+    return tuple(map(max, zip(*(shape for value in values if (shape := shape_of(value.type))))))
+
+
+def per_axis(bits: Sequence[int], shape: Shape) -> list[Sequence[int]]:
+    """What `bits` holds for each axis's position bits, lowest first."""
+    return [[bits[bit.bit_length() - 1] for bit in axis] for axis in axis_bits(shape)]
+
+
+def adds_only_unit_axes(source: Shape, target: Shape) -> bool:
+    sizes = iter(target)
+    return prod(source) == prod(target) and all(size in sizes for size in source)
+
+
+class _Run(NamedTuple):
+    """Neighbouring bits of one axis that are neighbours in the source too, or all absent from it."""
+
+    size: int
+    lowest: int
+
+
+def _runs(bits: Sequence[int]) -> list[_Run]:
+    """From the highest down."""
+    runs: list[_Run] = []
+    for bit in bits:
+        if runs and bit == runs[-1].lowest * runs[-1].size:
+            runs[-1] = _Run(runs[-1].size * 2, runs[-1].lowest)
+        else:
+            runs.append(_Run(2, bit))
+    return runs[::-1] or [_Run(1, 0)]
+
+
+class Writer:
+    """Inserts before one op, and makes nothing twice. New ops take the location of `cause`."""
+
+    def __init__(self, before: Operation) -> None:
+        self.before = self.cause = before
+        self._made: dict[object, Operation] = {}
+
+    def make(self, kind: type[TritonOp], **fields: Any) -> SSAValue:
+        key = (kind, *fields.items())
+        if key not in self._made:
+            self._made[key] = insert_before(self.before, kind.make(self.cause, **fields))
+        return self._made[key].results[0]
+
+    def copy(self, op: Operation, operands: Sequence[SSAValue], shape: Shape) -> Operation:
+        """With results of `shape`. Hints are left out, since they describe the old one."""
+        key = (op, *operands, shape)
+        if key not in self._made:
+            new = copy_of(op, operands, [shaped(result.type, shape) for result in op.results])
+            new.attributes = {name: value for name, value in op.attributes.items() if name not in HINTS}
+            for result, old in zip(new.results, op.results):
+                result.name_hint = old.name_hint
+            self._made[key] = insert_before(self.before, new)
+        return self._made[key]
+
+    def constant(self, number: int | float, type: Attribute = i32) -> SSAValue:
+        key = (repr(number), type)
+        if key not in self._made:
+            self._made[key] = insert_before(self.before, arith.ConstantOp.of(number, type, self.cause))
+        return self._made[key].results[0]
+
+    def spread(self, value: SSAValue, shape: Shape) -> SSAValue:
+        """A scalar, or a tensor of the same rank, repeated to `shape`."""
+        if shape_of(value.type) == shape:
+            return value
+        result, number = shaped(value.type, shape), arith.constant_value(value)
+        if number is not None and number == number:  # a NaN would lose its bits
+            return self.constant(number, result)
+        if isinstance(value.owner, tt.SplatOp | tt.BroadcastOp):
+            value = value.owner.src
+        return self.make(tt.BroadcastOp if shape_of(value.type) else tt.SplatOp, src=value, result=result)
+
+    def apply(self, kind: type[TritonOp], left: SSAValue, right: SSAValue | int) -> SSAValue:
+        """Integer arithmetic, or `tt.addptr`."""
+        if isinstance(right, int):
+            right = self.constant(right, element_of(left.type))
+        if kind in (arith.AddIOp, arith.MulIOp) and arith.constant_value(left) is not None:
+            left, right = right, left
+        if arith.constant_value(right) == _NEUTRAL.get(kind, "none"):
+            return left
+        shape = common_shape([left, right])
+        left, right = self.spread(left, shape), self.spread(right, shape)
+        if kind is tt.AddPtrOp:
+            return self.make(kind, ptr=left, offset=right)
+        return self.folded(self.make(kind, lhs=left, rhs=right))
+
+    def folded(self, value: SSAValue) -> SSAValue:
+        op = value.owner
+        assert isinstance(op, Operation)
+        numbers = [number for used in op.operands if isinstance(number := arith.constant_value(used), int)]
+        if len(numbers) == len(op.operands) and (evaluate := evaluator(op)):
+            return self.constant(evaluate(numbers), value.type)
+        return value
+
+    def resized(self, value: SSAValue, element: Attribute) -> SSAValue:
+        """A signed integer in another width."""
+        if bits_of(value.type) == bits_of(element):
+            return value
+        kind = arith.ExtSIOp if bits_of(value.type) < bits_of(element) else arith.TruncIOp
+        return self.folded(self.make(kind, src=value, result=shaped(element, shape_of(value.type))))
+
+    def reshape(self, value: SSAValue, shape: Shape) -> SSAValue:
+        while isinstance(value.owner, tt.ReshapeOp) and value.owner.allow_reorder is None:
+            value = value.owner.src
+        if not shape_of(value.type):
+            return self.spread(value, shape)
+        if not adds_only_unit_axes(shape_of(value.type), shape):
+            return self.make(tt.ReshapeOp, src=value, result=shaped(value.type, shape))
+        # Triton's own analysis of addresses sees through this op, and not through a reshape.
+        for axis, size in enumerate(shape):
+            have = shape_of(value.type)
+            if len(have) < len(shape) and have[axis : axis + 1] != (size,):
+                result = shaped(value.type, (*have[:axis], 1, *have[axis:]))
+                value = self.make(tt.ExpandDimsOp, src=value, axis=axis, result=result)
+        return value
+
+    def transpose(self, value: SSAValue, order: Sequence[int] = (1, 0)) -> SSAValue:
+        if isinstance(value.owner, tt.TransOp):
+            inner = value.owner.order.get_values()
+            value, order = value.owner.src, [int(inner[axis]) for axis in order]
+        if list(order) == sorted(order):
+            return value
+        shape = tuple(shape_of(value.type)[axis] for axis in order)
+        return self.make(tt.TransOp, src=value, order=tuple(order), result=shaped(value.type, shape))
+
+    def rearrange(self, value: SSAValue, bits: BitMap, shape: Shape) -> SSAValue:
+        """The tensor of `shape` that reads `value` by `bits`, which must reach all of it."""
+        if not shape_of(value.type):
+            return self.spread(value, shape)
+        runs = [run for axis in per_axis(bits, shape) for run in _runs(axis)]
+        read = [run for run in runs if run.lowest]
+        stored = sorted(read, key=lambda run: -run.lowest)
+        unrepeated = tuple(run.size if run.lowest else 1 for run in runs)
+        if read != stored:
+            value = self.reshape(value, tuple(run.size for run in stored))
+            value = self.transpose(value, [stored.index(run) for run in read])
+        elif unrepeated == shape_of(value.type)[::-1] and len(unrepeated) == 2 and 1 in unrepeated:
+            value = self.transpose(value)
+        if prod(unrepeated) < prod(shape):
+            value = self.spread(self.reshape(value, unrepeated), tuple(run.size for run in runs))
+        return self.reshape(value, shape)
+
+    def counted(self, facts: AxisFacts, shape: Shape, element: Attribute) -> SSAValue:
+        """The known part of `facts`, from ranges. An axis along which it is constant has size 1."""
+        terms = [self.constant(facts.offset, element)]
+        for axis, weights in enumerate(per_axis(facts.weights, shape)):
+            size = shape[axis]
+            along = tuple(size if other == axis else 1 for other in range(len(shape)))
+            for unit, run in groupby(enumerate(weights), lambda pair: pair[1] / 2 ** pair[0]):
+                if unit:
+                    (first, weight), *others = run
+                    index = self.make(tt.MakeRangeOp, start=0, end=size, result=shaped(i32, (size,)))
+                    field = self.apply(arith.DivSIOp, index, 1 << first)
+                    if first + len(others) + 1 < len(weights):
+                        field = self.apply(arith.RemSIOp, field, 2 << len(others))
+                    term = self.apply(arith.MulIOp, self.resized(field, element), weight)
+                    terms.append(self.reshape(term, along))
+        return reduce(lambda total, term: self.apply(arith.AddIOp, total, term), terms)

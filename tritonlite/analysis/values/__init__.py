@@ -1,0 +1,1 @@
+"""The value analysis: where a tensor is constant or contiguous, what divides it, and its range."""

@@ -1,0 +1,190 @@
+"""Finds the facts about a value from the ops that make it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cache
+
+from xdsl.dialects.builtin import IntegerAttr, IntegerType
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+
+from tritonlite.analysis.hoisting import untethered
+from tritonlite.analysis.integers import integer_function
+from tritonlite.analysis.values import arithmetic
+from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
+from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
+from tritonlite.analysis.values.trips import Trips
+from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects.traits import Elementwise, class_has, is_pure
+from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.layout.gf2 import is_power_of_two
+from tritonlite.layout.positions import index_bits
+from tritonlite.syntax.constants import SplatAttr
+from tritonlite.syntax.rules import int_of, is_set
+
+_DEEPEST_CHAIN = 120
+_LARGEST_GRID = (2**31 - 1, 2**16 - 1, 2**16 - 1)
+_EXACT_IN_F32 = Range(0, 1 << 24)
+
+
+class Values:
+    """A pointer counts in elements. Of a float, only where it is constant is known."""
+
+    def __init__(self, naturals: Collection[SSAValue] = ()) -> None:
+        self._naturals = naturals
+        self._found: dict[SSAValue, AxisFacts] = {}
+        self._depth = 0
+        self._trips = cache(Trips)
+
+    def of(self, value: SSAValue) -> AxisFacts:
+        if (found := self._found.get(value)) is not None:
+            return found
+        shape = shape_of(value.type)
+        # This stands while a loop's own values are looked at, and for good where the chain is too long.
+        found = self._found[value] = self._fitted(value, AxisFacts.unknown(sum(map(_bits_for, shape))))
+        if self._depth < _DEEPEST_CHAIN and all(map(is_power_of_two, shape)):
+            self._depth += 1
+            derived = self._derived(value)
+            self._depth -= 1
+            found = self._found[value] = self._fitted(value, derived) if derived else found
+        return found
+
+    def signed(self, value: SSAValue) -> Range:
+        return self.of(value).range
+
+    def unsigned(self, value: SSAValue) -> Range:
+        found = self.signed(value)
+        return found if found.least >= 0 else Range(0, (1 << bits_of(value.type)) - 1)
+
+    def _fitted(self, value: SSAValue[Attribute], facts: AxisFacts) -> AxisFacts:
+        element = element_of(value.type)
+        if not isinstance(element, IntegerType):
+            return facts.bounded(ANY_NUMBER) if isinstance(element, PointerType) else opaque(facts)
+        facts = facts.in_type(bits_of(value.type))
+        promised = 0 if shape_of(value.type) else _promised_divisor(value)
+        if not facts.is_known and promised > facts.alignment:
+            facts = facts._replace(offset=0, divisor=promised)
+        return facts._replace(is_natural=True) if value in self._naturals else facts
+
+    def _derived(self, value: SSAValue) -> AxisFacts | None:
+        op, positions = value.owner, index_bits(shape_of(value.type))
+        if (copied := untethered(value)) is not value:
+            return self.of(copied)
+        if isinstance(value, BlockArgument):
+            return self._argument(value)
+        assert isinstance(op, Operation)
+        if (number := arith.constant_value(value)) is not None:
+            return (
+                AxisFacts((0,) * positions, number) if isinstance(number, int) else self._uniform(positions)
+            )
+        if (bits := source_bits(op)) is not None:
+            return self.of(op.operands[0]).through(bits)
+        if function := integer_function(op):
+            return arithmetic.applied(function, [self.of(operand) for operand in op.operands])
+        match op:
+            case tt.MakeRangeOp():
+                return AxisFacts(tuple(1 << bit for bit in range(positions)), int_of(op.start))
+            case tt.GetProgramIdOp() | tt.GetNumProgramsOp():
+                return self._uniform(0).bounded(Range(0, _LARGEST_GRID[int_of(op.axis)]))
+            case tt.SplitOp():
+                return self.of(op.src).through(split_bits(op), int(value is op.out_rhs))
+            case tt.JoinOp():
+                left, right = (self.of(operand).through(joined_bits(op)) for operand in op.operands)
+                return _chosen(AxisFacts((1, *[0] * (positions - 1))), right, left)
+            case arith.SelectOp():
+                condition, *choices = map(self.of, op.operands)
+                return _chosen(
+                    condition if condition.weights else condition.through((0,) * positions), *choices
+                )
+            case tt.AddPtrOp():
+                return arithmetic.add(self.of(op.ptr), self.of(op.offset).below())
+            case arith.FPToSIOp() if quotient := self._float_quotient(op):
+                return quotient
+            case _:
+                return opaque(*map(self.of, op.operands)) if _is_function_of_elements(op, value) else None
+
+    @staticmethod
+    def _uniform(positions: int) -> AxisFacts:
+        return AxisFacts.unknown(positions, 0)
+
+    def _float_quotient(self, cast: arith.FPToSIOp) -> AxisFacts | None:
+        """Python's `/` on constexprs makes `int(k * 0.25)` of `k // 4`."""
+        product = cast.src.owner
+        if not isinstance(product, arith.MulFOp) or bits_of(product.result.type) < 32:
+            return None
+        source, factor = product.lhs.owner, arith.constant_value(product.rhs)
+        if not isinstance(source, arith.SIToFPOp) or not factor or not 2.0**-24 <= factor <= 1:
+            return None
+        (above, below), dividend = factor.as_integer_ratio(), self.of(source.src)
+        if above != 1 or not dividend.range.within(_EXACT_IN_F32):
+            return None
+        return arithmetic.floor_divide(dividend, arithmetic.constant(below, dividend))
+
+    def _argument(self, value: BlockArgument) -> AxisFacts | None:
+        holder = value.block.parent_op()
+        if isinstance(element := element_of(value.type), PointerType) and not shape_of(value.type):
+            size = max(bits_of(element.pointee) // 8, 1) if not shape_of(element.pointee) else 1
+            if isinstance(holder, tt.FuncOp):
+                return AxisFacts.unknown(0, 0, max(_promised_divisor(value) // size, 1))
+        if not isinstance(holder, scf.ForOp):
+            return None
+        if value is holder.induction_variable:
+            return self._counter(holder)
+        trips = self._trips(holder)
+        first = self.of(trips.first(value))
+        if (steps := trips.steps(value)) is None:
+            return either(first, self.of(trips.following(value)))
+        count = self._uniform(len(first.weights)).bounded(Range(0, self._most_trips(holder)), True)
+        for step in steps:
+            moved = arithmetic.multiply(self.of(trips.amount(step)), count)
+            first = (arithmetic.subtract if isinstance(step, arith.SubIOp) else arithmetic.add)(first, moved)
+        return first
+
+    def _counter(self, loop: scf.ForOp) -> AxisFacts | None:
+        first, end, step = map(self.of, loop.operands[:3])
+        if is_set(loop.unsigned):
+            return None
+        moved = arithmetic.add(first, AxisFacts.unknown(0, 0, step.alignment or 1))
+        return moved.bounded(
+            Range(first.range.least, max(end.range.greatest - 1, first.range.least + 1)), first.is_natural
+        )
+
+    def _most_trips(self, loop: scf.ForOp) -> int:
+        first, end, step = map(self.signed, loop.operands[:3])
+        return (
+            1 << 64 if is_set(loop.unsigned) else max(end.greatest - first.least, 1) // max(step.least, 1) + 1
+        )
+
+
+def _bits_for(size: int) -> int:
+    return (size - 1).bit_length()
+
+
+def _chosen(condition: AxisFacts, first: AxisFacts, second: AxisFacts) -> AxisFacts:
+    gap = arithmetic.subtract(first, second)
+    if condition.is_known and gap.constant is not None:
+        return arithmetic.add(second, arithmetic.multiply(condition, gap))
+    return either(first, second, condition.varies)
+
+
+def _is_function_of_elements(op: Operation, result: SSAValue) -> bool:
+    """Equal operands give equal results. Assembly may read its thread's number, or a neighbouring element."""
+    if not op.operands or any(shape_of(operand.type) != shape_of(result.type) for operand in op.operands):
+        return False
+    if isinstance(op, tt.LoadOp):
+        return not is_set(op.is_volatile)
+    return (
+        class_has(op.__class__, Elementwise) and is_pure(op) and not isinstance(op, tt.ElementwiseInlineAsmOp)
+    )
+
+
+def _promised_divisor(value: SSAValue) -> int:
+    """By the launch's specialization, or by `tl.multiple_of`."""
+    promise: Attribute | None = None
+    if isinstance(value.owner, Operation):
+        promise = value.owner.attributes.get("tt.divisibility")
+    elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value in function.arguments:
+        promise = function.argument_attributes(function.arguments.index(value)).get("tt.divisibility")
+    if isinstance(promise, SplatAttr):
+        promise = promise.element
+    return power_of_two_in(int_of(promise)) if promise and promise.name == IntegerAttr.name else 0
