@@ -42,19 +42,18 @@ class FastConvertPass(TritonPass):
     """Replaces conversions of int8, uint8, int4, uint4, e4m3 and e5m2 to bf16 or f16 by packed inline PTX.
 
     The shifts, masks, joins and constant zero points around a conversion go with it. The result is exact
-    for every input. A faster conversion reaches its registers sooner, so the pass also repairs any
-    register race in a function that it changes.
+    for every input. A faster conversion changes who wins a race, so the pass also repairs the
+    hazards of a function that it changes.
     """
 
     name = "fast-convert"
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            ops = list(function.walk())
-            if convert_fast(ops) and any(op.name == "ttng.warp_group_dot" for op in ops):
-                from tritonlite.passes.wgmma.waits import repair_races
+            if convert_fast(list(function.walk())):
+                from tritonlite.passes.hazards.repair import repair_hazards
 
-                repair_races(function)
+                repair_hazards(function)
 
 
 def convert_fast(ops: Iterable[Operation]) -> int:

@@ -20,6 +20,7 @@ from tritonlite.dialects import gpu, scf, ttg, ttng
 from tritonlite.dialects.traits import is_pure
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
+from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.motion import makers_after, move_before
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.syntax.rules import int_of
@@ -47,10 +48,11 @@ class GroupBarriersPass(TritonPass):
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             facts = Facts(function)
-            for loop in dot_loops(facts.flight.dots):
-                self.group(loop, facts)
+            if sum(self.group(loop, facts) for loop in dot_loops(facts.flight.dots)):
+                repair_hazards(function)
 
-    def group(self, loop: scf.ForOp, facts: Facts) -> None:
+    def group(self, loop: scf.ForOp, facts: Facts) -> int:
+        """Returns how many ops it moved."""
         body = ops_from(loop.body.block.first_op)
         dots = [op for op in body if isinstance(op, Dot)]
         waits = [op for op in body[: body.index(dots[-1])] if isinstance(op, ttng.WaitBarrierOp)]
@@ -81,6 +83,7 @@ class GroupBarriersPass(TritonPass):
             moved += len(copies)
         if moved:
             remark(loop, f"moved {moved} mbarrier waits, expects and copies up")
+        return moved
 
 
 def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:

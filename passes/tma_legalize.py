@@ -18,7 +18,7 @@ class TmaLegalizePass(TritonPass):
 
     A tile becomes the `nvmma_shared` whose linear layout is identical. Failing that, its buffer and every
     user get another layout. Failing that, it is staged through a second buffer. A tile too small for its
-    swizzle gets a narrower one. Descriptors follow, with a warning for those that the host builds.
+    swizzle gets a narrower one. Descriptors follow, except that a map which the host builds is kept.
     """
 
     name = "tma-legalize"

@@ -11,9 +11,9 @@ from tritonlite.analysis.wgmma_chains import dot_loops
 from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.dialects import scf
 from tritonlite.passes.base import TritonPass
+from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.first_steps import prefetch_steps
 from tritonlite.passes.wgmma.scales import prefetch_scales
-from tritonlite.passes.wgmma.waits import repair_races
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class WgmmaPrefetchPass(TritonPass):
         for function in functions(module):
             facts = Facts(function)
             if [loop for loop in dot_loops(facts.flight.dots) if self._prefetch(loop, facts) is not loop]:
-                repair_races(function)
+                repair_hazards(function)
 
     def _prefetch(self, loop: scf.ForOp, facts: Facts) -> scf.ForOp:
         if self.scales:

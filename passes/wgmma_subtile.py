@@ -14,10 +14,11 @@ from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.diagnostics import remark, warning
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.base import TritonPass
+from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.steps import Steps, subtile
-from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
-from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING
-from tritonlite.syntax.source import supports
+from tritonlite.passes.wgmma.waits import pin_accumulators
+from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.syntax.source import supports, surely_supports
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,27 @@ class WgmmaSubtilePass(TritonPass):
             for dot in filterfalse(has_register_a, facts.flight.dots):
                 remark(dot, why_not_subtiled(dot))
             dots = subtile(facts, [(chain, self._steps(chain)) for chain in dot_chains(facts.flight.dots)])
-            repair_races(function)
+            if facts.flight.dots:
+                repair_hazards(function)
             flight = InFlight(function)
             for loop in dot_loops(dots):
                 pin_accumulators(loop, flight)
-            if dots and self.k != 0 and not supports(function, SLICES_SURVIVE_PARSING):
-                warning(
-                    dots[0],
-                    "Triton 3.3 drops the alloc shape of a slice when it reads text, and so miscompiles this",
-                    fix="compile it with Triton 3.4 or later, or use --optimize, which slices nothing here",
-                )
 
     def _steps(self, chain: DotChain) -> Steps:
         k = chain.smallest_k if self.k is None else self.k or chain.k
+        if k < chain.k and _may_lose_slices(chain):
+            warning(
+                chain.dots[0],
+                "not sliced: Triton 3.3 drops the alloc shape of a slice when it reads text",
+                fix="compile with Triton 3.4 or later, and say so with --triton-release",
+            )
+            k = chain.k
         return Steps(k, chain.k if self.early_loads else self.loads_ahead)
+
+
+def _may_lose_slices(chain: DotChain) -> bool:
+    """Triton 3.3 prints no split dots, and refuses the slices of 3.5 outright."""
+    dot = chain.dots[0]
+    return len(chain.dots) == 1 and not (
+        surely_supports(dot, SLICES_SURVIVE_PARSING) or supports(dot, SUBSLICE)
+    )

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import UnitAttr, i8
+from xdsl.dialects.builtin import UnitAttr, i8, i32
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.diagnostics import error, inherit_location, warning
 from tritonlite.dialects import arith, tt, ttng
-from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import (
     DescriptorType,
@@ -23,6 +22,7 @@ from tritonlite.passes.editing import constant_before, erase_dead, insert_before
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import describe, spelling
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
+from tritonlite.syntax.rules import int_of
 
 _OLDER_AND_NEWER: tuple[tuple[type[Operation], type[Operation]], ...] = (
     (tt.ExperimentalTensormapCreateOp, ttng.TensormapCreateOp),
@@ -148,14 +148,17 @@ def _steps_by_nibbles(op: ttng.AsyncTMACopyGlobalToLocalOp) -> bool | None:
 
 def respell_store_waits(move: Move) -> None:
     """Older releases wait only until shared memory has been read, which later ones call `read_only`."""
-    publishes = bool(move.ops(AtomicOp))
     for op in move.ops(ttng.TMAStoreWaitOp):
         if move.has(spelling.STORE_WAIT_CHOOSES):
             if not move.may_have_had(spelling.STORE_WAIT_CHOOSES):
                 op.properties["read_only"] = UnitAttr()
         elif op.properties.pop("read_only", None) is None and move.surely_had(spelling.STORE_WAIT_CHOOSES):
-            lacking = "waits only until shared memory has been read, not until global memory is written"
-            if publishes:
-                move.refuse(op, f"it {lacking}, and an atomic op here may tell others of the data")
-            else:
-                warning(op, f"in Triton {move.target}, '{op.name}' {lacking}")
+            _wait_for_global_memory(op)
+            move.changed()
+
+
+def _wait_for_global_memory(op: ttng.TMAStoreWaitOp) -> None:
+    """Before `op`, so that the barrier which Triton puts after that tells every thread."""
+    text = f"cp.async.bulk.wait_group {int_of(op.pendings)}; mov.b32 $0, 0;"
+    fields = {"asm_string": text, "constraints": "=r", "packed_element": 1, "pure": False}
+    insert_before(op, tt.ElementwiseInlineAsmOp.make(op, args=[], outputs=[i32], **fields))

@@ -79,20 +79,54 @@ def tile_as(copy: TmaCopy, target: NvmmaShared) -> MemDescType:
     return copy.type.changed(encoding=as_nvmma(target, copy.encoding, len(copy.shape)))
 
 
-def best_plan(families: Families, copies: Sequence[DescribedCopy]) -> Plan:
-    """Stages as few buffers as it can, then moves the elements of as few. Raises `Obstacle`."""
+def plans_for(
+    families: Families, group: Sequence[DescribedCopy]
+) -> list[tuple[Plan, Sequence[DescribedCopy]]]:
+    """One for all, unless the host's maps differ. Each buffer then keeps its layout. Raises `Obstacle`."""
+    if targets := _as_the_host_builds(group, _targets(group)):
+        return [(_best_plan(families, group, targets, may_retype=True), group)]
+    sources = dict.fromkeys(copy.source for copy in group)
+    parts = [[copy for copy in group if copy.source is source] for source in sources]
+    return [
+        (_best_plan(families, part, _as_the_host_builds(part, _targets(part)), may_retype=False), part)
+        for part in parts
+    ]
+
+
+def _as_the_host_builds(copies: Sequence[DescribedCopy], targets: list[NvmmaShared]) -> list[NvmmaShared]:
+    """A launcher may build a host descriptor's map from the unchanged kernel, so that must stay right.
+
+    Where the type states a layout that no map has, Triton's own choice stands in: the widest swizzle.
+    """
+    for copy in (copy for copy in copies if copy.source.arguments):
+        own = _targets([copy])
+        kept = [target for target in own if _is_as_built(copy, target)]
+        if not (kept and copy.declared and isinstance(encoding_of(copy.declared), NvmmaShared)):
+            kept.append(max(own, key=lambda target: target.swizzle_bytes))
+        targets = [target for target in targets if target in kept]
+    return targets
+
+
+def _best_plan(
+    families: Families, copies: Sequence[DescribedCopy], targets: Sequence[NvmmaShared], may_retype: bool
+) -> Plan:
+    """Stages as few buffers as it can, then moves the elements of as few."""
     by_buffer = defaultdict[SSAValue, list[DescribedCopy]](list)
     for copy in copies:
         by_buffer[families.of(copy.tile)[0]].append(copy)
     plans: list[Plan] = []
     obstacles: list[Obstacle] = []
-    for target in _targets(copies):
+    for target in targets:
         try:
-            plans.append(Plan(target, [_plan_buffer(families, same, target) for same in by_buffer.values()]))
+            plans.append(
+                Plan(
+                    target, [_plan_buffer(families, same, target, may_retype) for same in by_buffer.values()]
+                )
+            )
         except Obstacle as obstacle:
             obstacles.append(obstacle)
     if not plans:
-        raise obstacles[0]
+        raise obstacles[0] if obstacles else Obstacle("the host builds its maps in different layouts")
     costliest_first = ("stage", "retype", "identical")
     return min(plans, key=lambda p: [sum(b.strategy == cost for b in p.buffers) for cost in costliest_first])
 
@@ -158,12 +192,16 @@ def _is_as_built(copy: DescribedCopy, target: NvmmaShared) -> bool:
     return keeps_every_byte(stated, tile_as(copy, target), len(copy.shape))
 
 
-def _plan_buffer(families: Families, copies: Sequence[DescribedCopy], target: NvmmaShared) -> BufferPlan:
+def _plan_buffer(
+    families: Families, copies: Sequence[DescribedCopy], target: NvmmaShared, may_retype: bool
+) -> BufferPlan:
     wanted = tensor_map_of(target)
     wrong = [copy for copy in copies if copy.encoding and tensor_map_of(copy.encoding) != wanted]
     if not wrong:
         return BufferPlan(copies, "descriptor")
     try:
+        if not may_retype:
+            raise Obstacle("the host builds the maps of its copies in different layouts")
         return _in_place(families, copies, target)
     except Obstacle as obstacle:
         reason = str(obstacle)

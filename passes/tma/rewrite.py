@@ -21,14 +21,13 @@ from tritonlite.hardware.tma import SWIZZLE_MODES, swizzle_alignment
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
 from tritonlite.passes.editing import constant_before, erase_dead, insert_before, set_type
-from tritonlite.passes.tma.plan import BufferPlan, Plan, best_plan, groups, tile_as
+from tritonlite.passes.tma.plan import BufferPlan, Plan, groups, plans_for, tile_as
 from tritonlite.passes.tma.retyping import Obstacle, as_nvmma
 from tritonlite.passes.tma.staging import set_operand, stage_load, stage_store
 from tritonlite.syntax.names import argument_name
 from tritonlite.syntax.rules import INT32, int_of
 from tritonlite.wording import extents
 
-_NO_RELEASE_COMPILES = (Flaw.NOT_NVMMA, Flaw.TOO_SMALL)
 _OUTCOMES = {
     "identical": "the tile is now nvmma_shared with swizzle {swizzle}, and every byte stays where it was",
     "retype": "the buffer and all of its users now have nvmma_shared with swizzle {swizzle}",
@@ -41,14 +40,15 @@ def legalize(module: ModuleOp) -> None:
     families = Families(module)
     copies = tma_copies(module, families)
     # Every plan is made before any is carried out, as staging adds values that `families` does not know.
-    plans: list[tuple[Plan, list[DescribedCopy]]] = []
+    plans: list[tuple[Plan, Sequence[DescribedCopy]]] = []
     for group in groups(families, copies):
         flaws = [(copy, *flaw) for copy in group if (flaw := copy.flaw())]
         try:
-            plans += [(best_plan(families, group), group)] if flaws else []
+            plans += plans_for(families, group) if flaws else []
         except Obstacle as obstacle:
             for copy, flaw, cause in flaws:
-                report = error if flaw in _NO_RELEASE_COMPILES else warning
+                # Older releases lower a transposed tile. Any other flaw that they take moves wrong bytes.
+                report = warning if flaw is Flaw.TRANSPOSED else error
                 report(copy.op, f"{cause}; the copy cannot be repaired, because {obstacle}")
     _stage([plan for plan, _ in plans], module)
     for plan, group in plans:
@@ -128,7 +128,7 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> tuple[str, .
             copy.op,
             f"the layout of the host descriptor %{name} changed: its tensor map must now have a "
             f"{extents(box)} box and swizzle {target.swizzle_bytes}",
-            fix="launch through tritonlite.hook, or refresh 'tensordesc_meta' from the new module",
+            fix="give its type this layout, since Triton builds no map for the one that it had",
         )
     return names
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tritonlite.analysis.tmem import TmemOverflow, TmemPlacement
 from tritonlite.analysis.tmem.usage import Usage
-from tritonlite.diagnostics import record, remark, warning
+from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError, record, remark
 from tritonlite.release import Release
 
 NONE_SMALLER = "no smaller placement is safe"
@@ -23,7 +23,7 @@ class Baseline:
         self.needs_repair = self.unsafe is not None or not self.placement.fits
 
     def keep(self, reason: str, reported: TmemPlacement | None = None) -> None:
-        """Says why the function stays as it is. It is an error if the `reported` placement does not fit."""
+        """Says why the function stays as it is. It is an error if buffers overlap or do not fit."""
         function, reported = self.usage.function, reported or self.placement
         record(function, replace(reported, stock=self.placement))
         if not reported.fits:
@@ -31,5 +31,7 @@ class Baseline:
         if self.unsafe:
             clobber = self.unsafe.clobbers[0]
             harm = self.usage.describe(clobber, self.unsafe.release)
-            warning(clobber.op, f"{harm}; this is not repaired, as {reason}")
+            fix = "say which Triton will compile it with --triton-release" if len(self.releases) > 1 else None
+            message = f"{harm}; this cannot be repaired, as {reason}"
+            raise TritonliteError(Diagnostic.at(clobber.op, Severity.ERROR, message, fix=fix))
         remark(function, f"TMEM is left as Triton places it, in {self.placement.columns} columns: {reason}")

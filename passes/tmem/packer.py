@@ -21,7 +21,7 @@ from tritonlite.passes.tmem.baseline import NONE_SMALLER, Baseline
 from tritonlite.passes.tmem.steering import plan_steering, steer
 from tritonlite.release import describe, newest
 from tritonlite.release import tmem as can
-from tritonlite.syntax.source import supports, surely_supports
+from tritonlite.syntax.source import source_of, supports, surely_supports
 
 _ARENAS = (can.COLUMN_ARENA, can.SLOT_ARENA)
 
@@ -136,6 +136,7 @@ class Packer:
         for op in barriers:
             insert_before(op, gpu.BarrierOp.make(op))
         option.impose()
+        source_of(self.function).was_refused |= not self.stock.fits
         placement = option.placement
         record(self.function, placement)
         message = (

@@ -1,12 +1,14 @@
 """Real Triton judges round trips and `--to-release`, through the conformance driver."""
 
+import re
 import sys
 
 import pytest
 
 from support.dumps import DATA, dumps
-from support.real_triton import RELEASE
-from tritonlite.pipeline import Options
+from support.real_triton import RELEASE, compile_text
+from tritonlite.diagnostics import SourceFile
+from tritonlite.pipeline import Options, run_pipeline
 from tritonlite.release import Release
 from tritonlite.tools import conformance
 from tritonlite.tools.conformance import Outcome, judge
@@ -61,3 +63,9 @@ def test_the_command_counts_and_sets_its_status(tmp_path, capsys):
     assert conformance.main([str(tmp_path)]) == 1
     assert "1 of 2 passed; 1 refused by tritonlite" in capsys.readouterr().out
     assert conformance.main([str(tmp_path), "--to-release", "2.0"]) == 2
+
+
+def test_a_wait_for_global_memory_stays_one():
+    text = (DATA / "triton-3.9.0/tma_copy_3d_sm90_f16_4x16x256.ttgir").read_text()
+    respelt = run_pipeline(SourceFile("copy", text), [], Options(Release.V3_9, to_release=RELEASE)).output
+    assert re.search(r"cp.async.bulk.wait_group\s+0;", compile_text(respelt).asm["ptx"])

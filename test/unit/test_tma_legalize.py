@@ -8,7 +8,15 @@ import pytest
 import tritonlite
 from support.checking import findings
 from support.dumps import DATA, ROOT, dump_id, dumps
-from support.tma_kernels import STRATEGIES, Copy, expected_output, random_copy, swizzled, with_swizzled_shared
+from support.tma_kernels import (
+    STRATEGIES,
+    Copy,
+    expected_output,
+    nvmma,
+    random_copy,
+    swizzled,
+    with_swizzled_shared,
+)
 from tritonlite.analysis.tma import Legalized, tma_copies
 from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare, run
@@ -58,9 +66,50 @@ def test_before_and_after_store_the_same(case):
 
 
 def test_slices_that_the_widest_swizzle_would_split_get_a_narrower_one():
-    copy = Copy((8, 64), load=swizzled(1, 1, 1, (0, 1)), reader="halves")
+    copy = Copy((8, 64), load=swizzled(1, 1, 1, (0, 1)), reader="halves", device=True)
     text, records = legalized(copy.text())
     assert [(record.strategy, record.after.swizzle_bytes) for record in records] == [("retype", 0)]
+    assert_exact(copy, text)
+
+
+def host_layouts(text):
+    return re.findall(
+        r"swizzlingByteWidth = (\d+)", str(tritonlite.parse(text).body.block.first_op.function_type)
+    )
+
+
+@pytest.mark.parametrize(
+    ("tile", "reader", "strategy"),
+    [
+        (nvmma(128), "plain", "retype"),
+        (swizzled(8, 1, 8), "plain", "retype"),
+        (swizzled(8, 1, 8), "bytes", "stage"),
+    ],
+)
+def test_the_map_that_the_host_builds_is_kept(tile, reader, strategy):
+    copy = Copy((64, 64), load=tile, reader=reader, trips=2)
+    given = f"#host = #ttg.{nvmma(32)}}}>\n" + copy.text().replace("xf16, #load>>", "xf16, #host>>")
+    text, records = legalized(given)
+    assert [(record.strategy, record.host_descriptors) for record in records] == [(strategy, ())]
+    assert host_layouts(text) == host_layouts(given) == ["32", "0"]
+    assert_exact(copy, text)
+
+
+def test_two_host_maps_that_share_a_buffer_are_both_kept():
+    copy = Copy((64, 64), load=nvmma(128), store=nvmma(32))
+    lines = copy.text().splitlines()
+    store = next(at for at, line in enumerate(lines) if "local_to_global" in line)
+    lines[store] = lines[store].replace("%staged", "%tile").replace("#store, #smem", "#load, #smem")
+    text, records = legalized("\n".join(lines))
+    assert [record.strategy for record in records] == ["stage"]
+    assert host_layouts(text) == ["128", "32"]
+    assert_exact(copy, text)
+
+
+def test_a_host_layout_that_no_map_has_becomes_tritons_own_choice():
+    copy = Copy((8, 64), load=swizzled(1, 1, 1, (0, 1)), reader="halves")
+    text, records = legalized(copy.text())
+    assert [(record.strategy, record.after.swizzle_bytes) for record in records] == [("stage", 128)]
     assert_exact(copy, text)
 
 

@@ -12,6 +12,7 @@ from support.dumps import ROOT, dump_id, dumps
 from support.tmem import BARRIER, Desc, Kernel, long_kernel, random_kernel
 from support.tmem_passes import as_triton_places_it, findings, packed, usage_of
 from tritonlite.analysis.tmem import TmemOverflow
+from tritonlite.diagnostics import TritonliteError
 from tritonlite.execute import compare
 from tritonlite.passes import TmemPackPass
 from tritonlite.release import Release
@@ -296,7 +297,7 @@ def test_what_a_cta_pair_writes_shares_with_nothing():
     assert all(live & 0b10 for live in type(usage)(usage.function).may_be_live)
 
 
-def test_a_loop_that_outlives_its_allocation_is_left_alone():
+def test_a_loop_that_outlives_its_allocation_is_refused():
     kernel = taking_turns("3.9")
     start = kernel.alloc("start", 32, filled=True)
     bounds = f"%i = {kernel.int(0)} to %n step {kernel.int(1)}"
@@ -304,12 +305,12 @@ def test_a_loop_that_outlives_its_allocation_is_left_alone():
     kernel.alloc("new", 32, filled=True)
     kernel.load(Desc("%old", 32))
     kernel.lines += [f"scf.yield %new : {start.type}", "}"]
-    outcome = packed(kernel.text())
-    assert not outcome.changed and "allocates %new again" in outcome.messages
+    with pytest.raises(TritonliteError, match="cannot be repaired, as a loop allocates %new again"):
+        packed(kernel.text())
     assert "earlier iteration's %new" in findings(kernel.text(), "3.9")
 
 
-def test_a_branch_that_outlives_its_allocation_is_left_alone():
+def test_a_branch_that_outlives_its_allocation_is_refused():
     kernel = taking_turns("3.9")
     start = kernel.alloc("start", 32, filled=True)
     kernel.lines += [f"cf.br ^again(%start : {start.type})", f"^again(%old: {start.type}):"]
@@ -317,7 +318,8 @@ def test_a_branch_that_outlives_its_allocation_is_left_alone():
     kernel.load(Desc("%old", 32))
     kernel.lines += [f"cf.cond_br %flag, ^again(%new : {start.type}), ^done", "^done:"]
     assert list(usage_of(kernel.text(), "3.9").outlived) == [3]
-    assert not packed(kernel.text()).changed
+    with pytest.raises(TritonliteError, match="cannot be repaired"):
+        packed(kernel.text())
 
 
 def test_a_wait_early_in_a_loop_frees_the_operand_of_the_trip_before():

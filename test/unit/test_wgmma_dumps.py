@@ -8,9 +8,11 @@ import tritonlite
 from support.dumps import DATA, dump_id, dumps
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.flow import functions
+from tritonlite.analysis.register_budget import register_cap
 from tritonlite.analysis.wgmma import InFlight
 from tritonlite.analysis.wgmma_chains import dot_chains
 from tritonlite.analysis.wgmma_races import races
+from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare
 from tritonlite.passes.wgmma.cost import Body, choose
 from tritonlite.passes.wgmma.optimize import optimize_hopper
@@ -98,6 +100,46 @@ def test_choices(gemm, k, loads_ahead, prefetch):
     chain = chains_of(tritonlite.parse(gemm.text()))[0]
     choice = choose(chain, Body.of(chain.dots[0].parent))
     assert (choice.k, choice.loads_ahead, choice.prefetch) == (k, loads_ahead, prefetch)
+
+
+@pytest.mark.parametrize(
+    ("maxnreg", "k", "running"), [(255, 32, None), (128, 32, 1), (120, 16, 1), (104, 16, 0)]
+)
+def test_fewer_steps_run_on_where_registers_are_few(maxnreg, k, running):
+    gemm = Gemm(n=128, k=128, pendings=1)
+    given = gemm.text().replace("ttg.target", f"ttg.maxnreg = {maxnreg} : i32, ttg.target")
+    text = tritonlite.optimize(given, "optimize", "3.6")
+    body = text[text.index("scf.for") : text.index("scf.yield")]
+    assert re.findall(r"pendings = (\d+)", body) == [str(3 if running is None else running)] * (128 // k)
+    outcome = compare(tritonlite.parse(given), tritonlite.parse(text), gemm.arguments(416), grid=1)
+    assert outcome.equal and outcome.after.ok, outcome.describe()
+
+
+def test_sixteen_warps_have_128_registers_each():
+    module = tritonlite.parse(
+        'module attributes {"ttg.num-warps" = 16 : i32} {\ntt.func @f() {\ntt.return\n}\n}'
+    )
+    assert register_cap(functions(module)[0]) == 128
+
+
+def test_a_transpose_is_advised_only_for_converted_weights():
+    def advice(cast):
+        tile = "tensor<64x32x{}, #blocked>".format
+        b = "!ttg.memdesc<64x32xbf16, #xt, #smem>"
+        element = "i8" if cast == "sitofp" else "f32"
+        lines = [
+            f"%raw = arith.constant dense<{1 if element == 'i8' else 1.0}> : {tile(element)}",
+            f"%cast = arith.{cast} %raw : {tile(element)} to {tile('bf16')}",
+            f"%b = ttg.local_alloc %cast : ({tile('bf16')}) -> {b}",
+            "%a = ttg.local_alloc : () -> !ttg.memdesc<64x64xbf16, #x, #smem, mutable>",
+            f"%dot0 = ttng.warp_group_dot %a, %b, %acc0 : !ttg.memdesc<64x64xbf16, #x, #smem, mutable> * {b}"
+            " -> tensor<64x32xf32, #mma>",
+        ]
+        with collecting() as sink:
+            tritonlite.optimize(re.sub("%dot0 = .*", "\n".join(lines), Gemm().text()), "optimize", "3.6")
+        return any("transpose" in found.message for found in sink.diagnostics)
+
+    assert advice("sitofp") and not advice("truncf")
 
 
 @pytest.mark.parametrize(("exponential", "dots"), [("exp2", 2), ("exp", 1)])

@@ -28,6 +28,8 @@ SYNCHRONIZING = (
 )  # fmt: skip
 MAY_NEED_SCRATCH = ttg.ConvertLayoutOp | tt.ReduceOp | tt.ScanOp
 _SYNCHRONIZING_PTX = re.compile(r"\b(?:m?bar|barrier|fence|membar|wgmma|tcgen05|cp)\.|\.async\b")
+_WAIT_FOR_GLOBAL = "cp.async.bulk.wait_group "
+"""`--to-release` puts this beside a wait for the same stores, which the trace follows."""
 _STEERING_FIELDS = (
     "bar",
     "num_threads",
@@ -132,7 +134,7 @@ class Skeleton:
 def may_synchronize(op: Operation) -> bool:
     """Of an op with unknown effects: it may wait for asynchronous work, start some, or signal a barrier."""
     if isinstance(op, tt.ElementwiseInlineAsmOp):
-        return _SYNCHRONIZING_PTX.search(op.asm_string.data) is not None
+        return _SYNCHRONIZING_PTX.search(op.asm_string.data.removeprefix(_WAIT_FOR_GLOBAL)) is not None
     return not isinstance(
         op, tt.ExternElementwiseOp | tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp
     )
