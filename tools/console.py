@@ -16,9 +16,12 @@ class UsageError(Exception):
 
 def guarded(program: str, body: Callable[[], int]) -> int:
     """Runs a command so that neither a closed pipe, Ctrl-C nor a bad path prints a traceback."""
+    if not sys.stderr:  # `print` would send every message to standard output in its place
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
         status = body()
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import errno
+import json
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,15 +19,55 @@ from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import UsageError
 
 
-def dumps_under(given: Sequence[str | Path], suffixes: Sequence[str] = (".ttgir",)) -> list[Path]:
-    """Each file as it is, and the dumps anywhere inside each folder. Raises `OSError` and `UsageError`."""
+def _give_up(failure: OSError) -> None:
+    raise failure
+
+
+def _dumps_inside(
+    top: Path, suffixes: Sequence[str], unreadable: Callable[[OSError], None]
+) -> Iterator[Path]:
+    """Links are followed, and a folder that several of them lead to is read once."""
+    seen: set[str] = set()
+    for folder, inner, names in os.walk(top, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner.sort()
+        for path in (Path(folder, name) for name in sorted(names)):
+            is_dump = path.suffix.lower() in suffixes
+            try:
+                mode = path.stat().st_mode
+            except OSError as failure:
+                # What cannot be looked at may be a folder of dumps. A link to nothing cannot.
+                if is_dump or isinstance(failure, PermissionError):
+                    unreadable(failure)
+                continue
+            if is_dump and stat.S_ISREG(mode):
+                yield path
+            elif is_dump:  # reading a pipe or a device might never end
+                unreadable(OSError(errno.EINVAL, "not a regular file", str(path)))
+
+
+def dumps_under(
+    given: Sequence[str | Path],
+    suffixes: Sequence[str] = (".ttgir",),
+    unreadable: list[OSError] | None = None,
+) -> list[Path]:
+    """Each file as it is, and the dumps anywhere inside each folder. Raises `OSError` and `UsageError`.
+
+    With `unreadable`, what cannot be read inside a folder is put there, and the search goes on.
+    """
     paths: list[Path] = []
     for top in map(Path, given):
         top.stat()
-        inside = (path for path in top.rglob("*") if path.suffix in suffixes and not path.is_dir())
-        paths += sorted(inside) if top.is_dir() else [top]
-    if not paths:
-        raise UsageError(f"there is no {', '.join(suffixes)} file under {', '.join(map(str, given))}")
+        if not top.is_dir():
+            paths.append(top)
+            continue
+        inside = sorted(_dumps_inside(top, suffixes, _give_up if unreadable is None else unreadable.append))
+        if not inside and not unreadable:
+            raise UsageError(f"there is no {' or '.join(suffixes)} file under {top}")
+        paths += inside
     return list(dict.fromkeys(paths))
 
 
@@ -38,6 +82,14 @@ def release_of_folder(dump: Path) -> Release | None:
     """The release that the dump's folder is named after, as `triton-3.6.0` is."""
     with suppress(ValueError):
         return Release.named(dump.parent.name)
+    return None
+
+
+def release_in_cache(dump: Path) -> Release | None:
+    """The release that compiled a dump in Triton's cache, from the metadata beside it."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (metadata := dump.with_suffix(".json")).is_file():
+            return Release.named(str(json.loads(metadata.read_bytes())["triton_version"]))
     return None
 
 

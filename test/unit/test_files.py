@@ -20,8 +20,7 @@ def banner(name):
 SAVED = {
     "crlf": DUMP.replace("\n", "\r\n").encode(),
     "bom": DUMP.encode("utf-8-sig"),
-    "powershell": DUMP.replace("\n", "\r\n").encode("utf-16"),
-    "big-endian": b"\xfe\xff" + DUMP.encode("utf-16-be"),
+    "bom-and-crlf": DUMP.replace("\n", "\r\n").encode("utf-8-sig"),
     "tabs": DUMP.replace("  ", "\t").encode(),
     "no-break-spaces": DUMP.replace("  ", "\xa0\xa0").encode(),
     "colours": DUMP.replace("tt.load", "\x1b[1;32mtt.load\x1b[0m").encode(),
@@ -70,10 +69,11 @@ def test_an_error_in_a_log_has_the_line_of_the_log(opt, tmp_path):
         (b"//\n.version 8.7\n.target sm_90a\n", "PTX"),
         (b"; ModuleID = 'LLVMDialectModule'\ndefine void @k() {\n}\n", "LLVM IR"),
         (LOWERED.encode(), "lowered to the LLVM dialect"),
-        (b"ML\xefR\r\x01\x02", "MLIR bytecode"),
-        (b"\x7fELF\x02\x01", "cubin"),
-        (b"module {\n// caf\xe9\n}", "2:7: error: this is not valid UTF-8"),
-        ("module {}".encode("utf-16-le"), "UTF-16"),
+        (b"ML\xefR\r\x01\x02", "use the .ttgir file"),
+        (b"module {\n// caf\xe9\n}", "2:7: error: this is not UTF-8 text"),
+        ("module {}".encode("utf-16"), "save it as UTF-8"),
+        (b"", "ends before any module"),
+        (DUMP[: DUMP.index("module ")].encode(), "ends before any module"),
     ],
 )
 def test_what_is_not_ttgir_is_named(opt, tmp_path, data, named):
@@ -87,6 +87,12 @@ def in_function(body):
 
 
 DOUBLING = "#a0 = [1]\n" + "".join(f"#a{n + 1} = [#a{n}, #a{n}]\n" for n in range(60))
+DEEP_TYPES = "#a0 = 1\n" + "".join(f"#a{n + 1} = {'[' * 60}#a{n}{']' * 60}\n" for n in range(60))
+
+
+def locations(form, count, order=list):
+    lines = ['#l0 = loc("a.py":1:1)', *(f"#l{n + 1} = loc({form.format(n=n)})" for n in range(count))]
+    return "tt.func @f() {\ntt.return\n}\n" + "\n".join(order(lines))
 
 
 @pytest.mark.parametrize(
@@ -103,6 +109,11 @@ DOUBLING = "#a0 = [1]\n" + "".join(f"#a{n + 1} = [#a{n}, #a{n}]\n" for n in rang
         ('#s = "' + "a" * 200, "does not end"),
         ('tt.func @"' + "a" * 200 + '\\q"', "bad escape"),
         (DOUBLING, "stands for too much text"),
+        (DEEP_TYPES, "nests too deeply"),
+        (locations("callsite(#l{n} at #l0)", 1000), "nests too deeply"),
+        (locations('"name"(#l{n})', 1000), "nests too deeply"),
+        (locations("fused[#l{n}, #l{n}]", 50), "stands for too much text"),
+        (locations("fused[#l{n}, #l{n}]", 20, reversed), "stands for too much text"),
     ],
     ids=lambda value: value[:24],
 )
@@ -111,6 +122,12 @@ def test_past_a_limit_the_error_is_located(text, cause):
         tritonlite.parse(text)
     (found,) = raised.value.diagnostics
     assert cause in found.message and found.position is not None
+
+
+def test_locations_within_the_limit_are_written_out(opt, tmp_path):
+    text = locations("callsite(#l{n} at #l0)", 60).replace("tt.return", "tt.return loc(#l60)")
+    (tmp_path / "k.ttgir").write_text(text)
+    assert opt(tmp_path / "k.ttgir", "-mlir-print-local-scope").out.count("callsite") == 60
 
 
 def test_nesting_up_to_the_limit_goes_through_the_passes():

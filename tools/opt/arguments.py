@@ -15,6 +15,7 @@ from tritonlite.passes.registry import PipelineError, find_pass, load_passes, pa
 from tritonlite.pipeline import Options
 from tritonlite.tools.console import UsageError
 from tritonlite.tools.inputs import release_option
+from tritonlite.tools.outputs import same_file
 from tritonlite.version import VERSION
 from tritonlite.wording import did_you_mean
 
@@ -77,7 +78,10 @@ def _parser() -> _Parser:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "inputs", nargs="*", metavar="FILE", help="a dump, - for standard input, or folders to --check"
+        "inputs",
+        nargs="*",
+        metavar="FILE",
+        help="a dump, - for standard input, or folders to --check or survey",
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="where to write; untouched on failure")
     parser.add_argument(
@@ -180,4 +184,12 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         )
     if given.output == "":
         raise UsageError("-o needs the name of a file")
+    if given.output and given.report and same_file(given.output, given.report):
+        raise UsageError(f"-o and --report both name {given.output}")
+    for flag, written, read in (
+        ("--report", given.report, given.inputs + given.load),
+        ("-o", given.output, given.load),
+    ):
+        if written and any(same_file(written, path) for path in read):
+            raise UsageError(f"{flag} would overwrite {written}, which is an input")
     return arguments

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -20,8 +21,10 @@ from tritonlite.syntax.files import read_file
 from tritonlite.syntax.logs import dumps_in, single_module, split_cases
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.opt.arguments import Arguments
-from tritonlite.tools.outputs import write_output
+from tritonlite.tools.outputs import same_file, write_output
 from tritonlite.wording import counted
+
+_BEYOND_ALIASES = re.compile(r"^[ \t]*(?!//)[^\s#!]|^[#!].*\b(module|tt\.func) ", re.MULTILINE)
 
 
 def run_command(arguments: Arguments) -> int:
@@ -29,18 +32,22 @@ def run_command(arguments: Arguments) -> int:
         write_output("-", _pass_list())
         return DONE
     if len(arguments.inputs) > 1 or os.path.isdir(arguments.inputs[0]):
-        from tritonlite.tools.opt.many_files import check_many
+        from tritonlite.tools.opt.many_files import run_on_many
 
-        return check_many(arguments)
-    if arguments.inputs == ["-"] and sys.stdin.isatty():
+        return run_on_many(arguments)
+    if arguments.inputs == ["-"] and sys.stdin and sys.stdin.isatty():
         print("tritonlite-opt: reading from the terminal; see --help", file=sys.stderr)
     try:
-        pieces = pieces_of(read_file(arguments.inputs[0]), arguments)
+        file = read_file(arguments.inputs[0])
+        pieces = pieces_of(file, arguments)
     except TritonliteError as failure:
         show(failure.diagnostics)
         return INPUT_ERROR
     if arguments.report and len(pieces) > 1:
         raise UsageError("--report describes one module, and this file splits into several")
+    in_place = arguments.output and same_file(arguments.output, arguments.inputs[0])
+    if in_place and (dumps_in(file) or "verify-diagnostics" in arguments.switches):
+        raise UsageError(f"-o would replace {arguments.output} by only a part of it; write to another file")
     outputs: list[str] = []
     failed = False
     for piece in pieces:
@@ -55,16 +62,27 @@ def run_command(arguments: Arguments) -> int:
 def _only_checks_on_a_terminal(arguments: Arguments) -> bool:
     """The unchanged IR would scroll the findings out of sight."""
     only_checks = [each.name for each in arguments.passes] == ["check"] and not arguments.options.to_release
-    return only_checks and arguments.output is None and sys.stdout.isatty()
+    return only_checks and arguments.output is None and bool(sys.stdout) and sys.stdout.isatty()
 
 
 def _verdict(run: Run) -> str:
     counts = Counter(found.severity for found in run.diagnostics)
     found = [counted(counts[kind], kind.value) for kind in (Severity.ERROR, Severity.WARNING) if counts[kind]]
+    found += ["not all of it was checked (see --remarks)"] * gave_up(run)
     return f"{run.file.name}: {', '.join(found) or 'clean'}\n"
 
 
+def gave_up(run: Run) -> bool:
+    """Whether a check stopped short, so that its silence does not mean "clean"."""
+    from tritonlite.analysis.async_order.machine import Gap
+
+    return any(isinstance(found, Gap) for step in run.steps for _, found in step.records)
+
+
 def pieces_of(file: SourceFile, arguments: Arguments) -> list[SourceFile]:
+    if not _BEYOND_ALIASES.search(file.text):
+        fix = "if it was cut short, dump it again"
+        raise TritonliteError.at(file, len(file.text), "the file ends before any module or function", fix)
     if "split-input-file" in arguments.switches and arguments.module is None:
         return [dump.file for dump in dumps_in(file)] or split_cases(file)
     return [single_module(file, arguments.module)]

@@ -1,4 +1,4 @@
-"""Runs `tritonlite-opt --check` over folders, on every core."""
+"""Runs `tritonlite-opt` over folders, on every core, to check or to survey them."""
 
 from __future__ import annotations
 
@@ -8,30 +8,35 @@ import os
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.pipeline import run_pipeline
 from tritonlite.syntax.files import read_file
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
-from tritonlite.tools.inputs import dumps_under
+from tritonlite.tools.inputs import dumps_under, release_in_cache
 from tritonlite.tools.opt.arguments import Arguments, load
-from tritonlite.tools.opt.command import pieces_of, shown
+from tritonlite.tools.opt.command import gave_up, pieces_of, shown
+from tritonlite.tools.opt.survey import SURVEYED, SurveyEntry, entry_of, failed_entry, survey_text
 from tritonlite.tools.outputs import write_output
 from tritonlite.wording import counted
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class FileOutcome:
     """Plain data, since it crosses from a worker."""
 
     path: str
     text: str
     diagnostics: list[dict[str, object]]
+    entries: list[SurveyEntry]
+    gave_up: bool = False
 
     def has(self, severity: Severity) -> bool:
         return any(found["severity"] == severity.value for found in self.diagnostics)
@@ -44,81 +49,114 @@ def _start_worker(loaded: list[str]) -> None:
         load(path)
 
 
-def _check(arguments: Arguments, path: str) -> _Verdict:
-    diagnostics: list[Diagnostic] = []
+def _unreadable(failure: OSError) -> FileOutcome:
+    path = str(failure.filename)
+    return _failed(path, [Diagnostic(Severity.ERROR, f"{path}: {failure.strerror}")])
+
+
+def _failed(path: str, errors: Sequence[Diagnostic]) -> FileOutcome:
+    text = "".join(f"{found}\n" for found in errors)
+    return FileOutcome(path, text, [found.to_json() for found in errors], [failed_entry(path, errors)])
+
+
+def _outcome(arguments: Arguments, surveys: bool, path: str) -> FileOutcome:
+    options = replace(arguments.options, release=arguments.options.release or release_in_cache(Path(path)))
     try:
-        for piece in pieces_of(read_file(path), arguments):
-            diagnostics += shown(
-                run_pipeline(piece, arguments.passes, arguments.options).diagnostics, arguments
-            )
+        runs = [
+            run_pipeline(piece, arguments.passes, options) for piece in pieces_of(read_file(path), arguments)
+        ]
     except TritonliteError as failure:
-        diagnostics += failure.diagnostics
+        return _failed(path, failure.diagnostics)
     except OSError as failure:
-        diagnostics.append(Diagnostic(Severity.ERROR, f"{path}: {failure.strerror}"))
-    return _Verdict(
-        path, "".join(f"{found}\n" for found in diagnostics), [found.to_json() for found in diagnostics]
+        return _unreadable(OSError(failure.errno, failure.strerror, path))
+    diagnostics = [found for run in runs for found in shown(run.diagnostics, arguments)]
+    # A survey puts the remarks under their kernels.
+    text = "".join(
+        f"{found}\n" for found in diagnostics if not surveys or found.severity is not Severity.REMARK
+    )
+    entries = [entry_of(path, run, arguments.passes) for run in runs] if surveys else []
+    return FileOutcome(
+        path, text, [found.to_json() for found in diagnostics], entries, any(map(gave_up, runs))
     )
 
 
-def _verdicts(paths: list[str], arguments: Arguments) -> Iterator[_Verdict]:
+def _outcomes(paths: list[str], arguments: Arguments, surveys: bool) -> Iterator[FileOutcome]:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     pool = ProcessPoolExecutor(
         min(cores, len(paths)), initializer=_start_worker, initargs=(arguments.loaded,)
     )
     try:
-        yield from pool.map(partial(_check, arguments), paths)
+        yield from pool.map(partial(_outcome, arguments, surveys), paths)
     except BrokenProcessPool:
         raise OSError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _with_progress(verdicts: Iterator[_Verdict], total: int) -> Iterator[_Verdict]:
+def _with_progress(outcomes: Iterator[FileOutcome], total: int) -> Iterator[FileOutcome]:
     from rich.console import Console
     from rich.progress import track
 
     yield from track(
-        verdicts, "Checking", total, auto_refresh=False, console=Console(stderr=True), transient=True
+        outcomes, "Checking", total, auto_refresh=False, console=Console(stderr=True), transient=True
     )
 
 
-def _summary(verdicts: list[_Verdict]) -> str:
-    errors = sum(verdict.has(Severity.ERROR) for verdict in verdicts)
-    warned = sum(verdict.has(Severity.WARNING) and not verdict.has(Severity.ERROR) for verdict in verdicts)
+def _summary(outcomes: list[FileOutcome]) -> str:
+    errors = sum(outcome.has(Severity.ERROR) for outcome in outcomes)
+    sound = [outcome for outcome in outcomes if not outcome.has(Severity.ERROR)]
+    warned = sum(outcome.has(Severity.WARNING) for outcome in sound)
+    partly = [outcome.path for outcome in sound if outcome.gave_up and not outcome.has(Severity.WARNING)]
     rules = Counter(
-        f"{found['severity']}: {found['rule'] or 'invalid IR'}"
-        for verdict in verdicts
-        for found in verdict.diagnostics
+        f"{found['severity']}: {found['rule'] or ('invalid IR' if found['file'] else 'not read')}"
+        for outcome in outcomes
+        for found in outcome.diagnostics
         if found["rule"] or found["severity"] == Severity.ERROR.value
     )
-    clean = len(verdicts) - errors - warned
-    files = counted(len(verdicts), "file")
-    total = f"{files}: {clean} clean, {warned} with warnings, {errors} with errors"
-    return "".join(f"{count:6}  {rule}\n" for rule, count in rules.most_common()) + total + "\n"
+    lines = [f"{path}: not all of it was checked (see --remarks)" for path in partly]
+    lines += [f"{count:6}  {rule}" for rule, count in rules.most_common()]
+    clean = len(sound) - warned - len(partly)
+    total = f"{counted(len(outcomes), 'file')}: {clean} clean, {warned} with warnings, {errors} with errors"
+    return "\n".join([*lines, total + f", {len(partly)} checked in part" * bool(partly), ""])
 
 
-def check_many(arguments: Arguments) -> int:
+def run_on_many(arguments: Arguments) -> int:
     if (
         arguments.output
+        or arguments.options.to_release
         or "verify-diagnostics" in arguments.switches
         or arguments.report_kind not in (None, "json")
     ):
         raise UsageError(
-            "a folder or several files are only checked: "
-            "-o, -verify-diagnostics and reports other than JSON take one file"
+            "a folder or several files are only checked or surveyed: "
+            "-o, --to-release, -verify-diagnostics and reports other than JSON take one file"
         )
-    if arguments.passes and not any(each.name == "check" for each in arguments.passes):
+    names = {each.name for each in arguments.passes}
+    surveys = bool(names - {"check"}) and "remarks" in arguments.switches
+    if names and "check" not in names and not surveys:
         raise UsageError(
-            "a folder or several files are only checked, so add --check; to rewrite, give one file"
+            "a folder or several files are only checked, with --check, or surveyed, with --remarks; "
+            "to rewrite, give one file"
         )
-    paths = [str(path) for path in dumps_under(arguments.inputs)]
-    stream = _verdicts(paths, replace(arguments, options=replace(arguments.options, keep_texts=False)))
-    verdicts: list[_Verdict] = []
-    for verdict in _with_progress(stream, len(paths)) if sys.stderr.isatty() else stream:
-        sys.stderr.write(verdict.text)
-        verdicts.append(verdict)
+    unreadable: list[OSError] = []
+    paths = [
+        str(path) for path in dumps_under(arguments.inputs, SURVEYED if surveys else (".ttgir",), unreadable)
+    ]
+    arguments = replace(arguments, options=replace(arguments.options, keep_texts=surveys))
+    stream = _outcomes(paths, arguments, surveys) if paths else iter(())
+    outcomes: list[FileOutcome] = []
+    for outcome in chain(
+        map(_unreadable, unreadable), _with_progress(stream, len(paths)) if sys.stderr.isatty() else stream
+    ):
+        sys.stderr.write(outcome.text)
+        outcomes.append(outcome)
     if arguments.report:
-        files = [{"file": verdict.path, "diagnostics": verdict.diagnostics} for verdict in verdicts]
+        files = [
+            {"file": outcome.path, "diagnostics": outcome.diagnostics}
+            | ({"kernels": [asdict(entry) for entry in outcome.entries]} if surveys else {})
+            for outcome in outcomes
+        ]
         write_output(arguments.report, json.dumps({"version": 1, "files": files}, indent=2) + "\n")
-    write_output("-", _summary(verdicts))
-    return INPUT_ERROR if any(verdict.has(Severity.ERROR) for verdict in verdicts) else DONE
+    entries = [entry for outcome in outcomes for entry in outcome.entries]
+    write_output("-", survey_text(entries) if surveys else _summary(outcomes))
+    return INPUT_ERROR if any(outcome.has(Severity.ERROR) for outcome in outcomes) else DONE

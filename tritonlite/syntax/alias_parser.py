@@ -27,6 +27,7 @@ _COMMON_LOCATION = re.compile(
     r'loc\((?:(#\w+)|"([^"\\\n]*)"(?::(\d{1,9}):(\d{1,9})|\((#\w+)\))|callsite\((#\w+) at (#\w+)\))\)',
     re.ASCII,
 )
+_NESTING_PARTS = re.compile(rf'"(?:[^"\\\n]|\\.)*+"|//.*|->|([(\[{{<])|([)\]}}>])|({ALIAS_USE.pattern})')
 _LONGEST_REMEMBERED = 4096
 _PLAIN_PLACE = re.compile(r'"([^"\\\n]*)":([0-9]{1,9}):([0-9]{1,9})(?=\)| at )')
 
@@ -37,8 +38,8 @@ class AliasParser(TokenParser):
         self._location_starts: dict[str, int] | None = None
         self._location_ends: dict[str, int] = {}
         self._written_locations: dict[str, Location | None] = {}
-        self._alias_sizes: dict[str, int] = {}
-        self._alias_depths: dict[str, int] = {}
+        self._alias_extents: dict[str, tuple[int, int]] = {}
+        """The characters that each alias stands for, and how deep they nest."""
         self._defining: int | None = None
 
     def parse_optional_location(self) -> Location | None:
@@ -138,11 +139,14 @@ class AliasParser(TokenParser):
             self.raise_error(f"the location alias '{name}' is not defined, or is defined by itself", offset)
         if match := _COMMON_LOCATION.match(self.text, start):
             self._location_ends[name] = match.end()
-            return self.nested(lambda: self._common_location(match))
+            location = self.nested(lambda: self._common_location(match))
+            self._bound_expansion(name, start, match.end())
+            return location
         token, resume = self.current_token, self._lexer.pos
         self.skip_to(start)
         location = self.nested(self.parse_optional_location)
         self._location_ends[name] = self.pos
+        self._bound_expansion(name, start, self.pos)
         self.current_token, self._lexer.pos = token, resume
         return location
 
@@ -169,22 +173,20 @@ class AliasParser(TokenParser):
                 self.raise_error(f"the name of an alias cannot hold a '.', as '{name}' does")
             self._consume_token()
             self.parse_characters("=", " after the name of an alias")
-            self._defining = self.pos
+            start = self._defining = self.pos
             self.attribute_aliases[name] = self.parse_type() if name[0] == "!" else self.parse_attribute()
             self._defining = None
-        value = self.attribute_aliases[name]
-        if value.__class__ not in LOCATION_CLASSES:
-            self._bound_expansion(name, start)
-        self.source.aliases.append(Alias(name, value, after_module))
+            self._bound_expansion(name, start, self.pos)
+        self.source.aliases.append(Alias(name, self.attribute_aliases[name], after_module))
 
-    def _bound_expansion(self, name: str, start: int) -> None:
+    def _bound_expansion(self, name: str, start: int, end: int) -> None:
         """Aliases of aliases could nest, or double in size, past what the text itself shows."""
-        inner = ALIAS_USE.findall(self.text, start + len(name), self.pos)
-        size = self._alias_sizes[name] = (
-            self.pos - start + sum(self._alias_sizes.get(use, 0) for use in inner)
-        )
-        depth = self._alias_depths[name] = 1 + max(
-            (self._alias_depths.get(use, 0) for use in inner), default=0
-        )
-        if size > limits.MAX_ALIAS_EXPANSION + len(self.text) or depth > limits.MAX_NESTING:
+        size, deepest = end - start, 0
+        depth = -self.text.startswith("loc", start)  # `loc(` is not written around a location inside another
+        for opens, closes, use in _NESTING_PARTS.findall(self.text, start, end):
+            depth += bool(opens) - bool(closes)
+            inner_size, inner_depth = self._alias_extents.get(use, (0, 0))
+            size, deepest = size + inner_size, max(deepest, depth + inner_depth)
+        self._alias_extents[name] = size, deepest
+        if size > limits.MAX_ALIAS_EXPANSION + len(self.text) or deepest > limits.MAX_NESTING:
             self.raise_error(f"the alias '{name}' nests too deeply or stands for too much text", start)
