@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded
+from tritonlite.tools.outputs import write_output
 from tritonlite.version import VERSION
 
 PROGRAM = "tritonlite-run"
@@ -34,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
         help="an argument, by name or position: a number, which also fills a pointer, or a .npy file",
     )
     parser.add_argument(
-        "--grid", metavar="X[,Y[,Z]]", help="default: 2 along each axis whose id the kernel reads"
+        "--grid",
+        metavar="X[,Y[,Z]]",
+        help="default: 2 along each axis whose id the kernel reads; with --compare, several launches",
     )
     parser.add_argument("--seed", type=int, default=0, help="for the contents of pointers and descriptors")
     parser.add_argument("--kernel", metavar="NAME", help="which kernel, if the module has several")
@@ -47,8 +51,11 @@ def _value(name: str, text: str) -> Any:
     import numpy as np
 
     if text.endswith(".npy"):
+        with open(text, "rb") as stream:
+            saved = stream.read()
         try:
-            return np.load(text)
+            # NumPy writes e5m2 with a type that it then refuses to read. The others come as raw bytes too.
+            return np.load(io.BytesIO(saved.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)))
         except (ValueError, EOFError):
             raise UsageError(f"{text} is not a NumPy array of numbers") from None
     if text in ("true", "false"):
@@ -100,12 +107,14 @@ def _execute(options: argparse.Namespace) -> int:
     for path, run in zip(paths, runs):
         for diagnostic in run.diagnostics:
             print(diagnostic, file=sys.stderr)
-        print(f"{path}: {run.summary()}" if comparison else run.summary(), flush=True)
+        write_output("-", f"{path}: {run.summary()}\n" if comparison else f"{run.summary()}\n")
     difference = comparison and comparison.difference
     if difference:
         print(difference.diagnostic, file=sys.stderr)
     if comparison:
-        print(comparison.summary())
+        for place in comparison.unreached:
+            print(place, file=sys.stderr)
+        write_output("-", f"{comparison.summary()}\n")
     errors = [fault for run in runs for fault in run.faults if fault.severity is Severity.ERROR]
     if errors or (comparison and comparison.regressions):
         return FAULT_OR_DIFFERENCE

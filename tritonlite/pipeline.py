@@ -129,8 +129,11 @@ class _Runner:
         if options.to_release:
             from tritonlite.passes.respell import respell
 
+            before = module.clone() if options.validate else None
             respell(module, options.to_release)
             self.lap("to-release")
+            if before is not None and not self.sink.errors:
+                self.validate("to-release", before, module)
         run.output = self.text(module)
         self.lap("print")
         if run.steps and run.output != run.file.text and not options.inside_triton:
@@ -163,10 +166,13 @@ class _Runner:
         if keep:
             step.after = self.text(module)
         if before is not None and step.after != step.before:
-            from tritonlite.validation import validate
+            self.validate(step.name, before, module)
 
-            validate(step.name, before, module)
-            self.lap(f"validate {step.name}")
+    def validate(self, name: str, before: ModuleOp, after: ModuleOp) -> None:
+        from tritonlite.validation import validate
+
+        validate(name, before, after)
+        self.lap(f"validate {name}")
 
     def warn_of_guess(self, candidates: frozenset[Release]) -> None:
         asked = {found.capability.what for _, found in self.sink.records if isinstance(found, GuessMattered)}

@@ -7,7 +7,13 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError, emit, remark, warning
-from tritonlite.execute import ArgumentError, compare
+from tritonlite.execute import ArgumentError, Comparison, ReleaseNeeded, compare
+
+
+def breakage(comparison: Comparison) -> tuple[Diagnostic, ...]:
+    """Two kernels may differ a hundredfold in length and agree, but a pass does not do that to one."""
+    endless = comparison.after.unsupported if comparison.after.overran else None
+    return (*comparison.regressions, *([endless] if endless else []))
 
 
 def validate(pass_name: str, before: ModuleOp, after: ModuleOp) -> None:
@@ -15,20 +21,32 @@ def validate(pass_name: str, before: ModuleOp, after: ModuleOp) -> None:
     try:
         comparison = compare(before, after)
     except ArgumentError as failure:
+        if isinstance(failure, ReleaseNeeded):
+            raise TritonliteError(
+                Diagnostic.at(after, Severity.ERROR, f"'{pass_name}' cannot be validated: {failure}")
+            ) from None
         warning(after, f"'{pass_name}' was not validated: {failure}")
         return
-    if comparison.regressions:
+    if evidence := breakage(comparison):
         blame = f"'{pass_name}' broke the kernel: "
+        launch = Diagnostic(Severity.NOTE, f"in @{comparison.after.kernel}, with {comparison.after.setting}")
         raise TritonliteError(
             *(
-                replace(found, severity=Severity.ERROR, message=blame + found.message)
-                for found in comparison.regressions
+                replace(
+                    found,
+                    severity=Severity.ERROR,
+                    message=blame + found.message,
+                    notes=(*found.notes, launch),
+                )
+                for found in evidence
             )
         )
     if comparison.equal:
         remark(after, f"'{pass_name}' is validated; {comparison.summary()}")
+        for place in comparison.unreached:
+            emit(place)
         return
-    causes = comparison.before.diagnostics or comparison.after.diagnostics
+    causes = (comparison.after if comparison.before.finished else comparison.before).diagnostics
     unproven = Diagnostic.at(
         after, Severity.WARNING, f"'{pass_name}' was not validated; {comparison.summary()}"
     )

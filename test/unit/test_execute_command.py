@@ -31,7 +31,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
 def test_dump_runs_with_no_set_up(path):
     # This one takes the root of a logarithm, which is NaN for every seeded float.
     args = {"x": np.linspace(1, 3, 128)} if path.stem.startswith("debug_math") else None
-    result = run(tritonlite.parse(path.read_text()), args, grid=1)
+    result = run(tritonlite.parse(path.read_text(), path.parent.name), args, grid=1)
 
     assert result.finished and {fault.kind for fault in result.faults} <= {FaultKind.REGISTER_IN_FLIGHT}
     stored = np.concatenate([stores.values.astype(np.float64) for stores in result.stores.values()])
@@ -137,7 +137,7 @@ def folder(tmp_path, monkeypatch):
         ("fill.ttgir", 0, "out: 6 elements stored"),
         ("fill.ttgir --arg n=0x40 --arg x=1.5", 0, "out: 2 elements stored, from 3 to 3"),
         ("fill.ttgir --arg n=0", 0, "stores nothing"),
-        ("fill.ttgir --compare fill.ttgir", 0, "equal: 6 stored elements"),
+        ("fill.ttgir --compare fill.ttgir", 0, "stored elements compared in"),
         ("fill.ttgir --compare square.ttgir --arg x=2", 0, "but all have one value"),
         ("fill.ttgir --compare square.ttgir", 1, "square.ttgir:11:7: error: out[0] differs"),
         ("fill.ttgir --arg x=short.npy", 1, "fill.ttgir:9:7: error: tt.load reaches element 32 of x"),

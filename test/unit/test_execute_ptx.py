@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tritonlite.execute.errors import Unsupported
+from tritonlite.execute.matrix_product import multiply_accumulate
 from tritonlite.execute.numerics import (
     BF16,
     E4M3,
@@ -14,7 +15,6 @@ from tritonlite.execute.numerics import (
     F32,
     Rounding,
     fused_multiply_add,
-    multiply_accumulate,
     round_to,
     to_integer,
     unpack_fp4,
@@ -58,7 +58,7 @@ def test_rounding(value, dtype, rounding, saturate, expected):
 def test_conversion_to_integers_saturates():
     values = np.array([NAN, INF, -INF, -2.9, 3e9], F32)
     assert to_integer(values, np.dtype(np.int32)).tolist() == [0, 2**31 - 1, -(2**31), -2, 2**31 - 1]
-    assert to_integer(values, np.dtype(np.uint64)).tolist() == [0, 2**64 - 1, 0, 0, 3_000_000_000]
+    assert to_integer(values, np.dtype(np.uint64)).tolist() == [2**63, 2**64 - 1, 0, 0, 3_000_000_000]
 
 
 def test_fma_rounds_once():
@@ -146,7 +146,6 @@ def test_narrow_elements_share_registers():
     "text",
     [
         "sqrt.rz.f32 $0, $1;",
-        "add.sat.f32 $0, $1, $1;",
         "add.sat.s32 $0, $1, $1;",
         "prmt.b32.f4e $0, $1, $1, 1;",
         "ld.global.b32 $0, [$1];",

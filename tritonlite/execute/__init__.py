@@ -1,11 +1,13 @@
 """Execute TTGIR on NumPy, with physical memories and modelled asynchrony. See docs/executor.md."""
 
-from tritonlite.execute.comparison import Comparison, Difference, Verdict, compare
-from tritonlite.execute.errors import ArgumentError
+from tritonlite.execute.baseline import compare
+from tritonlite.execute.comparison import Comparison, Verdict
+from tritonlite.execute.differences import Difference
+from tritonlite.execute.errors import ArgumentError, ReleaseNeeded
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.global_memory import Stores
-from tritonlite.execute.launch import run
 from tritonlite.execute.results import Run, Status
+from tritonlite.execute.running import run
 
 __all__ = [
     "ArgumentError",
@@ -13,6 +15,7 @@ __all__ = [
     "Difference",
     "Fault",
     "FaultKind",
+    "ReleaseNeeded",
     "Run",
     "Status",
     "Stores",

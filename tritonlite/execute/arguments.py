@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import AnyFloat, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from tritonlite.analysis.async_order.scalars import divisibility_of
@@ -15,15 +16,15 @@ from tritonlite.dialects import tt
 from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType, element_of, shape_of
 from tritonlite.execute.default_integers import default_integers
 from tritonlite.execute.errors import ArgumentError, Unsupported
+from tritonlite.execute.given_arrays import converted, given_memory
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import F64, Array, DType, is_float
+from tritonlite.execute.numerics import Array
 from tritonlite.execute.roles import Flow
-from tritonlite.execute.seeded_data import PERIOD, Memory, seeded, seeded_memory
+from tritonlite.execute.seeded_data import Memory, Placement, Style, seeded, seeded_memory, seeded_scalar
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.names import argument_name
 
 Given = Mapping[str, Any] | Sequence[Any]
-_DEFAULT_FLOAT = 0.5
 _BLOCKS_PER_SIDE = 16
 Argument = Memory | Array
 
@@ -32,22 +33,7 @@ def argument_names(kernel: tt.FuncOp) -> list[str]:
     return [argument_name(value) for value in kernel.arguments]
 
 
-def _converted(name: str, given: Any, dtype: DType) -> Array:
-    """Floats are rounded to the type. Integers must fit it, signed or not."""
-    array = np.asarray(given)
-    if array.dtype == dtype:
-        return array
-    if array.dtype.kind in "OSUMmc" or (is_float(array.dtype) and not is_float(dtype)):
-        raise ArgumentError(f"{name} holds {dtype}, and cannot take a value of type {array.dtype}")
-    if is_float(dtype):
-        return array.astype(F64).astype(dtype)
-    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    if array.size and not -(1 << (bits - 1)) <= int(array.min()) <= int(array.max()) < 1 << bits:
-        raise ArgumentError(f"{name} holds {bits}-bit integers, and its value does not fit")
-    return array.astype(dtype)
-
-
-class _Signature:
+class Signature:
     def __init__(self, kernel: tt.FuncOp, flow: Flow) -> None:
         self.values: Sequence[SSAValue] = kernel.arguments
         self.names = argument_names(kernel)
@@ -65,6 +51,17 @@ class _Signature:
                     self.extras[position] = following
             elif "tt.nv_tma_desc" in kernel.argument_attributes(position):
                 self.tiles[position] = _tile_of_raw_descriptor(value, flow)
+
+    def pointee(self, position: int) -> Attribute | None:
+        """The type of the elements behind a pointer or a descriptor."""
+        element = element_of(self.tiles.get(position, self.values[position].type))
+        return (
+            element
+            if position in self.tiles
+            else element.pointee
+            if isinstance(element, PointerType)
+            else None
+        )
 
     def by_position(self, given: Given) -> dict[int, Any]:
         if not isinstance(given, Mapping):
@@ -97,79 +94,125 @@ def _tile_of_raw_descriptor(argument: SSAValue, flow: Flow) -> Attribute:
     raise Unsupported("a descriptor argument that no copy uses")
 
 
-def _descriptor(
-    name: str, memory: Memory, block: Shape, overrides: Sequence[int | None], size: int
-) -> Memory:
+def _descriptor(memory: Memory, block: Shape, overrides: Sequence[int | None], size: int) -> Memory:
     rank = len(block)
-    if memory.is_whole and memory.contents.ndim != rank:
-        raise ArgumentError(f"{name} describes {rank} dimensions, and its array has {memory.contents.ndim}")
     least = _BLOCKS_PER_SIDE * size if rank <= 2 else 1
-    shape = (
-        memory.contents.shape if memory.is_whole else [max(least, _BLOCKS_PER_SIDE * side) for side in block]
-    )
+    shape = memory.given.shape if memory.given else [max(least, _BLOCKS_PER_SIDE * side) for side in block]
     sizes = [default if given is None else given for default, given in zip(shape, overrides)]
-    spans = shape if memory.is_whole else sizes
-    strides = [
-        prod(spans[axis + 1 :]) if given is None else given for axis, given in enumerate(overrides[rank:])
-    ]
-    return Memory(memory.contents, memory.is_whole, tuple(sizes), tuple(strides))
+    steps = memory.given.strides if memory.given else [prod(sizes[axis + 1 :]) for axis in range(rank)]
+    strides = [default if given is None else given for default, given in zip(steps, overrides[rank:])]
+    return replace(memory, shape=tuple(sizes), strides=tuple(strides))
 
 
-def _memory(
-    name: str, pointer: SSAValue, element: Attribute, given: Any, flow: Flow, seed: Sequence[int]
-) -> Memory:
-    if given is not None:
-        contents = _converted(name, given, dtype_of(element))
-        return Memory(contents if contents.ndim else np.full(PERIOD, contents), contents.ndim > 0)
-    if isinstance(element, PointerType):
-        raise Unsupported(f"the argument {name}, which points to pointers")
-    return seeded_memory(pointer, dtype_of(element), flow, seed)
+def _require_describable(name: str, place: Placement, rank: int) -> None:
+    if len(place.shape) != rank:
+        raise ArgumentError(f"{name} describes {rank} dimensions, and its array has {len(place.shape)}")
+    if place.strides[-1] != 1 and place.shape[-1] > 1:
+        raise ArgumentError(f"{name} is a descriptor, so the last dimension of its array must be contiguous")
 
 
-def _numbers(name: str, value: SSAValue, given: Any, flow: Flow, seed: Sequence[int]) -> Array:
-    """A scalar. Or a tensor or a buffer's contents, which only a function written by hand takes."""
-    dtype, shape = dtype_of(value.type), shape_of(value.type)
-    if given is None and shape:
-        return np.resize(seeded(dtype, value, flow, seed), shape)
-    numbers = np.array(_DEFAULT_FLOAT).astype(dtype) if given is None else _converted(name, given, dtype)
-    if numbers.shape not in ((), shape):
-        raise ArgumentError(
-            f"{name} has the shape {list(shape)}, and cannot take an array of {list(numbers.shape)}"
-        )
-    return np.broadcast_to(numbers, shape)
+class Seeding:
+    """Makes a kernel's arguments, once or in many variations. What the caller gave is the same in all."""
 
+    def __init__(
+        self, kernel: tt.FuncOp, functions: Mapping[str, tt.FuncOp], given: Given, grid: Shape
+    ) -> None:
+        self.flow = Flow(functions)
+        self.signature = signature = Signature(kernel, self.flow)
+        self._given: dict[int, Argument] = {}
+        self._seeded: dict[tuple[int, Style, int], Argument] = {}
+        for position, own in signature.by_position(given).items():
+            self._given[position] = self._read(position, own)
+        for position, extras in signature.extras.items():
+            memory = self._given.get(position)
+            if isinstance(memory, Memory) and memory.given:
+                for extra, number in zip(extras, memory.given.shape + memory.given.strides):
+                    self._given.setdefault(
+                        extra, np.array(number).astype(dtype_of(signature.values[extra].type))
+                    )
+        integers = [position for position in range(len(signature.values)) if self._is_integer(position)]
+        fixed = {
+            signature.values[position]: int(own)
+            if isinstance(own := self._given.get(position), np.ndarray)
+            else 0
+            for position in integers
+            if position in self._given or self.flow.picks_slot(signature.values[position])
+        }
+        self.free = {p: divisibility_of(kernel, p) for p in integers if signature.values[p] not in fixed}
+        """The integers that are ours to choose, by position, with what each must be a multiple of."""
+        multiples = {signature.values[position]: multiple for position, multiple in self.free.items()}
+        self._defaults = default_integers(kernel, multiples, fixed, grid)
 
-def choose_arguments(
-    kernel: tt.FuncOp, functions: Mapping[str, tt.FuncOp], given: Given, grid: Shape, seed: int
-) -> list[Argument]:
-    flow = Flow(functions)
-    signature = _Signature(kernel, flow)
-    names, values, supplied = signature.names, signature.values, signature.by_position(given)
-    chosen: dict[SSAValue, Argument] = {}
-    divisibility: dict[SSAValue, int] = {}
-    given_integers: dict[SSAValue, int] = {}
-    for position, (name, value) in enumerate(zip(names, values)):
-        own, element = supplied.get(position), element_of(signature.tiles.get(position, value.type))
-        if position in signature.tiles:
-            chosen[value] = _memory(name, value, element, own, flow, (seed, position))
-        elif isinstance(element, PointerType):
-            chosen[value] = _memory(name, value, element.pointee, own, flow, (seed, position))
-        elif shape_of(value.type) or dtype_of(element).kind != "i":
-            chosen[value] = _numbers(name, value, own, flow, (seed, position))
-        elif own is not None:
-            given_integers[value] = int(_numbers(name, value, own, flow, ()))
-        else:
-            divisibility[value] = divisibility_of(kernel, position)
-    slots = {value: 0 for value in divisibility if flow.picks_slot(value)}
-    integers, binding, size = default_integers(kernel, divisibility, given_integers | slots, grid)
-    for position, tile in signature.tiles.items():
-        memory, block = chosen[values[position]], shape_of(tile)
-        assert isinstance(memory, Memory)
-        extras = [values[extra] for extra in signature.extras.get(position, ())]
-        overrides = [binding.get(extra) for extra in extras] or [None] * (2 * len(block))
-        memory = chosen[values[position]] = _descriptor(names[position], memory, block, overrides, size)
-        integers.update(zip(extras, memory.shape + memory.strides))
-    return [
-        chosen[value] if value in chosen else np.array(integers[value]).astype(dtype_of(value.type))
-        for value in values
-    ]
+    def left_out(self) -> list[int]:
+        """The positions of the other arguments that are ours to choose."""
+        positions = range(len(self.signature.values))
+        return [p for p in positions if p not in self._given and not self._is_integer(p)]
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(isinstance(own, Memory) and own.given for own in self._given.values())
+
+    def _is_integer(self, position: int) -> bool:
+        type = self.signature.values[position].type
+        return self.signature.pointee(position) is None and not shape_of(type) and dtype_of(type).kind == "i"
+
+    def _read(self, position: int, given: Any) -> Argument:
+        signature = self.signature
+        name, type = signature.names[position], signature.values[position].type
+        if (pointee := signature.pointee(position)) is not None:
+            memory = given_memory(name, given, dtype_of(pointee))
+            if memory.given and position in signature.tiles:
+                _require_describable(name, memory.given, len(shape_of(signature.tiles[position])))
+            return memory
+        numbers, shape = converted(name, given, dtype_of(type)), shape_of(type)
+        if numbers.shape not in ((), shape):
+            raise ArgumentError(
+                f"{name} has the shape {list(shape)}, and cannot take an array of {list(numbers.shape)}"
+            )
+        return np.broadcast_to(numbers, shape)
+
+    def _seed(self, position: int, style: Style, seed: int) -> Argument:
+        signature = self.signature
+        value, pointee = signature.values[position], signature.pointee(position)
+        if isinstance(pointee, PointerType):
+            raise Unsupported(f"the argument {signature.names[position]}, which points to pointers")
+        if pointee is not None:
+            return seeded_memory(value, dtype_of(pointee), self.flow, style, (seed, position))
+        dtype = dtype_of(value.type)
+        if shape := shape_of(value.type):  # only a function written by hand takes a tensor or a buffer
+            return np.resize(seeded(dtype, value, self.flow, style, (seed, position)), shape)
+        earlier = sum(isinstance(other.type, AnyFloat) for other in signature.values[:position])
+        return seeded_scalar(dtype, earlier, style, (seed, position))
+
+    def arguments(
+        self, seed: int, style: Style = Style.UNIT, chosen: Mapping[int, int | Array] | None = None
+    ) -> list[Argument]:
+        """`chosen` replaces, by position, the defaults of scalars and the contents of pointers."""
+        signature, chosen = self.signature, chosen or {}
+        found: list[Argument] = []
+        for position, value in enumerate(signature.values):
+            own = chosen.get(position, self._defaults.values.get(value))
+            if position in self._given:
+                found.append(self._given[position])
+            elif isinstance(own, np.ndarray):
+                found.append(Memory(own))
+            elif own is not None:
+                found.append(np.array(own).astype(dtype_of(value.type)))
+            else:
+                if (key := (position, style, seed)) not in self._seeded:
+                    self._seeded[key] = self._seed(*key)
+                found.append(self._seeded[key])
+        for position, tile in signature.tiles.items():
+            memory, block, extras = found[position], shape_of(tile), signature.extras.get(position, ())
+            assert isinstance(memory, Memory)
+            overrides = [
+                int(cast(Array, found[extra]))
+                if extra in chosen or signature.values[extra] in self._defaults.binding
+                else None
+                for extra in extras
+            ]
+            memory = _descriptor(memory, block, overrides or [None] * (2 * len(block)), self._defaults.size)
+            found[position] = memory
+            for extra, number in zip(extras, memory.shape + memory.strides):
+                found[extra] = np.array(number).astype(dtype_of(signature.values[extra].type))
+        return found

@@ -1,7 +1,8 @@
 """Values for the integer arguments that the caller leaves out.
 
 Those that bound a loop get the least round value that takes it through several trips. The others are sizes
-and strides, and get one value that is no less, so that rows do not overlap and masks let the tiles through.
+and strides. Each gets a value of its own that is no less, so that masks let the tiles through. They rise in
+the order of the signature, where strides follow sizes, so that rows do not overlap.
 """
 
 from __future__ import annotations
@@ -24,10 +25,12 @@ from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.state import Partition, Program
 from tritonlite.execute.values import Value
 from tritonlite.hardware.tmem import align_up
+from tritonlite.syntax.nesting import parents
 
 _LEAST_TRIPS, _MOST_WANTED_TRIPS = 6, 10
 _LEAST_GROWTH = 3
-_LEAST_SIZE = 512
+_MOST_NESTED_TRIPS = 2000
+_LEAST_SIZE, _SIZE_STEP = 512, 32
 _UNKNOWN_COUNT = 4
 """Stands for a number that is loaded or carried, while the trips are estimated."""
 _ROUND_VALUES = sorted({multiple << shift for multiple in range(1, 8) for shift in range(15)})
@@ -116,7 +119,10 @@ def _wanted_trips(kernel: tt.FuncOp) -> int:
         if isinstance(op, ttg.LocalAllocOp) and isinstance(op.result.type, MemDescType)
         if len((tiling := tiling_of(op.result.type)).shape) > len(tiling.slot_shape)
     ]
-    return min(max(_LEAST_TRIPS, max(rings, default=0) + 2), _MOST_WANTED_TRIPS)
+    loops = [op for op in kernel.walk() if isinstance(op, scf.ForOp)]
+    depth = max((1 + sum(isinstance(outer, scf.ForOp) for outer in parents(op)) for op in loops), default=1)
+    affordable = int(_MOST_NESTED_TRIPS ** (1 / depth))
+    return min(max(_LEAST_TRIPS, max(rings, default=0) + 2), _MOST_WANTED_TRIPS, affordable)
 
 
 def _only_subtracted(value: SSAValue) -> bool:
@@ -126,6 +132,12 @@ def _only_subtracted(value: SSAValue) -> bool:
         if isinstance(use.operation, tt.SplatOp | arith.ExtSIOp)
         else isinstance(use.operation, arith.SubIOp) and use.index == 1
         for use in value.uses
+    )
+
+
+def widest_side(kernel: tt.FuncOp) -> int:
+    return max(
+        (side for op in kernel.walk() for result in op.results for side in shape_of(result.type)), default=1
     )
 
 
@@ -146,22 +158,26 @@ def default_integers(
     for loop in loops:
         if free := loop.ends & divisibility.keys() - chosen.keys():
             # A flattened nest may have enough trips already, but these arguments must add their own.
-            needed = max(wanted, _LEAST_GROWTH * loop.trips(chosen | dict.fromkeys(free, 1), grid))
+            needed = max(
+                wanted, min(wanted, _LEAST_GROWTH) * loop.trips(chosen | dict.fromkeys(free, 1), grid)
+            )
             for value in _ROUND_VALUES:
                 trial = {argument: align_up(value, divisibility[argument]) for argument in free}
                 if loop.trips(chosen | trial, grid) >= needed:
                     chosen |= trial
                     break
-    widest = max(
-        (side for op in kernel.walk() for result in op.results for side in shape_of(result.type)), default=1
-    )
     size = max(
-        _LEAST_SIZE, widest * max(grid), *(chosen[argument] for argument in chosen if argument in ends)
+        _LEAST_SIZE,
+        widest_side(kernel) * max(grid),
+        *(chosen[argument] for argument in chosen if argument in ends),
     )
-    binding = dict(chosen)
+    binding, last = dict(chosen), size - 1
     for argument, multiple in divisibility.items():
         if _only_subtracted(argument):
             chosen.setdefault(argument, multiple)
-        largest = int(np.iinfo(dtype_of(argument.type)).max) // multiple * multiple
-        chosen.setdefault(argument, min(align_up(size, multiple), largest))
+        if argument not in chosen:
+            largest = int(np.iinfo(dtype_of(argument.type)).max) // multiple * multiple
+            last = align_up(last + 1, max(multiple, _SIZE_STEP))
+            last += _SIZE_STEP * multiple * (last in binding.values())
+            chosen[argument] = min(last, largest)
     return DefaultIntegers(chosen, binding, size)

@@ -8,8 +8,14 @@ from xdsl.ir import Operation
 class Unsupported(Exception):
     """The kernel uses something that the executor has no model of. It never guesses."""
 
-    op: Operation | None = None
+    def __init__(self, what: str, op: Operation | None = None) -> None:
+        super().__init__(what)
+        self.op = op
 
 
 class ArgumentError(ValueError):
     """The arguments, grid or kernel name do not fit the module."""
+
+
+class ReleaseNeeded(ArgumentError):
+    """The text fits several releases of Triton, and the result depends on which it is for."""

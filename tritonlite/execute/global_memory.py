@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +11,17 @@ from xdsl.ir import Operation
 from tritonlite.execute.faults import FIRST_UNDEFINED, UNWRITTEN, Fault, FaultKind, FaultLog, Halt
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
 from tritonlite.execute.values import Value, per_element
+from tritonlite.wording import counted
 
 _REGION_BITS = 44
 _ORIGIN = 1 << (_REGION_BITS - 1)
 """A region's pointer is at its middle, so that an address just before it still names the region."""
 _PAGE_BITS = 12
 _PAGE_BYTES = 1 << _PAGE_BITS
+_MANY_RUNS = 256
 _MOST_WRITERS = 255
+_GRANULE_BYTES = 16
+"""No allocation ends inside one of these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Stores:
     values: Array
     defined: Array
     """False where the value came from uninitialised memory."""
+    contested: Array
+    """The offsets to which one op stored two values at once. A card may keep either."""
     _writer_ids: Array
     _writers: tuple[Operation, ...]
 
@@ -40,26 +46,38 @@ class Stores:
 class Region:
     """Pages are made when first touched, so unknown sizes and strides cost nothing.
 
-    `contents` is the whole array if the region is `bounded`, and otherwise repeats without end.
+    `contents` is the whole array if the region is `bounded`, and otherwise repeats without end. The argument
+    points at its element `first`.
     """
 
-    def __init__(self, name: str, contents: Array, *, bounded: bool, defined: bool = True) -> None:
+    def __init__(
+        self, name: str, contents: Array, *, bounded: bool, defined: bool = True, first: int = 0
+    ) -> None:
         self.name = name
+        self.first = first
+        self.reach_bytes = 0
+        """How far it has been accessed."""
+        self._contested: list[Array] = []
         self.dtype = contents.dtype
         self.size_bytes = contents.nbytes if bounded else _ORIGIN
         self._initial_mark = 0 if defined else UNWRITTEN
         self._contents = np.ascontiguousarray(contents).reshape(-1).view(np.uint8)
         self._slots: dict[int, int] = {}
         self._pool = np.zeros((3, 0), np.uint8)
-        self._writers: dict[Operation, int] = {}
+        self.writers: dict[Operation, int] = {}
 
     def _locate(self, offsets: Array, size: int) -> Array:
         """Where those bytes are in the pool, counted in elements of `size` bytes."""
         pages = offsets >> _PAGE_BITS
         # Neighbours are mostly on one page, so look up only the first of each run.
-        firsts = np.flatnonzero(np.diff(pages, prepend=-1))
-        slots = np.array([self._slot(page) for page in pages[firsts].tolist()], np.int64)
-        starts = (slots << _PAGE_BITS).repeat(np.diff(firsts, append=len(pages)))
+        edges = np.flatnonzero(np.concatenate([[True], pages[1:] != pages[:-1], [True]]))
+        runs = pages[edges[:-1]]
+        if len(runs) > _MANY_RUNS:  # a tile that is read across its rows comes back to each page
+            runs, again = np.unique(runs, return_inverse=True)
+        else:
+            again = slice(None)
+        slots = np.array([self._slot(page) for page in runs.tolist()], np.int64)[again]
+        starts = (slots << _PAGE_BITS).repeat(edges[1:] - edges[:-1])
         return (starts | (offsets & (_PAGE_BYTES - 1))) // size
 
     def _slot(self, page: int) -> int:
@@ -88,7 +106,7 @@ class Region:
     def read(self, offsets: Array, size: int) -> tuple[Array, Array | None]:
         positions = self._locate(offsets, size)
         data, marks, _ = self._planes(size)
-        if not self._writers and not self._initial_mark:
+        if not self.writers and not self._initial_mark:
             return data[positions], None
         return data[positions], per_element(marks[positions])
 
@@ -97,12 +115,16 @@ class Region:
         data, marks, writers = self._planes(words.itemsize)
         every_byte = np.ones(words.itemsize, np.uint8).view(words.dtype)
         data[positions] = words
+        if (lost := data[positions] != words).any():
+            self._contested += [
+                (offsets[lost] + byte) // self.dtype.itemsize for byte in range(words.itemsize)
+            ]
         marks[positions] = taint * every_byte
-        writer = min(self._writers.setdefault(op, len(self._writers) + 1), _MOST_WRITERS)
+        writer = min(self.writers.setdefault(op, len(self.writers) + 1), _MOST_WRITERS)
         writers[positions] = writer * every_byte
 
     def stores(self) -> Stores | None:
-        if not self._writers:
+        if not self.writers:
             return None
         data, marks, writers = self._planes(self.dtype.itemsize)
         per_page = _PAGE_BYTES // self.dtype.itemsize
@@ -111,17 +133,20 @@ class Region:
         order = np.argsort(offsets, kind="stable")
         positions = positions[order]
         return Stores(
-            offsets[order],
+            offsets[order] - self.first,
             data[positions].view(self.dtype),
             per_element(marks[positions]) < FIRST_UNDEFINED,
+            np.unique(np.concatenate([offsets[:0], *self._contested])) - self.first,
             per_element(writers[positions]),
-            tuple(self._writers),
+            tuple(self.writers),
         )
 
 
 class GlobalMemory:
-    def __init__(self, log: FaultLog) -> None:
+    def __init__(self, log: FaultLog, known_reach: Mapping[str, int] | None = None) -> None:
+        """`known_reach` is how far another module accessed each endless array, which may so end there."""
         self._log = log
+        self._known_reach = known_reach or {}
         self._regions: list[Region] = []
         self._private: set[Region] = set()
 
@@ -130,22 +155,51 @@ class GlobalMemory:
         self._regions.append(region)
         if private:
             self._private.add(region)
-        return (len(self._regions) << _REGION_BITS) + _ORIGIN
+        return (len(self._regions) << _REGION_BITS) + _ORIGIN + region.first * region.dtype.itemsize
+
+    def reach(self) -> dict[str, int]:
+        """In bytes, for each endless array."""
+        return {region.name: region.reach_bytes for region in self._regions if region.size_bytes == _ORIGIN}
+
+    def writers(self) -> set[Operation]:
+        return {op for region in self._regions for op in region.writers}
 
     def stores(self) -> dict[str, Stores]:
         found = {region.name: region.stores() for region in self._regions if region not in self._private}
         return {name: stores for name, stores in found.items() if stores is not None}
 
-    def load(self, op: Operation, addresses: Array, dtype: DType, mask: Array | None = None) -> Value:
-        """Elements that are masked off are zero, as in the code that Triton generates."""
+    def load(
+        self,
+        op: Operation,
+        addresses: Array,
+        dtype: DType,
+        mask: Array | None = None,
+        *,
+        vouched: bool = True,
+    ) -> Value:
+        """Elements that are masked off are zero, as in the code that Triton generates.
+
+        A descriptor's shape vouches that its addresses exist. A pointer has nothing of the kind.
+        """
         data = np.zeros(addresses.size, unsigned_type(dtype.itemsize))
         taint = np.zeros(addresses.size, np.uint8)
         for region, chosen, offsets in self._resolve(op, addresses, dtype.itemsize, mask):
+            if not vouched and region.name in self._known_reach:
+                self._check_reach(op, region, int(offsets.max()))
             data[chosen], marks = region.read(offsets, dtype.itemsize)
             if marks is not None and marks.any():
                 taint[chosen] = np.where(marks == UNWRITTEN, self._log.mark_undefined(op), marks)
         shape = addresses.shape
         return Value(data.view(dtype).reshape(shape), taint.reshape(shape) if taint.any() else None)
+
+    def _check_reach(self, op: Operation, region: Region, last: int) -> None:
+        known, size = self._known_reach[region.name], region.dtype.itemsize
+        if last >= known + -known % _GRANULE_BYTES:
+            message = (
+                f"{op.name} reads element {last // size} of {region.name}, which may not exist: "
+                f"the first module needs only {counted(-(-known // size), 'element')}"
+            )
+            self._log.report(Fault(FaultKind.OUT_OF_BOUNDS, op, message))
 
     def store(self, op: Operation, addresses: Array, value: Value, mask: Array | None = None) -> None:
         words, taint = as_unsigned(value.data).reshape(-1), value.marks().reshape(-1)
@@ -181,9 +235,11 @@ class GlobalMemory:
 def _check(op: Operation, region: Region, offsets: Array, size: int) -> None:
     low, high, element = int(offsets.min()), int(offsets.max()), region.dtype.itemsize
     if low < 0 or high + size > region.size_bytes:
-        message = f"{op.name} reaches element {(low if low < 0 else high) // element} of {region.name}"
+        index = (low if low < 0 else high) // element - region.first
+        message = f"{op.name} reaches element {index} of {region.name}"
         extent = f", which has {region.size_bytes // element}" if region.size_bytes < _ORIGIN else ""
         raise Halt(Fault(FaultKind.OUT_OF_BOUNDS, op, message + extent))
+    region.reach_bytes = max(region.reach_bytes, high + size)
     if np.bitwise_or.reduce(offsets) % size:
         message = f"{op.name} accesses {region.name} at an address that is not a multiple of {size}"
         raise Halt(Fault(FaultKind.MISALIGNED, op, message))

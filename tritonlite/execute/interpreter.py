@@ -54,6 +54,7 @@ def run_region(region: Region, arguments: Sequence[Runtime], partition: Partitio
     """Returns the operands of the terminator that leaves the region."""
     block = region.first_block
     while block is not None:
+        partition.program.progress.enter(block)
         partition.bind(block.args, arguments)
         last = yield from _run_block(block, partition)
         partition.op = last
@@ -87,9 +88,7 @@ def _run_block(block: Block, partition: Partition) -> Generator[Blocked | None, 
             raise
         except (LayoutError, MemoryError) as error:
             reason = error if isinstance(error, LayoutError) else "it needs more memory than there is"
-            refusal = Unsupported(f"{op.name}, as {reason}")
-            refusal.op = op
-            raise refusal from error
+            raise Unsupported(f"{op.name}, as {reason}", op) from error
         op = following
     return op
 

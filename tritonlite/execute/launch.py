@@ -16,13 +16,15 @@ from tritonlite.analysis.target import cluster_size, warps_at
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType, shape_of
-from tritonlite.execute.arguments import Argument, Given, argument_names, choose_arguments
+from tritonlite.execute.arguments import Argument, Given, Seeding, argument_names
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import FaultLog, Halt
-from tritonlite.execute.global_memory import GlobalMemory, Region, Stores
+from tritonlite.execute.given_arrays import final_contents
+from tritonlite.execute.global_memory import GlobalMemory, Region
 from tritonlite.execute.interpreter import run_region, run_to_end
-from tritonlite.execute.numerics import Array, as_numbers
+from tritonlite.execute.limits import Progress, require_bounded
+from tritonlite.execute.numerics import as_numbers
 from tritonlite.execute.ops.buffers import filled_buffer, release_at_exit
 from tritonlite.execute.ops.tma import with_layout
 from tritonlite.execute.results import Run
@@ -32,11 +34,12 @@ from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.errors import LayoutError
 from tritonlite.syntax.rules import int_of
+from tritonlite.wording import extents
 
-_AXES = 3
+AXES = 3
 
 
-def _functions(module: ModuleOp) -> dict[str, tt.FuncOp]:
+def functions_by_name(module: ModuleOp) -> dict[str, tt.FuncOp]:
     return {function.sym_name.data: function for function in functions(module)}
 
 
@@ -44,12 +47,14 @@ def kernel_names(module: ModuleOp) -> list[str]:
     """The functions that can be launched: the public ones that nothing calls."""
     called = {op.callee.string_value() for op in module.walk() if isinstance(op, tt.CallOp)}
     return [
-        name for name, function in _functions(module).items() if function.is_public and name not in called
+        name
+        for name, function in functions_by_name(module).items()
+        if function.is_public and name not in called
     ]
 
 
 def find_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:
-    known, kernels = _functions(module), kernel_names(module)
+    known, kernels = functions_by_name(module), kernel_names(module)
     if name is None and len(kernels) != 1:
         choice = f"name one of {', '.join(kernels)}" if kernels else "there is nothing to run"
         raise ArgumentError(f"the module has {len(kernels)} kernels; {choice}")
@@ -59,15 +64,17 @@ def find_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:
     return known[name]
 
 
-def _grid(module: ModuleOp, grid: int | Sequence[int] | None) -> Shape:
-    if grid is None:
-        # A second program shows the mistakes that an id of zero hides.
-        asked = {int_of(op.axis) for op in module.walk() if isinstance(op, tt.GetProgramIdOp)}
-        return tuple(2 if axis in asked else 1 for axis in range(_AXES))
-    sides = (grid,) if isinstance(grid, int) else tuple(grid)
-    if not 1 <= len(sides) <= _AXES or min(sides) < 1:
+def default_grid(module: ModuleOp) -> Shape:
+    """A second program shows the mistakes that an id of zero hides."""
+    asked = {int_of(op.axis) for op in module.walk() if isinstance(op, tt.GetProgramIdOp)}
+    return tuple(2 if axis in asked else 1 for axis in range(AXES))
+
+
+def _grid(grid: int | Sequence[int]) -> Shape:
+    sides = tuple(map(int, np.atleast_1d(grid)))
+    if not 1 <= len(sides) <= AXES or min(sides) < 1:
         raise ArgumentError("a grid has one to three sides, each at least 1")
-    return (*sides, 1, 1)[:_AXES]
+    return (*sides, 1, 1)[:AXES]
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,14 @@ class Launch:
     grid: Shape
     names: Sequence[str]
     arguments: Sequence[Argument]
+    seeding: Seeding | None = None
+    """What made the arguments."""
     refusal: Diagnostic | None = None
-    """Why no arguments could be made."""
+    """Why none could be made."""
+    only_program: Shape | None = None
+    """The id of the one program that runs. By default all do."""
+    remarks: Sequence[str] = ()
+    """What is unusual about its seeded data."""
 
     @staticmethod
     def of(
@@ -86,23 +99,24 @@ class Launch:
     ) -> Launch:
         if seed < 0:
             raise ArgumentError("a seed is not negative")
-        sides, names = _grid(module, grid), argument_names(kernel)
+        sides, names = default_grid(module) if grid is None else _grid(grid), argument_names(kernel)
         try:
             with np.errstate(all="ignore"):
-                arguments = choose_arguments(
-                    kernel, _functions(module), {} if given is None else given, sides, seed
-                )
+                seeding = Seeding(kernel, functions_by_name(module), {} if given is None else given, sides)
+                return Launch(sides, names, seeding.arguments(seed), seeding)
         except (Unsupported, LayoutError) as refusal:
-            return Launch(sides, names, (), _cannot_execute(kernel, refusal))
-        return Launch(sides, names, arguments)
+            return Launch(sides, names, (), None, _cannot_execute(kernel, refusal))
 
-    def run(self, module: ModuleOp, kernel: tt.FuncOp) -> Run:
-        log = FaultLog()
-        memory, refusal, finished = GlobalMemory(log), self.refusal, False
+    def run(self, module: ModuleOp, kernel: tt.FuncOp, first: Run | None = None) -> Run:
+        """`first` is another module's run of this launch, whose arrays and length bound this one's."""
+        log, progress = FaultLog(), Progress(first and first.blocks)
+        memory, refusal, finished = GlobalMemory(log, first and first.reach_bytes), self.refusal, False
         try:
             if refusal is None:
+                programs = 1 if self.only_program else prod(self.grid)
+                require_bounded(kernel, functions_by_name(module), programs)
                 with np.errstate(all="ignore"):
-                    self._run_programs(module, kernel, memory, log)
+                    self._run_programs(module, kernel, memory, log, progress)
                 finished = True
         except Halt as halt:
             log.report(halt.fault)
@@ -110,14 +124,28 @@ class Launch:
             refusal = _cannot_execute(unsupported.op or kernel, unsupported)
         except LayoutError as error:
             refusal = _cannot_execute(kernel, error)
-        stores, named = memory.stores(), list(zip(self.names, self.arguments))
+        stores, scalars = memory.stores(), self._scalars(kernel)
         arrays = {
-            name: _updated(argument.contents, stores.get(name))
-            for name, argument in named
-            if isinstance(argument, Memory) and argument.is_whole
+            name: final_contents(argument.contents, argument.given, stores.get(name))
+            for name, argument in zip(self.names, self.arguments)
+            if isinstance(argument, Memory) and argument.given
         }
-        name, scalars = kernel.sym_name.data, self._scalars(kernel)
-        return Run(name, self.grid, scalars, finished, log.faults, refusal, stores, arrays)
+        unused = {name for name, value in zip(self.names, kernel.arguments) if value.first_use is None}
+        return Run(
+            kernel.sym_name.data,
+            self.grid,
+            scalars,
+            finished,
+            log.faults,
+            refusal,
+            stores,
+            arrays,
+            self._setting(scalars),
+            frozenset(progress.entered | memory.writers()),
+            {name: size for name, size in memory.reach().items() if name not in unused},
+            progress.count,
+            progress.overran,
+        )
 
     def _scalars(self, kernel: tt.FuncOp) -> Mapping[str, int | float]:
         """Without the shapes and strides of descriptors that the kernel never reads."""
@@ -127,14 +155,29 @@ class Launch:
             if not isinstance(argument, Memory) and not argument.ndim and value.first_use is not None
         }
 
-    def _run_programs(self, module: ModuleOp, kernel: tt.FuncOp, memory: GlobalMemory, log: FaultLog) -> None:
-        values = [
+    def _setting(self, scalars: Mapping[str, int | float]) -> str:
+        program = f"program {','.join(map(str, self.only_program))} of " if self.only_program else ""
+        numbers = [
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in scalars.items()
+        ]
+        return ", ".join([f"{program}grid {extents(self.grid)}", *numbers, *self.remarks])
+
+    def place(self, kernel: tt.FuncOp, memory: GlobalMemory) -> list[Runtime]:
+        """The values of the kernel's arguments, with their arrays in `memory`."""
+        return [
             _placed(name, argument, value.type, memory) if isinstance(argument, Memory) else Value(argument)
             for name, argument, value in zip(self.names, self.arguments, kernel.arguments)
         ]
-        known, constants, returned = _functions(module), dict[Operation, Value](), dict[str, int]()
-        for number, backwards in enumerate(product(*map(range, reversed(self.grid)))):
-            program = Program(known, memory, log, cluster_size(kernel), self.grid, backwards[::-1], constants)
+
+    def _run_programs(
+        self, module: ModuleOp, kernel: tt.FuncOp, memory: GlobalMemory, log: FaultLog, progress: Progress
+    ) -> None:
+        values = self.place(kernel, memory)
+        known, constants, returned = functions_by_name(module), dict[Operation, Value](), dict[str, int]()
+        every = (backwards[::-1] for backwards in product(*map(range, reversed(self.grid))))
+        for number, index in enumerate([self.only_program] if self.only_program else every):
+            program = Program(known, memory, log, cluster_size(kernel), self.grid, index, constants, progress)
             partition = Partition(program, warps_at(kernel))
             arguments = [
                 filled_buffer(kernel, name.type, value, partition)
@@ -164,7 +207,8 @@ def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) 
     contents = argument.contents
     if argument.target is not None:
         contents = contents + memory.add(Region(f"*{name}", argument.target.contents, bounded=False))
-    address = memory.add(Region(name, contents, bounded=argument.is_whole))
+    given = argument.given
+    address = memory.add(Region(name, contents, bounded=given is not None, first=given.first if given else 0))
     if argument.shape:
         strides = tuple(stride * contents.itemsize for stride in argument.strides[:-1])
         return with_layout(Descriptor(address, argument.shape, strides), type)
@@ -175,26 +219,3 @@ def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) 
 def _cannot_execute(op: Operation, refusal: Exception) -> Diagnostic:
     what = f"a kernel in which {refusal}" if isinstance(refusal, LayoutError) else refusal
     return Diagnostic.at(op, Severity.ERROR, f"cannot execute {what}")
-
-
-def _updated(array: Array, stores: Stores | None) -> Array:
-    copy = array.copy(order="C")
-    if stores is not None:
-        copy.reshape(-1)[stores.offsets] = stores.values
-    return copy
-
-
-def run(
-    module: ModuleOp,
-    args: Given | None = None,
-    grid: int | Sequence[int] | None = None,
-    *,
-    kernel: str | None = None,
-    seed: int = 0,
-) -> Run:
-    """Executes a kernel. Faults are in the result; only arguments that do not fit raise `ArgumentError`.
-
-    `args` maps names to numbers or arrays, or lists them as a Triton launch does. The rest are seeded.
-    """
-    function = find_kernel(module, kernel)
-    return Launch.of(module, function, args, grid, seed).run(module, function)

@@ -15,14 +15,16 @@ from tritonlite.execute import numerics
 from tritonlite.execute.numerics import F64, Array, DType, Function, Rounding, as_unsigned
 
 
-def _each(function: Callable[[float], float]) -> Function:
+def _each(
+    function: Callable[[float], float], at_pole: Callable[[float], float] = lambda _: math.nan
+) -> Function:
     def guarded(x: float) -> float:
         try:
             return function(x)
         except OverflowError:
-            return math.inf
+            return math.copysign(math.inf, x)
         except ValueError:
-            return math.nan
+            return at_pole(x)
 
     return np.vectorize(guarded, otypes=[F64])
 
@@ -76,8 +78,8 @@ _FLOAT_FUNCTIONS: dict[str, Function] = {
     "erf": _each(math.erf),
     "erfc": _each(math.erfc),
     "normcdf": _each(lambda x: math.erfc(-x / math.sqrt(2)) / 2),
-    "lgamma": _each(math.lgamma),
-    "tgamma": _each(math.gamma),
+    "lgamma": _each(math.lgamma, lambda _: math.inf),
+    "tgamma": _each(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)),
 }
 
 

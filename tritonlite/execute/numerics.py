@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from math import gcd
+from fractions import Fraction
+from math import copysign, inf, isfinite
 from typing import Any, cast
 
 import ml_dtypes
@@ -26,7 +27,6 @@ E2M1: DType = np.dtype(_formats.float4_e2m1fn)
 E8M0: DType = np.dtype(_formats.float8_e8m0fnu)
 
 TF32_DROPPED_BITS = 13
-_UNTHREADED_PRODUCTS = 1 << 17
 
 
 class Rounding(Enum):
@@ -42,6 +42,10 @@ def is_float(dtype: DType) -> bool:
 
 def unsigned_type(size_bytes: int) -> DType:
     return np.dtype(f"u{size_bytes}")
+
+
+def largest_finite(dtype: DType) -> float:
+    return float(_formats.finfo(dtype).max)
 
 
 def as_unsigned(values: Array) -> Array:
@@ -66,32 +70,79 @@ def wrap_to(values: Array, dtype: DType) -> Array:
     return np.asarray(values & 1 if dtype.kind == "b" else values).astype(dtype)
 
 
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The nearest double to `a + b`, and what it lacks."""
+    total = np.asarray(a + b)
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _to_odd(total: Array, error: Array) -> Array:
+    """Rounded to odd, so that a second rounding sees that the first was inexact."""
+    nudge = np.isfinite(total) & (error != 0) & (as_unsigned(total) & np.uint64(1) == 0)
+    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total)
+
+
+def _split_integers(values: Array) -> tuple[Array, Array]:
+    low = values.astype(np.uint32)
+    return _two_sum((values - low.astype(values.dtype)).astype(F64), low.astype(F64))
+
+
+def _odd_double(integers: Array) -> Array:
+    return integers.astype(F64) if integers.itemsize < 8 else _to_odd(*_split_integers(integers))
+
+
+def _integer_to_double(integers: Array, rounding: Rounding) -> Array:
+    nearest, error = _split_integers(integers)
+    if rounding is Rounding.NEAREST_EVEN:
+        return nearest
+    side = {Rounding.DOWN: -1.0, Rounding.UP: 1.0}.get(rounding, -np.sign(nearest))
+    return np.where(error * side > 0, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
+
+
 def round_to(
     values: Array, dtype: DType, rounding: Rounding = Rounding.NEAREST_EVEN, *, saturate: bool = False
 ) -> Array:
     """Round once. With `saturate` (`satfinite`), overflow and infinity give the largest finite value."""
-    single_step = is_float(values.dtype) and (values.dtype.itemsize <= 4 or dtype in (F32, F64))
+    single_step = is_float(values.dtype) and (values.dtype.itemsize <= 4 or dtype in (F16, F32, F64))
     if single_step and rounding is Rounding.NEAREST_EVEN and not saturate:
         return values.astype(F32 if values.dtype.itemsize < 4 else values.dtype).astype(dtype)
+    if dtype == F64 and not is_float(values.dtype) and values.itemsize == 8:
+        return _integer_to_double(values, rounding)
     info = _formats.finfo(dtype)
-    exact, largest = values.astype(F64), float(info.max)
+    exact, largest = values.astype(F64) if is_float(values.dtype) else _odd_double(values), float(info.max)
     exponent = np.maximum(np.frexp(exact)[1] - 1, int(info.minexp)) - int(info.nmant)
     rounded = np.ldexp(rounding.value(np.ldexp(exact, -exponent)), exponent)
     # A directed rounding overflows only on the side that it rounds toward.
     high = largest if saturate or rounding in (Rounding.TOWARD_ZERO, Rounding.DOWN) else np.inf
     low = -largest if saturate or rounding in (Rounding.TOWARD_ZERO, Rounding.UP) else -np.inf
     clipped = np.where(np.isinf(exact) & (not saturate), exact, np.clip(rounded, low, high))
-    return clipped.astype(dtype)
+    # With no NaN of its own, e2m1 takes one as its largest value.
+    return (np.where(np.isnan(exact), largest, clipped) if dtype == E2M1 else clipped).astype(dtype)
+
+
+def round_to_e5m2_by_adding(values: Array) -> Array:
+    """Triton's own sequence before sm_89. A tie goes away from zero, and only bf16 saturates."""
+    if values.dtype == BF16:
+        bits = as_unsigned(values).astype(np.int32)
+        magnitude = (np.clip(bits & 0x7FFF, 0x3800, 0x57E0) + 0x10 - 0x3800) << 3
+        return np.asarray((magnitude | bits & 0x8000) >> 8).astype(np.uint8).view(E5M2)
+    halves = values if values.dtype == F16 else round_to(values, F16, Rounding.TOWARD_ZERO)
+    return np.asarray((as_unsigned(halves).astype(np.int32) + 0x80) >> 8).astype(np.uint8).view(E5M2)
 
 
 def to_integer(values: Array, dtype: DType, rounding: Rounding = Rounding.TOWARD_ZERO) -> Array:
-    """As PTX's `cvt`: out-of-range values saturate and NaN gives zero."""
+    """As PTX's `cvt`: out-of-range values saturate. NaN gives zero, or the top bit if a side has 64."""
     limits = np.iinfo(dtype)
     whole = rounding.value(np.nan_to_num(values.astype(F64), nan=0.0))
     # The largest 64-bit integers are not doubles, so the top is chosen after the cast.
     too_large = whole >= float(limits.max)
     inside = np.where(too_large, 0.0, np.maximum(whole, float(limits.min))).astype(dtype)
-    return np.where(too_large, np.array(limits.max, dtype), inside)
+    result = np.where(too_large, np.array(limits.max, dtype), inside)
+    if 8 not in (values.itemsize, dtype.itemsize):
+        return result
+    top_bit = np.array(1 << (limits.bits - 1), unsigned_type(dtype.itemsize)).view(dtype)
+    return np.where(np.isnan(values), top_bit, result)
 
 
 def divide_toward_zero(a: Array, b: Array) -> Array:
@@ -118,23 +169,30 @@ def flush_subnormals(values: Array) -> Array:
     return np.where(tiny, np.copysign(0.0, wide), wide).astype(values.dtype)
 
 
+def _fused_doubles(a: float, b: float, c: float) -> float:
+    if not (isfinite(a) and isfinite(b) and isfinite(c)):
+        return c if isfinite(a) and isfinite(b) else a * b + c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact) if exact else a * b + c
+    except OverflowError:
+        return copysign(inf, (exact > 0) - 0.5)
+
+
 def fused_multiply_add(a: Array, b: Array, c: Array, rounding: Rounding = Rounding.NEAREST_EVEN) -> Array:
-    """`a * b + c` with one rounding, for types of up to 32 bits. Doubles round twice."""
-    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
-    total = np.asarray(product + addend)
+    """`a * b + c` with one rounding. Doubles round to the nearest only."""
     if a.dtype == F64:
-        return total
-    # Round the sum to odd, so that the second rounding sees that it was inexact.
-    addend_part = total - product
-    error = (product - (total - addend_part)) + (addend - addend_part)
-    nudge = np.isfinite(total) & (error != 0) & (as_unsigned(total) & np.uint64(1) == 0)
-    odd = np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total)
-    return round_to(odd, a.dtype, rounding)
+        return np.asarray(np.frompyfunc(_fused_doubles, 3, 1)(a, b, c), F64)
+    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
+    if rounding is Rounding.DOWN:
+        # Terms that cancel give -0 in this mode alone, which negating twice brings about.
+        return round_to(-_to_odd(*_two_sum(-product, -addend)), a.dtype, rounding)
+    return round_to(_to_odd(*_two_sum(product, addend)), a.dtype, rounding)
 
 
 def truncate_to_tf32(values: Array) -> Array:
     """Tensor cores ignore the low mantissa bits of an f32 operand."""
-    return (as_unsigned(values) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS).view(F32)
+    return np.asarray(as_unsigned(values) & ~np.uint32((1 << TF32_DROPPED_BITS) - 1)).view(F32)
 
 
 def unpack_fp4(packed: Array, axis: int) -> Array:
@@ -144,24 +202,3 @@ def unpack_fp4(packed: Array, axis: int) -> Array:
     nibbles = np.stack([bytes_ & 15, bytes_ >> 4], axis + 1)
     shape = (*packed.shape[:axis], 2 * packed.shape[axis], *packed.shape[axis + 1 :])
     return nibbles.reshape(shape).view(E2M1).astype(F32)
-
-
-def _matmul(a: Array, b: Array) -> Array:
-    """In bands of rows so small that BLAS starts no threads, which cost up to 25 times on a busy machine."""
-    rows, depth = a.shape[-2:]
-    band = gcd(rows, max(1, _UNTHREADED_PRODUCTS // (depth * b.shape[-1])))
-    bands = np.matmul(a.reshape(*a.shape[:-2], -1, band, depth), b[..., None, :, :])
-    return bands.reshape(*a.shape[:-1], -1)
-
-
-def multiply_accumulate(a: Array, b: Array, accumulator: Array, step: int) -> Array:
-    """Add `a @ b` in steps of `step` along K, rounding after each as one MMA instruction does."""
-    if not is_float(accumulator.dtype):
-        product = _matmul(a.astype(F64), b.astype(F64)).astype(np.int64)
-        return (accumulator + product).astype(accumulator.dtype)
-    a, b = a.astype(F64), b.astype(F64)
-    for start in range(0, a.shape[-1], step):
-        total = _matmul(a[..., start : start + step], b[..., start : start + step, :])
-        total += accumulator
-        accumulator = total.astype(accumulator.dtype)
-    return accumulator

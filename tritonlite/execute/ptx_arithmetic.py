@@ -258,8 +258,15 @@ _FLOAT_FUNCTIONS = {
 
 def _float_arithmetic(opcode: str, type_: PtxType, flags: set[str], sources: Sequence[Array]) -> Array | None:
     flush = numerics.flush_subnormals if "ftz" in flags else np.asarray
-    result = _float_result(opcode, flags - {"ftz"}, [flush(type_.decode(words)) for words in sources])
-    return None if result is None else type_.encode(flush(result))
+    numbers = [flush(type_.decode(words)) for words in sources]
+    result = _float_result(opcode, flags - {"ftz", "sat", "relu"}, numbers)
+    return None if result is None else type_.encode(flush(_clamped(result, flags)))
+
+
+def _clamped(numbers: Array, flags: set[str]) -> Array:
+    if "sat" in flags:
+        return np.where(numbers > 0, np.minimum(numbers, np.ones_like(numbers)), np.zeros_like(numbers))
+    return np.where(numbers <= 0, np.zeros_like(numbers), numbers) if "relu" in flags else numbers
 
 
 def _float_result(opcode: str, flags: set[str], numbers: Sequence[Array]) -> Array | None:
@@ -271,8 +278,7 @@ def _float_result(opcode: str, flags: set[str], numbers: Sequence[Array]) -> Arr
         skipping_nan = {"min": numerics.min_number, "max": numerics.max_number}
         return (keeping_nan if flags else skipping_nan)[opcode](*numbers)
     rounding = _rounding(flags) or Rounding.NEAREST_EVEN
-    rounds_twice = opcode == "fma" or rounding is not Rounding.NEAREST_EVEN
-    if flags or (numbers[0].dtype == numerics.F64 and rounds_twice):
+    if flags or (numbers[0].dtype == numerics.F64 and rounding is not Rounding.NEAREST_EVEN):
         return None
     match opcode, numbers:
         case "neg", [a]:
@@ -282,7 +288,7 @@ def _float_result(opcode: str, flags: set[str], numbers: Sequence[Array]) -> Arr
         case (("add" | "sub"), [a, b]):
             terms = a, np.ones_like(a), (b if opcode == "add" else -b)
         case "mul", [a, b]:
-            terms = a, b, -np.zeros_like(a)
+            terms = a, b, np.full_like(a, 0.0 if rounding is Rounding.DOWN else -0.0)
         case "fma", [a, b, c]:
             terms = a, b, c
         case _:
@@ -297,6 +303,17 @@ def _round_to_tf32(numbers: Array) -> Array:
     return as_unsigned(rounded).astype(np.uint64)
 
 
+def _to_e8m0(target: PtxType, numbers: Array, rounding: Rounding | None, saturate: bool) -> Array | None:
+    """A power of two from 2^-127 to 2^127. The sign is dropped, and byte 255 is NaN."""
+    if rounding not in (Rounding.TOWARD_ZERO, Rounding.UP):
+        return None
+    size = np.abs(numbers.astype(numerics.F64))
+    fraction, exponent = np.frexp(np.clip(size, 2.0**-127, 2.0**128))
+    biased = exponent + 126 + ((fraction > 0.5) & (rounding is Rounding.UP))
+    bytes_ = np.where(np.isnan(size), 255, np.minimum(biased, 254 if saturate else 255))
+    return target.encode(bytes_.astype(np.uint8).view(numerics.E8M0))
+
+
 def _convert(target: PtxType, source: PtxType, flags: set[str], sources: Sequence[Array]) -> Array | None:
     if len(sources) * source.lanes != target.lanes:
         return None
@@ -309,11 +326,12 @@ def _convert(target: PtxType, source: PtxType, flags: set[str], sources: Sequenc
         whole = numerics.to_integer(numbers, target.dtype, to_whole) if to_whole else numbers
         # A destination register wider than the type is extended by the type's sign.
         return whole.astype(target.dtype).astype(np.uint64)[0]
-    if flags - {"satfinite", "relu"} or target.dtype == numerics.E8M0:
+    if flags - {"satfinite", "relu", "sat"}:
         return None
+    if target.dtype == numerics.E8M0:
+        return _to_e8m0(target, numbers, rounding, "satfinite" in flags)
     if to_whole:
         numbers = to_whole.value(numbers.astype(numerics.F64))
-    if "relu" in flags:
-        numbers = np.where(numbers <= 0, np.zeros_like(numbers), numbers)
+    numbers = _clamped(numbers, flags)
     rounding = rounding or Rounding.NEAREST_EVEN
     return target.encode(numerics.round_to(numbers, target.dtype, rounding, saturate="satfinite" in flags))

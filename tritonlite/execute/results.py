@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+from xdsl.ir import Block, Operation
 
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.numerics import Array, as_numbers
-from tritonlite.wording import counted, extents
+from tritonlite.wording import counted
 
 
 class Status(StrEnum):
@@ -36,6 +37,16 @@ class Run:
     """By argument, for those that it wrote to."""
     arrays: Mapping[str, Array]
     """The final contents of each array that the caller gave. The originals are left as they were."""
+    setting: str
+    """The grid, the programs that ran and the arguments, in words."""
+    reached: frozenset[Block | Operation]
+    """The blocks that it entered, and the ops that stored at least one element."""
+    reach_bytes: Mapping[str, int]
+    """How far it accessed each seeded array that the kernel uses."""
+    blocks: int
+    """How many times it entered a block, as a measure of its length."""
+    overran: bool
+    """It was stopped for going on far longer than the module that it is compared with."""
 
     @property
     def status(self) -> Status:
@@ -53,11 +64,7 @@ class Run:
         )
 
     def summary(self) -> str:
-        scalars = "".join(
-            f", {name}={value:g}" if isinstance(value, float) else f", {name}={value}"
-            for name, value in self.scalars.items()
-        )
-        lines = [f"@{self.kernel}: grid {extents(self.grid)}{scalars}"]
+        lines = [f"@{self.kernel}: {self.setting}"]
         lines += [f"  {name}: {_describe(stores.values)}" for name, stores in self.stores.items()]
         if self.finished and not self.stores:
             lines.append("  it stores nothing")

@@ -21,6 +21,7 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog
 from tritonlite.execute.global_memory import GlobalMemory
 from tritonlite.execute.in_flight_dots import InFlightDots
+from tritonlite.execute.limits import MOST_OPEN_TRIPS, Progress
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
 from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.ordering import AccessLog, Actor, Clock, merged
@@ -30,7 +31,6 @@ from tritonlite.layout.linear import LinearLayout
 Runtime = Value | View | Descriptor | None
 """A token holds None."""
 _Kind = TypeVar("_Kind", Value, View)
-_MOST_OPEN_TRIPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Program:
     grid: tuple[int, ...] = (1, 1, 1)
     index: tuple[int, ...] = (0, 0, 0)
     constants: dict[Operation, Value] = field(default_factory=dict[Operation, Value])
+    progress: Progress = field(default_factory=Progress)
+    """Like the constants, shared by the programs of a launch."""
     tensor_maps: dict[int, Descriptor] = field(default_factory=dict[int, Descriptor])
     """By their address in global memory."""
     buffers: dict[Operation, Buffer] = field(default_factory=dict[Operation, Buffer])
@@ -92,16 +94,18 @@ class Partition:
         """The op that is executing."""
         self._cluster_arrival: Clock | None = None
         self._open_trips = 0
+        self.repeats = parent.repeats if parent else 1
+        """The product of the trips of the `for` loops that are running."""
+        self.trips = 0
+        """Of all `for` loops so far."""
         self.calls: set[str] = set()
         """The functions that are running."""
 
     def count_trip(self, loop: Operation) -> None:
         """A loop with no bound may be spinning on another program, and programs run one after another."""
         self._open_trips += 1
-        if self._open_trips > _MOST_OPEN_TRIPS:
-            refusal = Unsupported(f"a loop that has not ended after {_MOST_OPEN_TRIPS} trips")
-            refusal.op = loop
-            raise refusal
+        if self._open_trips > MOST_OPEN_TRIPS:
+            raise Unsupported(f"a loop that has not ended after {MOST_OPEN_TRIPS} trips", loop)
 
     def bind(self, names: Sequence[SSAValue], values: Sequence[Runtime]) -> None:
         """Names that are left over are tokens."""

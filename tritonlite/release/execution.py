@@ -7,6 +7,9 @@ from tritonlite.release import Capability, between, since, until
 FP4_COORDINATES_COUNT_NIBBLES = Capability(
     "counts the TMA coordinates of a padded fp4 tile in 4-bit values", until("3.6")
 )
+E5M2_ROUNDS_BY_ADDING = Capability(
+    "rounds to e5m2 before sm_89 with ties away from zero, and without saturating", until("3.8")
+)
 MMA_WAITS_PRECEDE_DUMP = Capability(
     "adds the waits of a synchronous tc_gen5_mma before it prints TTGIR, and never for Gluon", since("3.5")
 )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from xdsl.ir import Operation
 
+from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.enums import (
     ArithRounding,
@@ -19,8 +20,12 @@ from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array, DType, Rounding, as_signed, as_unsigned
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived
+from tritonlite.release.execution import E5M2_ROUNDS_BY_ADDING
 from tritonlite.syntax.rules import int_of
+from tritonlite.syntax.source import supports
 
+_ADA = 89
+"""The first target with an instruction that converts to fp8."""
 _ARITH_ROUNDINGS = {
     ArithRounding.TO_NEAREST_EVEN: Rounding.NEAREST_EVEN,
     ArithRounding.DOWNWARD: Rounding.DOWN,
@@ -30,11 +35,16 @@ _ARITH_ROUNDINGS = {
 
 
 def _integer_to_float(values: Array, dtype: DType) -> Array:
-    return values.astype(dtype) if dtype.itemsize >= 4 else numerics.round_to(values, dtype)
+    if dtype.itemsize >= 4:
+        return values.astype(dtype)
+    # A float holds a short integer exactly, so one rounding is left, and the quick way does it.
+    short = values.itemsize <= 2 or (values.itemsize == 4 and int(as_unsigned(values).max()) < 1 << 24)
+    return numerics.round_to(values.astype(numerics.F32) if short else values, dtype)
 
 
 def _float_to_integer(values: Array, kind: str, dtype: DType) -> Array:
-    return numerics.wrap_to(numerics.to_integer(values, np.dtype(f"{kind}{dtype.itemsize}")), dtype)
+    """LLVM converts to 16 bits at least, and drops the bits that a narrower type has no room for."""
+    return numerics.wrap_to(numerics.to_integer(values, np.dtype(f"{kind}{max(2, dtype.itemsize)}")), dtype)
 
 
 _CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
@@ -73,6 +83,9 @@ def round_float(op: arith.TruncFOp | tt.FpToFpOp, partition: Partition) -> Value
         rounding = None
     if rounding is None:
         raise Unsupported("this rounding mode")
+    before_ada = dtype == numerics.E5M2 and (compute_capability(op) or _ADA) < _ADA
+    if before_ada and rounding is Rounding.NEAREST_EVEN and supports(op, E5M2_ROUNDS_BY_ADDING):
+        return derived(numerics.round_to_e5m2_by_adding(source.data), (source,))
     return derived(numerics.round_to(source.data, dtype, rounding, saturate=dtype.itemsize == 1), (source,))
 
 

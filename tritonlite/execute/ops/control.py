@@ -13,12 +13,11 @@ from tritonlite.dialects.types import as_tensor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps, run_region, run_together
+from tritonlite.execute.limits import MOST_TRIPS
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.state import Partition, Runtime, Steps
 from tritonlite.execute.values import Value, selected
 from tritonlite.syntax.rules import int_of, ints_of, is_set
-
-_MOST_TRIPS = 1_000_000
 
 
 def trips_of(op: scf.ForOp, partition: Partition) -> range:
@@ -36,10 +35,14 @@ def for_loop(op: scf.ForOp, partition: Partition) -> Steps:
     dtype = partition.value(op.lower_bound).data.dtype
     carried: Sequence[Runtime] = partition.passed_on(op.init_args)
     trips = trips_of(op, partition)
-    if trips[_MOST_TRIPS:]:
-        raise Unsupported(f"a loop of more than {_MOST_TRIPS} trips")
+    outer, count = partition.repeats, len(trips[: MOST_TRIPS + 1])
+    partition.repeats, partition.trips = outer * count, partition.trips + count
+    if partition.repeats > MOST_TRIPS or partition.trips > 2 * MOST_TRIPS:
+        others = "" if count > MOST_TRIPS else ", with those of the loops around it and before it"
+        raise Unsupported(f"a loop of more than {MOST_TRIPS} trips{others}")
     for trip in trips:
         carried = yield from run_region(op.body, [Value(np.array(trip).astype(dtype)), *carried], partition)
+    partition.repeats = outer
     return carried
 
 

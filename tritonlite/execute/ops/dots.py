@@ -7,11 +7,12 @@ from xdsl.ir import Attribute
 
 from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
-from tritonlite.dialects.enums import ScaleDotElemType
+from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.types import as_tensor, encoding_of
 from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
+from tritonlite.execute.matrix_product import multiply_accumulate
 from tritonlite.execute.numerics import F32, F64, Array
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived
@@ -28,11 +29,11 @@ _FORMATS = {
 }
 
 
-def product(a: Value, b: Value, accumulator: Value, step: int) -> Value:
+def product(a: Value, b: Value, accumulator: Value, step: int, *, saturate: bool = False) -> Value:
     (rows, depth), (other_depth, columns) = a.data.shape[-2:], b.data.shape[-2:]
     if depth != other_depth or accumulator.data.shape[-2:] != (rows, columns):
         raise Unsupported(f"a product of {rows}x{depth} and {other_depth}x{columns} into this accumulator")
-    data = numerics.multiply_accumulate(a.data, b.data, accumulator.data, step)
+    data = multiply_accumulate(a.data, b.data, accumulator.data, step, saturate=saturate)
     # A suspect element spoils its whole row, or its whole column.
     lines = [
         Value(data, operand.taint.max(axis=axis, keepdims=True))
@@ -42,10 +43,10 @@ def product(a: Value, b: Value, accumulator: Value, step: int) -> Value:
     return derived(data, (accumulator, *lines))
 
 
-def tensor_core_product(a: Value, b: Value, accumulator: Value) -> Value:
+def tensor_core_product(a: Value, b: Value, accumulator: Value, *, saturate: bool = False) -> Value:
     if a.data.dtype == F32:
         a, b = (Value(numerics.truncate_to_tf32(operand.data), operand.taint) for operand in (a, b))
-    return product(a, b, accumulator, INSTRUCTION_K_BYTES // a.data.itemsize)
+    return product(a, b, accumulator, INSTRUCTION_K_BYTES // a.data.itemsize, saturate=saturate)
 
 
 def zeros_like(value: Value) -> Value:
@@ -91,8 +92,11 @@ def scaled_product(
 @executes(tt.DotOp)
 def dot(op: tt.DotOp, partition: Partition) -> Value:
     a, b, accumulator = map(partition.value, (op.a, op.b, op.c))
-    if isinstance(encoding_of(op.d.type), NvidiaMma):
-        return tensor_core_product(a, b, accumulator)
+    encoding = encoding_of(op.d.type)
+    # TTIR has no layout yet. Triton will give the dot to the tensor cores unless it asks for whole f32s.
+    whole_f32 = a.data.dtype == F32 and int_of(op.input_precision, InputPrecision.IEEE) != InputPrecision.TF32
+    if isinstance(encoding, NvidiaMma) or (encoding is None and not whole_f32):
+        return tensor_core_product(a, b, accumulator, saturate=True)
     return product(a, b, accumulator, 1)
 
 

@@ -6,8 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import arith, math, tt, ub
 from tritonlite.dialects.enums import (
     CmpFPredicate,
@@ -70,9 +71,9 @@ def _ceiling_divide(a: Array, b: Array) -> Array:
 
 
 def _multiply_high(a: Array, b: Array) -> Array:
-    bits = 8 * a.itemsize
-    wide = np.uint64 if bits < 64 else object
-    return np.asarray((a.astype(wide) * b.astype(wide)) >> bits).astype(a.dtype)
+    wide = np.uint64 if a.itemsize < 8 else object
+    product = a.astype(wide) * b.astype(wide)
+    return np.asarray(product >> np.array(8 * a.itemsize, wide)).astype(a.dtype)
 
 
 def _shift_right_signed(a: Array, count: Array) -> Array:
@@ -152,12 +153,30 @@ def float_arithmetic(op: Operation, partition: Partition) -> Value:
 @executes(tt.ClampFOp)
 def clamp(op: tt.ClampFOp, partition: Partition) -> Value:
     keeps_nan = int_of(op.propagate_nan) == PropagateNan.ALL
-    raise_to, lower_to = (np.maximum, np.minimum) if keeps_nan else (np.fmax, np.fmin)
+    raise_to, lower_to = (
+        (numerics.maximum, numerics.minimum) if keeps_nan else (numerics.max_number, numerics.min_number)
+    )
+    # From sm_90 on, limits of -x and x become one `min.xorsign.abs`, which takes a NaN to +x.
+    _, low, high = op.operands
+    by_magnitude = (compute_capability(op) or 0) >= 90 and _is_negation(low, high)
 
     def function(x: Array, low: Array, high: Array) -> Array:
-        return lower_to(raise_to(x, low), high)
+        result = lower_to(raise_to(x, low), high)
+        return np.where(np.isnan(x), high, result) if by_magnitude and not keeps_nan else result
 
     return _compute(op, partition, function)
+
+
+def _is_negation(value: SSAValue, of: SSAValue) -> bool:
+    maker, other = value.owner, of.owner
+    if isinstance(maker, tt.SplatOp) and isinstance(other, tt.SplatOp):
+        return _is_negation(maker.src, other.src)
+    if isinstance(maker, arith.SubFOp):
+        return maker.rhs is of and arith.constant_value(maker.lhs) == 0
+    if isinstance(maker, arith.NegFOp):
+        return maker.operands[0] is of
+    number = arith.constant_value(of)
+    return number is not None and arith.constant_value(value) == -number
 
 
 def _call(op: Operation, partition: Partition, name: str) -> Value:

@@ -11,7 +11,7 @@ from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import Array, DType, Function, as_unsigned
+from tritonlite.execute.numerics import F32, Array, DType, Function, as_unsigned, flush_subnormals, is_float
 from tritonlite.execute.ordering import Access, AccessLog, race_fault
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived, selected
@@ -36,12 +36,19 @@ def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
     return np.where(as_unsigned(old) == as_unsigned(expected), new, old)
 
 
+def _add(old: Array, new: Array) -> Array:
+    """`atom.add.f32` flushes subnormals, going in and coming out. The other types keep them."""
+    if old.dtype != F32:
+        return old + new
+    return flush_subnormals(flush_subnormals(old) + flush_subnormals(new))
+
+
 UPDATES: dict[str, Update] = {
     "AND": np.bitwise_and,
     "OR": np.bitwise_or,
     "XOR": np.bitwise_xor,
-    "ADD": np.add,
-    "FADD": np.add,
+    "ADD": _add,
+    "FADD": _add,
     "MAX": np.fmax,
     "MIN": np.fmin,
     "UMAX": _unsigned(np.maximum),
@@ -73,7 +80,7 @@ def masked_load(
     dtype: DType,
 ) -> Value:
     addresses, active = _addresses(op, partition, pointer, mask)
-    loaded = partition.program.memory.load(op, addresses, dtype, active)
+    loaded = partition.program.memory.load(op, addresses, dtype, active, vouched=False)
     return (
         loaded if other is None or active is None else selected(Value(active), loaded, partition.value(other))
     )
@@ -104,11 +111,16 @@ def update_atomically(
     update: Update,
     *operands: Value,
 ) -> Value:
-    """Elements with the same address take turns, in row-major order. Returns what each one found."""
+    """Returns what each element found. Those with the same address take turns, in row-major order.
+
+    Floats that are added go in the order of their bits, so that a transposed tile gives the same sum.
+    """
     memory, dtype, flat = partition.program.memory, operands[0].data.dtype, addresses.reshape(-1)
     operands = tuple(operand.moved(np.ravel) for operand in operands)
     found, taint = np.zeros(flat.shape, dtype), np.zeros(flat.shape, np.uint8)
     waiting = np.arange(flat.size) if active is None else np.flatnonzero(active)
+    if update is _add and is_float(dtype):
+        waiting = waiting[np.argsort(as_unsigned(operands[0].data)[waiting], kind="stable")]
     while waiting.size:
         firsts = np.unique(flat[waiting], return_index=True)[1]
         turn, waiting = waiting[firsts], np.delete(waiting, firsts)

@@ -21,6 +21,7 @@ from tritonlite.execute.ops.views import first_byte
 from tritonlite.execute.ptx import Threads, run_elementwise, run_registers
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
+from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 from tritonlite.syntax.rules import int_of
 
@@ -35,9 +36,8 @@ def _elements_by_thread(type: Attribute, ctas: int) -> Array:
     return indices[np.arange(ctas) % len(indices)]
 
 
-def _collected(type: Attribute, elements: Array, data: Array, taint: Array) -> Value:
+def _collected(shape: Shape, elements: Array, data: Array, taint: Array) -> Value:
     """A tensor from the threads' registers. Copies of an element must agree, as in any valid kernel."""
-    shape = shape_of(type)
     whole, marks = np.zeros(prod(shape), data.dtype), np.zeros(prod(shape), np.uint8)
     whole[elements] = data
     if taint.any():
@@ -54,10 +54,11 @@ def _collected(type: Attribute, elements: Array, data: Array, taint: Array) -> V
 def elementwise_asm(op: tt.ElementwiseInlineAsmOp, partition: Partition) -> list[Runtime]:
     pack, type = int_of(op.packed_element), op.outputs[0].type
     operands = [partition.value(operand) for operand in op.args]
-    if not shape_of(type) and any(operand.data.ndim for operand in operands):
-        # The asm is the region of a reduction, which runs on whole arrays.
-        raise Unsupported("inline PTX inside a reduction's region")
-    elements = _elements_by_thread(type, partition.program.ctas)
+    shape, elements = shape_of(type), _elements_by_thread(type, partition.program.ctas)
+    if not shape and (shape := np.broadcast_shapes(*(operand.data.shape for operand in operands))):
+        # The asm is in the region of a reduction, which runs on whole arrays. Each element is a thread's.
+        operands = [operand.moved(lambda array: np.broadcast_to(array, shape)) for operand in operands]
+        elements = np.arange(prod(shape)).reshape(1, -1, 1, 1)
     registers = elements.shape[-1]
     # Triton pads a last group that is short.
     padded = np.pad(elements, [(0, 0)] * 3 + [(0, -registers % pack)], mode="edge")
@@ -72,7 +73,8 @@ def elementwise_asm(op: tt.ElementwiseInlineAsmOp, partition: Partition) -> list
     outputs = run_elementwise(op.asm_string.data, op.constraints.data, pack, inputs, dtypes, threads)
     marks = cluster.taint.repeat(pack).reshape(padded.shape)[..., :registers]
     return [
-        _collected(type, elements, output.reshape(padded.shape)[..., :registers], marks) for output in outputs
+        _collected(shape, elements, output.reshape(padded.shape)[..., :registers], marks)
+        for output in outputs
     ]
 
 
@@ -106,5 +108,6 @@ def per_thread_asm(op: ttg.InlineAsmOp, partition: Partition) -> list[Runtime]:
     for result, elements in zip(op.outputs, layouts):
         dtype = dtype_of(result.type)
         data = np.stack([next(words) for _ in elements]).astype(unsigned_type(dtype.itemsize)).view(dtype)
-        results.append(_collected(result.type, elements, data, np.broadcast_to(cluster.taint, data.shape)))
+        marks = np.broadcast_to(cluster.taint, data.shape)
+        results.append(_collected(shape_of(result.type), elements, data, marks))
     return results

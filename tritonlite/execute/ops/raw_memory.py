@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation
 
+from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import llvm
 from tritonlite.execute.addressing import Leg
 from tritonlite.execute.errors import Unsupported
@@ -90,6 +91,8 @@ class Cluster(Surroundings):
                 cluster_arrive(self._op, self._partition, relaxed="relaxed" in modifiers)
             else:
                 cluster_wait(self._op, self._partition)
+        elif instruction.name.removesuffix(".read") == "cp.async.bulk.wait_group" and active.all():
+            self._partition.wait(Engine.TMA_STORE, int(threads.read(operands[0][0])[0]))
         elif opcode == "mapa" and _CLUSTER_SPACE in modifiers and len(operands) == 3:
             (target,), (address,), (rank,) = operands
             local = threads.read(address) & ((1 << _CTA_SHIFT) - 1)

@@ -32,16 +32,16 @@ from tritonlite.layout.shared import SWIZZLE_ROWS
 from tritonlite.layout.tma import swizzle_misfit, tma_box
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
 from tritonlite.syntax.rules import int_of, is_set
-from tritonlite.syntax.source import release_of
+from tritonlite.syntax.source import supports
 from tritonlite.wording import extents
 
 _SWIZZLE_PERIOD = 1024
 _Gather = ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp | tt.DescriptorGatherOp | tt.DescriptorScatterOp
 _Async = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp
-_Copy = _Gather | _Async | tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp
+TileCopy = _Gather | _Async | tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp
 
 
-def _fp4_padded(encoding: Encoding | None) -> bool:
+def is_fp4_padded(encoding: Encoding | None) -> bool:
     return isinstance(encoding, NvmmaShared) and encoding.fp4_padded
 
 
@@ -96,7 +96,7 @@ def same_tensor_map(
     return partition.passed_on(op.operands)
 
 
-def _descriptor(op: _Copy, partition: Partition) -> Descriptor:
+def _descriptor(op: TileCopy, partition: Partition) -> Descriptor:
     found = partition.bindings[op.desc]
     if isinstance(op.desc.type, TensorDescIm2ColType):
         raise Unsupported("an im2col copy")
@@ -109,10 +109,10 @@ def _descriptor(op: _Copy, partition: Partition) -> Descriptor:
     return found
 
 
-def _tile(
-    op: _Copy, partition: Partition, shape: Shape, dtype: DType, encoding: Encoding | None = None
-) -> tuple[Array, Array]:
-    """The global address of each element of the tile, and whether it lies inside the tensor."""
+def tile_indices(
+    op: TileCopy, partition: Partition, shape: Shape, padded: bool
+) -> tuple[Descriptor, list[Array]]:
+    """The tensor that a copy addresses, and the indices of its tile along each dimension."""
     descriptor = _descriptor(op, partition)
     if isinstance(op, _Gather):
         rows = partition.value(op.x_offsets)
@@ -122,8 +122,8 @@ def _tile(
         *starts, start = map(partition.integer, op.coord if isinstance(op, _Async) else op.indices)
         block = ((1,) * len(starts) + shape)[-len(starts) - 1 :]
         leading = [first + np.arange(size) for first, size in zip(starts, block)]
-    if _fp4_padded(encoding):
-        start //= 2 if release_of(op).has(FP4_COORDINATES_COUNT_NIBBLES) else 1
+    if padded:
+        start //= 2 if supports(op, FP4_COORDINATES_COUNT_NIBBLES) else 1
         if isinstance(descriptor.made_by, CreateTensormapOp):
             descriptor = replace(descriptor, shape=(*descriptor.shape[:-1], descriptor.shape[-1] // 2))
     if len(descriptor.shape) != len(block) or prod(block) != prod(shape):
@@ -131,12 +131,20 @@ def _tile(
             f"{op.name} copies a {extents(shape)} tile with a tensor map of rank {len(descriptor.shape)}"
         )
         raise Halt(Fault(FaultKind.BOX_MISMATCH, op, message, descriptor.made_by, "the map is made here"))
-    addresses, inside = descriptor.addresses([*leading, start + np.arange(block[-1])], dtype.itemsize)
+    return descriptor, [*leading, start + np.arange(block[-1])]
+
+
+def _tile(
+    op: TileCopy, partition: Partition, shape: Shape, dtype: DType, encoding: Encoding | None = None
+) -> tuple[Array, Array]:
+    """The global address of each element of the tile, and whether it lies inside the tensor."""
+    descriptor, indices = tile_indices(op, partition, shape, is_fp4_padded(encoding))
+    addresses, inside = descriptor.addresses(indices, dtype.itemsize)
     return addresses.reshape(shape), inside.reshape(shape)
 
 
 def _load(
-    op: _Copy, partition: Partition, shape: Shape, dtype: DType, encoding: Encoding | None = None
+    op: TileCopy, partition: Partition, shape: Shape, dtype: DType, encoding: Encoding | None = None
 ) -> Value:
     addresses, inside = _tile(op, partition, shape, dtype, encoding)
     loaded = partition.program.memory.load(op, addresses, dtype, inside)
@@ -146,7 +154,7 @@ def _load(
 
 
 def _store(
-    op: _Copy, partition: Partition, value: Value, kind: Attribute | None, encoding: Encoding | None = None
+    op: TileCopy, partition: Partition, value: Value, kind: Attribute | None, encoding: Encoding | None = None
 ) -> None:
     addresses, inside = _tile(op, partition, value.data.shape, value.data.dtype, encoding)
     name = DescriptorReduceKind(int_of(kind)).name
@@ -161,7 +169,7 @@ def _store(
     update_atomically(op, partition, addresses, inside, UPDATES[name], value)
 
 
-def _as_tma_sees(op: _Copy, partition: Partition, view: View) -> View:
+def _as_tma_sees(op: TileCopy, partition: Partition, view: View) -> View:
     """The copy engine knows nothing of the buffer's type: it takes the swizzle and the box from the map."""
     view.require_inside(op)
     descriptor, window = _descriptor(op, partition), view.window

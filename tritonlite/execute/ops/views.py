@@ -18,7 +18,7 @@ from tritonlite.execute.state import Partition
 from tritonlite.layout.encodings import Shape
 from tritonlite.release.tmem import SLICES_BY_LAYOUT
 from tritonlite.syntax.rules import int_of, ints_of
-from tritonlite.syntax.source import release_of
+from tritonlite.syntax.source import supports
 
 
 def first_byte(view: View, ctas: int, at: Shape | None = None) -> int:
@@ -121,7 +121,7 @@ def tmem_subslice(op: ttng.TMEMSubSliceOp, partition: Partition) -> View:
     part = _sliced(op, view, offsets, shape)
     if part.overrun is not None:
         base = view.base
-    elif release_of(op).has(SLICES_BY_LAYOUT):
+    elif supports(op, SLICES_BY_LAYOUT):
         base = first_byte(part, partition.program.ctas)
     else:
         row, column = slice_offset(op)

@@ -1,0 +1,179 @@
+"""Runs two modules on the same launches, and compares what they store bit for bit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, count
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+
+from tritonlite.diagnostics import Diagnostic, Severity, collecting
+from tritonlite.dialects import tt
+from tritonlite.dialects.types import DescriptorType, bits_of
+from tritonlite.execute.arguments import Given
+from tritonlite.execute.comparison import Comparison, Verdict
+from tritonlite.execute.differences import comparable_count, first_difference
+from tritonlite.execute.errors import ArgumentError
+from tritonlite.execute.faults import FaultKind
+from tritonlite.execute.launch import Launch, find_kernel, functions_by_name, kernel_names
+from tritonlite.execute.numerics import as_unsigned
+from tritonlite.execute.results import Run
+from tritonlite.execute.running import guess_matters, other_readings, read_as
+from tritonlite.execute.search.plan import Plan
+from tritonlite.execute.unreached import unreached
+
+_FAULTS_OF_ARGUMENTS = (FaultKind.OUT_OF_BOUNDS, FaultKind.MISALIGNED)
+
+
+def _interface(kernel: tt.FuncOp) -> list[object]:
+    """A pass may change a descriptor's block and layout, but not the tensor that it describes."""
+    types = (argument.type for argument in kernel.arguments)
+    return [(len(type.shape), bits_of(type)) if isinstance(type, DescriptorType) else type for type in types]
+
+
+def _judged(before: Run, after: Run) -> Comparison:
+    if not (before.finished and after.finished):
+        unsupported = before.unsupported or after.unsupported
+        return Comparison(before, after, Verdict.UNSUPPORTED if unsupported else Verdict.UNFINISHED)
+    if difference := first_difference(before, after):
+        return Comparison(before, after, Verdict.DIFFERENT, difference)
+    elements = comparable_count(before)
+    return Comparison(before, after, Verdict.EQUAL if elements else Verdict.NOTHING_STORED, elements=elements)
+
+
+def _uniform(runs: Sequence[Run]) -> bool:
+    words = [as_unsigned(stores.values) for run in runs for stores in run.stores.values()]
+    alike = all(each.dtype == words[0].dtype and (each == words[0][0]).all() for each in words)
+    return alike and sum(map(len, words)) > 1
+
+
+class Baseline:
+    """One kernel's launches and what it stores in each, made as they are first needed."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        args: Given | None = None,
+        grid: int | Sequence[int] | None = None,
+        *,
+        kernel: str | None = None,
+        seed: int = 0,
+        effort: float = 1.0,
+    ) -> None:
+        self._module, self._name, self._kernel = module, kernel, find_kernel(module, kernel)
+        self._plain = Launch.of(module, self._kernel, args, grid, seed)
+        self._plan = Plan(module, self._kernel, self._plain, seed, effort)
+        self._varies = grid is None
+        self._made: list[tuple[Launch, Run]] = []
+        self._making = self._own_runs()
+
+    def _own_runs(self) -> Iterator[tuple[Launch, Run]]:
+        plain, seeding = self._plain, self._plain.seeding
+        first = plain.run(self._module, self._kernel)
+        # Seeded numbers can lead a sound kernel out of an array. Any other halt is the kernel's own.
+        last = first.faults[-1] if first.faults and not first.finished else None
+        strayed = last is not None and last.kind in _FAULTS_OF_ARGUMENTS and last.other is None
+        if (
+            seeding is None
+            or not self._varies
+            or not (first.finished or (strayed and not seeding.has_arrays))
+        ):
+            yield plain, first
+            return
+        unsuited = not first.finished or self._plan.breaks_promise(plain)
+        if not unsuited:
+            yield plain, first
+        finished = False
+        for launch, run in self._plan.runs():
+            finished |= run.finished
+            yield launch, run
+        if unsuited and not finished:
+            yield plain, first
+
+    def _runs(self) -> Iterator[tuple[Launch, Run]]:
+        for number in count():
+            if number == len(self._made):
+                if (made := next(self._making, None)) is None:
+                    return
+                self._made.append(made)
+            yield self._made[number]
+
+    def compare(self, after: ModuleOp) -> Comparison:
+        kernel = find_kernel(after, self._name)
+        if _interface(self._kernel) != _interface(kernel):
+            raise ArgumentError("the two kernels do not take the same arguments")
+        agreed: list[Comparison] = []
+        left_out = 0
+
+        def for_new_code() -> Iterator[tuple[Launch, Run]]:
+            if agreed and self._varies:
+                yield from self._plan.runs_for(after, kernel)
+
+        for launch, before in chain(self._runs(), for_new_code()):
+            if not before.finished and launch is not self._plain:
+                left_out += 1
+                continue
+            found = _judged(before, launch.run(after, kernel, before if before.finished else None))
+            if found.regressions or found.verdict not in (Verdict.EQUAL, Verdict.NOTHING_STORED):
+                return found
+            agreed.append(found)
+        shown = next((found for found in agreed if found.equal), agreed[0])
+        return replace(
+            shown,
+            elements=sum(found.elements for found in agreed),
+            launches=len(agreed),
+            left_out=left_out,
+            uniform=_uniform([found.before for found in agreed]),
+            unreached=self._unreached(after, kernel, agreed) if shown.equal else (),
+        )
+
+    def _unreached(
+        self, after: ModuleOp, kernel: tt.FuncOp, agreed: list[Comparison]
+    ) -> tuple[Diagnostic, ...]:
+        reached = set[Block | Operation]().union(
+            *(found.before.reached | found.after.reached for found in agreed)
+        )
+        places = chain(
+            unreached(self._kernel, functions_by_name(self._module), reached),
+            unreached(kernel, functions_by_name(after), reached),
+        )
+        warnings = (
+            Diagnostic.at(op, Severity.WARNING, f"not compared: {words} in any launch", rule="never-reached")
+            for op, words in places
+        )
+        return tuple({str(warning): warning for warning in warnings}.values())
+
+
+def compare(
+    before: ModuleOp,
+    after: ModuleOp,
+    args: Given | None = None,
+    grid: int | Sequence[int] | None = None,
+    *,
+    kernel: str | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """Takes arguments as `run` does, with the names of `before`.
+
+    A `grid` asks for that one launch. Without it there are several, over which all that is left out varies.
+
+    If the modules have several kernels and none is named, the result is that of the one that fares worst.
+    """
+    names = kernel_names(before)
+    chosen = names if kernel is None and len(names) > 1 else [kernel]
+
+    def worst(first: ModuleOp, second: ModuleOp) -> Comparison:
+        results = [Baseline(first, args, grid, kernel=name, seed=seed).compare(second) for name in chosen]
+        found = min(results, key=lambda result: (not result.regressions, result.equal))
+        return replace(found, unreached=tuple(place for result in results for place in result.unreached))
+
+    with collecting() as sink:
+        result = worst(before, after)
+    for other, guess in other_readings(sink).items():
+        with collecting():
+            second = worst(read_as(before, other), read_as(after, other))
+        if (second.verdict, second.ok) != (result.verdict, result.ok):
+            raise guess_matters(other, *guess)
+    return result

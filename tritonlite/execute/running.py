@@ -1,0 +1,69 @@
+"""`run`, and what it does when the text does not say which release a module is for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tritonlite.diagnostics import Sink, collecting
+from tritonlite.execute.arguments import Given
+from tritonlite.execute.differences import first_difference
+from tritonlite.execute.errors import ReleaseNeeded
+from tritonlite.execute.launch import Launch, find_kernel
+from tritonlite.execute.results import Run
+from tritonlite.release import Capability, Release, newest
+from tritonlite.syntax.source import GuessMattered, candidates_of, release_of, set_candidates
+
+
+def other_readings(sink: Sink) -> dict[Release, tuple[Release, Capability]]:
+    """Releases that the text also fits and that run it differently, each with the guess and what differs."""
+    found: dict[Release, tuple[Release, Capability]] = {}
+    for op, guess in dict.fromkeys(sink.records):
+        if isinstance(guess, GuessMattered):
+            guessed, capability = release_of(op), guess.capability
+            others = frozenset(r for r in candidates_of(op) if r.has(capability) != guessed.has(capability))
+            found[newest(others)] = guessed, capability
+    return found
+
+
+def read_as(module: ModuleOp, release: Release) -> ModuleOp:
+    """A copy for that release, or the module itself if its text does not fit it."""
+    if release not in candidates_of(module):
+        return module
+    copy = module.clone()
+    set_candidates(copy, frozenset({release}))
+    return copy
+
+
+def guess_matters(other: Release, guessed: Release, capability: Capability) -> ReleaseNeeded:
+    return ReleaseNeeded(
+        f"the text fits both Triton {other} and {guessed}, and the result depends on which it is: only "
+        f"{other if other.has(capability) else guessed} {capability.what}. "
+        "Say which with --triton-release, or with parse(text, release) from Python"
+    )
+
+
+def run(
+    module: ModuleOp,
+    args: Given | None = None,
+    grid: int | Sequence[int] | None = None,
+    *,
+    kernel: str | None = None,
+    seed: int = 0,
+) -> Run:
+    """Executes a kernel. Faults are in the result; only arguments that do not fit raise `ArgumentError`.
+
+    `args` maps names to numbers or arrays, or lists them as a Triton launch does. The rest are seeded.
+    """
+    function = find_kernel(module, kernel)
+    launch = Launch.of(module, function, args, grid, seed)
+    with collecting() as sink:
+        result = launch.run(module, function)
+    for other, guess in other_readings(sink).items():
+        copy = read_as(module, other)
+        with collecting():
+            second = launch.run(copy, find_kernel(copy, kernel))
+        if second.status is not result.status or first_difference(result, second):
+            raise guess_matters(other, *guess)
+    return result
