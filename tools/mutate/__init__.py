@@ -1,0 +1,1 @@
+"""Plants faults in dumps, and measures how many of them `--validate` catches."""
