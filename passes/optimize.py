@@ -49,7 +49,7 @@ class OptimizePass(ModulePass):
         elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):
             steps.append(passes.RepairHazardsPass())
         if names & {"ttng.tmem_alloc", "tlx.storage_alias_spec"}:
-            steps.append(passes.TmemPackPass(portable=True))
+            steps.append(passes.TmemPackPass(portable=True, only_repairs=self.rewrites == "none"))
         # Last, because its inline assembly hides the data flow from the other passes.
         if cluster_size(module) > 1:
             steps.append(passes.CtaConvertPass())

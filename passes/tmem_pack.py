@@ -33,6 +33,8 @@ class TmemPackPass(TritonPass):
     """Where the release is a guess, serve every release that the text fits."""
     force: bool = False
     """Rewrite even where nothing is gained."""
+    only_repairs: bool = False
+    """Rewrite only a function that does not fit, or in which Triton would overlap live buffers."""
 
     def __post_init__(self) -> None:
         if self.effort < 0:
@@ -51,6 +53,8 @@ class TmemPackPass(TritonPass):
                 baseline.keep(obstacle)
             elif len(usage.buffers.all) == 1:
                 baseline.keep("it has one allocation")
+            elif self.only_repairs and not baseline.needs_repair:
+                baseline.keep("it needs no repair")
             elif baseline.placement.optimal and not (baseline.needs_repair or self.force):
                 baseline.keep(NONE_SMALLER)
             else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.machine import Fault, Gap, Hazard
-from tritonlite.analysis.async_order.scalars import FIRST_PROGRAM, LAUNCHES, Inputs
+from tritonlite.analysis.async_order.scalars import LAUNCHES, RAGGED, Inputs
 from tritonlite.analysis.async_order.skeleton import Skeleton
 from tritonlite.analysis.async_order.trace import Trace
 from tritonlite.analysis.shared_memory import shared_use
@@ -51,7 +51,7 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
     launches = _distinct(LAUNCHES, skeleton)
     traces = [Trace(skeleton, shared, inputs) for inputs in launches]
     if _dot_loops_below(_FEW_TRIPS, skeleton, traces):
-        more = _distinct([*launches, FIRST_PROGRAM], skeleton)[len(launches) :]
+        more = _distinct([*launches, RAGGED], skeleton)[len(launches) :]
         traces += (Trace(skeleton, shared, inputs) for inputs in more)
     faults: dict[_Key, dict[Fault, None]] = {}
     firm = set[_Key]()

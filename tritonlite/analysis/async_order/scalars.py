@@ -12,7 +12,7 @@ from tritonlite.syntax.rules import INT32, int_of
 class Inputs:
     """One launch: what every integer argument is, in tiles, and every flag."""
 
-    tiles: int
+    tiles: float
     flag: bool
     program: int
     programs: int = 16
@@ -20,8 +20,8 @@ class Inputs:
 
 LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(0, False, 0))
 """Enough iterations to go round a ring twice; one; two with the other branches; and none."""
-FIRST_PROGRAM = Inputs(9, True, 0)
-"""For a kernel whose later programs return early."""
+RAGGED = Inputs(9.5, True, 0)
+"""For a kernel whose later programs return early, and for the remainder of an unrolled loop."""
 
 
 def divisibility_of(function: tt.FuncOp, index: int) -> int:

@@ -119,6 +119,8 @@ class Skeleton:
             elif isinstance(owner, Operation) and (evaluate := evaluator(owner)):
                 self.evaluators[owner] = evaluate
                 tile *= self._constant(owner.rhs) if isinstance(owner, _DIVISIONS) else 1
+                if isinstance(owner, arith.MulIOp):
+                    tile = max(1, tile // self._constant(owner.rhs))
                 self._steering += ((operand, tile) for operand in owner.operands)
                 self._keep(owner)
             elif not (isinstance(owner, Block) and isinstance(owner.parent_op(), scf.ForOp)):

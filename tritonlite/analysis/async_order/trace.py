@@ -101,7 +101,7 @@ class Trace:
         bits = bits_of(function.arguments[index].type)
         if bits <= 1:
             return int(self._inputs.flag)
-        size = self._inputs.tiles * self._skeleton.inputs.get(function.arguments[index], 1)
+        size = int(self._inputs.tiles * self._skeleton.inputs.get(function.arguments[index], 1))
         return wrapped(align_up(size, divisibility_of(function, index)), bits)
 
     def _input(self, op: Operation, value: SSAValue) -> int:
@@ -114,7 +114,7 @@ class Trace:
         repeating = self._guesses[value] <= _GUESSED_REPEATS
         if (bits := bits_of(value.type)) <= 1:
             return int(self._inputs.flag == repeating)
-        return wrapped(self._inputs.tiles * self._skeleton.inputs[value], bits)
+        return wrapped(int(self._inputs.tiles * self._skeleton.inputs[value]), bits)
 
     def _take_turns(self, running: list[tuple[Agent, _Running]]) -> list[_Held]:
         """Runs each until it blocks, round and round. If none can go on, the kernel hangs."""
