@@ -63,6 +63,28 @@ def gemm(
 
 
 @triton.jit
+def accumulate(W, X, C, K, HOW: tl.constexpr):
+    """Adds a 64x16 product to what C holds."""
+    m, n, k = tl.arange(0, 64), tl.arange(0, 16), tl.arange(0, 64)
+    acc = tl.zeros((64, 16), tl.float32)
+    for start in range(0, K, 64):
+        w = tl.load(W + m[:, None] * K + start + k[None, :])
+        acc = tl.dot(w.to(tl.bfloat16), tl.load(X + n[None, :] * K + start + k[:, None]), acc)
+    if HOW == "through an address":
+        C = tl.load(C.to(tl.pointer_type(tl.int64))).to(tl.pointer_type(tl.float32))
+    if HOW == "behind a lock":
+        while tl.atomic_cas(C.to(tl.pointer_type(tl.int32)), 0, 1) == 1:
+            pass
+    if HOW == "less its column sums":
+        acc -= tl.sum(acc, 0)[None, :]
+    places = C + m[:, None] * 16 + n[None, :]
+    if HOW == "atomically":
+        tl.atomic_add(places, acc)
+    else:
+        tl.store(places, tl.load(places) + acc)
+
+
+@triton.jit
 def widen(source, target):
     index = tl.arange(0, 512)
     tl.store(target + index, tl.load(source + index).to(tl.bfloat16))

@@ -1,5 +1,9 @@
 """A stand-in driver that names the target, so that the hook's tests compile with no GPU."""
 
+import os
+import subprocess
+import sys
+import textwrap
 import warnings
 
 import pytest
@@ -39,3 +43,27 @@ def forget_kernels():
     for kernel in vars(hooked_kernels).values():
         if isinstance(kernel, JITFunction):
             kernel.device_caches.clear()
+
+
+PRELUDE = """
+import triton, triton.language as tl
+from triton.runtime.jit import MockTensor
+from support.hooked_kernels import Boom, Stamp, widen
+from support.hooking import NoCard
+from tritonlite import hook
+triton.runtime.driver.set_active(NoCard())
+widened = lambda: widen.warmup(MockTensor(tl.int8), MockTensor(tl.bfloat16), grid=(1,))
+"""
+
+
+def run_script(folder, script, under=(), **environment):
+    """In a new process, with caches of its own."""
+    command = list(under)
+    if script is not None:
+        (file := folder / "script.py").write_text(PRELUDE + textwrap.dedent(script))
+        command += [sys.executable, file]
+    caches = {"TRITON_CACHE_DIR": str(folder / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+    environment |= caches | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done

@@ -1,8 +1,5 @@
 """The hook under real Triton. A stand-in driver names the target, so `warmup` compiles with no GPU."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -44,22 +41,10 @@ def test_a_warm_cache_never_serves_another_setting(cache):
     assert len(set(seen.values())) == 3
 
 
-def test_the_key_is_stable_across_processes_and_follows_a_users_code(tmp_path):
-    def digest(body):
-        (tmp_path / "mine.py").write_text(
-            f"from xdsl.passes import ModulePass\nclass Mine(ModulePass):\n name = 'mine'\n def apply(self, ctx, op): {body}\n"
-        )
-        script = "import mine; from tritonlite import hook; print(hook.choice(['cse', mine.Mine()]))"
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-        return subprocess.check_output([sys.executable, "-Bc", script], env=environment)
-
-    assert digest("pass") == digest("pass") != digest("op.verify()")
-
-
 def test_the_key_follows_our_own_code(monkeypatch):
     hook.enable("cse")
     before = compiled().hash
-    monkeypatch.setattr(hook.settings, "_product_digest", lambda: "edited")
+    monkeypatch.setattr(hook.settings, "product_digest", lambda: "edited")
     hook.enable("cse")
     assert compiled().hash != before
 

@@ -11,6 +11,7 @@ LAYERS = [
     "wording",
     "graphs",
     "startup",
+    "imports",
     "layout",
     "hardware",
     "release",
@@ -28,6 +29,7 @@ LAYERS = [
     "api",
     "report",
     "hook",
+    "autostart",
     "tools",
 ]
 

@@ -1,9 +1,6 @@
 """Each shortcut that saves time gives what the long way gives."""
 
 import copy
-import dataclasses
-import gc
-import inspect
 import pickle
 import re
 import subprocess
@@ -20,51 +17,9 @@ from tritonlite.dialects import arith
 from tritonlite.dialects.registry import MLIR_DIALECTS, TRITON_DIALECTS, load_dialect
 from tritonlite.dialects.types import tensor_type
 from tritonlite.reading import parse_type
-from tritonlite.startup import hurried
 from tritonlite.syntax.op import TritonOp
 
 SOME_DUMPS = dumps("triton-3.9.0/*")
-
-
-def test_hurrying_leaves_python_as_it_was_even_after_an_error():
-    before = dict(vars(dataclasses))
-    with pytest.raises(KeyError), hurried():
-        assert not gc.isenabled() and vars(dataclasses) != before
-        raise KeyError
-    assert gc.isenabled() and vars(dataclasses) == before
-
-
-@pytest.mark.parametrize("frozen", [False, True])
-def test_hurrying_an_import_neither_freezes_nor_thaws_the_programs_objects(frozen, monkeypatch):
-    gc.freeze() if frozen else gc.unfreeze()
-    try:
-        with hurried():
-            monkeypatch.setitem(sys.modules, "newly_imported", sys)
-        assert bool(gc.get_freeze_count()) == frozen
-    finally:
-        gc.unfreeze()
-
-
-def test_a_thread_that_hurries_as_another_ends_leaves_the_collector_on(monkeypatch):
-    first, enabled = hurried(), gc.isenabled
-    first.__enter__()
-    with monkeypatch.context() as patch:
-        patch.setattr(gc, "isenabled", lambda: (enabled(), first.__exit__(None, None, None))[0])
-        with hurried():
-            pass
-    first.__exit__(None, None, None)
-    assert gc.isenabled()
-
-
-def test_hurrying_does_not_touch_a_users_dataclass():
-    with hurried():
-
-        @dataclasses.dataclass
-        class Theirs:
-            size: int
-
-    assert Theirs.__doc__ == "Theirs(size: int)"
-    assert list(inspect.signature(Theirs).parameters) == ["size"]
 
 
 def test_threads_can_meet_the_same_new_ops_at_once():

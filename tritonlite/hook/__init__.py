@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-import importlib
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from tritonlite.hook import inductor, patches
-from tritonlite.hook.settings import Settings, choice, chosen_name
+from tritonlite.hook import inductor, ledger, patches
+from tritonlite.hook.autotuning import with_pipeline
+from tritonlite.hook.settings import Settings, Steps, choice
 from tritonlite.hook.stages import HookWarning
+from tritonlite.hook.summaries import summary_of
 
 if TYPE_CHECKING:
     from tritonlite.passes.building import Pipeline
 
-__all__ = ["REWRITES", "HookWarning", "choice", "configs", "disable", "enable"]
+__all__ = ["REWRITES", "HookWarning", "choice", "configs", "disable", "enable", "summary"]
 
 REWRITES: tuple[str, ...] = (
     "optimize",
@@ -33,14 +32,16 @@ def enable(
     *,
     kernels: Mapping[str, Pipeline | None] | None = None,
     reorder: bool = False,
+    tune: bool = False,
 ) -> None:
     """Runs `pipeline` on every kernel from now on, those compiled earlier included.
 
     `kernels` maps kernel names, or shell patterns of them, to other pipelines; the first match wins.
     None stands for stock Triton. A pipeline that does not parse raises ValueError here.
     `reorder` allows another order of sums, so results may differ from stock's in their last bits.
+    `tune` times the candidates of each kernel with a dot at its first launch, and stores the fastest.
     """
-    settings = Settings.of(pipeline, kernels or {}, reorder)
+    settings = Settings.of(pipeline, kernels or {}, reorder, tune)
     patches.activate(settings)
     inductor.follow()
 
@@ -53,25 +54,13 @@ def disable() -> None:
 
 def configs(base: Iterable[Any], pipelines: Iterable[Pipeline | None] = REWRITES) -> list[Any]:
     """Each `triton.Config` of `base` with each pipeline, for `triton.autotune` to choose from."""
-    tags = [choice(pipeline) for pipeline in pipelines]
-    crossed: list[Any] = []
-    for config in base:
+    choices, plain = [Steps.of(pipeline) for pipeline in pipelines], list(base)
+    for config in plain:
         if config.ir_override is not None:
             raise ValueError(f"config ({config}) already sets ir_override, which carries the pipeline")
-        for tag in tags:
-            variant = copy.copy(config)
-            variant.__class__ = _naming_its_pipeline(config.__class__)
-            variant.ir_override = tag
-            crossed.append(variant)
-    return crossed
+    return [with_pipeline(config, steps) for config in plain for steps in choices]
 
 
-@cache
-def _naming_its_pipeline(config_type: type) -> type:
-    """The autotuner prints configs, and keys its stored results, by a `str` that omits `ir_override`."""
-    plain = importlib.import_module("triton").Config.__str__
-
-    def describe(self: Any) -> str:
-        return f"{plain(self)}, pipeline: {chosen_name(self.ir_override)}"
-
-    return type(config_type.__name__, (config_type,), {"__str__": describe})
+def summary() -> dict[str, Any]:
+    """What the hook has done in this process, as the JSON that `tritonlite-hook --summary` writes."""
+    return summary_of(ledger.entries())

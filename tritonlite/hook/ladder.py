@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import policy
 from tritonlite.hook.lowering import Lowered, Lowering, Start
 from tritonlite.hook.policy import Resources
+from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
 from tritonlite.release import Release
 
@@ -44,6 +46,7 @@ class Candidate:
         return {
             "name": self.name,
             "ttir_passes": list(self.start.passes),
+            "variant": self.start.variant,
             "rewrites": self.level or None,
             "num_warps": self.start.num_warps,
             "num_stages": self.start.most_stages,
@@ -67,6 +70,8 @@ class Ladder:
     def climb(self) -> Candidate | None:
         """None if no number of stages fits."""
         start, levels = self._after_named_ttir_passes(self.lowering.stock_start), self.steps.levels or ("",)
+        if self.steps.recipe is not None:
+            return self._follow(self.steps.recipe, start)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
             return None
@@ -75,6 +80,16 @@ class Ladder:
         except Exception as error:
             self.failure = error
             return baseline
+
+    def _follow(self, recipe: Recipe, start: Start) -> Candidate:
+        if recipe.variant is not None:
+            if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
+                raise NoSuchVariant
+            start = variant
+        self.baseline = self._compile(start.with_counts(recipe.num_warps, recipe.num_stages), recipe.rewrites)
+        if self.baseline.rejected:
+            raise ValueError(self.baseline.rejected)
+        return self.baseline
 
     def _after_named_ttir_passes(self, start: Start) -> Start:
         if not self.steps.ttir_passes or start.ttir is None:
@@ -136,13 +151,13 @@ class Ladder:
             num_stages=start.num_stages,
             reorder=self.steps.reorder,
         )
-        while True:
+        for index in count():
             with collecting() as sink:
                 variant = next(variants, None)
             self.remarks += sink.diagnostics
             if variant is None:
                 return
-            yield Start(variant.text, variant.num_warps, variant.num_stages, variant.passes)
+            yield Start(variant.text, variant.num_warps, variant.num_stages, variant.passes, index)
 
     def _compile(self, start: Start, level: str) -> Candidate:
         candidate = Candidate(start, level, rejected="it failed")

@@ -26,6 +26,7 @@ class Start:
     num_warps: int
     num_stages: int
     passes: tuple[str, ...] = ()
+    variant: int | None = None
 
     @property
     def most_stages(self) -> int:
@@ -34,6 +35,14 @@ class Start:
     def capped(self, stages: int) -> Start:
         ttir = _LOOP_STAGES.sub(lambda own: str(min(int(own[0]), stages)), self.ttir or "")
         return replace(self, ttir=ttir, num_stages=min(self.num_stages, stages))
+
+    def with_counts(self, warps: int | None, stages: int | None) -> Start:
+        """A loop that asks not to be pipelined stays so."""
+        start = replace(self, num_warps=warps or self.num_warps)
+        if stages is None:
+            return start
+        ttir = _LOOP_STAGES.sub(lambda own: str(stages) if int(own[0]) > 1 else own[0], self.ttir or "")
+        return replace(start, ttir=ttir, num_stages=stages)
 
 
 @dataclass(frozen=True)

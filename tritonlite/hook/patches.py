@@ -9,17 +9,26 @@ from __future__ import annotations
 
 import importlib
 import warnings
+from collections.abc import Generator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from threading import Lock
+from typing import Any, TypeVar
 
+from tritonlite.hook import ledger
 from tritonlite.hook.lowering import Stages
+from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.settings import Settings
 from tritonlite.hook.stages import HookedStages, HookWarning, Job
+from tritonlite.hook.tuning import dispatch
 from tritonlite.release import Release
 
+_T = TypeVar("_T")
 _MARK = "-tritonlite-"
 _active: Settings | None = None
+_has_been_set = False
+_INSTALLING = Lock()
 _pinned = ContextVar[Settings | None]("tritonlite_settings")
 """The settings that a key was made from. Its compile keeps them, whatever other threads enable meanwhile."""
 _job = ContextVar[Job | None]("tritonlite_job", default=None)
@@ -29,17 +38,25 @@ def active() -> Settings | None:
     return _active
 
 
+def has_been_set() -> bool:
+    return _has_been_set
+
+
 def activate(settings: Settings | None) -> None:
-    global _active
-    _active = settings if settings is not None and _install() else None
+    global _active, _has_been_set
+    _has_been_set = True
+    if settings is not None:
+        try:
+            version: str = importlib.import_module("triton").__version__
+        except ImportError as error:
+            raise ImportError("tritonlite.hook needs Triton: pip install 'triton>=3.6'") from error
+        with _INSTALLING:
+            settings = settings if _install(version) else None
+    _active = settings
 
 
 @cache
-def _install() -> bool:
-    try:
-        version: str = importlib.import_module("triton").__version__
-    except ImportError as error:
-        raise ImportError("tritonlite.hook needs Triton: pip install 'triton>=3.6'") from error
+def _install(version: str) -> bool:
     jit: Any = importlib.import_module("triton.runtime.jit")
     try:
         release = Release.named(version)
@@ -51,6 +68,7 @@ def _install() -> bool:
     _wrap_backend(importlib.import_module("triton.backends.nvidia.compiler").CUDABackend)
     _wrap_compiler(importlib.import_module("triton.compiler.compiler"), release)
     _wrap_jit(jit)
+    _wrap_autotuner(importlib.import_module("triton.runtime.autotuner").Autotuner)
     return True
 
 
@@ -75,34 +93,58 @@ def _wrap_backend(backend_type: Any) -> None:
 
 
 def _wrap_compiler(compiler: Any, release: Release) -> None:
-    """Programs hold `compile` itself under many names, so this wraps what it calls."""
+    """Programs hold `compile` itself under many names, so this wraps what it calls, in that order."""
     stock_key, stock_manager = compiler.get_cache_key, compiler.get_cache_manager
+    stock_init = compiler.CompiledKernel.__init__
     mode = importlib.import_module("triton.runtime._async_compile").active_mode.get()
     queued_as_stock = set[str](mode.future_kernels if mode else ())
 
-    def key_under(settings: Settings | None, *arguments: Any, **named: Any) -> str:
-        token = _pinned.set(settings)
-        try:
-            return stock_key(*arguments, **named)
-        finally:
-            _pinned.reset(token)
+    def get_cache_key(source: Any, backend: Any, options: Any, *rest: Any, **named: Any) -> str:
+        def key_under(settings: Settings | None) -> str:
+            with _holding(_pinned, settings):
+                return stock_key(source, backend, options, *rest, **named)
 
-    def get_cache_key(source: Any, backend: Any, *rest: Any, **named: Any) -> str:
-        settings: Settings | None = getattr(source, "tritonlite_settings", _pinned.get(_active))
-        if queued_as_stock and (key := key_under(None, source, backend, *rest, **named)) in queued_as_stock:
+        is_for_jit = "tritonlite_settings" in vars(source) or _pinned.get(None) is not None
+        settings: Settings | None = source.__dict__.pop("tritonlite_settings", _pinned.get(_active))
+        if queued_as_stock and (key := key_under(None)) in queued_as_stock:
             queued_as_stock.remove(key)
             settings = None
         # Each compile makes its own backend.
-        backend.tritonlite_job = job = None if settings is None else Job(settings, release, source)
+        backend.tritonlite_job = job = settings and Job(settings, release, source, options, is_for_jit)
         _job.set(job)
-        return key_under(settings, source, backend, *rest, **named)
+        return key_under(settings)
 
     def get_cache_manager(key: str) -> Any:
         manager, job = stock_manager(key), _job.get()
-        _job.set(None)
         return manager if job is None else _CacheOfSuccesses(manager, job)
 
+    def init_kernel(kernel: Any, source: Any, *rest: Any, **named: Any) -> None:
+        stock_init(kernel, source, *rest, **named)
+        job = _job.get()
+        _job.set(None)
+        if job is not None and job.source is source and hasattr(kernel.metadata, "tritonlite_report"):
+            _hand_over(kernel, job)
+
     compiler.get_cache_key, compiler.get_cache_manager = get_cache_key, get_cache_manager
+    compiler.CompiledKernel.__init__ = init_kernel
+
+
+def _hand_over(kernel: Any, job: Job) -> None:
+    if Recipe.of_tag(job.options.ir_override) is None:
+        ledger.note_kernel(kernel.metadata._asdict(), cache_hit=not job.compiled, place=job.place)
+    if (
+        job.settings.tune
+        and job.is_for_jit
+        and not job.failed
+        and kernel.metadata.tritonlite_report["tunable"]
+    ):
+        dispatch.attach(kernel, partial(_compile_recipe, job, kernel.metadata.target))
+
+
+def _compile_recipe(job: Job, target: Any, recipe: Recipe) -> Any:
+    with _holding(_pinned, job.settings):
+        options = job.options.__dict__ | {"ir_override": recipe.tag}
+        return importlib.import_module("triton").compile(job.source, target, options)
 
 
 class _CacheOfSuccesses:
@@ -123,15 +165,14 @@ def _wrap_jit(jit: Any) -> None:
     stock_queue_key = jit.get_cache_key
 
     def compute_cache_key(*arguments: Any) -> str:
-        return _keyed(stock_key(*arguments), _active)
+        return _keyed_in_memory(stock_key(*arguments), _active)
 
     def do_compile(function: Any, key: str, *rest: Any, **named: Any) -> Any:
-        # `preload` brings the key of whichever process recorded it.
-        token = _pinned.set(settings := _active)
-        try:
-            return stock_compile(function, _keyed(key.partition(_MARK)[0], settings), *rest, **named)
-        finally:
-            _pinned.reset(token)
+        settings = _active
+        with _holding(_pinned, settings):  # `preload` brings the key of whichever process recorded it
+            return stock_compile(
+                function, _keyed_in_memory(key.partition(_MARK)[0], settings), *rest, **named
+            )
 
     def key_in_queue(source: Any, *rest: Any, **named: Any) -> str:
         source.tritonlite_settings = _pinned.get(_active)  # another thread will compile it
@@ -141,5 +182,30 @@ def _wrap_jit(jit: Any) -> None:
     jit.JITFunction._do_compile = do_compile
 
 
+def _wrap_autotuner(autotuner_type: Any) -> None:
+    stock_bench = autotuner_type._bench
+
+    def bench(*arguments: Any, **named: Any) -> Any:
+        with _holding(dispatch.autotuner_is_timing, True):
+            return stock_bench(*arguments, **named)
+
+    autotuner_type._bench = bench
+
+
 def _keyed(key: str, settings: Settings | None) -> str:
     return key if settings is None else f"{key}{_MARK}{settings.digest}"
+
+
+def _keyed_in_memory(key: str, settings: Settings | None) -> str:
+    return (
+        f"{_keyed(key, settings)}-tuned" if settings is not None and settings.tune else _keyed(key, settings)
+    )
+
+
+@contextmanager
+def _holding(variable: ContextVar[_T], value: _T) -> Generator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook.ladder import Candidate, Ladder
+from tritonlite.hook.settings import LEVELS
 
 if TYPE_CHECKING:
     from tritonlite.diagnostics import Diagnostic
@@ -16,6 +17,8 @@ _REPAIRED = re.compile(r"repaired (\d+)?")
 def plain_report(pipeline: str, reason: str) -> dict[str, Any]:
     return {
         "version": 1,
+        "tunable": False,
+        "reorder": False,
         "pipeline": pipeline,
         "reason": reason,
         "candidates": [],
@@ -44,12 +47,19 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
     kept = f"kept {chosen.name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
     return report | {
         "reason": "; ".join([*reasons, kept]),
+        "tunable": _is_tunable(ladder),
+        "reorder": ladder.steps.reorder,
         "baseline": _index(ladder, baseline),
         "chosen": _index(ladder, chosen),
         "fitted_from_stages": asked if asked != got else None,
         "races_repaired": sum(int(match[1] or 1) for match in repairs if match),
         "remarks": list(dict.fromkeys(map(_remark, [*ladder.remarks, *chosen.diagnostics]))),
     }
+
+
+def _is_tunable(ladder: Ladder) -> bool:
+    is_chosen_by_hand = ladder.lowering.options.ir_override is not None or ladder.steps.levels != LEVELS
+    return not is_chosen_by_hand and "tt.dot" in (ladder.lowering.stock_start.ttir or "")
 
 
 def _index(ladder: Ladder, candidate: Candidate) -> int:

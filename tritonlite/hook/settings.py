@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import fnmatch
-import hashlib
-import inspect
-import marshal
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-from types import FunctionType
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from tritonlite.version import VERSION
+from tritonlite.hook.fingerprint import fingerprint, hashed, product_digest
+from tritonlite.hook.recipes import Recipe
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
@@ -34,6 +28,8 @@ class Steps:
     """For TTGIR. `optimize` stays a name, so that a process that gives it no work never imports xDSL."""
     ttir_passes: tuple[ModulePass, ...] = ()
     reorder: bool = False
+    recipe: Recipe | None = None
+    """The one candidate to compile, where the tuner asks for it."""
 
     @staticmethod
     def of(pipeline: Pipeline | None) -> Steps:
@@ -83,10 +79,8 @@ class Steps:
         return replace(step, rewrites=level) if step.name == OPTIMIZE else step
 
     def digest(self) -> str:
-        parts: list[str | bytes] = [step for step in self.passes if isinstance(step, str)]
-        for step in self.built:
-            parts += [step.name, repr(sorted(vars(step).items())), *_code_of(type(step))]
-        return _hash(*parts)
+        steps = (*self.ttir_passes, *self.passes)
+        return hashed(*(step if isinstance(step, str) else fingerprint(step) for step in steps))
 
 
 @dataclass(frozen=True)
@@ -94,15 +88,24 @@ class Settings:
     default: Steps
     by_pattern: tuple[tuple[str, Steps], ...]
     reorder: bool
-    digest: str
+    tune: bool
+    """Not in the digest: it picks among compiled kernels, and changes none."""
+    digest: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        rules = [f"{pattern}={steps.digest()}" for pattern, steps in self.by_pattern]
+        digest = hashed(product_digest(), self.default.digest(), str(self.reorder), *rules)
+        object.__setattr__(self, "digest", digest)
 
     @staticmethod
-    def of(pipeline: Pipeline | None, kernels: Mapping[str, Pipeline | None], reorder: bool) -> Settings:
-        default = Steps.of(pipeline)
+    def of(
+        pipeline: Pipeline | None,
+        kernels: Mapping[str, Pipeline | None],
+        reorder: bool = False,
+        tune: bool = False,
+    ) -> Settings:
         by_pattern = tuple((pattern, Steps.of(steps)) for pattern, steps in kernels.items())
-        rules = [f"{pattern}={steps.digest()}" for pattern, steps in by_pattern]
-        digest = _hash(_product_digest(), default.digest(), str(reorder), *rules)
-        return Settings(default, by_pattern, reorder, digest)
+        return Settings(Steps.of(pipeline), by_pattern, reorder, tune)
 
     def pass_types(self) -> list[type[ModulePass]]:
         pipelines = (self.default, *(steps for _, steps in self.by_pattern))
@@ -111,13 +114,11 @@ class Settings:
     def steps_for(self, names: Sequence[str], ir_override: str | None) -> Steps:
         """A launch's own choice comes first, then any of the kernel's names, then the default."""
         if ir_override is not None and ir_override.startswith(_TAG):
-            if ir_override not in _choices:
-                raise ValueError(f"'{ir_override}' did not come from this process's hook.choice()")
-            steps = _choices[ir_override]
+            steps = chosen_steps(ir_override)
         else:
             matches = (steps for pattern, steps in self.by_pattern if fnmatch.filter(names, pattern))
             steps = next(matches, self.default)
-        return replace(steps, reorder=True) if self.reorder else steps
+        return replace(steps, reorder=steps.reorder or self.reorder, recipe=Recipe.of_tag(ir_override))
 
 
 def choice(pipeline: Pipeline | None) -> str:
@@ -125,38 +126,28 @@ def choice(pipeline: Pipeline | None) -> str:
 
     Triton hashes that option into its cache keys, and ignores it unless it ends like a file of IR.
     """
-    steps = Steps.of(pipeline)
+    return tag_of(Steps.of(pipeline))
+
+
+# What `torch.compiler.assume_constant_result` sets: Dynamo calls the function, and does not trace it.
+vars(choice)["_dynamo_marked_constant"] = True
+
+
+def tag_of(steps: Steps) -> str:
     tag = f"{_TAG}{steps.name}:{steps.digest()}"
     _choices[tag] = steps
     return tag
 
 
-def chosen_name(tag: str) -> str:
-    return tag.removeprefix(_TAG).rpartition(":")[0]
+def chosen_steps(tag: str) -> Steps:
+    """A tag from another process, as `preload` brings, is good if its name builds the same passes here."""
+    if tag not in _choices:
+        name, _ = name_and_digest(tag)
+        if tag_of(Steps.of(None if name == "none" else name)) != tag:
+            raise ValueError(f"'{tag}' did not come from this process's hook.choice()")
+    return _choices[tag]
 
 
-def _code_of(pass_type: type) -> Iterator[bytes]:
-    """The file of each class that a pass is made of; its bytecode where, as in a REPL, it has no file."""
-    for base in pass_type.__mro__:
-        if base.__module__.partition(".")[0] in ("builtins", "abc", "typing", "xdsl", "tritonlite"):
-            continue
-        try:
-            yield Path(inspect.getfile(base)).read_bytes()
-        except (TypeError, OSError):
-            methods = (member for member in vars(base).values() if isinstance(member, FunctionType))
-            yield from (marshal.dumps(method.__code__, 2) for method in methods)
-
-
-@cache
-def _product_digest() -> str:
-    """The version does not move when a checkout is edited, so the code counts too."""
-    # An editable install keeps these three apart. Finding them does not import them.
-    specs = (find_spec(name) for name in ("tritonlite", "tritonlite.dialects", "tritonlite.passes"))
-    roots = {Path(spec.origin).resolve().parent for spec in specs if spec and spec.origin}
-    files = {file for root in roots for file in root.rglob("*.py")}
-    return _hash(VERSION, *sorted(_hash(file.name, file.read_bytes()) for file in files))
-
-
-def _hash(*parts: str | bytes) -> str:
-    encoded = (part.encode() if isinstance(part, str) else part for part in parts)
-    return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:20]
+def name_and_digest(tag: str) -> tuple[str, str]:
+    name, _, digest = tag.removeprefix(_TAG).rpartition(":")
+    return name, digest

@@ -17,6 +17,7 @@ from typing import Any
 
 from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE, Candidate, Ladder
 from tritonlite.hook.lowering import Lowering, Metadata, Stages, Start, stages_after_ttgir
+from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.reports import plain_report, report_of
 from tritonlite.hook.settings import Settings, Steps
 from tritonlite.release import Release
@@ -36,7 +37,20 @@ class Job:
     settings: Settings
     release: Release
     source: Any
+    options: Any
+    is_for_jit: bool
+    """A `@triton.jit` function asked for it, and will launch it through Triton's own launcher."""
+    compiled: bool = False
     failed: bool = False
+
+    @property
+    def place(self) -> Metadata:
+        """The kernel as its author knows it."""
+        if (function := getattr(self.source, "fn", None)) is None:
+            return {"kernel": self.source.name.removeprefix("@"), "file": str(self.source.path), "line": 1}
+        decorators = next(at for at, line in enumerate(function.raw_src) if line.lstrip().startswith("def "))
+        line = function.starting_line_number + decorators
+        return {"kernel": self.source.name, "file": function.fn.__code__.co_filename, "line": line}
 
 
 class HookedStages:
@@ -70,7 +84,7 @@ class HookedStages:
 
     def _rewritten_file(self, source: Any, metadata: Metadata) -> Any:
         if self._job.source.ext != "ttgir":
-            _note(metadata, "unchanged", plain_report("none", "its source is past TTGIR"))
+            self._note(metadata, "unchanged", plain_report("none", "its source is past TTGIR"))
             return source
         module = self._rewritten(None, source, metadata)
         _caches().get_cache_manager(metadata["hash"]).put(module, self._file_name("ttgir"))
@@ -82,7 +96,7 @@ class HookedStages:
             steps = self._job.settings.steps_for(names, self._options.ir_override)
             self._pipeline, text = steps.name, str(module)
             if reason := self._why_left_alone(steps, text):
-                _note(metadata, "unchanged", plain_report(steps.name, reason))
+                self._note(metadata, "unchanged", plain_report(steps.name, reason))
                 return module
             parse = partial(_parse, context=module.context)
             # Lowering uses a module up. Triton's own is the one lowered, so that its kernel is stock's.
@@ -91,8 +105,10 @@ class HookedStages:
             lowering = Lowering(self._options, self._stages_for, parse, dict(metadata), start, original)
             return self._climb(Ladder(steps, self._job.release, lowering), module, metadata)
         except Exception as error:
+            if Recipe.of_tag(self._options.ir_override):
+                raise  # the tuner has no use for a fallback
             self._failure = error
-            _note(metadata, "failed", plain_report(self._pipeline, _described(error)))
+            self._note(metadata, "failed", plain_report(self._pipeline, _described(error)))
             return module
 
     def _climb(self, ladder: Ladder, stock: Any, metadata: Metadata) -> Any:
@@ -115,7 +131,7 @@ class HookedStages:
         outputs = list(lowered.outputs.values())
         self._replay = dict(zip(self._later, zip([str(module), *outputs], outputs)))
         metadata.update(lowered.metadata)
-        _note(metadata, "rewritten" if changed else "unchanged", report)
+        self._note(metadata, "rewritten" if changed else "unchanged", report)
         return module
 
     def _why_left_alone(self, steps: Steps, text: str) -> str | None:
@@ -135,6 +151,10 @@ class HookedStages:
         files = _caches().get_override_manager(self._job.source.hash())
         return any(files.get_file(self._file_name(stage)) for stage in stages)
 
+    def _note(self, metadata: Metadata, state: str, report: Metadata) -> None:
+        self._job.compiled = True
+        metadata["tritonlite"], metadata["tritonlite_report"] = state, report | self._job.place
+
     def _file_name(self, stage: str) -> str:
         return f"{self._job.source.name[:150]}.{stage}"
 
@@ -152,7 +172,7 @@ class HookedStages:
     def _report_failure(self, error: Exception, metadata: Metadata) -> None:
         self._job.failed = True
         how = "with its races repaired" if metadata["tritonlite"] == "rewritten" else "unchanged"
-        _note(metadata, "failed", metadata["tritonlite_report"] | {"reason": _described(error)})
+        self._note(metadata, "failed", metadata["tritonlite_report"] | {"reason": _described(error)})
         warnings.warn(
             f"tritonlite: pipeline '{self._pipeline}' failed on kernel '{self._job.source.name}', which is "
             f"compiled {how}. {_described(error)}",
@@ -172,10 +192,6 @@ def _parse(text: str, stage: str, context: Any) -> Any:
 
 def _caches() -> Any:
     return importlib.import_module("triton.runtime.cache")
-
-
-def _note(metadata: Metadata, state: str, report: Metadata) -> None:
-    metadata["tritonlite"], metadata["tritonlite_report"] = state, report
 
 
 def _described(error: Exception) -> str:

@@ -1,0 +1,3 @@
+from tritonlite.tools.hook import main
+
+raise SystemExit(main())

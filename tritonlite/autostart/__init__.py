@@ -1,0 +1,48 @@
+"""Turns the hook on in a process whose environment asks for it, at the moment that it imports Triton.
+
+Python gets here through `tritonlite-hook.pth`, or through `site/sitecustomize.py` on `PYTHONPATH`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.util import find_spec
+
+from tritonlite.imports import after_import
+
+HOOK_VARIABLE = "TRITONLITE_HOOK"
+
+_OFF, _ON, _OPTIONS = {"", "0", "off", "false"}, {"1", "on", "true"}, {"tune", "reorder"}
+# Inductor can find a cached graph before it imports Triton.
+_TRIGGERS = ("triton", "torch._inductor.codecache", "torch._inductor.async_compile")
+_options: set[str] = set()
+
+
+def start() -> None:
+    words = set(os.environ.get(HOOK_VARIABLE, "").lower().replace(",", " ").split())
+    if unknown := words - _OFF - _ON - _OPTIONS:
+        takes = "it takes 1, 0, tune, reorder or tune,reorder"
+        print(
+            f"tritonlite: the hook stays off: {HOOK_VARIABLE} has '{min(unknown)}'; {takes}", file=sys.stderr
+        )
+    elif words and not words & _OFF:
+        _options.update(words & _OPTIONS)
+        for name in _TRIGGERS:
+            after_import(name, _enable)
+        if "triton" in sys.modules:
+            _enable()
+
+
+def _enable() -> None:
+    """It may be called within any of those imports, and again as each one ends."""
+    if "triton" not in sys.modules:
+        if find_spec("triton") is None:
+            return
+        __import__("triton")
+    if hasattr(sys.modules["triton"], "compile"):
+        from tritonlite import hook
+
+        if not hook.patches.has_been_set():
+            hook.enable(tune="tune" in _options, reorder="reorder" in _options)
+        hook.inductor.follow()

@@ -1,0 +1,1 @@
+"""Times a kernel's candidates at its first launch with each class of shapes, and launches the fastest."""

@@ -1,0 +1,108 @@
+"""What a kernel's IR says about running it again: which buffers it touches, and how it orders its sums."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind
+
+from tritonlite.analysis.flow import Handover, Links, functions, handovers
+from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects.rules.layouts import layout_of
+from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
+from tritonlite.dialects.tt.memory import AtomicOp
+from tritonlite.dialects.types import encoding_of
+from tritonlite.graphs import reached
+from tritonlite.hook.tuning.launch import NotTunable
+from tritonlite.syntax.nesting import enclosing
+from tritonlite.syntax.rules import int_of, is_set
+
+_NAMES_A_THREAD = re.compile(r"%+(n?tid|n?warpid|laneid|lanemask)|\b(shfl|bar|barrier)\.")
+_ONLY_ORDERS_GRIDS = re.compile(r"\s*griddepcontrol\.\w+;\s*(//.*)?")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """`read` and `written` are indices among the kernel's arguments that are pointers or descriptors."""
+
+    pointers: int
+    read: frozenset[int]
+    written: frozenset[int]
+    knows_its_warps: bool
+
+
+def reach_of(ttir: ModuleOp) -> Reach:
+    """Raises `NotTunable` unless a run on copies of the written buffers leaves the program alone."""
+    (kernel,) = (each for each in functions(ttir) if each.sym_visibility in (None, StringAttr("public")))
+    ops = list(ttir.walk())
+    pointers = [argument for argument in kernel.body.blocks[0].args if _points(argument)]
+    links = Links(ops, _derivations)
+    touched = {MemoryEffectKind.READ: set[SSAValue](), MemoryEffectKind.WRITE: set[SSAValue]()}
+    for op in (op for op in ops if not op.regions):
+        if why := _why_not_repeatable(op):
+            raise NotTunable(why)
+        for effect in effects_of(op) or ():
+            if effect.resource == GLOBAL and isinstance(effect.value, SSAValue) and effect.kind in touched:
+                touched[effect.kind].update(reached([effect.value], links.givers))
+    read, written = (
+        frozenset(at for at, each in enumerate(pointers) if each in values) for values in touched.values()
+    )
+    assembly = (op.asm_string.data for op in ops if isinstance(op, tt.ElementwiseInlineAsmOp))
+    return Reach(len(pointers), read, written, any(map(_NAMES_A_THREAD.search, assembly)))
+
+
+def _points(value: SSAValue) -> bool:
+    return memory_of(value.type) == GLOBAL
+
+
+def _derivations(op: Operation) -> Iterator[Handover]:
+    if handed := list(handovers(op)):
+        yield from handed
+    else:
+        inner = [argument for region in op.regions for block in region.blocks for argument in block.args]
+        made = list(filter(_points, [*op.results, *inner]))
+        yield from (([given] * len(made), made) for given in op.operands if _points(given))
+
+
+def _why_not_repeatable(op: Operation) -> str | None:
+    if isinstance(op, tt.IntToPtrOp) or (isinstance(op, tt.LoadOp) and _points(op.result)):
+        return "it follows addresses that are not among its arguments"
+    if isinstance(op, tt.PrintOp):
+        return "it prints"
+    may_see_others = isinstance(op, AtomicOp) or (isinstance(op, tt.LoadOp) and is_set(op.is_volatile))
+    if isinstance(op, tt.AtomicPollOp) or (may_see_others and enclosing(op, scf.WhileOp)):
+        return "it may wait for another program"
+    is_harmless = isinstance(op, tt.GridDependencyWaitOp) or (
+        isinstance(op, tt.ElementwiseInlineAsmOp) and _ONLY_ORDERS_GRIDS.fullmatch(op.asm_string.data)
+    )
+    takes_address = isinstance(op, tt.ElementwiseInlineAsmOp | tt.ExternElementwiseOp) and any(
+        map(_points, op.operands)
+    )
+    if (effects_of(op) is None and not is_harmless) or takes_address:
+        return f"its {op.name} may touch any memory"
+    return None
+
+
+def order_of_sums(ttgir: ModuleOp) -> set[object]:
+    """Equal for two layouts of one kernel if they add in the same order. Equal outputs may be luck."""
+    order: set[object] = set()
+    for op in ttgir.walk():
+        if op.name in ("tt.dot", "ttng.warp_group_dot"):
+            order.add((op.location, op.name, getattr(encoding_of(op.operands[0].type), "k_width", None)))
+        elif isinstance(op, tt.ReduceOp | tt.ScanOp) and any(map(_rounds, op.walk())):
+            layout, axis = layout_of(op.operands[0].type), int_of(op.axis)
+            along = layout and [
+                (name, base[axis]) for name, bases in layout.bases.items() for base in bases if base[axis]
+            ]
+            order.add((op.location, str(along or op.operands[0].type)))
+    return order
+
+
+def _rounds(op: Operation) -> bool:
+    return isinstance(op, arith.AddFOp | arith.SubFOp | arith.MulFOp | arith.DivFOp) or op.name.startswith(
+        "math."
+    )
