@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
+from tritonlite.analysis.contraction import paired_ops
 from tritonlite.analysis.producers import made_for
 from tritonlite.analysis.wgmma_motion import Facts
 from tritonlite.dialects import arith, scf, tt
-from tritonlite.dialects.types import shape_of
+from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.operands.operand_layouts import lay_out_operands, register_dots
 
 
 def unpacking_loops(function: Operation) -> list[scf.ForOp]:
     """Those that only accumulate. Attention has no registers to spare for a rewrite."""
 
-    def unpacks(loop: scf.ForOp) -> bool:
+    def gains(loop: scf.ForOp) -> bool:
         dots = register_dots(loop)
         casts = (op for op in loop.body.block.ops if isinstance(op, arith.SIToFPOp | arith.UIToFPOp))
         is_gemm = bool(dots) and all(isinstance(dot, tt.DotOp) and dot.c in loop.iter_args for dot in dots)
-        return is_gemm and any(len(shape_of(cast.src.type)) > 1 for cast in casts)
+        unpacks = is_gemm and any(len(shape_of(cast.src.type)) > 1 for cast in casts)
+        # In this layout, whether LLVM fuses a 16-bit product into its sum hangs on how the weights are made.
+        return unpacks and not any(
+            bits_of(op.results[0].type) == 16 for op in paired_ops(loop.body.block.ops)
+        )
 
-    return [op for op in function.walk() if isinstance(op, scf.ForOp) and unpacks(op)]
+    return [op for op in function.walk() if isinstance(op, scf.ForOp) and gains(op)]
 
 
 def speed_up_unpacking(loop: scf.ForOp, function: Operation, *, prefetch: bool) -> None:

@@ -8,7 +8,7 @@ from math import prod
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.contraction import fragile_ops
+from tritonlite.analysis.contraction import Sum, fragile_ops, terms_of
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
@@ -132,8 +132,25 @@ def require_settled_bits(function: Operation) -> None:
             raise Skipped("the kernel adds up floats in a reduction, in an order that follows the layouts")
         if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and op.allow_reorder is not None):
             raise Skipped("the kernel lets Triton choose the order of a tensor's elements")
-    if fragile_ops(ops):
+    if fragile_ops(ops) or any(isinstance(op, Sum) and _may_part(op) for op in ops):
         raise Skipped("Triton may or may not fuse a product into a sum here, depending on the layouts")
+
+
+def _may_part(total: Sum) -> bool:
+    """LLVM pairs and fuses 16-bit operations alike in every layout only for a scale and its zero point."""
+
+    def origin(value: SSAValue) -> set[object]:
+        return {(load.result.type, load.parent) for load in loads_of([value])}
+
+    def are_twins(product: arith.MulFOp, addend: SSAValue) -> bool:
+        return not origin(addend) or any(
+            origin(factor) in (origin(addend), set()) for factor in product.operands
+        )
+
+    left, right = (terms_of(operand) for operand in total.operands)
+    if bits_of(total.result.type) != 16 or bool(left) == bool(right):
+        return False
+    return not all(are_twins(term.product, total.rhs if left else total.lhs) for term in left + right)
 
 
 def _ignores_order(op: Operation) -> bool:

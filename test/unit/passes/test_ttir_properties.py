@@ -50,14 +50,18 @@ def test_every_trip_count(k, counts_elements):
 @pytest.mark.parametrize("packing", ["k", "n"])
 @pytest.mark.parametrize(("bits", "word"), [(2, 8), (4, 8), (2, 32), (4, 32), (8, 32)])
 def test_each_word_scale_and_zero_point_is_loaded_once(bits, word, packing, unpacking):
-    gemm = PackedGemm(bits=bits, word=word, packing=packing, unpacking=unpacking, zeros="packed", masks="each")
+    gemm = PackedGemm(
+        bits=bits, word=word, packing=packing, unpacking=unpacking, zeros="packed", masks="each"
+    )
     loads = first_of(tt.LoadOp, tritonlite.optimize(gemm.text(), "narrow-loads", "3.6"))
     words, zeros, scales, _ = (prod(shape_of(load.result.type)) for load in loads)
     assert (words, zeros, scales) == (32 * 64 * bits // word, 64 * bits // word, 64)
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("changes", [{}, {"packing": "awq", "unpacking": "interleave", "zeros": "packed", "scales": "row"}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"packing": "awq", "unpacking": "interleave", "zeros": "packed", "scales": "row"}]
+)
 def test_a_second_run_changes_nothing(pipeline, changes):
     once = tritonlite.optimize(replace(PackedGemm(tokens=64), **changes).text(), pipeline, "3.6")
     assert tritonlite.optimize(once, pipeline, "3.6") == once
