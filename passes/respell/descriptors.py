@@ -160,5 +160,7 @@ def respell_store_waits(move: Move) -> None:
 def _wait_for_global_memory(op: ttng.TMAStoreWaitOp) -> None:
     """Before `op`, so that the barrier which Triton puts after that tells every thread."""
     text = f"cp.async.bulk.wait_group {int_of(op.pendings)}; mov.b32 $0, 0;"
-    fields = {"asm_string": text, "constraints": "=r", "packed_element": 1, "pure": False}
-    insert_before(op, tt.ElementwiseInlineAsmOp.make(op, args=[], outputs=[i32], **fields))
+    wait = tt.ElementwiseInlineAsmOp.make(
+        op, args=[], outputs=[i32], asm_string=text, constraints="=r", packed_element=1, pure=False
+    )
+    insert_before(op, wait)

@@ -27,7 +27,7 @@ def register_cap(op: Operation) -> int:
     free, warps = _PER_CTA // warp_size(op), warps_at(op)
     if team is not None and team.requested_registers is not None:
         requests = dict(zip(team.partition_regions, ints_of(team.requested_registers)))
-        if region in requests:
+        if region is not None and region in requests:
             return min(requests[region], _PER_THREAD)
         free -= sum(count * each for count, each in zip(ints_of(team.partition_num_warps), requests.values()))
     elif team is not None:
