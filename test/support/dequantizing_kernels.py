@@ -27,7 +27,7 @@ def by_pointers(W, X, S, C, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl
             a = ((w[:, :, None] >> shifts[None, None, :]) & 15).reshape(BM, BK).to(tl.bfloat16)
         elif HOW == "f32 scale":
             w = tl.load(W + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0)
-            a = (w.to(tl.float32) * tl.load(S + rm).to(tl.float32)[:, None]).to(tl.bfloat16)
+            a = (w.to(tl.float32) * (tl.load(S + rm).to(tl.float32) * 1.1)[:, None]).to(tl.bfloat16)
         elif HOW == "also summed":
             a = tl.load(S + rm[:, None] * K + rk[None, :], mask=rk[None, :] < K, other=0.0)
             sums += tl.sum(a.to(tl.float32), 1)
