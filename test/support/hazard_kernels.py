@@ -1,4 +1,4 @@
-"""Kernels that are right under stock Triton only by a barrier, or only by luck."""
+"""Kernels that are right under stock Triton only by a barrier, by luck, or by a few bytes."""
 
 import triton
 import triton.language as tl
@@ -72,6 +72,18 @@ def scaled_dot(W, X, S, Out, K):
         scales = tl.load(S + rows[:, None] * 256 + trip * 4 + tl.arange(0, 4)[None, :])
         total = tl.dot_scaled(w, scales, "e4m3", x.T, None, "bf16", total)
     tl.store(Out + rows[:, None] * 4096 + columns[None, :], total)
+
+
+@triton.jit
+def transposed_weights(W, X, S, Out, M, K):
+    """With seven stages, stock Triton leaves 256 bytes of an H100's shared memory."""
+    rows, columns, ks = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 128), tl.arange(0, 128)
+    total = tl.zeros((64, 128), tl.float32)
+    for trip in range(K // 128):
+        w = tl.load(W + (trip * 128 + ks[:, None]) * M + rows[None, :])
+        a = (w.to(tl.bfloat16) * tl.load(S + trip * M + rows)[None, :]).T
+        total = tl.dot(a, tl.load(X + columns[None, :] * K + trip * 128 + ks[:, None]), total)
+    tl.store(Out + rows[:, None] * 128 + columns[None, :], total.to(tl.bfloat16))
 
 
 def source(kernel, *types, **constants):

@@ -7,12 +7,20 @@ from triton.compiler.compiler import make_backend
 
 import tritonlite
 from support import rounding_kernels
-from support.hazard_kernels import chained, scaled_dot, source, specialized_attention, staged_scales
+from support.hazard_kernels import (
+    chained,
+    scaled_dot,
+    source,
+    specialized_attention,
+    staged_scales,
+    transposed_weights,
+)
 from support.real_triton import HOPPER, RELEASE, lower, parse
 from tritonlite.analysis.async_order.engines import Engine, fenced_by_triton
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import TritonliteError
+from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.release import Release
 
 BACKEND = make_backend(HOPPER)
@@ -72,6 +80,13 @@ def test_a_race_that_stock_triton_wins_by_luck_is_repaired(kernel):
     assert text != tritonlite.optimize(stock, "optimize{rewrites=none}", RELEASE)
     assert hazards(text) == Hazards()
     lower(text)
+
+
+@only_3_6
+def test_a_kernel_that_just_fits_still_does():
+    stock = ttgir(source(transposed_weights, "*i8", "*bf16", "*bf16", "*bf16", "i32", "i32"), num_stages=7)
+    limit = shared_memory_limit(90)
+    assert limit - 1024 < lower(tritonlite.optimize(stock, "optimize", RELEASE))[0]["shared"] <= limit
 
 
 @only_3_6

@@ -118,8 +118,12 @@ def test_fewer_steps_run_on_where_registers_are_few(maxnreg, k, running):
 @pytest.mark.parametrize(("maxnreg", "is_prefetched"), [(255, True), (120, False)])
 def test_scales_go_ahead_only_where_there_is_room(maxnreg, is_prefetched):
     given = Gemm(n=128, factors=("row",)).text()
-    text = tritonlite.optimize(given.replace("ttg.target", f"ttg.maxnreg = {maxnreg} : i32, ttg.target"), "optimize", "3.6")
-    assert (text[: text.index("scf.for")].count("tt.load") > given[: given.index("scf.for")].count("tt.load")) == is_prefetched
+    text = tritonlite.optimize(
+        given.replace("ttg.target", f"ttg.maxnreg = {maxnreg} : i32, ttg.target"), "optimize", "3.6"
+    )
+    assert (
+        text[: text.index("scf.for")].count("tt.load") > given[: given.index("scf.for")].count("tt.load")
+    ) == is_prefetched
 
 
 def test_sixteen_warps_have_128_registers_each():
