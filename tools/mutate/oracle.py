@@ -43,7 +43,7 @@ class Oracle:
                         2 ** random.uniform(-0.3, 12 - multiple.bit_length() + 1)
                     )
             grid = tuple(
-                random.randint(1, 3 if whole else reach) if side > 1 else 1
+                random.randint(1, min(reach, 24) if whole else reach) if side > 1 else 1
                 for side in default_grid(self._module)
             )
             program = (

@@ -105,7 +105,7 @@ class Baseline:
         if _interface(self._kernel) != _interface(kernel):
             raise ArgumentError("the two kernels do not take the same arguments")
         agreed: list[Comparison] = []
-        left_out = 0
+        left_out, undecided = 0, None
 
         def for_new_code() -> Iterator[tuple[Launch, Run]]:
             if agreed and self._varies:
@@ -116,9 +116,17 @@ class Baseline:
                 left_out += 1
                 continue
             found = _judged(before, launch.run(after, kernel, before if before.finished else None))
-            if found.regressions or found.verdict not in (Verdict.EQUAL, Verdict.NOTHING_STORED):
-                return found
-            agreed.append(found)
+            if found.verdict not in (Verdict.EQUAL, Verdict.NOTHING_STORED):
+                if found.regressions or not before.finished or found.after.overran:
+                    return found
+                undecided = undecided or found  # another launch may avoid what cannot be executed
+                if not agreed:
+                    break
+            else:
+                agreed.append(found)
+        # A new fault does not end the search, since "equal" must hold for every launch.
+        if worst := next((found for found in agreed if found.new_faults), undecided):
+            return worst
         shown = next((found for found in agreed if found.equal), agreed[0])
         return replace(
             shown,

@@ -92,6 +92,8 @@ class Launch:
     """The id of the one program that runs. By default all do."""
     remarks: Sequence[str] = ()
     """What is unusual about its seeded data."""
+    may_wait_for_ever: bool = False
+    """For a program that is left out. It is then stopped early."""
 
     @staticmethod
     def of(
@@ -109,7 +111,7 @@ class Launch:
 
     def run(self, module: ModuleOp, kernel: tt.FuncOp, first: Run | None = None) -> Run:
         """`first` is another module's run of this launch, whose arrays and length bound this one's."""
-        log, progress = FaultLog(), Progress(first and first.blocks)
+        log, progress = FaultLog(), Progress(first.blocks if first else 0 if self.may_wait_for_ever else None)
         memory, refusal, finished = GlobalMemory(log, first and first.reach_bytes), self.refusal, False
         try:
             if refusal is None:

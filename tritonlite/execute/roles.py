@@ -39,6 +39,7 @@ _ROLE_OF_FIELD = {
 _CONTROL_FIELDS = {"mask", "pred", "barrier", "token", "dep", "deps", "condition"}
 _PRODUCTS = (tt.DotOp, tt.DotScaledOp, ttng.WarpGroupDotOp, ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp)
 _WRAP_AROUND = (arith.RemSIOp, arith.RemUIOp, arith.AndIOp, arith.CmpIOp)
+_MAKE_ADDRESSES = (tt.IntToPtrOp, tt.MakeTensorDescOp, CreateTensormapOp)
 _MOST_INDICES = 32
 _EXPONENT_SHIFTS = {16: 7, 32: 23}
 
@@ -65,6 +66,13 @@ class Flow:
     def role_of(self, argument: SSAValue) -> Role:
         roles = {role for value in self.reached_from(argument) for role in self._roles[value]} - {Role.SLOT}
         return min(roles, key=lambda role: role.value, default=Role.DATA)
+
+    def is_only_data(self, argument: SSAValue) -> bool:
+        """Whether a number has no bearing on any address."""
+        users = (use.operation for value in self.reached_from(argument) for use in value.uses)
+        return self.role_of(argument) is Role.DATA and not any(
+            isinstance(op, _MAKE_ADDRESSES) for op in users
+        )
 
     def pointer_read_from(self, table: SSAValue) -> SSAValue | None:
         """For an argument that holds addresses, a pointer that the kernel makes of one."""

@@ -29,6 +29,7 @@ class Style(Enum):
     UNIT = "floats in (-1, 1)"
     WIDE = "floats of many sizes"
     POSITIVE = "positive numbers"
+    NEGATIVE = "negative floats"
     COARSE = "small numbers with many ties"
     TINY = "tiny floats"
     HUGE = "huge floats"
@@ -66,6 +67,8 @@ def _floats(random: np.random.Generator, style: Style) -> Array:
             return unit * np.exp2(random.integers(-2, 4, PERIOD))
         case Style.POSITIVE:
             return np.exp2(3 * unit - 1)
+        case Style.NEGATIVE:
+            return -np.exp2(3 * unit - 1)
         case Style.COARSE:
             return np.rint(6 * unit) / 2
         case Style.TINY:

@@ -16,7 +16,7 @@ from tritonlite.execute.search.rehearsal import Rehearsal, Site
 from tritonlite.execute.search.steering import Steering
 
 _MOST_REHEARSALS, _MOST_STEPS = 300, 50_000
-_TRIES_OF_A_CASE = 3
+_TRIES_OF_A_CASE, _TURNS_BETWEEN_SENTINELS = 5, 25
 _TOO_COSTLY = 2e9
 
 
@@ -53,6 +53,9 @@ class Exploration:
         for turn in range(int(_MOST_REHEARSALS * self._effort) if self._knobs.start else 0):
             if self._spent >= self._effort:
                 break
+            if turn % _TURNS_BETWEEN_SENTINELS == 0:
+                for draft in self._knobs.with_sentinels(self._parent().draft):
+                    self._try(draft)
             if turn % 3 == 0 or not self._aim_at_unmet():
                 self._sweep()
         return list(self._trials.values())

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
+from math import prod
 from random import Random
 
 import numpy as np
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt
@@ -19,11 +21,13 @@ from tritonlite.execute.numerics import Array
 from tritonlite.execute.roles import Role
 from tritonlite.execute.search.steering import Steering
 from tritonlite.execute.seeded_data import Memory, Style
+from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.rules import int_of
 
 _LARGEST = 46_000
 """The product of two such numbers still fits in 32 bits."""
-_LAST_COOPERATING_ID = 3
+_LARGEST_SEED = 1 << 62
+_MOST_COOPERATING_PROGRAMS = 20
 _TABLE_ENTRIES = 4093
 
 
@@ -62,6 +66,8 @@ class Knob:
     def drawn(self, random: Random) -> int:
         if self.most < 8:
             return random.randint(self.least, self.most)
+        if (self.least < 0 or self.most == _LARGEST_SEED) and random.random() < 0.4:
+            return self.nearest(random.randint(self.least, -1 if self.least else self.most))
         if self.part in (Part.PROGRAM_ID, Part.LATER_PROGRAMS, Part.TABLE_START):
             return self.nearest(random.randrange(1 << random.choice((0, 1, 2, 2, 3, 3, 4, 5, 6, 8, 10))))
         bits = random.uniform(0, 12 - min(6, self.multiple.bit_length()))
@@ -75,20 +81,23 @@ class Knobs:
     def __init__(self, steerings: Iterable[Steering], plain: Launch, seeding: Seeding) -> None:
         self._plain, self._seeding = plain, seeding
         self._positions: dict[SSAValue, int] = {}
-        self._sentinels: set[int] = set()
+        self._sentinels: dict[int, list[int]] = {}
+        """A table that starts at -n has the nth of these in half of its entries, or in all."""
         self._left_out = seeding.left_out()
         steerings = list(steerings)
         self._widest = widest_side(steerings[0].kernel)
-        self.cooperates = any(seeding.flow.role_of(value) is Role.LOCK for value in seeding.signature.values)
-        """Its programs wait for each other, so no launch may leave any out."""
+        self._cooperates = any(seeding.flow.role_of(value) is Role.LOCK for value in seeding.signature.values)
+        """Its programs wait for each other, so a launch leaves none out unless there are too many."""
         self.behind: dict[Operation, list[Knob]] = {}
         """For each op that a rehearsal watches, the knobs that can change what it meets."""
         found: list[Knob] = []
         for steering in steerings:
             self._positions |= {value: position for position, value in enumerate(steering.kernel.arguments)}
-            self._sentinels |= {
-                self._positions[value] for value in steering.sentinels() if value in self._positions
-            }
+            for value, number in steering.sentinels():
+                if value in self._positions and number not in (
+                    known := self._sentinels.setdefault(self._positions[value], [])
+                ):
+                    known.append(number)
         for steering in steerings:
             for op, inputs in steering.inputs.items():
                 self.behind[op] = [knob for value in inputs for knob in self._knobs_of(value)]
@@ -111,8 +120,7 @@ class Knobs:
         seeding, maker = self._seeding, value.owner
         if isinstance(maker, tt.GetProgramIdOp | tt.GetNumProgramsOp):
             part = Part.PROGRAM_ID if isinstance(maker, tt.GetProgramIdOp) else Part.LATER_PROGRAMS
-            most = _LAST_COOPERATING_ID if self.cooperates else _LARGEST
-            return [Knob(part, int_of(maker.axis), most=most)]
+            return [Knob(part, int_of(maker.axis))]
         position, signature = self._positions[value], seeding.signature
         if extras := signature.extras.get(position):
             return [knob for extra in extras for knob in self._knobs_of(signature.values[extra])]
@@ -124,6 +132,8 @@ class Knobs:
                 if position in extras:  # whose rows are multiples of 16 bytes
                     multiple, least = max(multiple, 16 if position == extras[len(extras) // 2 - 1] else 1), 1
             most = min(max(_LARGEST, 64 * multiple), int(np.iinfo(dtype_of(value.type)).max))
+            if value.type == i64 and not least and seeding.flow.is_only_data(value):
+                most = _LARGEST_SEED
             return [Knob(Part.ARGUMENT, position, multiple, least, most)]
         argument = self._plain.arguments[position]
         if position not in self._left_out or position in signature.tiles:
@@ -139,7 +149,7 @@ class Knobs:
             return []
         return [
             Knob(Part.TABLE_ORDER, position, most=max(_Order)),
-            Knob(Part.TABLE_START, position, least=-1 if position in self._sentinels else 0),
+            Knob(Part.TABLE_START, position, least=-len(self._sentinels.get(position, ()))),
             Knob(Part.TABLE_SPREAD, position, least=1),
         ]
 
@@ -151,12 +161,33 @@ class Knobs:
         return {Part.PROGRAM_ID: 1, Part.TABLE_SPREAD: 24}.get(knob.part, 0)
 
     @staticmethod
+    def with_sentinels(draft: Draft) -> list[Draft]:
+        """For each marker that a table may hold, the draft with that table full of it."""
+        return [
+            {**draft, knob: start, Knob(Part.TABLE_ORDER, knob.index, most=max(_Order)): _Order.RISING}
+            for knob in draft
+            for start in range(knob.least, 0)
+        ]
+
+    @staticmethod
     def turned(draft: Draft, knob: Knob, value: int) -> Draft:
         """A table's start and spread count only once it is no longer the seeded one."""
         order = Knob(Part.TABLE_ORDER, knob.index, most=max(_Order))
         if knob.part in (Part.TABLE_START, Part.TABLE_SPREAD) and draft[order] == _Order.SEEDED:
             return {**draft, knob: value, order: _Order.RISING if value % 2 else _Order.SCATTERED}
         return {**draft, knob: value}
+
+    @staticmethod
+    def _grid(draft: Draft) -> Shape:
+        parts = (Part.PROGRAM_ID, Part.LATER_PROGRAMS)
+        return tuple(1 + sum(draft.get(Knob(part, axis), 0) for part in parts) for axis in range(AXES))
+
+    def is_alone(self, draft: Draft) -> bool:
+        """Whether the launch runs just the program that is rehearsed."""
+        return not self._cooperates or prod(self._grid(draft)) > _MOST_COOPERATING_PROGRAMS
+
+    def programs(self, draft: Draft) -> int:
+        return 1 if self.is_alone(draft) else prod(self._grid(draft))
 
     def launch(
         self, draft: Draft, seed: int, style: Style = Style.UNIT, random: Random | None = None
@@ -181,13 +212,14 @@ class Knobs:
             if isinstance(tensor := arguments[position], Memory):
                 remarks.append(f"{names[position]}.shape={list(tensor.shape)}")
         index = tuple(parts.get((Part.PROGRAM_ID, axis), 0) for axis in range(AXES))
-        grid = tuple(index[axis] + 1 + parts.get((Part.LATER_PROGRAMS, axis), 0) for axis in range(AXES))
+        alone = self.is_alone(draft)
         return replace(
             self._plain,
-            grid=grid,
+            grid=self._grid(draft),
             arguments=arguments,
             remarks=remarks,
-            only_program=None if self.cooperates else index,
+            only_program=index if alone else None,
+            may_wait_for_ever=alone and self._cooperates,
         )
 
     def _table(self, position: int, order: _Order, start: int, spread: int) -> Array:
@@ -195,8 +227,12 @@ class Knobs:
         steps = np.cumsum(fractions + 0.5) - (fractions[0] + 0.5) if order is _Order.RISING else fractions
         pointee = self._seeding.signature.pointee(position)
         assert pointee is not None
-        table = start + (steps * spread).astype(np.int64)
-        return np.where((fractions < 0.5) & (start < 0), -1, table).astype(dtype_of(pointee))
+        table = max(0, start) + (steps * spread).astype(np.int64)
+        if start < 0:
+            table[(np.roll(fractions, 1) < 0.5) | (order is _Order.RISING)] = self._sentinels[position][
+                -start - 1
+            ]
+        return table.astype(dtype_of(pointee))
 
     def _strides(self, draft: Draft, random: Random) -> dict[int, int]:
         """Each of its own size, and so long that the rows of a tile do not overlap."""
@@ -211,6 +247,8 @@ class Knobs:
                 while steps * multiple in taken:
                     steps += 1
                 room = int(np.iinfo(dtype_of(signature.values[position].type)).max) // multiple
+                if random.random() < 0.5 and self._seeding.flow.is_only_data(signature.values[position]):
+                    steps = random.randint(-room, room)  # such as a seed, all of whose bits count
                 strides[position] = (
                     steps if steps <= room else random.randint(min(1, room), room)
                 ) * multiple

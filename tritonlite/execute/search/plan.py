@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, cycle, islice
 from random import Random
 
 import numpy as np
@@ -17,14 +17,14 @@ from tritonlite.execute.launch import Launch, functions_by_name
 from tritonlite.execute.results import Run
 from tritonlite.execute.search.exploration import Exploration, Trial
 from tritonlite.execute.search.knobs import Knobs, Part
-from tritonlite.execute.search.rehearsal import Rehearsal
+from tritonlite.execute.search.rehearsal import Rehearsal, Site
 from tritonlite.execute.search.steering import Steering
 from tritonlite.execute.seeded_data import Style
 from tritonlite.execute.unreached import STORES
 
-_BUDGET, _COST_OF_LAUNCH = 8e8, 5e6
+_BUDGET, _COST_OF_LAUNCH = 1e9, 5e6
 """In the units of `Steering.costs`, for one module."""
-_LEAST_LAUNCHES, _MOST_LAUNCHES, _MOST_UNFINISHED = 5, 24, 6
+_LEAST_LAUNCHES, _MOST_LAUNCHES, _MOST_UNFINISHED = 5, 24, 10
 _MILD_STYLES = (Style.WIDE, Style.UNIT, Style.POSITIVE)
 _CARE_FOR_SIZE = (
     arith.CmpFOp,
@@ -57,6 +57,8 @@ def _worth(trial: Trial, is_fullest: bool) -> dict[Hashable, float]:
     for (site, case), times in (+seen.cases).items():
         if case == "stores":
             worth[site] = _WEIGHT_OF_PLACE
+        elif case == "holds back":
+            worth[site, case] = _WEIGHT_OF_PLACE / 2
         elif isinstance(site[0], scf.ForOp) and any(isinstance(effect, STORES) for effect in seen.effects):
             worth[site, case, "and stores"] = _WEIGHT_OF_TRIPS
         cases[site, case] = 2 if case in ("cuts", "equal") or isinstance(site[0], scf.ForOp) else 0.7
@@ -73,13 +75,17 @@ def _worth(trial: Trial, is_fullest: bool) -> dict[Hashable, float]:
     for (first, one), (second, other) in combinations(numbers, 2):
         if one != other and first.part is second.part:
             cases[first, second, one < other] = 4 / len(numbers)
-    worth |= {case: 0.15 * weight for case, weight in cases.items()}
+    worth |= {case: 0.25 * weight for case, weight in cases.items()}
     if is_fullest:
         effects = frozenset(seen.effects)
         worth |= {(effects, case): weight for case, weight in cases.items()}
         if all(value for _, value in ids) and not any(case == "1 trips" for _, case in seen.cases):
             worth |= {(effects, case, "far"): 0.5 * weight for case, weight in cases.items()}
     return worth
+
+
+def _negatives(trial: Trial) -> set[Site]:
+    return {site for site, case in +trial.seen.cases if case == "negative"}
 
 
 def _likeness(op: Operation) -> Hashable:
@@ -141,17 +147,20 @@ class Plan:
             finished += [trial] * run.finished
             yield launch, run
         if finished and has_data:
-            best = max(
-                finished, key=lambda trial: sum(worths[trial].values()) / self._cost(knobs, trial) ** 0.3
+            fullest = max(len(trial.seen.effects) for trial in finished)
+            best = sorted(
+                (trial for trial in finished if len(trial.seen.effects) == fullest),
+                key=lambda trial: -sum(worths[trial].values()) / self._cost(knobs, trial) ** 0.3,
             )
             ops = (op for function in self._steering.functions.values() for op in function.walk())
             styles = [*_MILD_STYLES[len(finished) :], Style.COARSE]
             if any(isinstance(op, _CARE_FOR_SIZE) for op in ops):
-                styles += Style.TINY, Style.HUGE, Style.SPECIAL
+                styles += Style.NEGATIVE, Style.TINY, Style.HUGE, Style.SPECIAL
             # A kernel that is quick to run has room for a second round.
-            rounds = 1 + (len(styles) * self._cost(knobs, best) < _BUDGET / 8)
-            for style in styles * round(max(1.0, rounds * self._effort)):
-                yield self._run(knobs, best, style)
+            rounds = 1 + (len(styles) * self._cost(knobs, best[0]) < _BUDGET / 8)
+            for trial in islice(cycle(best), max(1, round(rounds * self._effort))):
+                for style in styles:
+                    yield self._run(knobs, trial, style)
 
     def runs_for(self, module: ModuleOp, kernel: tt.FuncOp) -> Iterator[tuple[Launch, Run]]:
         """Launches for the loops, branches and comparisons that only the second module has."""
@@ -179,8 +188,7 @@ class Plan:
         return {trial: _worth(trial, frozenset(trial.seen.effects) in fullest) for trial in trials}
 
     def _cost(self, knobs: Knobs, trial: Trial) -> float:
-        programs = 4 if knobs.cooperates else 1
-        return _COST_OF_LAUNCH + trial.seen.cost * programs
+        return _COST_OF_LAUNCH + trial.seen.cost * knobs.programs(trial.draft)
 
     def _covering(
         self,
@@ -196,7 +204,7 @@ class Plan:
         usual = min((costs[trial] for trial in worths if len(trial.seen.effects) == fullest), default=0)
         left = max(_BUDGET, _LEAST_LAUNCHES * usual) * effort
         missing = {trial: dict(worth) for trial, worth in worths.items()}
-        done = unfinished = 0
+        done, unfinished, harmless = 0, 0, set[Site]()
         while done < _MOST_LAUNCHES * effort and unfinished < _MOST_UNFINISHED:
             gains = {
                 trial: sum(worth.values()) / costs[trial] ** 0.5
@@ -217,6 +225,17 @@ class Plan:
                 for worth in missing.values():
                     for key in shown.keys() & worth.keys():
                         del worth[key]
+                harmless |= _negatives(trial)
+            elif run.overran:
+                # It waited for programs that were left out.
+                missing = {
+                    other: worth for other, worth in missing.items() if not knobs.is_alone(other.draft)
+                }
+            elif suspects := _negatives(trial) - harmless:
+                # As for a program past the end of the real grid. Others like it would go astray too.
+                missing = {
+                    other: worth for other, worth in missing.items() if not suspects <= _negatives(other)
+                }
 
     def _run(self, knobs: Knobs, trial: Trial, style: Style) -> tuple[Launch, Run]:
         with np.errstate(all="ignore"):

@@ -90,6 +90,7 @@ class Rehearsal:
         self.broken: set[Operation] = set()
         """The ops whose promise, assertion or divisor this launch does not respect."""
         self.cost = self.steps = 0
+        self._last_cases: dict[Site, str] = {}
         self.finished = False
         self._steering, self._running = steering, {steering.kernel}
         log = FaultLog()
@@ -99,6 +100,7 @@ class Rehearsal:
         with suppress(Halt, _TooLong), np.errstate(all="ignore"):
             self._run(steering.kernel.body, launch.place(steering.kernel, memory))
             self.finished = True
+        self.cases.update(self._last_cases.items())
         del self._partition, self._known
 
     def _bind(self, names: Sequence[SSAValue], values: Sequence[Runtime]) -> None:
@@ -155,6 +157,7 @@ class Rehearsal:
         elif isinstance(op, STORES):
             mask = self._data(mask) if (mask := getattr(op, "mask", None)) is not None else None
             self._watch_store(op, mask is None or bool(mask.any()))
+            self.cases[(op, 0), "holds back"] += mask is not None and not mask.all()
         elif op in self._steering.inputs and not op.regions:
             self._watch(op)
 
@@ -201,11 +204,14 @@ class Rehearsal:
         self.cases.update(((op, 0), case) for case in cases)
         self.effects.update([op] if trips else [])
         watched = trips[: _TRIPS_WATCHED_FOR_STORES if op in self._steering.storing_loops else _TRIPS_WATCHED]
-        start = self.cost
+        start, done = self.cost, 0
         for trip in watched:
             carried = self._run(op.body, [Value(np.array(trip).astype(lower.dtype)), *carried])
-        self.cost += (self.cost - start) * (len(trips) - len(watched)) // max(1, len(watched))
-        return carried if len(watched) == len(trips) else ()
+            done += 1
+            if self.steps > _MOST_STEPS // 3:
+                break
+        self.cost += (self.cost - start) * (len(trips) - done) // max(1, done)
+        return carried if done == len(trips) else ()
 
     def _watch_store(self, op: Operation, stores: bool) -> None:
         self.cases[(op, 0), "stores" if stores else "masked off"] += 1
@@ -276,6 +282,8 @@ class Rehearsal:
         for case in met:
             if met[case]:
                 self.cases[site, case] += 1
+        if site in self.gauges and (left.ndim or right.ndim):  # a mask may hide what the last trip does
+            self._last_cases[site] = "ends below" if high < 0 else "ends above" if low > 0 else "ends cut"
         if site not in self.gauges:
             half = (high - low) / 2
             targets = {
@@ -291,6 +299,7 @@ class Rehearsal:
         if not divisor and not right.any():
             self.broken.add(op)
         if divisor <= 0:
+            self.cases[site, "negative"] += divisor < 0
             return
         quotient = high // divisor
         met = {

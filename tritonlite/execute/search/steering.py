@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 
 from xdsl.dialects.builtin import AnyFloat
@@ -130,15 +130,13 @@ class Steering:
             if isinstance(op, scf.ForOp) and any(isinstance(inner, STORES) for inner in op.walk())
         }
 
-    def sentinels(self) -> set[SSAValue]:
-        """The inputs behind a test for -1, which in a table marks an entry that is not in use."""
-        found: set[SSAValue] = set()
+    def sentinels(self) -> Iterator[tuple[SSAValue, int]]:
+        """Each input behind a test for a negative number, which marks a table's unused entries."""
         for op, inputs in self.inputs.items():
-            if isinstance(op, arith.CmpIOp):
-                ordered = CmpIPredicate(int_of(op.predicate)) in (CmpIPredicate.SLT, CmpIPredicate.SGE)
-                if arith.constant_value(op.rhs) in ((-1, 0) if ordered else (-1,)):
-                    found.update(inputs)
-        return found
+            if isinstance(op, arith.CmpIOp) and (number := arith.constant_value(op.rhs)) is not None:
+                below_zero = CmpIPredicate(int_of(op.predicate)) in (CmpIPredicate.SLT, CmpIPredicate.SGE)
+                if number < 0 or (number == 0 and below_zero):
+                    yield from ((value, int(number) or -1) for value in inputs)
 
     def _called(self) -> list[tt.FuncOp]:
         def callees(function: tt.FuncOp) -> Iterable[tt.FuncOp]:
