@@ -139,9 +139,8 @@ class HookedStages:
             return "it is set to stock Triton"
         if self._is_overridden():
             return "a file overrides its IR"
-        has_stages = "ttg.async_copy_global_to_local" in text
-        if steps.only_optimizes and not has_stages and not WORK_FOR_OPTIMIZE.search(text):
-            return "it has no dot, TMA copy, tensor memory or cluster"
+        if steps.only_optimizes and not WORK_FOR_OPTIMIZE.search(text):
+            return "it has no dot, asynchronous copy, tensor memory or cluster"
         return None
 
     def _is_overridden(self) -> bool:
