@@ -12,6 +12,7 @@ from triton.runtime.jit import MockTensor
 from support.hooked_kernels import Boom, Stamp, widen
 from support.hooking import forget_kernels, fresh_hook, run_script
 from tritonlite import api, hook
+from tritonlite.hook.autotuning import distinct_without_pipelines
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 ARGUMENTS = MockTensor(tl.int8), MockTensor(tl.bfloat16)
@@ -102,6 +103,11 @@ def test_the_autotuners_stored_results_follow_a_passs_options():
         tuned = triton.autotune(configs, key=[], cache_results=True, do_bench=bench)(widen)
         kernel = tuned.run(*ARGUMENTS, grid=(1,), warmup=True)
         assert len(timed) == 2 and f'test.stamp = "{words[0]}"' in kernel.asm["ttgir"]
+
+
+def test_inductor_gets_one_of_the_configs_that_differ_only_in_pipeline():
+    base = [triton.Config({"B": 1}), triton.Config({"B": 2})]
+    assert distinct_without_pipelines([*hook.configs(base, ["cse", "dce"]), *base]) == [0, 2, 4, 5]
 
 
 def test_configs_and_choices_work_in_another_process(monkeypatch):

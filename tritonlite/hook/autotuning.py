@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import importlib
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
 
-from tritonlite.hook.settings import Steps, chosen_steps, name_and_digest, tag_of
+from tritonlite.hook.settings import Steps, chosen_steps, is_choice, name_and_digest, tag_of
 
 
 def with_pipeline(config: Any, steps: Steps) -> Any:
@@ -15,6 +16,15 @@ def with_pipeline(config: Any, steps: Steps) -> Any:
     variant.__class__ = _naming_its_pipeline(config.__class__)
     variant.ir_override = tag_of(steps)
     return variant
+
+
+def distinct_without_pipelines(configs: Sequence[Any]) -> list[int]:
+    """Indices. A config that carries no pipeline is always among them."""
+    first: dict[object, int] = {}
+    for at, config in enumerate(configs):
+        carries_one = is_choice(getattr(config, "ir_override", None))
+        first.setdefault(str(config.all_kwargs() | {"ir_override": None}) if carries_one else at, at)
+    return list(first.values())
 
 
 @cache

@@ -6,6 +6,7 @@ Nothing here imports PyTorch: each part of Inductor is attached once it has load
 from __future__ import annotations
 
 import importlib
+import inspect
 import json
 import pickle
 import sys
@@ -17,6 +18,7 @@ from functools import cache, partial
 from typing import Any
 
 from tritonlite.hook import ledger, patches
+from tritonlite.hook.autotuning import distinct_without_pipelines
 from tritonlite.hook.fingerprint import hashed
 from tritonlite.hook.settings import Settings
 from tritonlite.hook.stages import HookWarning
@@ -94,10 +96,28 @@ def _attach_workers(compiler: Any) -> None:
     compiler.AsyncCompile.use_process_pool = staticmethod(use_process_pool)
 
 
+@cache
+def _attach_codegen(wrapper: Any) -> None:
+    """Inductor drops `ir_override`, so of the configs that differ in nothing else it gets one."""
+    stock_define = wrapper.PythonWrapperCodegen.define_user_defined_triton_kernel
+
+    def define(*arguments: Any, **named: Any) -> Any:
+        call = inspect.signature(stock_define).bind(*arguments, **named)
+        configs, grids = call.arguments["configs"], call.arguments.get("grids", ())
+        kept = distinct_without_pipelines(configs)
+        call.arguments["configs"] = [configs[at] for at in kept]
+        if len(grids) == len(configs):
+            call.arguments["grids"] = [grids[at] for at in kept]
+        return stock_define(*call.args, **call.kwargs)
+
+    wrapper.PythonWrapperCodegen.define_user_defined_triton_kernel = define
+
+
 _PARTS: dict[str, tuple[str, Callable[[Any], None]]] = {
     "torch._inductor.codecache": ("CacheBase", _attach_keys),
     "torch._inductor.triton_bundler": ("TritonBundler", _attach_bundles),
     "torch._inductor.async_compile": ("AsyncCompile", _attach_workers),
+    "torch._inductor.codegen.wrapper": ("PythonWrapperCodegen", _attach_codegen),
 }
 
 

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
     from tritonlite.diagnostics import Diagnostic
 
-WORK_FOR_OPTIMIZE = re.compile(r'\b(?:ttng|tlx)\.\w+\b(?![-=])|\btt\.dot\b|\bttg\.async_|"ttg.num-ctas" = (?!1 )')
+WORK_FOR_OPTIMIZE = re.compile(
+    r'\b(?:ttng|tlx)\.\w+\b(?![-=])|\btt\.dot\b|\bttg\.async_|"ttg.num-ctas" = (?!1 )'
+)
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
 
 

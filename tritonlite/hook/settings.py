@@ -113,7 +113,7 @@ class Settings:
 
     def steps_for(self, names: Sequence[str], ir_override: str | None) -> Steps:
         """A launch's own choice comes first, then any of the kernel's names, then the default."""
-        if ir_override is not None and ir_override.startswith(_TAG):
+        if ir_override is not None and is_choice(ir_override):
             steps = chosen_steps(ir_override)
         else:
             matches = (steps for pattern, steps in self.by_pattern if fnmatch.filter(names, pattern))
@@ -131,6 +131,10 @@ def choice(pipeline: Pipeline | None) -> str:
 
 # What `torch.compiler.assume_constant_result` sets: Dynamo calls the function, and does not trace it.
 vars(choice)["_dynamo_marked_constant"] = True
+
+
+def is_choice(ir_override: str | None) -> bool:
+    return (ir_override or "").startswith(_TAG)
 
 
 def tag_of(steps: Steps) -> str:
