@@ -31,9 +31,9 @@ class OperandLayoutsPass(TritonPass):
         for function in functions(module):
             loops = [op for op in function.walk() if isinstance(op, scf.ForOp)]
             if sum(map(lay_out_operands, loops)):
-                from tritonlite.passes.wgmma.waits import repair_races
+                from tritonlite.passes.hazards.repair import repair_hazards
 
-                repair_races(function)  # a conversion may have been all that held an operand back
+                repair_hazards(function)  # a conversion may have been all that held an operand back
 
 
 def register_dots(loop: scf.ForOp) -> list[AnyDot]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,18 +20,22 @@ from tritonlite.passes.ttir.operands import (
     WGMMA_ROWS,
     holds_converted_weights,
     is_wgmma,
+    loads_of,
     matrix_dots,
     shuffled_span,
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
+from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
-from tritonlite.passes.ttir.widen_k import WidenKPass
+from tritonlite.passes.ttir.widen_k import REMAINDER, WidenKPass
 from tritonlite.syntax.nesting import enclosing
 
 _WIDEST_K = 128
 _TILE_REGISTERS = 160
 """For a thread's accumulators and its share of one trip's weights."""
 _LANES = 32
+_MOST_BITS_PER_WEIGHT = 24
+"""With its scale and zero point. Triton's own way sends only 16 through shared memory."""
 
 
 class Plan(NamedTuple):
@@ -91,9 +96,25 @@ def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tup
         return [step.name for function in functions(module) if step.run_on(function)]
 
     has_weights_as_b = any(holds_converted_weights(dot.b) for dot in weight_dots(module))
-    done = run(NarrowLoadsPass(reorder)) + run(SwapOperandsPass(reorder, warps))
+    done = run(NarrowLoadsPass(reorder))
+    for dot in weight_dots(module):
+        if (bits := _bits_per_weight(dot)) > _MOST_BITS_PER_WEIGHT:
+            remark(dot, f"not swapped or widened: the kernel loads {bits:.0f} bits for each weight")
+            return tuple(done)
+    done += run(SwapOperandsPass(reorder, warps))
     # An author who put narrow weights first has tuned the loop for them.
     if done or has_weights_as_b:
-        widened = run(WidenKPass(reorder, plan.k, 3 if done else 0, plan.warps))
-        done += widened + (run(NarrowLoadsPass(reorder)) if widened else [])
+        done += run(WidenKPass(reorder, plan.k, num_warps=plan.warps))
+    if "widen-k" in done:
+        done += run(NarrowLoadsPass(reorder))
+    for dot in weight_dots(module) if done else ():
+        loop = dot.parent_op()
+        if isinstance(loop, scf.ForOp) and REMAINDER not in loop.attributes:
+            restage(loop, stages_for(loop, matrix_dots(loop)))
     return tuple(dict.fromkeys(done))
+
+
+def _bits_per_weight(dot: tt.DotOp) -> float:
+    weights = dot.b if holds_converted_weights(dot.b) else dot.a
+    tiles = [load.result.type for load in loads_of([weights]) if load.parent is dot.parent]
+    return sum(prod(shape_of(tile)) * bits_of(tile) for tile in tiles) / prod(shape_of(weights.type))

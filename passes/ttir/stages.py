@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Operation
 
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.dialects import scf, tt
+from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
-from tritonlite.passes.ttir.operands import k_axes
+from tritonlite.passes.ttir.operands import k_axes, made_from
 from tritonlite.passes.ttir.writer import Writer
+from tritonlite.syntax.rules import int_of, is_set
 
 STAGES = "tt.num_stages"
+_ROOM_BYTES = (shared_memory_limit(90) or 0) - 8 * 1024
+"""The rest is for layout conversions."""
+_BYTES_WORTH_A_FOURTH_STAGE = 10 * 1024
 
 
-def stage_bytes(loop: scf.ForOp) -> int:
-    """Of the shared memory that one stage takes."""
-    loads = (
-        op.results[0].type for op in loop.body.block.ops if isinstance(op, tt.LoadOp | tt.DescriptorLoadOp)
-    )
-    return sum(prod(shape_of(type)) * bits_of(type) // 8 for type in loads)
+def obstacle_in(loop: scf.ForOp) -> Operation | None:
+    """An op that a load of a later trip must not overtake."""
+
+    def only_reads(op: Operation) -> bool:
+        return isinstance(op, tt.DescriptorLoadOp) or (
+            isinstance(op, tt.LoadOp) and not is_set(op.is_volatile)
+        )
+
+    return next((op for op in loop.body.block.ops if op.regions or not (is_pure(op) or only_reads(op))), None)
 
 
-def set_stages(loop: scf.ForOp, stages: int) -> None:
+def stages_for(loop: scf.ForOp, dots: Sequence[tt.DotOp]) -> int:
+    parts = made_from(operand for dot in dots for operand in (dot.a, dot.b))
+    loads = (part.owner for part in parts if isinstance(part.owner, tt.LoadOp | tt.DescriptorLoadOp))
+    tiles = [load.results[0].type for load in loads if load.parent is loop.body.block]
+    size = sum(prod(shape_of(tile)) * bits_of(tile) // 8 for tile in tiles)
+    return 4 if size <= _BYTES_WORTH_A_FOURTH_STAGE else max(1, min(3, _ROOM_BYTES // size))
+
+
+def restage(loop: scf.ForOp, stages: int) -> bool:
+    if (
+        obstacle_in(loop)
+        or "tt.warp_specialize" in loop.attributes
+        or int_of(loop.attributes.get(STAGES)) == stages
+    ):
+        return False
     loop.attributes[STAGES] = IntegerAttr(stages, i32)
     values = Values()
     for dot in [op for op in loop.body.block.ops if isinstance(op, tt.DotOp)]:
@@ -39,6 +64,7 @@ def set_stages(loop: scf.ForOp, stages: int) -> None:
                 and values.of(load.ptr).contiguity(shape, axis) == 1
             ):
                 _keep_asynchronous(load)
+    return True
 
 
 def _keep_asynchronous(load: tt.LoadOp) -> None:

@@ -13,7 +13,6 @@ from tritonlite.analysis.values.trips import Trips
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ub
 from tritonlite.dialects.enums import CmpIPredicate
-from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.editing import insert_after, insert_before
@@ -22,7 +21,7 @@ from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import k_axes, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped
 from tritonlite.passes.ttir.stacking import Stacker
-from tritonlite.passes.ttir.stages import STAGES, set_stages
+from tritonlite.passes.ttir.stages import STAGES, obstacle_in, restage, stages_for
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
@@ -43,7 +42,7 @@ class WidenKPass(DotPass):
     k: int = 128
     """The new K of each dot, or less where the loop is known to be shorter."""
     stages: int = 0
-    """For the new loop. With 0, as many as the tile has room for."""
+    """With 0, a widened loop gets as many as suit its tiles, and any other keeps its own."""
     num_warps: int = 4
     """Of the launch, which decides what instruction Triton uses."""
 
@@ -59,19 +58,15 @@ class WidenKPass(DotPass):
         if (known := known_trips(loop)) is not None:
             count = min(count, 1 << max(known.bit_length() - 1, 0))
         if count < 2:
-            is_new = self.stages
-            if is_new:
-                require_plain(loop)
-                set_stages(loop, self.stages)
-            return bool(is_new)
+            return self.stages > 0 and restage(loop, self.stages)
         dots = [op for op in loop.body.block.ops if isinstance(op, tt.DotOp)]
-        require_plain(loop)
+        _require_plain(loop)
         for other in dots:
             self._require_same_order(other)
         _merge(loop, dots, count)
         remark(loop, f"takes {counted(count, 'trip')} at a time, with K = {shape_of(dot.a.type)[1]}")
-        if self.stages:
-            set_stages(loop, self.stages)
+        loop.attributes.pop(STAGES, None)
+        restage(loop, self.stages or stages_for(loop, dots))
         return True
 
     def _require_same_order(self, dot: tt.DotOp) -> None:
@@ -89,13 +84,16 @@ def known_trips(loop: scf.ForOp) -> int | None:
     return len(range(int(first), int(end), int(step)))
 
 
-def require_plain(loop: scf.ForOp) -> None:
+def _require_plain(loop: scf.ForOp) -> None:
     """Its trips may run side by side, but for the sums."""
     if is_set(loop.unsigned) or bits_of(loop.step.type) < 32 or "tt.warp_specialize" in loop.attributes:
         raise Skipped("the loop is warp-specialized, or its counter is not a signed word")
+    descriptors = (op for op in loop.body.block.ops if isinstance(op, tt.DescriptorLoadOp))
+    if next(descriptors, None):
+        raise Skipped("the loop loads through a descriptor, whose block is the caller's")
+    if obstacle := obstacle_in(loop):
+        raise Skipped(f"the loop has a '{obstacle.name}', which keeps its trips apart")
     for op in loop.body.block.ops:
-        if op.regions or not (is_pure(op) or (isinstance(op, tt.LoadOp) and not is_set(op.is_volatile))):
-            raise Skipped(f"the loop has a '{op.name}', which keeps its trips apart")
         if isinstance(op, tt.DotOp) and _accumulator(op, loop) is None:
             raise Skipped("the loop does more with a dot's result than to add the next trip's to it")
 

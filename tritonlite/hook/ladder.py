@@ -9,6 +9,7 @@ from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import policy
+from tritonlite.hook.arithmetic import other_bits
 from tritonlite.hook.lowering import Lowered, Lowering, Start
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
@@ -121,13 +122,20 @@ class Ladder:
                     baseline.resources,
                     restructured=start != baseline.start,
                     cooperative=self.lowering.options.launch_cooperative_grid,
-                )
+                ) or self._other_bits(candidate, baseline)
             if candidate.rejected is None:
                 yield candidate
             if not any(candidate.lowered is lowered for lowered in seen):
                 spent += 1 if candidate.resources else policy.MISFIT_COST
             if spent + 1 > policy.TRIES + policy.MISFIT_COST:
                 return
+
+    def _other_bits(self, candidate: Candidate, baseline: Candidate) -> str | None:
+        ours, theirs = candidate.lowered, baseline.lowered
+        if self.steps.reorder or ours is None or theirs is None:
+            return None
+        texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
+        return other_bits(*texts, restructured=candidate.start != baseline.start)
 
     def _rungs(self, start: Start, levels: Sequence[str]) -> Iterator[tuple[Start, str]]:
         last = None
