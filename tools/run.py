@@ -55,7 +55,7 @@ def _value(name: str, text: str) -> Any:
             saved = stream.read()
         try:
             # NumPy writes e5m2 with a type that it then refuses to read. The others come as raw bytes too.
-            return np.load(io.BytesIO(saved.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1)))
+            return np.load(io.BytesIO(saved[:32].replace(b"'<f1'", b"'<V1'") + saved[32:]))
         except (ValueError, EOFError):
             raise UsageError(f"{text} is not a NumPy array of numbers") from None
     if text in ("true", "false"):

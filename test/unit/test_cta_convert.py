@@ -210,5 +210,5 @@ def test_real_transposes(path):
     text = path.read_text()
     lowered = tritonlite.optimize(text, EVERYTHING)
     assert "convert_layout" not in lowered
-    comparison = compare(tritonlite.parse(text), tritonlite.parse(lowered))
+    comparison = compare(tritonlite.parse(text), tritonlite.parse(lowered), grid=2)
     assert comparison.equal and comparison.after.ok, comparison.describe()

@@ -43,7 +43,9 @@ def test_every_dump_of_3_6_has_a_spelling_in_3_9(path):
 def test_a_dump_computes_the_same(name, release):
     text = (DATA / f"{name}.ttgir").read_text()
     assert compare(
-        tritonlite.parse(text, name.split("/")[0]), tritonlite.parse(respelt(text, release), release)
+        tritonlite.parse(text, name.split("/")[0]),
+        tritonlite.parse(respelt(text, release), release),
+        grid=(2, 2),
     ).ok
 
 
@@ -124,4 +126,4 @@ def test_views_reach_the_same_elements_through_any_chain_of_releases(data, slots
     text = original = ring_kernel(slots, slot, rows, first_row)
     for release in data.draw(st.lists(st.sampled_from(list(Release)[1:]), min_size=1, max_size=3)):
         text = respelt(text, release.value)
-        assert compare(tritonlite.parse(original), tritonlite.parse(text, release)).ok
+        assert compare(tritonlite.parse(original), tritonlite.parse(text, release), grid=1).ok

@@ -7,7 +7,7 @@ import pytest
 import tritonlite
 from support.dumps import DATA
 from tritonlite.execute import FaultKind, ReleaseNeeded, compare, run
-from tritonlite.execute.baseline import Baseline
+from tritonlite.execute.baseline import BaselineRuns
 from tritonlite.tools.mutate.__main__ import main as mutate
 from tritonlite.tools.run import main as run_command
 
@@ -77,7 +77,7 @@ def edited(text, *pairs):
 
 @cache
 def baseline(text):
-    return Baseline(tritonlite.parse(text))
+    return BaselineRuns(tritonlite.parse(text))
 
 
 def compared(text, *pairs):

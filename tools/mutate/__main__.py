@@ -15,7 +15,7 @@ from random import Random
 
 from tritonlite.diagnostics import TritonliteError, collecting
 from tritonlite.execute import ArgumentError, Verdict
-from tritonlite.execute.baseline import Baseline
+from tritonlite.execute.baseline import BaselineRuns
 from tritonlite.release import Release
 from tritonlite.tools.console import DONE, INPUT_ERROR, guarded
 from tritonlite.tools.inputs import dumps_under, read_dump, release_of_folder, release_option
@@ -38,7 +38,7 @@ def fates(
 ) -> Iterator[tuple[Mutant, Fate, str]]:
     """Each with a launch that shows a missed fault."""
     module = read_dump(path, release)
-    validation, oracle = Baseline(module), Oracle(module, seed, effort)
+    validation, oracle = BaselineRuns(module), Oracle(module, seed, effort)
     for mutant in mutants(module, count, Random(f"{seed} {path.parent.name} {path.name}")):
         with collecting():
             found, witness = validation.compare(mutant.module), None
@@ -54,7 +54,8 @@ def fates(
 def _measure(options: argparse.Namespace) -> int:
     paths = dumps_under(options.folders, (".ttgir", ".ttir"))
     counts: dict[str, Counter[Fate]] = defaultdict(Counter)
-    for path in Random(options.seed).sample(paths, min(options.dumps or len(paths), len(paths))):
+    Random(options.seed).shuffle(paths)
+    for path in paths[: options.dumps]:
         release = release_option(options.triton_release) or release_of_folder(path)
         try:
             for mutant, fate, witness in fates(path, release, options.mutants, options.seed, options.effort):

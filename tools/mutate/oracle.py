@@ -11,12 +11,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.execute import Run
-from tritonlite.execute.baseline import Baseline
+from tritonlite.execute.baseline import BaselineRuns
 from tritonlite.execute.differences import first_difference
 from tritonlite.execute.launch import Launch, default_grid, find_kernel, functions_by_name
 from tritonlite.execute.roles import Role
 from tritonlite.execute.search.rehearsal import Rehearsal
-from tritonlite.execute.search.steering import Steering
+from tritonlite.execute.search.steering import SteeringOps
 from tritonlite.execute.seeded_data import Style
 
 _COSTLIEST, _BUDGET = 6e8, 1.5e9
@@ -28,7 +28,7 @@ class Oracle:
 
     def __init__(self, module: ModuleOp, seed: int, effort: float) -> None:
         self._module, self._kernel, self._seed, self._effort = module, find_kernel(module, None), seed, effort
-        self._searched = Baseline(module, seed=_OTHER_SEED + seed, effort=effort)
+        self._searched = BaselineRuns(module, seed=_OTHER_SEED + seed, effort=effort)
 
     def _draws(self, plain: Launch) -> Iterator[Launch]:
         random, seeding = Random(self._seed), plain.seeding
@@ -58,7 +58,7 @@ class Oracle:
     def _drawn(self) -> list[tuple[Launch, Run]]:
         """A rehearsal only weeds out those that break the kernel's promises, or would take too long."""
         module, kernel, spent = self._module, self._kernel, 0
-        steering, found = Steering(kernel, functions_by_name(module)), list[tuple[Launch, Run]]()
+        steering, found = SteeringOps(kernel, functions_by_name(module)), list[tuple[Launch, Run]]()
         for launch in self._draws(Launch.of(module, kernel, None, None, self._seed)):
             seen = Rehearsal(steering, launch)
             if (

@@ -132,7 +132,7 @@ def run_on_many(arguments: Arguments) -> int:
             "-o, --to-release, -verify-diagnostics and reports other than JSON take one file"
         )
     names = {each.name for each in arguments.passes}
-    surveys = bool(names - {"check"}) and "remarks" in arguments.switches
+    surveys = bool(names) and "check" not in names and "remarks" in arguments.switches
     if names and "check" not in names and not surveys:
         raise UsageError(
             "a folder or several files are only checked, with --check, or surveyed, with --remarks; "

@@ -21,7 +21,7 @@ from tritonlite.execute.launch import Launch, find_kernel, functions_by_name, ke
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.results import Run
 from tritonlite.execute.running import guess_matters, other_readings, read_as
-from tritonlite.execute.search.plan import Plan
+from tritonlite.execute.search.plan import LaunchPlan
 from tritonlite.execute.unreached import unreached
 
 _FAULTS_OF_ARGUMENTS = (FaultKind.OUT_OF_BOUNDS, FaultKind.MISALIGNED)
@@ -49,7 +49,7 @@ def _uniform(runs: Sequence[Run]) -> bool:
     return alike and sum(map(len, words)) > 1
 
 
-class Baseline:
+class BaselineRuns:
     """One kernel's launches and what it stores in each, made as they are first needed."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Baseline:
     ) -> None:
         self._module, self._name, self._kernel = module, kernel, find_kernel(module, kernel)
         self._plain = Launch.of(module, self._kernel, args, grid, seed)
-        self._plan = Plan(module, self._kernel, self._plain, seed, effort)
+        self._plan = LaunchPlan(module, self._kernel, self._plain, seed, effort)
         self._varies = grid is None
         self._made: list[tuple[Launch, Run]] = []
         self._making = self._own_runs()
@@ -173,7 +173,7 @@ def compare(
     chosen = names if kernel is None and len(names) > 1 else [kernel]
 
     def worst(first: ModuleOp, second: ModuleOp) -> Comparison:
-        results = [Baseline(first, args, grid, kernel=name, seed=seed).compare(second) for name in chosen]
+        results = [BaselineRuns(first, args, grid, kernel=name, seed=seed).compare(second) for name in chosen]
         found = min(results, key=lambda result: (not result.regressions, result.equal))
         return replace(found, unreached=tuple(place for result in results for place in result.unreached))
 

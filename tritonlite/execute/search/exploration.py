@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from tritonlite.dialects import scf
 from tritonlite.execute.search.knobs import Draft, Knob, Knobs, Part
 from tritonlite.execute.search.rehearsal import Rehearsal, Site
-from tritonlite.execute.search.steering import Steering
+from tritonlite.execute.search.steering import SteeringOps
 
 _MOST_REHEARSALS, _MOST_STEPS = 300, 50_000
 _TRIES_OF_A_CASE, _TURNS_BETWEEN_SENTINELS = 5, 25
@@ -21,7 +21,7 @@ _TOO_COSTLY = 2e9
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Rehearsed:
     draft: Draft
     seen: Rehearsal
 
@@ -32,12 +32,17 @@ class Trial:
 
 class Exploration:
     def __init__(
-        self, steering: Steering, knobs: Knobs, seed: int, effort: float, focus: Set[Operation] | None = None
+        self,
+        steering: SteeringOps,
+        knobs: Knobs,
+        seed: int,
+        effort: float,
+        focus: Set[Operation] | None = None,
     ) -> None:
         """With `focus`, it aims at the cases of those ops alone."""
         self._steering, self._knobs, self._seed, self._focus = steering, knobs, seed, focus
         self._random = Random(seed)
-        self._trials: dict[tuple[int, ...], Trial] = {}
+        self._trials: dict[tuple[int, ...], Rehearsed] = {}
         self._slopes: dict[tuple[Site, Knob], float] = {}
         self._tries: Counter[tuple[Site, str]] = Counter()
         self._sites: set[Site] = set()
@@ -48,7 +53,7 @@ class Exploration:
         self._fullest = 0
         self._effort, self._spent = effort, 0.0
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[Rehearsed]:
         self._try(self._knobs.start)
         for turn in range(int(_MOST_REHEARSALS * self._effort) if self._knobs.start else 0):
             if self._spent >= self._effort:
@@ -60,16 +65,16 @@ class Exploration:
                 self._sweep()
         return list(self._trials.values())
 
-    def _try(self, draft: Draft) -> Trial:
+    def _try(self, draft: Draft) -> Rehearsed:
         key = tuple(draft.values())
         if key not in self._trials:
             seen = Rehearsal(self._steering, self._knobs.launch(draft, self._seed))
-            self._trials[key] = trial = Trial(draft, seen)
+            self._trials[key] = trial = Rehearsed(draft, seen)
             self._spent += max(1 / _MOST_REHEARSALS, seen.steps / _MOST_STEPS)
             self._note(trial)
         return self._trials[key]
 
-    def _note(self, trial: Trial) -> None:
+    def _note(self, trial: Rehearsed) -> None:
         seen = trial.seen
         if trial.is_sound and seen.cost < _TOO_COSTLY:
             self._fullest = max(self._fullest, len(seen.effects))
@@ -84,7 +89,7 @@ class Exploration:
                 for case in seen.gauges[site].targets:
                     self._goals[site, case] = 2 * case.startswith("just") + (not decides)
 
-    def _parent(self, site: Site | None = None) -> Trial:
+    def _parent(self, site: Site | None = None) -> Rehearsed:
         """One of the trials that do the most, and get to the site."""
         trials = [trial for trial in self._trials.values() if site is None or site in trial.seen.gauges]
         few = self._random.choices(trials, k=12)
@@ -132,7 +137,7 @@ class Exploration:
         self._aim(self._parent(site), self._random.choice(knobs), site, case)
         return True
 
-    def _aim(self, trial: Trial, knob: Knob, site: Site, case: str) -> Trial:
+    def _aim(self, trial: Rehearsed, knob: Knob, site: Site, case: str) -> Rehearsed:
         """By the secant method, since most gauges are close to linear in most knobs."""
         gauge = trial.seen.gauges[site]
         target = gauge.targets.get(case, 0)

@@ -19,7 +19,7 @@ from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.launch import AXES, Launch
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.roles import Role
-from tritonlite.execute.search.steering import Steering
+from tritonlite.execute.search.steering import SteeringOps
 from tritonlite.execute.seeded_data import Memory, Style
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.rules import int_of
@@ -78,7 +78,7 @@ Draft = Mapping[Knob, int]
 
 
 class Knobs:
-    def __init__(self, steerings: Iterable[Steering], plain: Launch, seeding: Seeding) -> None:
+    def __init__(self, steerings: Iterable[SteeringOps], plain: Launch, seeding: Seeding) -> None:
         self._plain, self._seeding = plain, seeding
         self._positions: dict[SSAValue, int] = {}
         self._sentinels: dict[int, list[int]] = {}

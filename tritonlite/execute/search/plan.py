@@ -15,16 +15,16 @@ from xdsl.ir import Operation
 from tritonlite.dialects import arith, math, scf, tt
 from tritonlite.execute.launch import Launch, functions_by_name
 from tritonlite.execute.results import Run
-from tritonlite.execute.search.exploration import Exploration, Trial
+from tritonlite.execute.search.exploration import Exploration, Rehearsed
 from tritonlite.execute.search.knobs import Knobs, Part
 from tritonlite.execute.search.rehearsal import Rehearsal, Site
-from tritonlite.execute.search.steering import Steering
+from tritonlite.execute.search.steering import SteeringOps
 from tritonlite.execute.seeded_data import Style
 from tritonlite.execute.unreached import STORES
 
 _BUDGET, _COST_OF_LAUNCH = 1e9, 5e6
-"""In the units of `Steering.costs`, for one module."""
-_LEAST_LAUNCHES, _MOST_LAUNCHES, _MOST_UNFINISHED = 5, 24, 10
+"""In the units of `SteeringOps.costs`, for one module."""
+_LEAST_LAUNCHES, _MOST_LAUNCHES, _MOST_UNFINISHED = 7, 24, 10
 _MILD_STYLES = (Style.WIDE, Style.UNIT, Style.POSITIVE)
 _CARE_FOR_SIZE = (
     arith.CmpFOp,
@@ -45,7 +45,7 @@ _WEIGHT_OF_PLACE, _WEIGHT_OF_TRIPS, _WEIGHT_OF_ID = 50, 4, 1.5
 _ID_BITS = 10
 
 
-def _worth(trial: Trial, is_fullest: bool) -> dict[Hashable, float]:
+def _worth(trial: Rehearsed, is_fullest: bool) -> dict[Hashable, float]:
     """What a launch would show, with a weight for each.
 
     A case counts most in a launch that does all that the kernel can, since only then is it sure to bear on a
@@ -84,7 +84,7 @@ def _worth(trial: Trial, is_fullest: bool) -> dict[Hashable, float]:
     return worth
 
 
-def _negatives(trial: Trial) -> set[Site]:
+def _negatives(trial: Rehearsed) -> set[Site]:
     return {site for site, case in +trial.seen.cases if case == "negative"}
 
 
@@ -97,7 +97,7 @@ def _likeness(op: Operation) -> Hashable:
     return op.name, str(op.properties.get("predicate")), *(makers if not op.regions else ())
 
 
-class Plan:
+class LaunchPlan:
     """Each launch comes with the run of the first module, the only proof that the launch is sound."""
 
     def __init__(
@@ -113,15 +113,15 @@ class Plan:
         self._random = Random(seed)
 
     @cached_property
-    def _steering(self) -> Steering:
-        return Steering(self._kernel, functions_by_name(self._module))
+    def _steering(self) -> SteeringOps:
+        return SteeringOps(self._kernel, functions_by_name(self._module))
 
-    def _knobs(self, *others: Steering) -> Knobs:
+    def _knobs(self, *others: SteeringOps) -> Knobs:
         assert self._plain.seeding is not None
         return Knobs([self._steering, *others], self._plain, self._plain.seeding)
 
     @cached_property
-    def _explored(self) -> tuple[Knobs, list[Trial], set[Operation]]:
+    def _explored(self) -> tuple[Knobs, list[Rehearsed], set[Operation]]:
         """With the promises that no launch keeps, which so cannot be ours to keep."""
         knobs = self._knobs()
         trials = Exploration(self._steering, knobs, self._seed, self._effort).trials()
@@ -142,7 +142,7 @@ class Plan:
         has_data = seeding is not None and bool(seeding.left_out())
         if not trials or not (knobs.start or has_data or (seeding and seeding.free)):
             return
-        worths, finished = self._worths(trials), list[Trial]()
+        worths, finished = self._worths(trials), list[Rehearsed]()
         for trial, launch, run in self._covering(knobs, worths, self._effort):
             finished += [trial] * run.finished
             yield launch, run
@@ -164,7 +164,7 @@ class Plan:
 
     def runs_for(self, module: ModuleOp, kernel: tt.FuncOp) -> Iterator[tuple[Launch, Run]]:
         """Launches for the loops, branches and comparisons that only the second module has."""
-        steering = Steering(kernel, functions_by_name(module))
+        steering = SteeringOps(kernel, functions_by_name(module))
         known = Counter(map(_likeness, self._steering.inputs))
         surplus = Counter(map(_likeness, steering.inputs)) - known
         knobs = self._knobs(steering)
@@ -182,28 +182,30 @@ class Plan:
             yield launch, run
 
     @staticmethod
-    def _worths(trials: Sequence[Trial]) -> dict[Trial, dict[Hashable, float]]:
+    def _worths(trials: Sequence[Rehearsed]) -> dict[Rehearsed, dict[Hashable, float]]:
         kinds = {frozenset(trial.seen.effects) for trial in trials}
         fullest = {effects for effects in kinds if not any(effects < other for other in kinds)}
         return {trial: _worth(trial, frozenset(trial.seen.effects) in fullest) for trial in trials}
 
-    def _cost(self, knobs: Knobs, trial: Trial) -> float:
+    def _cost(self, knobs: Knobs, trial: Rehearsed) -> float:
         return _COST_OF_LAUNCH + trial.seen.cost * knobs.programs(trial.draft)
 
     def _covering(
         self,
         knobs: Knobs,
-        worths: dict[Trial, dict[Hashable, float]],
+        worths: dict[Rehearsed, dict[Hashable, float]],
         effort: float,
         *,
         check_promises: bool = False,
-    ) -> Iterator[tuple[Trial, Launch, Run]]:
+    ) -> Iterator[tuple[Rehearsed, Launch, Run]]:
         """Greedily, by what a launch adds for its cost, until nothing is left to add or to spend."""
         costs = {trial: self._cost(knobs, trial) for trial in worths}
         fullest = max((len(trial.seen.effects) for trial in worths), default=0)
         usual = min((costs[trial] for trial in worths if len(trial.seen.effects) == fullest), default=0)
         left = max(_BUDGET, _LEAST_LAUNCHES * usual) * effort
-        missing = {trial: dict(worth) for trial, worth in worths.items()}
+        missing: dict[Rehearsed, dict[Hashable, float]] = {
+            trial: dict(worth) for trial, worth in worths.items()
+        }
         done, unfinished, harmless = 0, 0, set[Site]()
         while done < _MOST_LAUNCHES * effort and unfinished < _MOST_UNFINISHED:
             gains = {
@@ -237,7 +239,7 @@ class Plan:
                     other: worth for other, worth in missing.items() if not suspects <= _negatives(other)
                 }
 
-    def _run(self, knobs: Knobs, trial: Trial, style: Style) -> tuple[Launch, Run]:
+    def _run(self, knobs: Knobs, trial: Rehearsed, style: Style) -> tuple[Launch, Run]:
         with np.errstate(all="ignore"):
             launch = knobs.launch(trial.draft, self._random.getrandbits(32), style, self._random)
         return launch, launch.run(self._module, self._kernel)

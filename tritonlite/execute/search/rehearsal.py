@@ -28,7 +28,7 @@ from tritonlite.execute.launch import Launch
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.ops.tma import TileCopy, is_fp4_padded, tile_indices
-from tritonlite.execute.search.steering import CLAIMS, COMPARISONS, DIVISIONS, HINTS, SHIFTS, Steering
+from tritonlite.execute.search.steering import CLAIMS, COMPARISONS, DIVISIONS, HINTS, SHIFTS, SteeringOps
 from tritonlite.execute.state import Partition, Program, Runtime
 from tritonlite.execute.unreached import STORES
 from tritonlite.execute.values import Value
@@ -81,7 +81,7 @@ def _keeps_hints(op: Operation, data: Array) -> bool:
 class Rehearsal:
     """Of the last program of a launch. A value that comes from floats or from shared memory stays unknown."""
 
-    def __init__(self, steering: Steering, launch: Launch) -> None:
+    def __init__(self, steering: SteeringOps, launch: Launch) -> None:
         self.cases: Counter[tuple[Site, str]] = Counter()
         self.entered: Counter[Block] = Counter()
         self.gauges: dict[Site, Gauge] = {}

@@ -94,7 +94,7 @@ def _cost(op: Operation) -> int:
     return _COST_OF_OP + size * (_COST_OF_ELEMENT if is_pure(op) and not op.regions else _COST_OF_ACCESS)
 
 
-class Steering:
+class SteeringOps:
     def __init__(self, kernel: tt.FuncOp, functions: Mapping[str, tt.FuncOp]) -> None:
         self.kernel, self.functions = kernel, functions
         ops = [op for function in self._called() for op in function.walk()]
