@@ -114,14 +114,17 @@ def test_at_most_three_kernels_are_assembled(monkeypatch, assembled):
     assert kept(build())["rewrites"] == "none" and len(assembled) == 3
 
 
-def test_a_failed_variant_leaves_the_repaired_kernel(monkeypatch):
-    monkeypatch.setattr(
-        api, "ttir_variants", lambda *_, **__: iter([api.Variant("nonsense", 4, 3, ("widen-k",))])
-    )
+@pytest.mark.parametrize("failing", ["our pass", "Triton"])
+def test_a_failed_variant_is_reported_and_the_other_rewrites_stay(failing, monkeypatch):
+    def ttir_variants(*_, **__):
+        yield 1 / 0 if failing == "our pass" else api.Variant("nonsense", 4, 3, ("widen-k",))
+
+    monkeypatch.setattr(api, "ttir_variants", ttir_variants)
     hook.enable()
-    with pytest.warns(hook.HookWarning):
+    with pytest.warns(hook.HookWarning, match="without the step that failed"):
         kernel = build()
-    assert kernel.metadata.tritonlite == "failed" and kept(kernel)["rewrites"] == "none"
+    assert kernel.metadata.tritonlite == "failed"
+    assert (kept(kernel)["rewrites"], kept(kernel)["ttir_passes"]) == ("all", [])
 
 
 def test_named_ttir_passes_run_before_layouts_are_chosen():

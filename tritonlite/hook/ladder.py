@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
@@ -78,11 +79,7 @@ class Ladder:
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
             return None
-        try:
-            return next(self._accepted(baseline, levels[:-1]), baseline)
-        except Exception as error:
-            self.failure = error
-            return baseline
+        return next(self._accepted(baseline, levels[:-1]), baseline)
 
     def _follow(self, recipe: Recipe, start: Start) -> Candidate:
         if recipe.variant is not None:
@@ -115,7 +112,9 @@ class Ladder:
         spent = 0.0
         for start, level in self._rungs(baseline.start, levels):
             seen = [earlier.lowered for earlier in self.tried]
-            candidate = self._compile(start, level)
+            with self._surviving():
+                self._compile(start, level)
+            candidate = self.tried[-1]
             if candidate.resources and baseline.resources:
                 candidate.rejected = policy.objection(
                     candidate.resources,
@@ -125,7 +124,7 @@ class Ladder:
                 ) or self._other_bits(candidate, baseline)
             if candidate.rejected is None:
                 yield candidate
-            if not any(candidate.lowered is lowered for lowered in seen):
+            if candidate.lowered is None or not any(candidate.lowered is lowered for lowered in seen):
                 spent += 1 if candidate.resources else policy.MISFIT_COST
             if spent + 1 > policy.TRIES + policy.MISFIT_COST:
                 return
@@ -139,11 +138,19 @@ class Ladder:
 
     def _rungs(self, start: Start, levels: Sequence[str]) -> Iterator[tuple[Start, str]]:
         last = None
-        for last in self._variants(start):
-            yield last, levels[0]
+        with self._surviving():
+            for last in self._variants(start):
+                yield last, levels[0]
         if last is not None:
             yield from ((last, level) for level in levels[1:])
         yield from ((start, level) for level in levels)
+
+    @contextmanager
+    def _surviving(self) -> Generator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.failure = self.failure or error
 
     def _variants(self, start: Start) -> Iterator[Start]:
         if self.steps.levels != LEVELS or self.steps.ttir_passes or self.lowering.options.num_ctas > 1:

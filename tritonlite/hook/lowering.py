@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tritonlite.hardware.shared_memory import shared_memory_limit
@@ -64,8 +64,8 @@ class Lowering:
     metadata: Metadata
     stock_start: Start
     stock_module: Any
-    refusal: Exception | None = None
-    """What Triton raised of its own TTGIR."""
+    refusal: dict[str, Any] = field(default_factory=dict[str, Any])
+    """If Triton refuses its own TTGIR: the output of each stage, and last the error."""
 
     def __post_init__(self) -> None:
         self.capability = int(self.options.arch.removeprefix("sm"))
@@ -97,7 +97,7 @@ class Lowering:
             try:
                 value = outputs[stage] = stages[stage](value, metadata)
             except Exception as error:
-                self.refusal = error if is_stock else self.refusal
+                self.refusal = outputs | {stage: error} if is_stock else self.refusal
                 raise
             if metadata.get("shared", 0) > self.shared_limit:
                 return Lowered(text, outputs, metadata, None)

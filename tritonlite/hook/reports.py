@@ -58,8 +58,9 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
 
 
 def _is_tunable(ladder: Ladder) -> bool:
-    is_chosen_by_hand = ladder.lowering.options.ir_override is not None or ladder.steps.levels != LEVELS
-    return not is_chosen_by_hand and "tt.dot" in (ladder.lowering.stock_start.ttir or "")
+    options, has_dot = ladder.lowering.options, "tt.dot" in (ladder.lowering.stock_start.ttir or "")
+    is_chosen_by_hand = options.ir_override is not None or ladder.steps.levels != LEVELS
+    return has_dot and not is_chosen_by_hand and not options.instrumentation_mode
 
 
 def _index(ladder: Ladder, candidate: Candidate) -> int:

@@ -116,8 +116,7 @@ class HookedStages:
         try:
             chosen = ladder.climb()
         finally:
-            if lowering.refusal is not None:
-                self._replay = {self._later[0]: (str(stock), lowering.refusal)}
+            self._prepare_replay(stock, lowering.refusal)
         if chosen is None or (lowered := chosen.lowered) is None:
             # If Triton's own kernel is too large as well, its launch raises the usual error.
             if (lowered := lowering.lower(lowering.stock_start, lowering.stock_text)).resources:
@@ -128,11 +127,13 @@ class HookedStages:
         module = lowering.parse(lowered.ttgir, "ttgir") if changed else stock
         report = report_of(ladder, chosen, changed)
         self._pass_on_warnings(chosen, report)
-        outputs = list(lowered.outputs.values())
-        self._replay = dict(zip(self._later, zip([str(module), *outputs], outputs)))
+        self._prepare_replay(module, lowered.outputs)
         metadata.update(lowered.metadata)
         self._note(metadata, "rewritten" if changed else "unchanged", report)
         return module
+
+    def _prepare_replay(self, module: Any, outputs: dict[str, Any]) -> None:
+        self._replay = dict(zip(outputs, zip([str(module), *outputs.values()], outputs.values())))
 
     def _why_left_alone(self, steps: Steps, text: str) -> str | None:
         if steps.is_stock:
@@ -170,7 +171,7 @@ class HookedStages:
 
     def _report_failure(self, error: Exception, metadata: Metadata) -> None:
         self._job.failed = True
-        how = "with its races repaired" if metadata["tritonlite"] == "rewritten" else "unchanged"
+        how = "without the step that failed" if metadata["tritonlite"] == "rewritten" else "unchanged"
         self._note(metadata, "failed", metadata["tritonlite_report"] | {"reason": _described(error)})
         warnings.warn(
             f"tritonlite: pipeline '{self._pipeline}' failed on kernel '{self._job.source.name}', which is "
