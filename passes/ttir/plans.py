@@ -69,7 +69,9 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
         return sharing * columns * held // (32 * _LANES * plan.warps)
 
     best = Plan(max(step, _WIDEST_K), warps)
-    keeps_order = reorder or not any(shuffled_span(other, warps) for other in dots)
+    keeps_order = reorder or not any(
+        shuffled_span(other, warps) or _sums_in_f16(other, warps) for other in dots
+    )
     if (
         may_add_warps
         and keeps_order
@@ -82,6 +84,12 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
     while best.k > step and registers(best) > _TILE_REGISTERS:
         best = best._replace(k=best.k // 2)
     yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), Plan(step, warps)])
+
+
+def _sums_in_f16(dot: tt.DotOp, warps: int) -> bool:
+    """By `mma.sync`, which more warps could turn into a wgmma."""
+    rows, columns = shape_of(dot.d.type)
+    return bits_of(dot.d.type) == 16 and not is_wgmma(rows, columns, warps)
 
 
 def _counts_warps(module: Operation) -> bool:

@@ -59,6 +59,8 @@ class SwapOperandsPass(DotPass):
             raise Skipped("its operands are neither 16-bit floats nor integers")
         if not is_wgmma(columns, tokens, max(self.num_warps, 4)):
             raise Skipped("a wgmma needs a tile of at least 64 weight columns and 16 tokens")
+        if bits_of(dot.d.type) == 16 and not is_wgmma(tokens, columns, self.num_warps) and not self.reorder:
+            raise Skipped("a wgmma may round f16 sums otherwise than mma.sync; `reorder` allows the change")
         if shuffled_span(dot, self.num_warps) and not self.reorder:
             raise Skipped(
                 "Triton's mma.sync takes K in another order than a wgmma; `reorder` allows the change"
