@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from tritonlite import hook
 from tritonlite.tools.differential import in_executor
-from tritonlite.tools.differential.build import build
+from tritonlite.tools.differential.build import build, build_with_rungs
 from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.differential.verdict import Outcome, judge
 
-SEEDS = ["1", "4", "5", "6", "7", "9", "10"]
+SEEDS = ["4", "6", "7", "3049", "3068", "4950"]
 
 
 def test_hooked_kernels_have_the_bits_of_stock_and_no_hazard(tmp_path):
@@ -35,3 +35,11 @@ def test_a_planted_fault_differs(tmp_path):
     )
     assert judge(right, right, lambda: right, reorder=False) is Outcome.SAME
     assert judge(wrong, right, lambda: right, reorder=True) is Outcome.DIFFERS
+
+
+def test_the_rungs_hold_the_kept_kernel_and_the_baseline():
+    builds = build_with_rungs(subject_of(5), "optimize")
+    hook.disable()
+    kept = builds.pop("hooked").file(".cubin").read_bytes()
+    rungs = {built.facts["name"]: built.file(".cubin").read_bytes() for built in builds.values()}
+    assert kept in rungs.values() and rungs["rewrites=none"] != kept

@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import runpy
-import time
 import warnings
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -43,12 +42,17 @@ def _triton() -> Any:
     return importlib.import_module("triton")
 
 
+def _cpu_seconds() -> float:
+    """Of this process and of ptxas."""
+    return sum(os.times()[:4])
+
+
 def start() -> None:
     importlib.import_module("triton.compiler")
 
 
 def build(subject: Subject, pipeline: str | None) -> Built:
-    triton, began = _triton(), time.perf_counter()
+    triton, began = _triton(), _cpu_seconds()
     hook.enable(pipeline) if pipeline else hook.disable()
     options = {"num_warps": subject.warps, "num_stages": subject.stages, "num_ctas": subject.ctas}
     target = triton.backends.compiler.GPUTarget("cuda", _CAPABILITY, 32)
@@ -71,7 +75,7 @@ def build(subject: Subject, pipeline: str | None) -> Built:
         warps=metadata["num_warps"],
         shared_bytes=metadata["shared"],
     )
-    facts |= {"resources": asdict(resources), "compile_s": round(time.perf_counter() - began, 2)}
+    facts |= {"resources": asdict(resources), "compile_s": round(_cpu_seconds() - began, 2)}
     return Built(subject, None, dict(kernel.metadata_group), kernel.hash, facts)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tritonlite.tools.bench_hopper.card import LaunchGraph, median_microseconds
 from tritonlite.tools.differential.build import Built, source_of
 from tritonlite.tools.differential.contents import flat_array, period, relative_error, without_padding
+from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.differential.grammar.subject import (
     BUFFERS,
     NUMBER_TYPES,
@@ -31,6 +32,7 @@ _LARGE_LAUNCHES, _SMALL_LAUNCHES = 24, 3
 _GRAPH_LAUNCHES = 6
 _GUARD_ROWS = 4
 """Beyond an output, to catch a store that a mask should have stopped."""
+_WARM_UP_SEEDS = 8
 _DIGEST_MODULUS = 1_000_003
 
 
@@ -48,7 +50,9 @@ def start() -> None:
 
     triton.set_allocator(allocate)
     triton.runtime.driver.active.get_current_target()
-    torch.ones(8, 8, dtype=torch.float64).matrix_power(2).sum().item()  # loads cuBLAS before any deadline
+    for seed in range(_WARM_UP_SEEDS):  # PyTorch loads its own kernels late, which must not count as a hang
+        _cases(subject_of(seed))
+    torch.cuda.synchronize()
 
 
 def _uploaded(array: Any, type: str) -> Any:

@@ -23,8 +23,8 @@ def _grows_stack(record: Record) -> bool:
     return hooked is not None and stock is not None and hooked > stock
 
 
-def _is_slow(record: Record, bound: float = _SLOW) -> bool:
-    return record.speedup is not None and record.speedup < bound and record.outcome not in _NOT_REWRITTEN
+def _is_slow(record: Record) -> bool:
+    return record.speedup is not None and record.speedup < _SLOW and record.outcome not in _NOT_REWRITTEN
 
 
 def remark(record: Record) -> str | None:
@@ -34,7 +34,7 @@ def remark(record: Record) -> str | None:
         return None
     parts = [f"seed {record.seed}: {record.outcome}"]
     if record.speedup is not None:
-        parts.append(f"{record.speedup:.2f}x")
+        parts.append(f"{record.speedup:.2f}x with {_kept(record)}")
     if _grows_stack(record):
         parts.append(f"stack {_stack(record, 'stock')} -> {_stack(record, 'hooked')} bytes")
     if record.reason:
@@ -51,11 +51,24 @@ def summary(records: Sequence[Record], seconds: float) -> str:
         f"{len(rewritten)} rewritten, {sum(outcomes[outcome] for outcome in FAILURES)} wrong or broken, "
         f"{sum(map(_grows_stack, rewritten))} with a larger stack",
     ]
-    if speedups := [record.speedup for record in rewritten if record.speedup]:
-        slow = (sum(_is_slow(record, bound) for record in rewritten) for bound in (_SLOW, _VERY_SLOW))
-        shares = [f"{count} ({count / len(speedups):.1%})" for count in slow]
-        lines.append(
-            f"{len(speedups)} timed: geometric mean {geometric_mean(speedups):.3f}x, "
-            f"least {min(speedups):.2f}x, {shares[0]} under {_SLOW}x, {shares[1]} under {_VERY_SLOW}x"
-        )
+    timed = [record for record in rewritten if record.speedup]
+    if timed:
+        lines.append(_speeds(timed))
+    for name in sorted(set(map(_kept, timed))):
+        lines.append(f"  {name}: {_speeds([record for record in timed if _kept(record) == name])}")
     return "\n".join(lines)
+
+
+def _kept(record: Record) -> str:
+    report = record.kernels.get("hooked", {}).get("tritonlite_report", {})
+    return "unknown" if report.get("chosen") is None else report["candidates"][report["chosen"]]["name"]
+
+
+def _speeds(records: Sequence[Record]) -> str:
+    speedups = [record.speedup for record in records if record.speedup]
+    slow = {bound: sum(speedup < bound for speedup in speedups) for bound in (_SLOW, _VERY_SLOW)}
+    shares = ", ".join(
+        f"{count} ({count / len(speedups):.1%}) under {bound}x" for bound, count in slow.items()
+    )
+    mean = geometric_mean(speedups)
+    return f"{len(speedups)} timed, geometric mean {mean:.3f}x, least {min(speedups):.2f}x, {shares}"

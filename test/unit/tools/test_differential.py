@@ -56,7 +56,11 @@ def test_a_worker_outlives_a_crash_an_error_and_a_hang():
 
 def test_the_summary_counts_only_rewritten_kernels():
     rows = [(Outcome.SAME, 4.0), (Outcome.REPAIRED, 0.9), (Outcome.DIFFERS, 0.5), (Outcome.UNCHANGED, None)]
-    text = summary([Record(0, "gemm", {}, outcome, speedup=speedup) for outcome, speedup in rows], 1)
+    records = [Record(0, "gemm", {}, outcome, speedup=speedup) for outcome, speedup in rows]
+    report = {"chosen": 1, "candidates": [{"name": "rewrites=none"}, {"name": "rewrites=all"}]}
+    records[0].kernels["hooked"] = {"tritonlite_report": report}
+    text = summary(records, 1)
+    assert "  rewrites=all: 1 timed, geometric mean 4.000x" in text
     assert "3 rewritten, 1 wrong or broken" in text
     assert "geometric mean 1.216x, least 0.50x, 2 (66.7%) under 0.95x, 1 (33.3%) under 0.85x" in text
 
