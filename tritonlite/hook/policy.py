@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 TRIES = 2.0
-"""Candidates compiled beside the baseline, which keeps a compile within three times stock's."""
+"""Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
 MISFIT_COST = 0.4
 """Of a try. A candidate with too much shared memory is dropped before it is assembled."""
 
