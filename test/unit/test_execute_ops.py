@@ -173,3 +173,8 @@ def test_seeded_table_of_pointers_leads_somewhere():
       %r = tt.load %p : !tt.ptr<f32>"""
     (number,) = values(evaluated(body, "f32", table=("!tt.ptr<i64>", None)))
     assert 0 < abs(number) < 1
+
+
+def test_the_marks_of_a_profiler_change_nothing():
+    marks = 'proton.record start "k"\n%e = proton.allocate_event "k" : i32\nproton.event start %e : i32'
+    assert values(evaluated(f"{marks}\n%r = arith.addi %a, %a : i32", "i32", a=("i32", 2))) == [4]

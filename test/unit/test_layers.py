@@ -10,7 +10,6 @@ LAYERS = [
     "version",
     "wording",
     "graphs",
-    "startup",
     "imports",
     "layout",
     "hardware",

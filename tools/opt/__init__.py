@@ -6,7 +6,6 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from tritonlite.startup import hurried
 from tritonlite.tools.console import guarded
 
 
@@ -23,6 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is not None:
         return guarded("tritonlite-opt", body)
     gc.disable()  # the IR lives until the process ends
-    status = guarded("tritonlite-opt", hurried()(body))
+    status = guarded("tritonlite-opt", body)
     gc.freeze()  # or Python walks every object once more on its way out
     return status

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation, Region
 
-from tritonlite.dialects import gpu, llvm, nvvm, scf, tlx, tt, ttg, ttng
+from tritonlite.dialects import gpu, llvm, nvvm, proton, scf, tlx, tt, ttg, ttng
 from tritonlite.dialects.traits import is_pure, memory_of
-from tritonlite.dialects.types import as_tensor
+from tritonlite.dialects.types import as_tensor, shape_of
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps, run_region, run_together
+from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.limits import MOST_TRIPS
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.state import Partition, Runtime, Steps
@@ -135,6 +136,11 @@ def cluster_size(op: ttng.ClusterSize1DOp, partition: Partition) -> Value:
     return _int32(partition.program.ctas)
 
 
+@executes(proton.AllocateEventOp)
+def allocate_event(op: proton.AllocateEventOp, partition: Partition) -> Value:
+    return Value(np.zeros(shape_of(op.event.type), dtype_of(op.event.type)))
+
+
 @executes(tt.AssertOp)
 def check_assertion(op: tt.AssertOp, partition: Partition) -> None:
     if not partition.value(op.condition).data.all():
@@ -156,6 +162,8 @@ def check_assertion(op: tt.AssertOp, partition: Partition) -> None:
     # Hints, and declarations that other ops read.
     llvm.AssumeOp,
     tt.PrintOp,
+    proton.RecordOp,
+    proton.EventOp,
     tt.GridDependencyWaitOp,
     tt.GridDependencyLaunchDependentsOp,
     ttng.AsyncTMAPrefetchOp,
