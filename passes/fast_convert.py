@@ -137,6 +137,8 @@ def _unpack_integers(
     op: Operation, lookup: Lookup, fields: Sequence[Field], half: Half, capability: int
 ) -> Operation:
     source = lookup.source
+    if bits_of(source.type) == 64:
+        source = _cast(op, arith.TruncIOp, source, i32).results[0]
     if len(fields) == 1:
         sequence = sequences.field_to_half(fields[0], bits_of(source.type), _pack(source), half, capability)
         return _inline(op, sequence, source, 1)

@@ -70,9 +70,10 @@ def ttir_variants(
     for plan in plans_for(given, num_warps, may_add_warps=True, reorder=reorder):
         module = given.clone()
         passes = carry_out(plan, module, num_warps, reorder=reorder)
-        if passes and ((after := module_text(module)), plan.warps) not in made:
-            made.add((after, plan.warps))
-            yield Variant(after, plan.warps, num_stages, passes)
+        warps = plan.warps if {"swap-operands", "widen-k"} & set(passes) else num_warps
+        if passes and ((after := module_text(module)), warps) not in made:
+            made.add((after, warps))
+            yield Variant(after, warps, num_stages, passes)
 
 
 def _output(run: Run) -> str:

@@ -117,4 +117,6 @@ def _low_byte(user: Operation, value: SSAValue) -> Lookup | None:
     masks = [arith.constant_value(other) for other in user.operands] if isinstance(user, arith.AndIOp) else []
     truncates = isinstance(user, arith.TruncIOp) and bits_of(user.result.type) <= 8
     drops_the_rest = truncates or any(mask is not None and 0 <= mask < 256 for mask in masks)
-    return Lookup(value, (IDENTITY,)) if drops_the_rest and bits_of(value.type) in SOURCE_BITS else None
+    return (
+        Lookup(value, (IDENTITY,)) if drops_the_rest and bits_of(value.type) in (*SOURCE_BITS, 64) else None
+    )

@@ -32,11 +32,18 @@ _F16_ONE, _BF16_ONE = 15, 127
 def shifted_word(source: SSAValue, field: Field, values: Values) -> tuple[SSAValue, SSAValue] | None:
     """The words and their shifts, if `field` of `source` lies inside one byte of a word for every element."""
     op = source.owner
-    if not isinstance(op, arith.ShRSIOp | arith.ShRUIOp) or bits_of(source.type) not in (8, 16, 32):
+    if not isinstance(op, arith.ShRSIOp | arith.ShRUIOp):
         return None
-    shifts = values.of(op.rhs)
+    words, shifts = op.lhs, values.of(op.rhs)
+    # 64-bit indices make 64-bit shifts, and those widen the words.
+    if (
+        bits_of(words.type) == 64
+        and isinstance(words.owner, arith.ExtSIOp | arith.ExtUIOp)
+        and shifts.range.greatest < bits_of(words.owner.src.type)
+    ):
+        words = words.owner.src
     fits = field.shift == 0 and shifts.constant is None and field.width <= min(shifts.alignment, 8)
-    return (op.lhs, op.rhs) if fits and abs(field.bias) <= 256 else None
+    return (words, op.rhs) if fits and bits_of(words.type) in (8, 16, 32) and abs(field.bias) <= 256 else None
 
 
 def convert_shifted(

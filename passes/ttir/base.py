@@ -13,7 +13,7 @@ from tritonlite.dialects import tt
 from tritonlite.passes.base import TtirPass
 from tritonlite.passes.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
-from tritonlite.passes.ttir.operands import matrix_dots, require_settled_bits
+from tritonlite.passes.ttir.operands import matrix_dots, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
 
 
@@ -32,10 +32,11 @@ class DotPass(TtirPass):
 
     def run_on(self, function: tt.FuncOp) -> bool:
         dots, present, changed = matrix_dots(function), set(function.walk()), False
+        unsettled = unsettled_by(function) if dots and not self.reorder else None
         for dot in dots:
             try:
-                if not self.reorder and not changed:
-                    require_settled_bits(function)
+                if unsettled:
+                    raise Skipped(f"{unsettled}; `reorder` allows the change")
                 changed |= dot.parent is not None and self.rewrite(dot)
             except Skipped as reason:
                 remark(dot, f"'{self.name}' left this dot alone: {reason}")

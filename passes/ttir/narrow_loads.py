@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 
@@ -18,11 +19,14 @@ from tritonlite.layout.positions import same_bits
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import loads_of, made_from, shuffled_span
-from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
+from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import extents
+
+_BY_ROW = arith.SubIOp | arith.ShRSIOp | arith.ShRUIOp
+"""Their second operand, a zero point or a shift, is often the same in each row or column."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +40,13 @@ class NarrowLoadsPass(DotPass):
 
     def rewrite(self, dot: tt.DotOp) -> bool:
         values, narrowed = Values(natural_indices(dot)), False
-        for load in loads_of([dot.a, dot.b]):
+        for load in loads_of([dot.a, dot.b], with_indices=True):
             try:
                 # What the dot tells of signs holds only where the dot runs.
                 narrowed |= _narrow(load, values if load.parent is dot.parent else Values())
             except Skipped as reason:
                 remark(load, f"not narrowed: {reason}")
-        try:
-            return _narrow_integers(dot, values) or narrowed
-        except Skipped:
-            return narrowed
+        return _narrow_integers(dot, values) or narrowed
 
 
 def _narrow(load: tt.LoadOp, values: Values) -> bool:
@@ -83,33 +84,27 @@ def _narrow_integers(dot: tt.DotOp, values: Values) -> bool:
     """
     span, changed = shuffled_span(dot), False
     for value in made_from([dot.a, dot.b]):
-        op, shape = value.owner, shape_of(value.type)
-        if not isinstance(op, Operation) or op.parent is not dot.parent or not is_lane_free(op) or not shape:
-            continue
-        for index, operand in enumerate(op.operands):
-            if (
-                isinstance(op, arith.SubIOp | arith.ShRSIOp | arith.ShRUIOp)
-                and index
-                and _is_wasteful(operand, values)
-            ):
-                facts, writer = values.of(operand), Writer(op)
-                bits = tuple(
-                    bit if sum(axis) & facts.varies else 0 for axis in axis_bits(shape)[::-1] for bit in axis
-                )
-                if facts.is_known:
-                    once = writer.counted(facts, shape, element_of(operand.type))
-                else:
-                    once = Reindexer(writer, values).select(operand, Selection.of(shape, bits))
-                op.operands[index] = writer.spread(once, shape)
-                if shuffled_span(dot) != span:
-                    op.operands[index] = operand
-                changed |= op.operands[index] is not operand
+        op = value.owner
+        if isinstance(op, _BY_ROW) and op.parent is dot.parent and _is_wasteful(old := op.rhs, values):
+            with suppress(Skipped):
+                op.operands[1] = _once_for_all(old, values, Writer(op))
+            if shuffled_span(dot) != span:
+                op.operands[1] = old
+            changed |= op.rhs is not old
     return changed
+
+
+def _once_for_all(value: SSAValue, values: Values, writer: Writer) -> SSAValue:
+    facts, shape = values.of(value), shape_of(value.type)
+    if facts.is_known:
+        return writer.spread(writer.counted(facts, shape, element_of(value.type)), shape)
+    bits = tuple(bit if sum(axis) & facts.varies else 0 for axis in axis_bits(shape)[::-1] for bit in axis)
+    return Reindexer(writer, values).whole(value, Selection.of(shape, bits))
 
 
 def _is_wasteful(value: SSAValue, values: Values) -> bool:
     facts, shape = values.of(value), shape_of(value.type)
-    parts = made_from([value])
+    parts = made_from([value]) if shape else []
     if facts.is_known and not all(
         isinstance(part.owner, tt.MakeRangeOp | arith.ConstantOp) or _has_operands(part) for part in parts
     ):

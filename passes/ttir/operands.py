@@ -16,7 +16,6 @@ from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import axis_bits
-from tritonlite.passes.ttir.reindex import Skipped
 
 WARPS_IN_GROUP = 4
 WGMMA_ROWS = 64
@@ -30,11 +29,17 @@ def matrix_dots(root: Operation) -> list[tt.DotOp]:
     return [dot for dot in dots if len(shape_of(dot.d.type)) == 2 and encoding_of(dot.d.type) is None]
 
 
-def made_from(values: Iterable[SSAValue]) -> list[SSAValue]:
-    """`values`, and what they are computed from, back to and with the loads and the carried values."""
+def made_from(values: Iterable[SSAValue], *, with_indices: bool = False) -> list[SSAValue]:
+    """`values`, and what they are computed from, back to and with the loads and the carried values.
+
+    `with_indices` goes on through a load's address, as into the weights that index a table.
+    """
 
     def operands(value: SSAValue) -> Sequence[SSAValue]:
-        return value.owner.operands if isinstance(value.owner, Operation) and _is_plain(value.owner) else ()
+        op = value.owner
+        if isinstance(op, tt.LoadOp):
+            return [op.ptr] if with_indices else ()
+        return op.operands if isinstance(op, Operation) and _is_plain(op) else ()
 
     return reached(values, operands)
 
@@ -43,8 +48,9 @@ def _is_plain(op: Operation) -> bool:
     return is_pure(op) and not op.regions and not isinstance(op, tt.DotOp)
 
 
-def loads_of(values: Iterable[SSAValue]) -> list[tt.LoadOp]:
-    return [value.owner for value in made_from(values) if isinstance(value.owner, tt.LoadOp)]
+def loads_of(values: Iterable[SSAValue], *, with_indices: bool = False) -> list[tt.LoadOp]:
+    parts = made_from(values, with_indices=with_indices)
+    return [part.owner for part in parts if isinstance(part.owner, tt.LoadOp)]
 
 
 def k_axes(dot: tt.DotOp) -> dict[tt.LoadOp, int | None]:
@@ -75,19 +81,21 @@ def k_axes(dot: tt.DotOp) -> dict[tt.LoadOp, int | None]:
 
 
 def holds_converted_weights(operand: SSAValue) -> bool:
-    """It is computed from a tile of integers or 8-bit floats that comes from memory."""
-    tile, parts = prod(shape_of(operand.type)), made_from([operand])
-    if all(
-        not isinstance(part.owner, Operation) or source_bits(part.owner) is not None for part in parts[:-1]
-    ):
-        return False
-    return any(
-        (not isinstance(part.owner, Operation) or not is_pure(part.owner))
-        and (isinstance(element_of(part.type), IntegerType) or bits_of(part.type) == 8)
-        and prod(shape_of(part.type)) * bits_of(part.type) >= tile
-        and len([size for size in shape_of(part.type) if size > 1]) > 1
-        for part in parts
-    )
+    """It is computed from, or looked up by, a tile of integers or 8-bit floats that comes from memory."""
+
+    def is_narrow_tile(part: SSAValue) -> bool:
+        shape = shape_of(part.type)
+        is_narrow = isinstance(element_of(part.type), IntegerType) or bits_of(part.type) == 8
+        is_tile = prod(shape) > max(shape, default=1) and prod(shape) * bits_of(part.type) >= prod(
+            shape_of(operand.type)
+        )
+        return is_narrow and is_tile and not (isinstance(part.owner, Operation) and is_pure(part.owner))
+
+    parts = made_from([operand])
+    if any(source_bits(part.owner) is None for part in parts[:-1]) and any(map(is_narrow_tile, parts)):
+        return True
+    addresses = [load.ptr for load in loads_of([operand])]
+    return any(is_narrow_tile(load.result) for load in loads_of(addresses))
 
 
 def is_wgmma(rows: int, columns: int, warps: int) -> bool:
@@ -124,16 +132,23 @@ def _is_tile_load(value: SSAValue) -> bool:
     return isinstance(value.owner, tt.LoadOp | tt.DescriptorLoadOp) and bool(shape_of(value.type))
 
 
-def require_settled_bits(function: Operation) -> None:
-    """New layouts must not show in the results."""
-    ops = list(function.walk())
+def adds_as_a_wgmma(dot: tt.DotOp, warps: int) -> bool:
+    """With f32 or integer sums, an `mma.sync` that takes K in order gives a wgmma's bits."""
+    rows, columns = shape_of(dot.d.type)
+    return is_wgmma(rows, columns, warps) or (bits_of(dot.d.type) == 32 and not shuffled_span(dot, warps))
+
+
+def unsettled_by(root: Operation) -> str | None:
+    """What would make new layouts show in the results."""
+    ops = list(root.walk())
     for op in ops:
         if isinstance(op, tt.ReduceOp | tt.ScanOp) and not all(map(_ignores_order, op.regions[0].walk())):
-            raise Skipped("the kernel adds up floats in a reduction, in an order that follows the layouts")
+            return "the kernel adds up floats in a reduction, in an order that follows the layouts"
         if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and op.allow_reorder is not None):
-            raise Skipped("the kernel lets Triton choose the order of a tensor's elements")
+            return "the kernel lets Triton choose the order of a tensor's elements"
     if fragile_ops(ops) or any(isinstance(op, Sum) and _may_part(op) for op in ops):
-        raise Skipped("Triton may or may not fuse a product into a sum here, depending on the layouts")
+        return "Triton may or may not fuse a product into a sum here, depending on the layouts"
+    return None
 
 
 def _may_part(total: Sum) -> bool:

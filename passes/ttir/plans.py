@@ -15,14 +15,17 @@ from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
+from tritonlite.passes.ttir.offsets import carry_offsets
 from tritonlite.passes.ttir.operands import (
     WARPS_IN_GROUP,
     WGMMA_ROWS,
+    adds_as_a_wgmma,
     holds_converted_weights,
     is_wgmma,
     loads_of,
+    made_from,
     matrix_dots,
-    shuffled_span,
+    unsettled_by,
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stages import restage, stages_for
@@ -34,8 +37,8 @@ _WIDEST_K = 128
 _TILE_REGISTERS = 160
 """For a thread's accumulators and its share of one trip's weights."""
 _LANES = 32
-_MOST_BITS_PER_WEIGHT = 24
-"""With its scale and zero point. Triton's own way sends only 16 through shared memory."""
+_MOST_BITS_PER_WEIGHT = 12
+"""With its scale and zero point. Triton's own way sends 16 through shared memory."""
 
 
 class Plan(NamedTuple):
@@ -44,18 +47,24 @@ class Plan(NamedTuple):
 
 
 def weight_dots(module: Operation) -> list[tt.DotOp]:
-    """The dots in loops that have converted weights as an operand."""
-    looped = (dot for dot in matrix_dots(module) if enclosing(dot, scf.ForOp, scf.WhileOp))
-    return [dot for dot in looped if holds_converted_weights(dot.a) != holds_converted_weights(dot.b)]
+    """Those with converted weights as one operand. None if a loop's dots feed each other (attention)."""
+    dots = matrix_dots(module)
+    operands = (used for dot in dots if _is_looped(dot) for used in (dot.a, dot.b))
+    if any(isinstance(part.owner, tt.DotOp) for part in made_from(operands)):
+        return []
+    return [dot for dot in dots if holds_converted_weights(dot.a) != holds_converted_weights(dot.b)]
+
+
+def _is_looped(dot: tt.DotOp) -> bool:
+    return enclosing(dot, scf.ForOp, scf.WhileOp) is not None
 
 
 def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: bool) -> Iterator[Plan]:
     """Best first. The last keeps the kernel's own K step and warps."""
-    dots = weight_dots(module)
-    if not dots or len(dots) != len(matrix_dots(module)):
+    dots = list(filter(_is_looped, weight_dots(module)))
+    if not dots:
         remark(
-            module,
-            "nothing to optimize: this is no loop of dots that each have one operand of converted weights",
+            module, "nothing to optimize: no loop has a dot that accumulates products of converted weights"
         )
         return
     dot = dots[0]
@@ -69,14 +78,10 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
         return sharing * columns * held // (32 * _LANES * plan.warps)
 
     best = Plan(max(step, _WIDEST_K), warps)
-    keeps_order = reorder or not any(
-        shuffled_span(other, warps) or _sums_in_f16(other, warps) for other in dots
-    )
     if (
         may_add_warps
-        and keeps_order
         and is_wgmma(columns, tokens, WARPS_IN_GROUP)
-        and not _counts_warps(module)
+        and _suits_any_warps(module, warps, reorder)
     ):
         best = best._replace(warps=max(warps, WARPS_IN_GROUP))
         if best.warps == WARPS_IN_GROUP and columns > WGMMA_ROWS and registers(best) > _TILE_REGISTERS:
@@ -86,15 +91,13 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
     yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), Plan(step, warps)])
 
 
-def _sums_in_f16(dot: tt.DotOp, warps: int) -> bool:
-    """By `mma.sync`, which more warps could turn into a wgmma."""
-    rows, columns = shape_of(dot.d.type)
-    return bits_of(dot.d.type) == 16 and not is_wgmma(rows, columns, warps)
-
-
-def _counts_warps(module: Operation) -> bool:
-    """Assembly may depend on how many threads there are."""
-    return any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in module.walk())
+def _suits_any_warps(module: ModuleOp, warps: int, reorder: bool) -> bool:
+    """Every function gets the new count, and with it new layouts and perhaps other instructions."""
+    ops, dots = list(module.walk()), weight_dots(module)
+    counts_threads = any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in ops)
+    if counts_threads or any(op.name.startswith("tt.dot") and op not in dots for op in ops):
+        return False
+    return reorder or (unsettled_by(module) is None and all(adds_as_a_wgmma(dot, warps) for dot in dots))
 
 
 def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:
@@ -104,8 +107,10 @@ def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tup
         return [step.name for function in functions(module) if step.run_on(function)]
 
     has_weights_as_b = any(holds_converted_weights(dot.b) for dot in weight_dots(module))
+    for function in functions(module):
+        carry_offsets(function)
     done = run(NarrowLoadsPass(reorder))
-    for dot in weight_dots(module):
+    for dot in filter(_is_looped, weight_dots(module)):
         if (bits := _bits_per_weight(dot)) > _MOST_BITS_PER_WEIGHT:
             remark(dot, f"not swapped or widened: the kernel loads {bits:.0f} bits for each weight")
             return tuple(done)
@@ -124,5 +129,5 @@ def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tup
 
 def _bits_per_weight(dot: tt.DotOp) -> float:
     weights = dot.b if holds_converted_weights(dot.b) else dot.a
-    tiles = [load.result.type for load in loads_of([weights]) if load.parent is dot.parent]
+    tiles = [load.result.type for load in loads_of([weights], with_indices=True) if load.parent is dot.parent]
     return sum(prod(shape_of(tile)) * bits_of(tile) for tile in tiles) / prod(shape_of(weights.type))

@@ -6,10 +6,11 @@ Cutting or transposing the finished tensor would hide from Triton what is contig
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, IntegerAttr, TensorType, i1, i32, i64
-from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, i1, i64
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts
@@ -18,13 +19,12 @@ from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
-from tritonlite.dialects.types import element_of, shape_of, tensor_type
+from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.layout.encodings import Shape
-from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap, followed, index_bits, same_bits
-from tritonlite.passes.ttir.writer import HINTS, Writer, adds_only_unit_axes, common_shape, per_axis
-from tritonlite.syntax.constants import SplatAttr
+from tritonlite.passes.ttir.hints import carry_hints, tell_of_runs
+from tritonlite.passes.ttir.writer import Writer, adds_only_unit_axes, common_shape, per_axis
 from tritonlite.syntax.rules import int_of
 
 _DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp | arith.ShRSIOp | arith.ShRUIOp
@@ -100,8 +100,10 @@ class Reindexer:
             if self._depth > _DEEPEST_CHAIN:
                 raise Skipped("an address takes too many steps to compute")
             self._depth += 1
-            self._done[value, selection] = self._selected(value, selection, is_fixed)
-            self._depth -= 1
+            try:
+                self._done[value, selection] = self._selected(value, selection, is_fixed)
+            finally:
+                self._depth -= 1
         return self._done[value, selection]
 
     def _selected(self, value: SSAValue, selection: Selection, is_fixed: bool) -> SSAValue:
@@ -131,10 +133,12 @@ class Reindexer:
             return self.writer.counted(facts.through(selection.bits), selection.shape, element)
         if isinstance(op, _DIVISIONS) and any(selection.bits) and not facts.rest_bits & sum(selection.bits):
             # `(base + 8 * r) // 8` becomes `base // 8 + r`, which Triton knows to be contiguous.
-            steps = self.writer.counted(
-                facts.through(selection.bits)._replace(offset=0), selection.shape, element
-            )
-            return self.writer.apply(arith.AddIOp, self.select(value, selection.first_element()), steps)
+            with suppress(Skipped):
+                first = self.select(value, selection.first_element())
+                steps = facts.through(selection.bits)._replace(offset=0)
+                return self.writer.apply(
+                    arith.AddIOp, first, self.writer.counted(steps, selection.shape, element)
+                )
         if isinstance(value, BlockArgument):
             return self._carried(value, selection)
         assert isinstance(op, Operation)
@@ -149,7 +153,10 @@ class Reindexer:
         operands = [self.select(operand, selection) for operand in op.operands]
         shape = common_shape(operands)
         new = self.writer.copy(op, [self.writer.spread(operand, shape) for operand in operands], shape)
-        self._hint(op, new, selection)
+        facts = self._values.of(new.results[0])
+        carry_hints(op, new, selection.bits, selection.shape, facts)
+        if isinstance(op, arith.CmpIOp) or (isinstance(op, _DIVISIONS) and any(selection.later)):
+            tell_of_runs(new, facts)
         return new.results[op.results.index(value)]
 
     def _carried(self, value: BlockArgument, selection: Selection) -> SSAValue | None:
@@ -202,23 +209,6 @@ class Reindexer:
         passed = self.writer.apply(arith.SubIOp, loop.induction_variable, loop.lower_bound)
         return self.writer.apply(arith.DivUIOp, passed, loop.step)
 
-    def _hint(self, old: Operation, new: Operation, selection: Selection) -> None:
-        """Keeps the author's promises, and tells Triton of runs in a mask that it would not find."""
-        shape, before = shape_of(new.results[0].type), shape_of(old.results[0].type)
-        if (axes := _whole_axes(selection, before, shape)) is not None:
-            for name in HINTS:
-                is_tied = name == "tt.divisibility" and before and "tt.contiguity" not in old.attributes
-                if name in old.attributes and not is_tied and (before or name == "tt.divisibility"):
-                    given = _numbers(old.attributes[name], len(before) or 1)
-                    new.attributes[name] = _hint(
-                        [1 if axis is None else given[axis] for axis in axes] or given
-                    )
-        if isinstance(new, arith.CmpIOp) and shape:
-            facts = self._values.of(new.result)
-            new.attributes["tt.constancy"] = _hint(
-                [facts.constancy(shape, axis) for axis in range(len(shape))]
-            )
-
 
 def is_lane_free(op: Operation) -> bool:
     """Each element of its results depends on the same element of its operands, and on nothing else."""
@@ -233,29 +223,3 @@ def _reads_a_lane(op: tt.ElementwiseInlineAsmOp) -> bool:
 
 def _operands_in(trips: Trips, value: SSAValue) -> Sequence[SSAValue]:
     return value.owner.operands if value in trips.changing and isinstance(value.owner, Operation) else ()
-
-
-def _whole_axes(selection: Selection, source: Shape, shape: Shape) -> list[int | None] | None:
-    """Per axis of `shape`, the axis of the source that it starts with, whole. None if one is cut."""
-    if not source:
-        return [0 for _ in shape]
-    found: list[int | None] = []
-    for size, bits in zip(shape, per_axis(selection.bits, selection.shape)):
-        read = tuple(bit for bit in bits if bit) if size > 1 else ()
-        if read and (read not in axis_bits(source) or tuple(bits[: len(read)]) != read):
-            return None
-        found.append(axis_bits(source).index(read) if read else None)
-    return found or None
-
-
-def _numbers(hint: Attribute, count: int) -> list[int]:
-    if isinstance(hint, DenseIntOrFPElementsAttr):
-        return [int(number) for number in hint.get_values()]
-    return [int(hint.value) if isinstance(hint, SplatAttr) else int_of(hint)] * count
-
-
-def _hint(numbers: Sequence[int]) -> Attribute:
-    type = tensor_type([len(numbers)], i32, None)
-    if len(set(numbers)) == 1:
-        return SplatAttr(IntegerAttr(numbers[0], i32), type)
-    return DenseIntOrFPElementsAttr.from_list(TensorType(i32, [len(numbers)]), list(numbers))

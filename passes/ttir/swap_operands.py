@@ -10,14 +10,15 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import scf, tt
+from tritonlite.dialects import tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.layout.positions import transposed_bits
 from tritonlite.passes.editing import set_type
 from tritonlite.passes.ttir.base import DotPass
-from tritonlite.passes.ttir.operands import holds_converted_weights, is_wgmma, shuffled_span
+from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
+from tritonlite.passes.ttir.slots import handed_to
 from tritonlite.passes.ttir.writer import HINTS, Writer, shaped
 from tritonlite.syntax.nesting import enclosing
 
@@ -53,18 +54,19 @@ class SwapOperandsPass(DotPass):
 
     def require_gain(self, dot: tt.DotOp) -> None:
         tokens, columns = shape_of(dot.d.type)
-        if not holds_converted_weights(dot.b):
-            raise Skipped("its accumulator is shared with a dot that has no converted weights")
+        if holds_converted_weights(dot.a):
+            raise Skipped("its accumulator is shared with a dot whose converted weights are A already")
         if bits_of(dot.a.type) != 16 and isinstance(element_of(dot.a.type), AnyFloat):
             raise Skipped("its operands are neither 16-bit floats nor integers")
         if not is_wgmma(columns, tokens, max(self.num_warps, 4)):
             raise Skipped("a wgmma needs a tile of at least 64 weight columns and 16 tokens")
-        if bits_of(dot.d.type) == 16 and not is_wgmma(tokens, columns, self.num_warps) and not self.reorder:
-            raise Skipped("a wgmma may round f16 sums otherwise than mma.sync; `reorder` allows the change")
-        if shuffled_span(dot, self.num_warps) and not self.reorder:
-            raise Skipped(
-                "Triton's mma.sync takes K in another order than a wgmma; `reorder` allows the change"
+        if not (self.reorder or adds_as_a_wgmma(dot, self.num_warps)):
+            how = (
+                "takes K in another order"
+                if shuffled_span(dot, self.num_warps)
+                else "may round f16 sums otherwise"
             )
+            raise Skipped(f"Triton's mma.sync {how} than a wgmma; `reorder` allows the change")
 
 
 def _turned_with(value: SSAValue) -> list[SSAValue]:
@@ -73,24 +75,9 @@ def _turned_with(value: SSAValue) -> list[SSAValue]:
 
 def _receivers(op: Operation, index: int) -> Sequence[SSAValue]:
     """The values that are transposed if this operand is."""
-    parent = op.parent_op()
-    match op:
-        case scf.ForOp() if index >= 3:
-            return op.iter_args[index - 3], op.results[index - 3]
-        case scf.YieldOp() if isinstance(parent, scf.ForOp):
-            return parent.iter_args[index], parent.results[index]
-        case scf.YieldOp() if isinstance(parent, scf.IfOp):
-            return [parent.results[index]]
-        case scf.YieldOp() if isinstance(parent, scf.WhileOp):
-            return [parent.before.block.args[index]]
-        case scf.WhileOp():
-            return [op.before.block.args[index]]
-        case scf.ConditionOp() if index and isinstance(parent, scf.WhileOp):
-            return parent.after.block.args[index - 1], parent.results[index - 1]
-        case tt.DotOp():
-            return op.results if index == 2 else ()
-        case _:
-            return op.results if is_lane_free(op) or isinstance(op, tt.AtomicRMWOp) else ()
+    if isinstance(op, tt.DotOp):
+        return op.results if index == 2 else ()
+    return op.results if is_lane_free(op) or isinstance(op, tt.AtomicRMWOp) else handed_to(op, index)
 
 
 def _turn(function: tt.FuncOp, turned: set[SSAValue]) -> None:
@@ -102,14 +89,22 @@ def _turn(function: tt.FuncOp, turned: set[SSAValue]) -> None:
         return not turned.isdisjoint(_receivers(op, index))
 
     values, settled = Values(), set[tuple[Operation, int]]()
+    # Nothing is changed until every new operand is built, since those are computed from the old ones.
+    fresh: dict[tuple[Operation, int], SSAValue] = {}
     for op in list(function.walk()):
-        wanted = [index for index in range(len(op.operands)) if is_wanted_turned(op, index)]
-        settled.update((op, index) for index in wanted)
         writer = Writer(op)
-        for index in wanted:
-            if (operand := op.operands[index]) not in turned and (shape := shape_of(operand.type)):
+        for index, operand in enumerate(op.operands):
+            if not is_wanted_turned(op, index):
+                continue
+            if operand in turned:
+                settled.add((op, index))
+            elif shape := shape_of(operand.type):
                 selection = Selection.of(shape[::-1], transposed_bits(shape, (1, 0)))
-                op.operands[index] = Reindexer(writer, values).whole(operand, selection)
+                fresh[op, index] = Reindexer(writer, values).whole(operand, selection)
+    for (op, index), operand in fresh.items():
+        op.operands[index] = operand
+    for op in list(function.walk()):
+        writer = Writer(op)
         if isinstance(op, tt.DotOp) and op.d in turned:
             op.operands = [writer.transpose(op.b), writer.transpose(op.a), op.c]
     for value in turned:

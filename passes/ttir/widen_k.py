@@ -22,7 +22,7 @@ from tritonlite.passes.ttir.operands import k_axes, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped
 from tritonlite.passes.ttir.stacking import Stacker
 from tritonlite.passes.ttir.stages import STAGES, obstacle_in, restage, stages_for
-from tritonlite.passes.ttir.writer import Writer
+from tritonlite.passes.ttir.writer import HINTS, Writer
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
 
@@ -65,7 +65,10 @@ class WidenKPass(DotPass):
             self._require_same_order(other)
         _merge(loop, dots, count)
         remark(loop, f"takes {counted(count, 'trip')} at a time, with K = {shape_of(dot.a.type)[1]}")
-        loop.attributes.pop(STAGES, None)
+        # A promise about the old counter does not hold of the new one.
+        loop.attributes = {
+            key: held for key, held in loop.attributes.items() if key != STAGES and not key.startswith(HINTS)
+        }
         restage(loop, self.stages or stages_for(loop, dots))
         return True
 
