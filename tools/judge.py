@@ -26,7 +26,7 @@ def _reprint(path: str) -> str:
     context = library.ir.context()
     if hasattr(context, "disable_multithreading"):
         context.disable_multithreading()
-    for part in ("ir", "nvidia", "tlx"):
+    for part in ("ir", "nvidia", "tlx", "proton"):
         if load := getattr(getattr(library, part, None), "load_dialects", None):
             load(context)
     return library.ir.parse_mlir_module(path, context).str()

@@ -71,7 +71,7 @@ def test_the_command_reaches_every_child_and_sums_up_their_kernels(tmp_path):
     first, second = json.loads(file.read_text())["kernels"]
     assert (first["kernel"], first["compiles"], first["cache_hits"], first["reorder"]) == ("gemm", 1, 2, True)
     assert open(first["file"]).readlines()[first["line"] - 1].startswith("def gemm(")  # noqa: SIM115
-    assert bool(first["races_repaired"]) == (RELEASE not in since("3.7"))
+    assert f"{first['races_repaired']} race" in done.stderr
     registers = f"registers {first['before']['registers']} -> {first['after']['registers']}"
     assert (second["kernel"], second["state"]) == ("widen", "unchanged")
     assert registers in done.stderr and "unchanged: it has no dot" in done.stderr

@@ -32,6 +32,7 @@ _INSTALLING = Lock()
 _pinned = ContextVar[Settings | None]("tritonlite_settings")
 """The settings that a key was made from. Its compile keeps them, whatever other threads enable meanwhile."""
 _job = ContextVar[Job | None]("tritonlite_job", default=None)
+"""The compile that this thread is in."""
 
 
 def active() -> Settings | None:
@@ -85,8 +86,7 @@ def _wrap_backend(backend_type: Any) -> None:
             return fresh
 
         stock_stages(backend, stages, options, *rest, **named)
-        job: Job | None = getattr(backend, "tritonlite_job", None)
-        if job is not None and "ttgir" in stages:
+        if (job := _job.get()) is not None and job.options is options and "ttgir" in stages:
             stages.update(HookedStages(job, options, stages_for, dict(stages)).stages())
 
     backend_type.hash, backend_type.add_stages = backend_hash, add_stages
@@ -109,9 +109,7 @@ def _wrap_compiler(compiler: Any, release: Release) -> None:
         if queued_as_stock and (key := key_under(None)) in queued_as_stock:
             queued_as_stock.remove(key)
             settings = None
-        # Each compile makes its own backend.
-        backend.tritonlite_job = job = settings and Job(settings, release, source, options, is_for_jit)
-        _job.set(job)
+        _job.set(settings and Job(settings, release, source, options, is_for_jit))
         return key_under(settings)
 
     def get_cache_manager(key: str) -> Any:

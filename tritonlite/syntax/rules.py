@@ -69,7 +69,7 @@ def _integer_rule(type: IntegerType, description: str) -> PropertyRule[IntegerAt
         lambda found: isinstance(found, IntegerAttr) and cast(IntegerAttr[Any], found).type == type,
         lambda value: _integer(type, int(value)),
         lambda parser: parser.parse_integer(allow_boolean=type == i1),
-        lambda attr: str(attr.value.data),
+        lambda attr: str(bool(attr.value.data)).lower() if type == i1 else str(attr.value.data),
     )
 
 
