@@ -41,7 +41,7 @@ _MOST_BITS_PER_WEIGHT = 12
 """With its scale and zero point. Triton's own way sends 16 through shared memory."""
 
 
-class Plan(NamedTuple):
+class TtirPlan(NamedTuple):
     k: int
     warps: int
 
@@ -59,7 +59,7 @@ def _is_looped(dot: tt.DotOp) -> bool:
     return enclosing(dot, scf.ForOp, scf.WhileOp) is not None
 
 
-def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: bool) -> Iterator[Plan]:
+def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
     """Best first. The last keeps the kernel's own K step and warps."""
     dots = list(filter(_is_looped, weight_dots(module)))
     if not dots:
@@ -73,11 +73,11 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
         tokens, columns = columns, tokens
     sharing = sum(other.parent is dot.parent for other in dots)
 
-    def registers(plan: Plan) -> int:
+    def registers(plan: TtirPlan) -> int:
         held = tokens * bits_of(dot.d.type) + plan.k * bits_of(dot.a.type)
         return sharing * columns * held // (32 * _LANES * plan.warps)
 
-    best = Plan(max(step, _WIDEST_K), warps)
+    best = TtirPlan(max(step, _WIDEST_K), warps)
     if (
         may_add_warps
         and is_wgmma(columns, tokens, WARPS_IN_GROUP)
@@ -88,7 +88,7 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
             best = best._replace(warps=2 * WARPS_IN_GROUP)
     while best.k > step and registers(best) > _TILE_REGISTERS:
         best = best._replace(k=best.k // 2)
-    yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), Plan(step, warps)])
+    yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), TtirPlan(step, warps)])
 
 
 def _suits_any_warps(module: ModuleOp, warps: int, reorder: bool) -> bool:
@@ -100,7 +100,7 @@ def _suits_any_warps(module: ModuleOp, warps: int, reorder: bool) -> bool:
     return reorder or (unsettled_by(module) is None and all(adds_as_a_wgmma(dot, warps) for dot in dots))
 
 
-def carry_out(plan: Plan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:
+def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:
     """Returns the names of the passes that changed something. `warps` is the launch's own count."""
 
     def run(step: DotPass) -> list[str]:

@@ -9,7 +9,7 @@ from tritonlite import hook
 from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build, build_with_rungs
 from tritonlite.tools.differential.grammar import subject_of
-from tritonlite.tools.differential.verdict import Outcome, judge
+from tritonlite.tools.differential.verdict import FuzzOutcome, judge
 
 SEEDS = ["4", "6", "7", "3049", "3068", "4950"]
 
@@ -33,8 +33,8 @@ def test_a_planted_fault_differs(tmp_path):
     right, wrong = (
         in_executor.observe(each) for each in (stock, replace(stock, files={".ttgir": str(planted)}))
     )
-    assert judge(right, right, lambda: right, reorder=False) is Outcome.SAME
-    assert judge(wrong, right, lambda: right, reorder=True) is Outcome.DIFFERS
+    assert judge(right, right, lambda: right, reorder=False) is FuzzOutcome.SAME
+    assert judge(wrong, right, lambda: right, reorder=True) is FuzzOutcome.DIFFERS
 
 
 def test_the_rungs_hold_the_kept_kernel_and_the_baseline():

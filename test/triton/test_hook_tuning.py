@@ -14,7 +14,7 @@ from support.real_triton import HOPPER
 from tritonlite import api, hook
 from tritonlite.hook import ledger
 from tritonlite.hook.tuning import card, reach, sandbox, search, store
-from tritonlite.hook.tuning.launch import Launch
+from tritonlite.hook.tuning.launch import TunedLaunch
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -206,6 +206,6 @@ def test_a_descriptor_is_pointed_at_the_copy(gpu):
     given = tuple(TensorDescriptor.from_tensor(torch.ones(64, 64).half(), [64, 64]) for _ in signature)
     touched = reach.reach_of(api.parse(kernel.asm["ttir"]))
     source, target = sandbox.Sandbox(
-        Launch((1, 1, 1), 0, given), tuple(signature.values()), touched, False
+        TunedLaunch((1, 1, 1), 0, given), tuple(signature.values()), touched, False
     ).launch.arguments
     assert source.base is given[0].base and target.base.data_ptr() != given[1].base.data_ptr()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tritonlite import hook
 from tritonlite.tools.bench_hopper.card import hopper_name
-from tritonlite.tools.bench_hopper.problems import PROBLEMS, Candidate
+from tritonlite.tools.bench_hopper.problems import PROBLEMS, Contender
 from tritonlite.tools.bench_hopper.results import Peaks, Row, table
 
 
@@ -51,7 +51,7 @@ def main() -> int:
 
     plan = {
         problem: [
-            Candidate(config, pipeline) for config in problem.configs for pipeline in (None, *pipelines)
+            Contender(config, pipeline) for config in problem.configs for pipeline in (None, *pipelines)
         ]
         for problem in problems
     }

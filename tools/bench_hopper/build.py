@@ -7,14 +7,14 @@ from typing import Any
 
 from tritonlite import hook
 from tritonlite.tools.bench_hopper import kernels
-from tritonlite.tools.bench_hopper.problems import Candidate, Config, Problem
+from tritonlite.tools.bench_hopper.problems import Config, Contender, Problem
 
 triton: Any = importlib.import_module("triton")
 
 _WEIGHT_TYPES = {"int8": "i8", "fp8": "fp8e4nv", "int4": "i8", "uint4": "u8"}
 
 
-def build(problem: Problem, candidate: Candidate) -> Any:
+def build(problem: Problem, candidate: Contender) -> Any:
     """The hook must be on; the candidate's pipeline overrides its default."""
     config = candidate.config
     types, sizes, constants = _arguments(problem, config)

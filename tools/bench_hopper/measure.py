@@ -8,7 +8,7 @@ from typing import Any
 
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.card import LaunchGraph, median_microseconds
-from tritonlite.tools.bench_hopper.problems import REFERENCE, Candidate, Problem
+from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, Problem
 from tritonlite.tools.bench_hopper.results import Row, Timing
 from tritonlite.tools.bench_hopper.workloads import Launch, Workload, workload
 
@@ -21,7 +21,7 @@ _REFERENCE_TOLERANCE = 1e-2
 
 
 def measure(
-    problem: Problem, candidates: Sequence[Candidate], launches: int, announce: Callable[[Candidate], object]
+    problem: Problem, candidates: Sequence[Contender], launches: int, announce: Callable[[Contender], object]
 ) -> Row:
     """`announce` hears of each kernel before its first launch, so that a crash or a hang has a name."""
     data, row = workload(problem), Row(problem)
@@ -58,7 +58,7 @@ def reference_output(problem: Problem, data: Workload, group: int) -> Any:
     """The un-split, fully waited kernel's result, itself held to PyTorch's in float32."""
     config = problem.reference_configs()[group]
     data.output.fill_(float("nan"))
-    data.launcher(build(problem, Candidate(config, REFERENCE)), config)(0)
+    data.launcher(build(problem, Contender(config, REFERENCE)), config)(0)
     expected = data.expected(config)
     error = float((data.output.float() - expected).norm() / expected.norm())
     if not error < _REFERENCE_TOLERANCE:

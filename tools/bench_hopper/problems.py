@@ -63,7 +63,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Contender:
     config: Config
     pipeline: str | None
     """None is stock Triton."""

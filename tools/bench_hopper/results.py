@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tritonlite.tools.bench_hopper.problems import Candidate, Problem
+from tritonlite.tools.bench_hopper.problems import Contender, Problem
 
 
 @dataclass
 class Timing:
-    candidate: Candidate
+    candidate: Contender
     wrong_launches: int
     registers: int
     spills: int
@@ -37,7 +37,7 @@ class Row:
         """`optimize` over stock at each config where stock is right."""
         by_candidate = {timing.candidate: timing for timing in self.timings}
         pairs = (
-            (by_candidate.get(Candidate(config, None)), by_candidate.get(Candidate(config, "optimize")))
+            (by_candidate.get(Contender(config, None)), by_candidate.get(Contender(config, "optimize")))
             for config in self.problem.configs
         )
         return [s.microseconds / o.microseconds for s, o in pairs if s and o and not s.wrong_launches]

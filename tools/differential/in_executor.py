@@ -16,7 +16,7 @@ from tritonlite.pipeline import Options, run_pipeline
 from tritonlite.release import Release
 from tritonlite.tools.differential.build import Built
 from tritonlite.tools.differential.contents import flat_array, relative_error, without_padding
-from tritonlite.tools.differential.grammar.subject import BUFFERS, OUTPUTS, SCALARS, Matrix, Workload
+from tritonlite.tools.differential.grammar.subject import BUFFERS, OUTPUTS, SCALARS, Matrix, SubjectInputs
 from tritonlite.tools.differential.verdict import Observation
 
 
@@ -47,7 +47,7 @@ def _argument(matrix: Matrix) -> Any:
     return without_padding(flat, matrix) if matrix.block else flat.reshape(max(matrix.rows, 1), -1)
 
 
-def _expected(built: Built, workload: Workload) -> Any:
+def _expected(built: Built, workload: SubjectInputs) -> Any:
     def read(name: str) -> Any:
         values = without_padding(flat_array(workload.matrices[name]), workload.matrices[name])
         return values.astype(np.int64 if values.dtype.kind in "iu" else np.float64)

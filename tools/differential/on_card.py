@@ -21,7 +21,7 @@ from tritonlite.tools.differential.grammar.subject import (
     Contents,
     Matrix,
     Subject,
-    Workload,
+    SubjectInputs,
 )
 from tritonlite.tools.differential.verdict import Observation
 
@@ -75,7 +75,7 @@ def _input(matrix: Matrix, copy: int = 0) -> Any:
 
 
 class _Arguments:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: SubjectInputs) -> None:
         self.workload, matrices = workload, workload.matrices
         self.flat = {name: _input(matrices[name]) for name in BUFFERS if name not in OUTPUTS}
         self.bytes: list[Any] = []

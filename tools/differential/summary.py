@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 
 from tritonlite.tools.differential.trial import Record
-from tritonlite.tools.differential.verdict import FAILURES, Outcome
+from tritonlite.tools.differential.verdict import FAILURES, FuzzOutcome
 from tritonlite.wording import counted
 
 _SLOW, _VERY_SLOW = 0.95, 0.85
-_NOT_REWRITTEN = (Outcome.REFUSED, Outcome.UNCHANGED, Outcome.BROKEN)
+_NOT_REWRITTEN = (FuzzOutcome.REFUSED, FuzzOutcome.UNCHANGED, FuzzOutcome.BROKEN)
 
 
 def _stack(record: Record, kernel: str) -> int | None:
@@ -29,7 +29,7 @@ def _is_slow(record: Record) -> bool:
 
 def remark(record: Record) -> str | None:
     """A line for a kernel that is worth a look."""
-    is_notable = record.outcome in (*FAILURES, Outcome.UNJUDGED, Outcome.ARBITRATED)
+    is_notable = record.outcome in (*FAILURES, FuzzOutcome.UNJUDGED, FuzzOutcome.ARBITRATED)
     if not (is_notable or _is_slow(record) or _grows_stack(record)):
         return None
     parts = [f"seed {record.seed}: {record.outcome}"]
@@ -47,7 +47,7 @@ def summary(records: Sequence[Record], seconds: float) -> str:
     rewritten = [record for record in records if record.outcome not in _NOT_REWRITTEN]
     lines = [
         f"{counted(len(records), 'kernel')} in {seconds:.0f} s: "
-        + ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome if outcomes[outcome]),
+        + ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in FuzzOutcome if outcomes[outcome]),
         f"{len(rewritten)} rewritten, {sum(outcomes[outcome] for outcome in FAILURES)} wrong or broken, "
         f"{sum(map(_grows_stack, rewritten))} with a larger stack",
     ]

@@ -10,7 +10,7 @@ from tritonlite.tools.differential import in_executor, on_card
 from tritonlite.tools.differential.build import Built, build, build_with_rungs
 from tritonlite.tools.differential.grammar.subject import Subject
 from tritonlite.tools.differential.isolation import CallFailed, Worker, WorkerPool
-from tritonlite.tools.differential.verdict import Observation, Outcome, judge
+from tritonlite.tools.differential.verdict import FuzzOutcome, Observation, judge
 
 _ROUNDS, _RETIMING_ROUNDS = 7, 31
 _RETIME_UNDER = 0.97
@@ -33,7 +33,7 @@ class Record:
     seed: int
     family: str
     traits: dict[str, Any]
-    outcome: Outcome = Outcome.UNJUDGED
+    outcome: FuzzOutcome = FuzzOutcome.UNJUDGED
     reason: str | None = None
     speedup: float | None = None
     kernels: dict[str, dict[str, Any]] = field(default_factory=dict[str, dict[str, Any]])
@@ -62,16 +62,16 @@ class Trial:
             self._record.reason = str(reason)
         return self._record
 
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> FuzzOutcome:
         rig, record = self._rig, self._record
         with rig.compilers.borrowed() as worker:
             hooked = self._build(worker, "hooked", self._subject, rig.pipeline)
             if hooked.facts.get("tritonlite") == "unchanged" and len(self._builds) <= 2:
-                return Outcome.UNCHANGED
+                return FuzzOutcome.UNCHANGED
             stock = self._build(worker, "stock", self._subject, None)
             if hooked.refusal or hooked.facts["tritonlite"] == "failed":
                 record.reason = hooked.refusal or hooked.facts.get("warning")
-                return Outcome.REFUSED if stock.refusal else Outcome.BROKEN
+                return FuzzOutcome.REFUSED if stock.refusal else FuzzOutcome.BROKEN
         if rig.card is None:
             self._observe("hooked", "stock")
         else:
@@ -80,7 +80,7 @@ class Trial:
                     self._observe_in(worker, name)
                 self._time(worker)
         if hooked.facts["tritonlite"] == "unchanged":
-            return Outcome.UNCHANGED
+            return FuzzOutcome.UNCHANGED
         seen = self._observations
         record.reason = seen["hooked"].fault
         return judge(seen["hooked"], seen["stock"], self._observe_plain, rig.reorder)

@@ -27,7 +27,7 @@ class Observation:
         return self.fault is None and self.error < TOLERANCE
 
 
-class Outcome(StrEnum):
+class FuzzOutcome(StrEnum):
     REFUSED = "refused"
     UNCHANGED = "unchanged"
     UNJUDGED = "unjudged"
@@ -40,24 +40,24 @@ class Outcome(StrEnum):
     BROKEN = "broken"
 
 
-FAILURES = (Outcome.INHERITED, Outcome.DIFFERS, Outcome.BROKEN)
+FAILURES = (FuzzOutcome.INHERITED, FuzzOutcome.DIFFERS, FuzzOutcome.BROKEN)
 
 
 def judge(
     hooked: Observation, stock: Observation, observe_plain: Callable[[], Observation], reorder: bool
-) -> Outcome:
+) -> FuzzOutcome:
     """The plain kernel, with one stage, costs a compile and is asked for only when stock cannot decide."""
     if not hooked.is_sound:
-        return Outcome.DIFFERS if stock.is_sound else Outcome.INHERITED
+        return FuzzOutcome.DIFFERS if stock.is_sound else FuzzOutcome.INHERITED
     if hooked.digest == stock.digest:
-        return Outcome.SAME if stock.is_sound else Outcome.REPAIRED
+        return FuzzOutcome.SAME if stock.is_sound else FuzzOutcome.REPAIRED
     reference = stock if stock.is_sound else observe_plain()
     if not reference.is_sound:
-        return Outcome.ARBITRATED
+        return FuzzOutcome.ARBITRATED
     if hooked.digest == reference.digest:
-        return Outcome.REPAIRED
+        return FuzzOutcome.REPAIRED
     if reorder and hooked.error <= _REORDER_FACTOR * reference.error:
-        return Outcome.REORDERED
+        return FuzzOutcome.REORDERED
     if reference is stock and (plain := observe_plain()).is_sound and plain.digest == hooked.digest:
-        return Outcome.REPAIRED
-    return Outcome.DIFFERS
+        return FuzzOutcome.REPAIRED
+    return FuzzOutcome.DIFFERS

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import policy
 from tritonlite.hook.arithmetic import other_bits
-from tritonlite.hook.lowering import Lowered, Lowering, Start
+from tritonlite.hook.lowering import Lowered, Lowering, StageInput
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
@@ -30,7 +30,7 @@ WORK_FOR_OPTIMIZE = re.compile(
 
 @dataclass
 class Candidate:
-    start: Start
+    start: StageInput
     level: str
     """`optimize`'s `rewrites`, or empty for a pipeline without it."""
     lowered: Lowered | None = None
@@ -81,7 +81,7 @@ class Ladder:
             return None
         return next(self._accepted(baseline, levels[:-1]), baseline)
 
-    def _follow(self, recipe: Recipe, start: Start) -> Candidate:
+    def _follow(self, recipe: Recipe, start: StageInput) -> Candidate:
         if recipe.variant is not None:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
                 raise NoSuchVariant
@@ -91,14 +91,14 @@ class Ladder:
             raise ValueError(self.baseline.rejected)
         return self.baseline
 
-    def _after_named_ttir_passes(self, start: Start) -> Start:
+    def _after_named_ttir_passes(self, start: StageInput) -> StageInput:
         if not self.steps.ttir_passes or start.ttir is None:
             return start
         ttir = self._run(start.ttir, self.steps.for_ttir(), self.remarks)
         names = tuple(step.name for step in self.steps.ttir_passes)
         return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
 
-    def _most_stages_that_fit(self, start: Start, level: str) -> Candidate | None:
+    def _most_stages_that_fit(self, start: StageInput, level: str) -> Candidate | None:
         while not (candidate := self._compile(start, level)).resources:
             stages = start.most_stages
             if stages <= 1 or start.ttir is None or candidate.lowered is None:
@@ -136,7 +136,7 @@ class Ladder:
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
         return other_bits(*texts, restructured=candidate.start != baseline.start)
 
-    def _rungs(self, start: Start, levels: Sequence[str]) -> Iterator[tuple[Start, str]]:
+    def _rungs(self, start: StageInput, levels: Sequence[str]) -> Iterator[tuple[StageInput, str]]:
         last = None
         with self._surviving():
             for last in self._variants(start):
@@ -152,7 +152,7 @@ class Ladder:
         except Exception as error:
             self.failure = self.failure or error
 
-    def _variants(self, start: Start) -> Iterator[Start]:
+    def _variants(self, start: StageInput) -> Iterator[StageInput]:
         if self.steps.levels != LEVELS or self.steps.ttir_passes or self.lowering.options.num_ctas > 1:
             return
         if start.ttir is None or "tt.dot" not in start.ttir:
@@ -174,9 +174,9 @@ class Ladder:
             self.remarks += sink.diagnostics
             if variant is None:
                 return
-            yield Start(variant.text, variant.num_warps, variant.num_stages, variant.passes, index)
+            yield StageInput(variant.text, variant.num_warps, variant.num_stages, variant.passes, index)
 
-    def _compile(self, start: Start, level: str) -> Candidate:
+    def _compile(self, start: StageInput, level: str) -> Candidate:
         candidate = Candidate(start, level, rejected="it failed")
         self.tried.append(candidate)
         text = self.lowering.ttgir_of(start)

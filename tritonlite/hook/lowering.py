@@ -19,7 +19,7 @@ _LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
 
 
 @dataclass(frozen=True)
-class Start:
+class StageInput:
     """What Triton's TTGIR stage starts from. Gluon, and a `.ttgir` file, have no TTIR."""
 
     ttir: str | None
@@ -32,11 +32,11 @@ class Start:
     def most_stages(self) -> int:
         return max([self.num_stages, *map(int, _LOOP_STAGES.findall(self.ttir or ""))])
 
-    def capped(self, stages: int) -> Start:
+    def capped(self, stages: int) -> StageInput:
         ttir = _LOOP_STAGES.sub(lambda own: str(min(int(own[0]), stages)), self.ttir or "")
         return replace(self, ttir=ttir, num_stages=min(self.num_stages, stages))
 
-    def with_counts(self, warps: int | None, stages: int | None) -> Start:
+    def with_counts(self, warps: int | None, stages: int | None) -> StageInput:
         """A loop that asks not to be pipelined stays so."""
         start = replace(self, num_warps=warps or self.num_warps)
         if stages is None:
@@ -62,7 +62,7 @@ class Lowering:
     parse: Callable[[str, str], Any]
     """From a text and the name of its stage to a module."""
     metadata: Metadata
-    stock_start: Start
+    stock_start: StageInput
     stock_module: Any
     refusal: dict[str, Any] = field(default_factory=dict[str, Any])
     """If Triton refuses its own TTGIR: the output of each stage, and last the error."""
@@ -74,18 +74,18 @@ class Lowering:
         self._ttgir = {self.stock_start: self.stock_text}
         self._lowered: dict[str, Lowered] = {}
 
-    def ttgir_of(self, start: Start) -> str:
+    def ttgir_of(self, start: StageInput) -> str:
         if start not in self._ttgir:
             stages, metadata = self._set_up(start)
             self._ttgir[start] = str(stages["ttgir"](self.parse(start.ttir or "", "ttir"), metadata))
         return self._ttgir[start]
 
-    def lower(self, start: Start, text: str) -> Lowered:
+    def lower(self, start: StageInput, text: str) -> Lowered:
         if text not in self._lowered:
             self._lowered[text] = self._lower(start, text)
         return self._lowered[text]
 
-    def _lower(self, start: Start, text: str) -> Lowered:
+    def _lower(self, start: StageInput, text: str) -> Lowered:
         stages, metadata = self._set_up(start)
         is_stock = text == self.stock_text
         value = self.stock_module if is_stock else self.parse(text, "ttgir")
@@ -110,7 +110,7 @@ class Lowering:
         )
         return Lowered(text, outputs, metadata, resources)
 
-    def _set_up(self, start: Start) -> tuple[Stages, Metadata]:
+    def _set_up(self, start: StageInput) -> tuple[Stages, Metadata]:
         counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
         return self.stages_for(replace(self.options, **counts)), self.metadata | counts
 

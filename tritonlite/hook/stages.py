@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE, Candidate, Ladder
-from tritonlite.hook.lowering import Lowering, Metadata, Stages, Start, stages_after_ttgir
+from tritonlite.hook.lowering import Lowering, Metadata, StageInput, Stages, stages_after_ttgir
 from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.reports import plain_report, report_of
 from tritonlite.hook.settings import Settings, Steps
@@ -101,7 +101,7 @@ class HookedStages:
             parse = partial(_parse, context=module.context)
             # Lowering uses a module up. Triton's own is the one lowered, so that its kernel is stock's.
             original, module = module, parse(text, "ttgir")
-            start = Start(ttir, self._options.num_warps, self._options.num_stages)
+            start = StageInput(ttir, self._options.num_warps, self._options.num_stages)
             lowering = Lowering(self._options, self._stages_for, parse, dict(metadata), start, original)
             return self._climb(Ladder(steps, self._job.release, lowering), module, metadata)
         except Exception as error:

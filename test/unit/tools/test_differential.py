@@ -12,7 +12,7 @@ from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.differential.isolation import CallFailed, Worker
 from tritonlite.tools.differential.summary import summary
 from tritonlite.tools.differential.trial import Record
-from tritonlite.tools.differential.verdict import Observation, Outcome, judge
+from tritonlite.tools.differential.verdict import FuzzOutcome, Observation, judge
 
 RIGHT = Observation((1,), 1e-3)
 OTHER_BITS = Observation((2,), 1.5e-3)
@@ -30,16 +30,16 @@ def test_a_seed_always_gives_one_kernel_and_no_two_seeds_the_same():
 @pytest.mark.parametrize(
     ("hooked", "stock", "plain", "reorder", "outcome"),
     [
-        (RIGHT, RIGHT, None, False, Outcome.SAME),
-        (RACY, RIGHT, None, False, Outcome.DIFFERS),
-        (GARBAGE, GARBAGE, None, False, Outcome.INHERITED),
-        (RIGHT, RACY, None, False, Outcome.REPAIRED),
-        (RIGHT, GARBAGE, RIGHT, False, Outcome.REPAIRED),
-        (OTHER_BITS, GARBAGE, RIGHT, False, Outcome.DIFFERS),
-        (RIGHT, GARBAGE, GARBAGE, False, Outcome.ARBITRATED),
-        (OTHER_BITS, RIGHT, RIGHT, False, Outcome.DIFFERS),
-        (OTHER_BITS, RIGHT, RIGHT, True, Outcome.REORDERED),
-        (LESS_EXACT, RIGHT, RIGHT, True, Outcome.DIFFERS),
+        (RIGHT, RIGHT, None, False, FuzzOutcome.SAME),
+        (RACY, RIGHT, None, False, FuzzOutcome.DIFFERS),
+        (GARBAGE, GARBAGE, None, False, FuzzOutcome.INHERITED),
+        (RIGHT, RACY, None, False, FuzzOutcome.REPAIRED),
+        (RIGHT, GARBAGE, RIGHT, False, FuzzOutcome.REPAIRED),
+        (OTHER_BITS, GARBAGE, RIGHT, False, FuzzOutcome.DIFFERS),
+        (RIGHT, GARBAGE, GARBAGE, False, FuzzOutcome.ARBITRATED),
+        (OTHER_BITS, RIGHT, RIGHT, False, FuzzOutcome.DIFFERS),
+        (OTHER_BITS, RIGHT, RIGHT, True, FuzzOutcome.REORDERED),
+        (LESS_EXACT, RIGHT, RIGHT, True, FuzzOutcome.DIFFERS),
     ],
 )
 def test_verdicts(hooked, stock, plain, reorder, outcome):
@@ -55,7 +55,12 @@ def test_a_worker_outlives_a_crash_an_error_and_a_hang():
 
 
 def test_the_summary_counts_only_rewritten_kernels():
-    rows = [(Outcome.SAME, 4.0), (Outcome.REPAIRED, 0.9), (Outcome.DIFFERS, 0.5), (Outcome.UNCHANGED, None)]
+    rows = [
+        (FuzzOutcome.SAME, 4.0),
+        (FuzzOutcome.REPAIRED, 0.9),
+        (FuzzOutcome.DIFFERS, 0.5),
+        (FuzzOutcome.UNCHANGED, None),
+    ]
     records = [Record(0, "gemm", {}, outcome, speedup=speedup) for outcome, speedup in rows]
     report = {"chosen": 1, "candidates": [{"name": "rewrites=none"}, {"name": "rewrites=all"}]}
     records[0].kernels["hooked"] = {"tritonlite_report": report}

@@ -15,17 +15,17 @@ from tritonlite.tools.differential.grammar.subject import (
     Matrix,
     Reader,
     Subject,
-    Workload,
+    SubjectInputs,
     padded,
 )
-from tritonlite.tools.differential.grammar.writer import DESCRIPTOR_STYLES, Side, TileAccess, Writer
+from tritonlite.tools.differential.grammar.writer import DESCRIPTOR_STYLES, Side, SourceWriter, TileAccess
 
 _INT8_SCALE = 1 / 256
 _SCORE_SCALE = 1.3
 
 
 @dataclass(frozen=True)
-class Attention(Subject):
+class AttentionSubject(Subject):
     activation: str
     cache: str
     bm: int
@@ -38,7 +38,7 @@ class Attention(Subject):
     ragged_k: bool
 
     @staticmethod
-    def draw(dice: Dice) -> Attention:
+    def draw(dice: Dice) -> AttentionSubject:
         activation = dice.pick("fp16", "bf16")
         cache = dice.weighted({activation: 3, "i8": 1.5, "fp8e4nv": 1.5})
         warps, bm = dice.weighted(
@@ -50,7 +50,7 @@ class Attention(Subject):
         style = dice.weighted({"carried": 3, "recomputed": 4, "block": 2, "host": 3, "device": 1})
         paged = style in ("recomputed", "host") and dice.chance(0.3)
         most_stages = (SHARED_BYTES - 2 * bm * depth) // (4 * bn * depth)
-        return Attention(
+        return AttentionSubject(
             spelling=dice.seed(),
             warps=warps,
             stages=min(dice.weighted({1: 1, 2: 4, 3: 4, 4: 1}), most_stages),
@@ -70,7 +70,7 @@ class Attention(Subject):
         )
 
     def source(self) -> str:
-        write, bm, bn = Writer(self), self.bm, self.bn
+        write, bm, bn = SourceWriter(self), self.bm, self.bn
         depth = Side(self.depth, "0", "rd", str(self.depth))
         queries = Side(bm, "q0", f"(q0 + tl.arange(0, {bm}))", "N * M")
 
@@ -98,7 +98,7 @@ class Attention(Subject):
         TileAccess(write, "O", "so", "recomputed", (queries, depth), False).store(result)
         return write.text()
 
-    def _trip(self, write: Writer, keys: TileAccess, values: TileAccess) -> None:
+    def _trip(self, write: SourceWriter, keys: TileAccess, values: TileAccess) -> None:
         other = "0" if self.cache == "i8" else "0.0"
         convert = ".to(q.dtype)" + f" * {_INT8_SCALE}" * (self.cache == "i8")
         write(*[f"page = tl.load(I + j // {self.bn}) * {self.bn}"] * self.paged)
@@ -122,18 +122,18 @@ class Attention(Subject):
         keys.advance()
         values.advance()
 
-    def large(self) -> Workload:
+    def large(self) -> SubjectInputs:
         if self.bm < 64:
             return self._workload(1, 2 * MULTIPROCESSORS, 512 // self.bn)
         tiles = 1024 // self.bm
         return self._workload(tiles, 4 * MULTIPROCESSORS // tiles, 1024 // self.bn)
 
-    def small(self) -> list[Workload]:
+    def small(self) -> list[SubjectInputs]:
         many = self.stages + 2
         tiles = max(1, min(3, many * self.bn // self.bm)) if self.causal else 1
         return [self._workload(1, 2, 1), self._workload(tiles, 1, many)]
 
-    def _workload(self, tiles: int, heads: int, trips: int) -> Workload:
+    def _workload(self, tiles: int, heads: int, trips: int) -> SubjectInputs:
         m, k, stride = tiles * self.bm, trips * self.bn - 5 * self.ragged_k, self.depth + 32
         q_block, block = ((rows, self.depth) if self.style == "host" else None for rows in (self.bm, self.bn))
         matrices = {
@@ -151,9 +151,9 @@ class Attention(Subject):
         }
         scalars = {"M": m, "N": heads, "K": k, "G": 0, "ss": 0, "sz": 0}
         scalars |= {f"s{name.lower()}": matrices[name].stride for name in "XWO"}
-        return Workload((tiles, heads, 1), dict.fromkeys("SZU", UNUSED) | matrices, scalars)
+        return SubjectInputs((tiles, heads, 1), dict.fromkeys("SZU", UNUSED) | matrices, scalars)
 
-    def expected(self, workload: Workload, read: Reader, xp: Any) -> Any:
+    def expected(self, workload: SubjectInputs, read: Reader, xp: Any) -> Any:
         m, heads, k = (workload.scalars[name] for name in "MNK")
         cache = xp.asarray(read("W"), dtype=xp.float64).reshape(2, heads, k, self.depth)
         cache = cache * _INT8_SCALE if self.cache == "i8" else cache

@@ -20,7 +20,7 @@ from tritonlite.tools.differential.grammar.subject import (
     Contents,
     Matrix,
     Reader,
-    Workload,
+    SubjectInputs,
     ceiling,
     padded,
 )
@@ -30,11 +30,11 @@ _MOST_COLUMNS, _MOST_WEIGHTS = 1 << 15, 1 << 26
 
 
 @dataclass(frozen=True)
-class Gemm(GemmTraits):
+class GemmSubject(GemmTraits):
     def source(self) -> str:
         return GemmSource(self).text()
 
-    def large(self) -> Workload:
+    def large(self) -> SubjectInputs:
         dice = Dice(self.spelling)
         is_decode = self.bm <= 32 or (self.bm <= 128 and dice.chance(0.4))
         tiles_m = dice.pick(1, 1, 2) if is_decode else dice.pick(8, 16)
@@ -44,13 +44,13 @@ class Gemm(GemmTraits):
         k = min(4096 if is_decode else 2048, _MOST_WEIGHTS // (tiles_n * self.bn) // 256 * 256)
         return self._workload(tiles_m, tiles_n, k // self.bk, MULTIPROCESSORS // self.ctas)
 
-    def small(self) -> list[Workload]:
+    def small(self) -> list[SubjectInputs]:
         dice = Dice(self.spelling)
         few = dice.pick(1, 2) if self.has_descriptors else dice.pick(0, 1, 1, 2)
         many = dice.pick(5, 6, 7, 9, 11) if self.bk <= 64 else self.stages + dice.pick(1, 2)
         return [self._workload(2, 2, few, 3), self._workload(1, 2, many + self.split - 1, 1)]
 
-    def _workload(self, tiles_m: int, tiles_n: int, trips: int, most_programs: int) -> Workload:
+    def _workload(self, tiles_m: int, tiles_n: int, trips: int, most_programs: int) -> SubjectInputs:
         m = tiles_m * self.bm - (0 if self.m_edge == "exact" else 4)
         n = tiles_n * self.bn - (0 if self.n_edge == "exact" else 16)
         k = max(0, trips * self.bk - (TRAP_OFFSET if self.trap == "ends" else 16 * self.ragged_k))
@@ -61,7 +61,7 @@ class Gemm(GemmTraits):
         shuffled = k if self.trap == "shuffled groups" else tiles_m * self.bm
         matrices["I"] = Matrix("i32", "order", 1, shuffled, shuffled)
         strides = {f"s{name.lower()}": matrices[name].stride for name in "XWSZO"}
-        return Workload(grid, matrices, {"M": m, "N": n, "K": k, "G": self.group} | strides)
+        return SubjectInputs(grid, matrices, {"M": m, "N": n, "K": k, "G": self.group} | strides)
 
     def _inputs(self, m: int, n: int, k: int) -> dict[str, Matrix]:
         def operand(type: str, rows: int, columns: int, style: str, block: tuple[int, int]) -> Matrix:
@@ -109,7 +109,7 @@ class Gemm(GemmTraits):
             "U": second.get(self.extra, UNUSED),
         }
 
-    def expected(self, workload: Workload, read: Reader, xp: Any) -> Any:
+    def expected(self, workload: SubjectInputs, read: Reader, xp: Any) -> Any:
         m, n, k = (workload.scalars[name] for name in "MNK")
         x, stored, scales = read("X"), read("W"), read("S")
         if self.trap == "starts":

@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from tritonlite.tools.differential.grammar.gemm_traits import EXPERTS, TRAP_OFFSET, GemmTraits
 from tritonlite.tools.differential.grammar.gemm_weights import WeightSource
 from tritonlite.tools.differential.grammar.subject import NUMBER_TYPES
-from tritonlite.tools.differential.grammar.writer import Side, TileAccess, Writer, spread
+from tritonlite.tools.differential.grammar.writer import Side, SourceWriter, TileAccess, spread
 
 _TILE_GROUP = 4
 
 
 class GemmSource:
     def __init__(self, traits: GemmTraits) -> None:
-        self._traits, self._write = traits, Writer(traits)
+        self._traits, self._write = traits, SourceWriter(traits)
         dice = self._write.dice
         self._interleaves = dice.chance(0.6)
         """The splits of K take turns, and do not each have one stretch."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tritonlite.tools.differential.grammar.gemm_traits import AWQ_ORDER, MX_GROUP, GemmTraits
 from tritonlite.tools.differential.grammar.subject import NUMBER_TYPES
-from tritonlite.tools.differential.grammar.writer import Side, TileAccess, Writer, spread
+from tritonlite.tools.differential.grammar.writer import Side, SourceWriter, TileAccess, spread
 
 _ASSEMBLY_BARRIER = "tl.inline_asm_elementwise('bar.sync 0; mov.b32 $0, 0;', '=r', [], tl.int32, False, 1)"
 
@@ -12,7 +12,7 @@ _ASSEMBLY_BARRIER = "tl.inline_asm_elementwise('bar.sync 0; mov.b32 $0, 0;', '=r
 class WeightSource:
     """Needs `n0`, `rn` and `kb` before the loop, and `k0` and `ks` in it."""
 
-    def __init__(self, traits: GemmTraits, write: Writer, k: Side, n: Side) -> None:
+    def __init__(self, traits: GemmTraits, write: SourceWriter, k: Side, n: Side) -> None:
         self._traits, self._format, self._write, self._k, self._n = traits, traits.weights, write, k, n
         self._axis = {"k": int(traits.operand == "a"), "n": int(traits.operand == "b")}
         """In the dot's operand."""

@@ -58,7 +58,7 @@ UNUSED = Matrix("i32", "zeros")
 
 
 @dataclass(frozen=True)
-class Workload:
+class SubjectInputs:
     """One launch."""
 
     grid: tuple[int, int, int]
@@ -91,15 +91,15 @@ class Subject(ABC):
         """A module that defines `kernel`."""
 
     @abstractmethod
-    def large(self) -> Workload:
+    def large(self) -> SubjectInputs:
         """Fills an H100 for some tens of microseconds."""
 
     @abstractmethod
-    def small(self) -> list[Workload]:
+    def small(self) -> list[SubjectInputs]:
         """A few programs, with as few trips as the kernel allows, and with more than it has stages."""
 
     @abstractmethod
-    def expected(self, workload: Workload, read: Reader, xp: Any) -> Any:
+    def expected(self, workload: SubjectInputs, read: Reader, xp: Any) -> Any:
         """O in float64. `xp` is NumPy or PyTorch."""
 
 

@@ -14,7 +14,7 @@ DESCRIPTOR_STYLES = ("host", "device")
 LEAST_BOX_BYTES = 16
 
 
-class Writer:
+class SourceWriter:
     def __init__(self, subject: Subject) -> None:
         self.dice = Dice(subject.spelling)
         self._lines: list[str] = []
@@ -79,7 +79,7 @@ class TileAccess:
     """A tile of a row-major matrix. With `flipped`, the kernel's value is the tile's transpose."""
 
     def __init__(
-        self, write: Writer, base: str, stride: str, style: str, sides: tuple[Side, Side], flipped: bool
+        self, write: SourceWriter, base: str, stride: str, style: str, sides: tuple[Side, Side], flipped: bool
     ) -> None:
         self._write, self._base, self._stride, self._style = write, base, stride, style
         self._sides, self._flipped = sides, flipped

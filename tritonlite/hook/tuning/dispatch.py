@@ -14,7 +14,7 @@ from tritonlite.hook.fingerprint import hashed
 from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.stages import HookWarning
 from tritonlite.hook.tuning import card, store
-from tritonlite.hook.tuning.launch import Launch, NotTunable, UninformativeData
+from tritonlite.hook.tuning.launch import NotTunable, TunedLaunch, UninformativeData
 
 autotuner_is_timing = ContextVar("tritonlite_autotuner_is_timing", default=False)
 """`triton.autotune` times many configs, and only the one that it picks is worth tuning."""
@@ -59,11 +59,13 @@ class _Dispatch:
         sizes = (x, y, z, *[arguments[at] for at in self._integers])
         shape_class = tuple([(int(size) - 1).bit_length() for size in sizes])
         kernel = self._chosen.get(shape_class) or self._choose(
-            shape_class, Launch((x, y, z), stream, arguments)
+            shape_class, TunedLaunch((x, y, z), stream, arguments)
         )
-        return Launch.launcher_of(kernel)(x, y, z, stream, kernel.function, kernel.packed_metadata, *rest)
+        return TunedLaunch.launcher_of(kernel)(
+            x, y, z, stream, kernel.function, kernel.packed_metadata, *rest
+        )
 
-    def _choose(self, shape_class: tuple[int, ...], launch: Launch) -> Any:
+    def _choose(self, shape_class: tuple[int, ...], launch: TunedLaunch) -> Any:
         if autotuner_is_timing.get() or not all(launch.grid):
             return self._untuned
         where = {"card": card.name(), "shape": self._described(launch)}
@@ -72,7 +74,7 @@ class _Dispatch:
             if (choice := self._choice(key, where, shape_class, launch)) is None:
                 return self._untuned
             kernel = self._compile(Recipe(**choice["recipe"])) if choice["recipe"] else self._untuned
-            Launch.launcher_of(kernel)
+            TunedLaunch.launcher_of(kernel)
         except NotTunable as reason:
             kernel, choice = self._untuned, where | {"source": "none", "why": str(reason)}
         except Exception as error:
@@ -88,7 +90,7 @@ class _Dispatch:
         return kernel
 
     def _choice(
-        self, key: str, where: store.Choice, shape_class: tuple[int, ...], launch: Launch
+        self, key: str, where: store.Choice, shape_class: tuple[int, ...], launch: TunedLaunch
     ) -> store.Choice | None:
         """None if this launch is no time to tune, and a later one may be."""
         if stored := store.choices().get(key):
@@ -117,7 +119,7 @@ class _Dispatch:
             self._postponed[shape_class] += 1
         return self._postponed.get(shape_class, 1).bit_count() == 1
 
-    def _described(self, launch: Launch) -> str:
+    def _described(self, launch: TunedLaunch) -> str:
         sizes: Sequence[str] = [
             f"{name}={launch.arguments[at]}" for at, name in self._integers.items() if "stride" not in name
         ]

@@ -15,7 +15,7 @@ class UninformativeData(NotTunable):
 
 
 @dataclass(frozen=True)
-class Launch:
+class TunedLaunch:
     grid: tuple[int, int, int]
     stream: int
     arguments: tuple[Any, ...]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from tritonlite.hook.tuning import card
-from tritonlite.hook.tuning.launch import Launch, NotTunable, UninformativeData
+from tritonlite.hook.tuning.launch import NotTunable, TunedLaunch, UninformativeData
 from tritonlite.hook.tuning.reach import Reach
 
 _POISON = 0xFF
@@ -36,7 +36,7 @@ class _Buffer:
 
 
 class Sandbox:
-    def __init__(self, launch: Launch, signature: tuple[Any, ...], reach: Reach, reorder: bool) -> None:
+    def __init__(self, launch: TunedLaunch, signature: tuple[Any, ...], reach: Reach, reorder: bool) -> None:
         tensors: list[Any] = []
         _with_tensors(launch.arguments, signature, lambda tensor: tensors.append(tensor) or tensor)
         if len(tensors) != reach.pointers or launch.stream != card.current_stream():

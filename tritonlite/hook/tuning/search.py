@@ -19,7 +19,7 @@ from tritonlite.diagnostics import SourceFile
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS
 from tritonlite.hook.tuning import card
-from tritonlite.hook.tuning.launch import Launch
+from tritonlite.hook.tuning.launch import TunedLaunch
 from tritonlite.hook.tuning.reach import order_of_sums, reach_of
 from tritonlite.hook.tuning.sandbox import Sandbox
 from tritonlite.reading import read_unverified
@@ -36,7 +36,7 @@ _MOST_THREADS = 8
 
 
 @dataclass(eq=False)
-class Trial:
+class TuningTrial:
     recipe: Recipe
     kernel: Any = None
     rejected: str | None = None
@@ -66,7 +66,7 @@ class Search:
         self,
         untuned: Any,
         compile_recipe: Callable[[Recipe], Any],
-        launch: Launch,
+        launch: TunedLaunch,
         shape: str,
         budget_seconds: float,
     ) -> None:
@@ -75,7 +75,7 @@ class Search:
         report = untuned.metadata.tritonlite_report
         kept, baseline = (report["candidates"][report[which]] for which in ("chosen", "baseline"))
         self._stock = Recipe(None, "none", None, report["fitted_from_stages"] and baseline["num_stages"])
-        self._untuned = Trial(self._form(kept["variant"], kept["rewrites"]), untuned)
+        self._untuned = TuningTrial(self._form(kept["variant"], kept["rewrites"]), untuned)
         self._reorder: bool = report["reorder"]
         reach = reach_of(_parsed(untuned.asm["ttir"]))
         declares_warps = "num_warps" in map(str.lower, untuned.src.signature)
@@ -83,11 +83,11 @@ class Search:
             reach.knows_its_warps or declares_warps or untuned.metadata.launch_cooperative_grid
         )
         self._sandbox = Sandbox(launch, tuple(untuned.src.signature.values()), reach, self._reorder)
-        self._trials: list[Trial] = []
+        self._trials: list[TuningTrial] = []
         self._asked = {self._untuned.recipe, self._stock}
 
     def run(self) -> dict[str, Any]:
-        stock = Trial(self._stock, self._compile(self._stock))
+        stock = TuningTrial(self._stock, self._compile(self._stock))
         self._sandbox.expect_results_of(stock.kernel)
         if stock.kernel.asm["ptx"] == self._untuned.kernel.asm["ptx"]:
             stock = self._untuned
@@ -125,7 +125,7 @@ class Search:
     def _form(self, variant: int | None, rewrites: str) -> Recipe:
         return replace(self._stock, rewrites=rewrites) if variant is None else Recipe(variant, rewrites)
 
-    def _other_counts(self, trial: Trial) -> list[Recipe]:
+    def _other_counts(self, trial: TuningTrial) -> list[Recipe]:
         """The nearest come first, in case the budget ends."""
         warps, stages = trial.compiled["num_warps"], trial.compiled["num_stages"]
         # Fewer warps need more registers each, and ptxas takes minutes over a kernel that spills them all.
@@ -140,7 +140,7 @@ class Search:
         )
         return [replace(trial.recipe, num_warps=each, num_stages=count) for each, count in nearest]
 
-    def _try(self, what: str, recipes: Iterable[Recipe], same_sums_as: Trial | None = None) -> None:
+    def _try(self, what: str, recipes: Iterable[Recipe], same_sums_as: TuningTrial | None = None) -> None:
         fresh = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._asked]
         self._asked.update(fresh)
         if not fresh or (left := self._deadline - time.monotonic()) <= 0:
@@ -154,17 +154,17 @@ class Search:
             trial.rejected = trial.rejected or self._objection(trial.kernel, sums)
         self._time(trials, _FIRST_ROUNDS)
 
-    def _compiled(self, recipe: Recipe) -> Trial | None:
+    def _compiled(self, recipe: Recipe) -> TuningTrial | None:
         if time.monotonic() > self._deadline:
-            return Trial(recipe, rejected="the budget ended")
+            return TuningTrial(recipe, rejected="the budget ended")
         try:
-            return Trial(recipe, self._compile(recipe))
+            return TuningTrial(recipe, self._compile(recipe))
         except NoSuchVariant:
             return None
         except Exception as error:
-            return Trial(recipe, rejected=str(error).partition("\n")[0] or type(error).__name__)
+            return TuningTrial(recipe, rejected=str(error).partition("\n")[0] or type(error).__name__)
 
-    def _unlike_any_so_far(self, trials: list[Trial]) -> Iterator[Trial]:
+    def _unlike_any_so_far(self, trials: list[TuningTrial]) -> Iterator[TuningTrial]:
         for trial in trials:
             known = (each.kernel.asm["ptx"] for each in self._trials if each.kernel)
             if trial.kernel is None or trial.kernel.asm["ptx"] not in known:
@@ -179,17 +179,17 @@ class Search:
         except importlib.import_module("triton").OutOfResources as error:
             return str(error)
 
-    def _time(self, trials: list[Trial], rounds: int) -> None:
+    def _time(self, trials: list[TuningTrial], rounds: int) -> None:
         """They take turns, so that a drifting clock favours none."""
         if turns := [trial for trial in trials if not trial.rejected] * rounds:
             launches = [partial(self._sandbox.launch.run, trial.kernel) for trial in turns]
             for trial, us in zip(turns, card.microseconds(launches, self._sandbox.reset_inputs)):
                 trial.samples.append(us)
 
-    def _ranked(self) -> list[Trial]:
+    def _ranked(self) -> list[TuningTrial]:
         return sorted((trial for trial in self._trials if not trial.rejected), key=lambda trial: trial.us)
 
-    def _final(self, stock: Trial) -> Trial:
+    def _final(self, stock: TuningTrial) -> TuningTrial:
         """On fresh samples: the best of many noisy times is partly luck."""
         finalists = [
             each
