@@ -36,4 +36,6 @@ def test_one_asm_replaces_the_chain(source, half, how, capability, tmp_path, mon
     ttgir = kernel.asm["ttgir"]
     assert kernel.metadata.tritonlite == "rewritten"
     assert ttgir.count("tt.elementwise_inline_asm") == 1
-    assert not any(op in ttgir for op in ("itofp", "fp_to_fp", "arith.subf"))
+    assert not any(op in ttgir for op in ("itofp", "fp_to_fp"))
+    # A shift per element has an offset per element, which the asm takes as an operand.
+    assert "arith.subf" not in (ttgir.partition("inline_asm")[2] if how == "shift per element" else ttgir)
