@@ -13,7 +13,7 @@ from tritonlite.dialects import tt
 from tritonlite.passes.base import TtirPass
 from tritonlite.passes.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
-from tritonlite.passes.ttir.operands import matrix_dots, unsettled_by
+from tritonlite.passes.ttir.operands import is_warp_specialized, matrix_dots, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
 
 
@@ -33,8 +33,13 @@ class DotPass(TtirPass):
     def run_on(self, function: tt.FuncOp) -> bool:
         dots, present, changed = matrix_dots(function), set(function.walk()), False
         unsettled = unsettled_by(function) if dots and not self.reorder else None
+        is_specialized = is_warp_specialized(function)
         for dot in dots:
             try:
+                if is_specialized:
+                    raise Skipped(
+                        "the kernel is warp-specialized, and Triton divides only some forms of a dot rightly"
+                    )
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
                 changed |= dot.parent is not None and self.rewrite(dot)

@@ -29,6 +29,10 @@ def matrix_dots(root: Operation) -> list[tt.DotOp]:
     return [dot for dot in dots if len(shape_of(dot.d.type)) == 2 and encoding_of(dot.d.type) is None]
 
 
+def is_warp_specialized(root: Operation) -> bool:
+    return any("tt.warp_specialize" in op.attributes for op in root.walk())
+
+
 def made_from(values: Iterable[SSAValue], *, with_indices: bool = False) -> list[SSAValue]:
     """`values`, and what they are computed from, back to and with the loads and the carried values.
 

@@ -21,6 +21,7 @@ from tritonlite.passes.ttir.operands import (
     WGMMA_ROWS,
     adds_as_a_wgmma,
     holds_converted_weights,
+    is_warp_specialized,
     is_wgmma,
     loads_of,
     made_from,
@@ -66,6 +67,9 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
         remark(
             module, "nothing to optimize: no loop has a dot that accumulates products of converted weights"
         )
+        return
+    if is_warp_specialized(module):
+        remark(dots[0], "nothing to optimize on TTIR: the kernel is warp-specialized")
         return
     dot = dots[0]
     (tokens, columns), step = shape_of(dot.d.type), shape_of(dot.a.type)[1]

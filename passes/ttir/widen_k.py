@@ -89,8 +89,8 @@ def known_trips(loop: scf.ForOp) -> int | None:
 
 def _require_plain(loop: scf.ForOp) -> None:
     """Its trips may run side by side, but for the sums."""
-    if is_set(loop.unsigned) or bits_of(loop.step.type) < 32 or "tt.warp_specialize" in loop.attributes:
-        raise Skipped("the loop is warp-specialized, or its counter is not a signed word")
+    if is_set(loop.unsigned) or bits_of(loop.step.type) < 32:
+        raise Skipped("the loop's counter is not a signed word")
     descriptors = (op for op in loop.body.block.ops if isinstance(op, tt.DescriptorLoadOp))
     if next(descriptors, None):
         raise Skipped("the loop loads through a descriptor, whose block is the caller's")

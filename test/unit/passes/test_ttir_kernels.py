@@ -133,3 +133,11 @@ def test_warps_are_added_only_where_no_sum_follows_them(callee, reorder, warps):
     text = gemm.text(gemm.loop()).replace("module {\n", f"module {{\n{callee}")
     options = {"capability": 90, "num_warps": 2, "num_stages": 3, "reorder": reorder}
     assert next(ttir_variants(text, Release.named("3.6"), **options)).num_warps == warps
+
+
+@pytest.mark.parametrize("name", ["narrow-loads", "swap-operands", "widen-k", "optimize"])
+def test_a_warp_specialized_kernel_is_left_alone(name):
+    gemm = Gemm()
+    text = gemm.text(gemm.loop()).replace("\n}\n", "\n} {tt.warp_specialize}\n", 1)
+    given = tritonlite.optimize(text, "dce", "3.6")
+    assert tritonlite.optimize(given, f"{name}{{reorder=true}}", "3.6") == given
