@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
@@ -101,7 +102,11 @@ def _as_the_host_builds(copies: Sequence[DescribedCopy], targets: list[NvmmaShar
     for copy in (copy for copy in copies if copy.source.arguments):
         own = _targets([copy])
         kept = [target for target in own if _is_as_built(copy, target)]
-        if not (kept and copy.declared and isinstance(encoding_of(copy.declared), NvmmaShared)):
+        is_nvmma = copy.declared is not None and isinstance(encoding_of(copy.declared), NvmmaShared)
+        if is_nvmma and not kept and copy.declared and prod(copy.declared.shape) > prod(copy.shape):
+            # Triton's warp specialization halves a tile so, and may then give a partition wrong offsets too.
+            raise Obstacle("it takes part of a block, for which the host's tensor map is too wide")
+        if not (kept and is_nvmma):
             kept.append(max(own, key=lambda target: target.swizzle_bytes))
         targets = [target for target in targets if target in kept]
     return targets

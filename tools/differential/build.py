@@ -105,7 +105,7 @@ def source_of(subject: Subject) -> Any:
     path = Path(triton.knobs.cache.dir, f"{hashlib.sha256(text.encode()).hexdigest()[:16]}-{os.getpid()}.py")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
-    workloads = [subject.large(), *subject.small()]
+    workloads = [subject.plain().large(), *subject.plain().small()]
     signature = {name: _type(workloads[0].matrices[name]) for name in BUFFERS} | dict.fromkeys(SCALARS, "i32")
     aligned = [signature[name].startswith("*") for name in BUFFERS]
     aligned += [all(each.scalars[name] % _ALIGNMENT == 0 for each in workloads) for name in SCALARS]

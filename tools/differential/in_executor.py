@@ -27,7 +27,7 @@ def observe(built: Built) -> Observation | str:
     checked = run_pipeline(SourceFile("<ttgir>", text), build_passes("check"), Options(release=release))
     findings = [each for each in checked.diagnostics if each.severity in (Severity.ERROR, Severity.WARNING)]
     module, digest, errors = tritonlite.parse(text, release), list[int](), list[float]()
-    for workload in built.subject.small():
+    for workload in built.subject.plain().small():
         arguments = [_argument(workload.matrices[name]) for name in BUFFERS]
         result = run(module, [*arguments, *(workload.scalars[name] for name in SCALARS)], workload.grid)
         if result.unsupported:

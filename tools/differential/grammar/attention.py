@@ -129,7 +129,7 @@ class AttentionSubject(Subject):
         return self._workload(tiles, 4 * MULTIPROCESSORS // tiles, 1024 // self.bn)
 
     def small(self) -> list[SubjectInputs]:
-        many = self.stages + 2
+        many = 6
         tiles = max(1, min(3, many * self.bn // self.bm)) if self.causal else 1
         return [self._workload(1, 2, 1), self._workload(tiles, 1, many)]
 

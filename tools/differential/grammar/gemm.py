@@ -47,7 +47,7 @@ class GemmSubject(GemmTraits):
     def small(self) -> list[SubjectInputs]:
         dice = Dice(self.spelling)
         few = dice.pick(1, 2) if self.has_descriptors else dice.pick(0, 1, 1, 2)
-        many = dice.pick(5, 6, 7, 9, 11) if self.bk <= 64 else self.stages + dice.pick(1, 2)
+        many = dice.pick(5, 6, 7, 9, 11) if self.bk <= 64 else dice.pick(5, 6)
         return [self._workload(2, 2, few, 3), self._workload(1, 2, many + self.split - 1, 1)]
 
     def _workload(self, tiles_m: int, tiles_n: int, trips: int, most_programs: int) -> SubjectInputs:
