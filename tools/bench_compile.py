@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from tritonlite import hook
-from tritonlite.tools.bench_hopper.problems import PROBLEMS, Candidate
+from tritonlite.tools.bench_hopper.problems import PROBLEMS, Contender
 
 
 def _cpu_seconds() -> float:
@@ -50,7 +50,7 @@ def _compilers() -> dict[str, Callable[[str | None], object]]:
         if problem.kernel != "gemm" or problem.m == problem.n == 4096:
             compilers.setdefault(
                 f"{problem.kernel} {problem.weights} {config}",
-                lambda pipeline, p=problem, c=config: build(p, Candidate(c, pipeline)),
+                lambda pipeline, p=problem, c=config: build(p, Contender(c, pipeline)),
             )
     return compilers
 
