@@ -24,6 +24,13 @@ def _block_of(anchor: Operation) -> Block:
     return anchor.parent
 
 
+def op_after(owner: Operation | Block) -> Operation:
+    """The first op that can use the values of `owner`."""
+    following = owner.first_op if isinstance(owner, Block) else owner.next_op
+    assert following is not None
+    return following
+
+
 def insert_before(anchor: Operation, op: _Op) -> _Op:
     _block_of(anchor).insert_op_before(op, anchor)
     return op

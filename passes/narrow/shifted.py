@@ -11,7 +11,7 @@ from math import prod
 from typing import cast
 
 from xdsl.dialects.builtin import i8, i16, i32
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.registers import known_layout, register_layout
 from tritonlite.analysis.values.analysis import Values
@@ -19,7 +19,7 @@ from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
-from tritonlite.passes.editing import constant_before, copy_of, insert_before
+from tritonlite.passes.editing import constant_before, copy_of, insert_before, op_after
 from tritonlite.passes.narrow import sequences
 from tritonlite.passes.narrow.sequences import Field, Half
 from tritonlite.passes.narrow.tables import half_of
@@ -98,9 +98,8 @@ class _Place:
     """Emits elementwise ops just after `value`, in its layout."""
 
     def __init__(self, value: SSAValue) -> None:
-        owner = value.owner
         self.value = value
-        self._before = cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op)
+        self._before = op_after(value.owner)
 
     def constant(self, number: float, element: Attribute = i16) -> SSAValue:
         return constant_before(self._before, number, with_element(self.value.type, element))

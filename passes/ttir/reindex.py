@@ -28,7 +28,7 @@ from tritonlite.passes.ttir.writer import Writer, adds_only_unit_axes, common_sh
 from tritonlite.syntax.rules import int_of
 
 _DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp | arith.ShRSIOp | arith.ShRUIOp
-_DEEPEST_CHAIN = 150
+DEEPEST_CHAIN = 150
 
 
 class Skipped(Exception):
@@ -97,7 +97,7 @@ class Reindexer:
         is_fixed = self._trips is None or value not in self._trips.changing
         selection = (selection.in_first_trip() if is_fixed else selection).used
         if (value, selection) not in self._done:
-            if self._depth > _DEEPEST_CHAIN:
+            if self._depth > DEEPEST_CHAIN:
                 raise Skipped("an address takes too many steps to compute")
             self._depth += 1
             try:

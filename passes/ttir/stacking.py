@@ -17,9 +17,7 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import log2, powers_below
 from tritonlite.layout.positions import BitMap, followed, index_bits, same_bits
-from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
-
-_DEEPEST_CHAIN = 150
+from tritonlite.passes.ttir.reindex import DEEPEST_CHAIN, Reindexer, Selection, Skipped, is_lane_free
 
 
 class Stack(NamedTuple):
@@ -60,7 +58,7 @@ class Stacker:
         return self._writer.rearrange(stack.held, stack.bits, (self._count, *shape_of(value.type)))
 
     def _stack(self, value: SSAValue, depth: int) -> Stack:
-        if depth > _DEEPEST_CHAIN:
+        if depth > DEEPEST_CHAIN:
             raise Skipped("an operand takes too many steps to compute")
         if value not in self._stacks:
             self._stacks[value] = self._stacked(value, depth)

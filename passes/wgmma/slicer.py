@@ -27,7 +27,7 @@ from tritonlite.layout.banks import LINE_BYTES
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import WARP
 from tritonlite.layout.shared import element_bytes
-from tritonlite.passes.editing import erase_dead
+from tritonlite.passes.editing import erase_dead, op_after
 from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
 from tritonlite.syntax.rules import int_of
@@ -226,9 +226,7 @@ class Slicer:
 
     def _builder_after(self, owner: Operation | Block) -> Builder:
         if owner not in self._builders:
-            following = owner.first_op if isinstance(owner, Block) else owner.next_op
-            assert following is not None
-            self._builders[owner] = Builder(following)
+            self._builders[owner] = Builder(op_after(owner))
         return self._builders[owner]
 
     def _can_sink(self, load: ttg.LocalLoadOp) -> bool:
