@@ -10,26 +10,26 @@ from xdsl.passes import ModulePass
 from tritonlite.passes.base import TritonPass
 
 if TYPE_CHECKING:
-    from tritonlite.passes.canonicalize import CanonicalizePass
     from tritonlite.passes.check import CheckPass
-    from tritonlite.passes.cse import CsePass
-    from tritonlite.passes.cta_convert import CtaConvertPass
-    from tritonlite.passes.dce import DcePass
-    from tritonlite.passes.fast_convert import FastConvertPass
-    from tritonlite.passes.group_barriers import GroupBarriersPass
+    from tritonlite.passes.cleanup.canonicalize import CanonicalizePass
+    from tritonlite.passes.cleanup.cse import CsePass
+    from tritonlite.passes.cleanup.dce import DcePass
+    from tritonlite.passes.cluster.cta_convert import CtaConvertPass
+    from tritonlite.passes.convert.fast_convert import FastConvertPass
+    from tritonlite.passes.hazards.repair_hazards import RepairHazardsPass
+    from tritonlite.passes.loops.group_barriers import GroupBarriersPass
+    from tritonlite.passes.loops.wgmma_prefetch import WgmmaPrefetchPass
     from tritonlite.passes.operands.operand_layouts import OperandLayoutsPass
     from tritonlite.passes.optimize import OptimizePass
-    from tritonlite.passes.repair_hazards import RepairHazardsPass
-    from tritonlite.passes.tma_block_shape import TmaBlockShapePass
-    from tritonlite.passes.tma_legalize import TmaLegalizePass
-    from tritonlite.passes.tmem_pack import TmemPackPass
-    from tritonlite.passes.tmem_reuse import TmemReusePass
-    from tritonlite.passes.tmem_slice import TmemSlicePass
+    from tritonlite.passes.tma.tma_block_shape import TmaBlockShapePass
+    from tritonlite.passes.tma.tma_legalize import TmaLegalizePass
+    from tritonlite.passes.tmem.tmem_pack import TmemPackPass
+    from tritonlite.passes.tmem.tmem_reuse import TmemReusePass
+    from tritonlite.passes.tmem.tmem_slice import TmemSlicePass
     from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
     from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
     from tritonlite.passes.ttir.widen_k import WidenKPass
-    from tritonlite.passes.wgmma_prefetch import WgmmaPrefetchPass
-    from tritonlite.passes.wgmma_subtile import WgmmaSubtilePass
+    from tritonlite.passes.wgmma.wgmma_subtile import WgmmaSubtilePass
 
 __all__ = [
     "CanonicalizePass",
@@ -60,26 +60,24 @@ _ROOMS = {
     "swap-operands": "ttir.",
     "widen-k": "ttir.",
     "operand-layouts": "operands.",
+    "tmem-reuse": "tmem.",
+    "tmem-pack": "tmem.",
+    "tmem-slice": "tmem.",
+    "tma-block-shape": "tma.",
+    "tma-legalize": "tma.",
+    "wgmma-subtile": "wgmma.",
+    "wgmma-prefetch": "loops.",
+    "group-barriers": "loops.",
+    "fast-convert": "convert.",
+    "repair-hazards": "hazards.",
+    "cta-convert": "cluster.",
+    "canonicalize": "cleanup.",
+    "cse": "cleanup.",
+    "dce": "cleanup.",
+    "check": "",
+    "optimize": "",
 }
-PASS_NAMES = (
-    *_ROOMS,
-    "tmem-reuse",
-    "tmem-pack",
-    "tmem-slice",
-    "tma-block-shape",
-    "tma-legalize",
-    "wgmma-subtile",
-    "wgmma-prefetch",
-    "group-barriers",
-    "fast-convert",
-    "repair-hazards",
-    "cta-convert",
-    "canonicalize",
-    "cse",
-    "dce",
-    "check",
-    "optimize",
-)
+PASS_NAMES = tuple(_ROOMS)
 
 
 def _class_name(name: str) -> str:
@@ -87,7 +85,7 @@ def _class_name(name: str) -> str:
 
 
 def builtin_pass(name: str) -> type[ModulePass]:
-    module = import_module(f"tritonlite.passes.{_ROOMS.get(name, '')}{name.replace('-', '_')}")
+    module = import_module(f"tritonlite.passes.{_ROOMS[name]}{name.replace('-', '_')}")
     return getattr(module, _class_name(name))
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.flow import functions
 from tritonlite.checks.rule import areas
+from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
 
 

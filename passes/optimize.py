@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tritonlite import passes
-from tritonlite.analysis.target import cluster_size, compute_capability, module_attribute
 from tritonlite.diagnostics import remark
+from tritonlite.ir.target import cluster_size, compute_capability, module_attribute
 from tritonlite.passes.base import TritonPass
 from tritonlite.syntax.source import source_of
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.target import cluster_size
 from tritonlite.dialects import ttg
 from tritonlite.dialects.types import MemDescType
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import Bases, SwizzledShared, TensorMemory
 from tritonlite.passes.editing import insert_before
 from tritonlite.release.spelling import TMEM_UNPACKED

@@ -22,9 +22,9 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
 from xdsl.ir import SSAValue
 
 import tritonlite
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.target import warps_at
 from tritonlite.dialects.rules.launch import WARPS
+from tritonlite.ir.flow import functions
+from tritonlite.ir.target import warps_at
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.release import ALL_RELEASES

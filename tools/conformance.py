@@ -25,10 +25,10 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import TritonliteError
+from tritonlite.driver.files import read_file
+from tritonlite.driver.logs import single_module
+from tritonlite.driver.pipeline import Options, run_pipeline
 from tritonlite.passes.building import build_passes
-from tritonlite.pipeline import Options, run_pipeline
-from tritonlite.syntax.files import read_file
-from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import UsageError, guarded
 from tritonlite.tools.inputs import dumps_under, release_option
 

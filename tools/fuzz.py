@@ -21,12 +21,12 @@ from pathlib import Path
 from types import FrameType
 
 from tritonlite.diagnostics import SourceFile, TritonliteError
+from tritonlite.driver.logs import single_module
+from tritonlite.driver.pipeline import Options, Run, run_pipeline
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.building import build_passes
-from tritonlite.pipeline import Options, Run, run_pipeline
 from tritonlite.release import Release
 from tritonlite.report import render
-from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import guarded
 from tritonlite.tools.inputs import dumps_under
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.reading import read_module
+from tritonlite.driver.files import read_file
+from tritonlite.driver.logs import single_module
+from tritonlite.driver.reading import read_module
 from tritonlite.release import Release
-from tritonlite.syntax.files import read_file
-from tritonlite.syntax.logs import single_module
 from tritonlite.tools.console import UsageError
 
 

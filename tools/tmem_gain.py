@@ -20,8 +20,8 @@ from xdsl.dialects.builtin import ModuleOp
 from tritonlite.analysis.tmem import TmemOverflow, TmemPlacement
 from tritonlite.diagnostics import TritonliteError, collecting
 from tritonlite.execute import compare
-from tritonlite.passes.tmem_pack import TmemPackPass
-from tritonlite.passes.tmem_reuse import TmemReusePass
+from tritonlite.passes.tmem.tmem_pack import TmemPackPass
+from tritonlite.passes.tmem.tmem_reuse import TmemReusePass
 from tritonlite.release import Release
 from tritonlite.tools.console import DONE, INPUT_ERROR, guarded
 from tritonlite.tools.inputs import dumps_under, read_dump, release_of_folder

@@ -9,11 +9,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Severity, SourceFile, emit
+from tritonlite.driver.logs import single_module
+from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.reading import read_module, read_unverified
 from tritonlite.passes.building import Pipeline, build_passes
-from tritonlite.pipeline import Options, Run, run_pipeline
-from tritonlite.reading import read_module, read_unverified
 from tritonlite.release import Release
-from tritonlite.syntax.logs import single_module
 from tritonlite.syntax.printer import module_text
 
 _HOPPER = 90

@@ -1,1 +1,1 @@
-"""The parts of `cta-convert`."""
+"""`cta-convert`."""

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.cluster.conversions import plan_between
 from tritonlite.analysis.cluster.stock import divided_differently
 from tritonlite.analysis.cluster.surroundings import Surroundings
-from tritonlite.analysis.coalesced import coalesced
-from tritonlite.analysis.conversions import plan_between
+from tritonlite.analysis.memory.coalesced import coalesced
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg
 from tritonlite.dialects.types import memdesc

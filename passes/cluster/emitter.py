@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.cluster.surroundings import Surroundings, in_kernel
-from tritonlite.analysis.registers import register_layout
+from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, llvm, tt, ttg, ttng
 from tritonlite.dialects.types import (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tritonlite.analysis.conversions import Conversion, Decision, Strategy, plan_between
+from tritonlite.analysis.cluster.conversions import Conversion, Decision, Strategy, plan_between
 from tritonlite.diagnostics import record, remark
 from tritonlite.dialects import ttg
 from tritonlite.layout.conversion import ConversionPlan, Scope

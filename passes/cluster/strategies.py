@@ -8,10 +8,10 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.cluster.conversions import Conversion, Decision, Strategy
 from tritonlite.analysis.cluster.stock import common_cga
 from tritonlite.analysis.cluster.surroundings import Surroundings
-from tritonlite.analysis.conversions import Conversion, Decision, Strategy
-from tritonlite.analysis.registers import register_layout
+from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.layout.conversion import Scope
 from tritonlite.layout.exchange import LINE_BYTES, plan_exchange

@@ -1,1 +1,1 @@
-"""The parts of `repair-hazards`."""
+"""`repair-hazards`."""

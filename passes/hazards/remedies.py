@@ -12,12 +12,12 @@ from xdsl.ir import Operation
 from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.findings import Finding
 from tritonlite.analysis.async_order.machine import Fault, Hazard
-from tritonlite.analysis.families import Families
-from tritonlite.analysis.nesting import team_of
-from tritonlite.analysis.target import cluster_size, has_explicit_cluster
+from tritonlite.analysis.memory.families import Families
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor_type
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.layout.encodings import DistributedEncoding, Slice, SwizzledShared
 from tritonlite.passes.editing import constant_before, erase, insert_before
 from tritonlite.passes.hazards.places import place_between, share_a_loop

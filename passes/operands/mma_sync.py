@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.contraction import paired_ops
-from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.analysis.dependence.producers import made_for
+from tritonlite.analysis.dependence.wgmma_motion import Facts
+from tritonlite.analysis.values.contraction import paired_ops
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.operands.operand_layouts import lay_out_operands, register_dots
@@ -29,8 +29,8 @@ def unpacking_loops(function: Operation) -> list[scf.ForOp]:
 
 
 def speed_up_unpacking(loop: scf.ForOp, function: Operation, *, prefetch: bool) -> None:
-    from tritonlite.passes.fast_convert import convert_fast
-    from tritonlite.passes.wgmma.scales import prefetch_scales
+    from tritonlite.passes.convert.fast_convert import convert_fast
+    from tritonlite.passes.loops.scales import prefetch_scales
 
     lay_out_operands(loop)
     convert_fast(made_for(register_dots(loop), with_b=True))

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.producers import AnyDot, made_for
-from tritonlite.analysis.target import cluster_size
+from tritonlite.analysis.dependence.producers import AnyDot, made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import encoding_of
+from tritonlite.ir.flow import functions
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import DotOperand, NvidiaMma
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.operands.relayout import converted_source, remove_conversion

@@ -8,8 +8,8 @@ from itertools import product
 
 from xdsl.ir import SSAValue
 
-from tritonlite.analysis.registers import known_layout
-from tritonlite.analysis.views import view_root
+from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.analysis.memory.views import view_root
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg
 from tritonlite.dialects.types import bits_of, encoding_of, memdesc, shape_of

@@ -7,12 +7,12 @@ from dataclasses import replace as changed
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
-from tritonlite.analysis.target import cluster_size
 from tritonlite.dialects import gpu, nvvm, ttg, ttng
 from tritonlite.dialects.enums import BarrierSpace
 from tritonlite.dialects.traits import ORDERING, effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import SwizzledShared
 from tritonlite.passes.editing import erase, insert_before, replace
 from tritonlite.passes.respell.move import Move

@@ -7,7 +7,6 @@ from typing import cast
 
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.target import cluster_size
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import (
@@ -19,6 +18,7 @@ from tritonlite.dialects.types import (
     shape_of,
     tensor_type,
 )
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import Encoding, NvmmaShared, SwizzledShared, TensorMemory, TmemEncoding

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.flow import Links
 from tritonlite.diagnostics import error
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType
+from tritonlite.ir.flow import Links
 from tritonlite.passes.editing import set_type
 from tritonlite.release import Capability, Release
 from tritonlite.syntax.locations import LOCATION_CLASSES

@@ -7,11 +7,11 @@ from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i32, i64
 
-from tritonlite.analysis.target import cluster_size
 from tritonlite.analysis.tmem.slices import slice_of
 from tritonlite.dialects import arith, ttg, ttng
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import SharedLinear, SwizzledShared, TensorMemory, TensorMemoryScales
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET

@@ -1,1 +1,1 @@
-"""The parts of `tma-legalize`."""
+"""`tma-legalize` and `tma-block-shape`."""

@@ -10,7 +10,7 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.families import Families
+from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
 from tritonlite.analysis.tma.alignment import tile_starts
 from tritonlite.analysis.tma.copies import Strategy

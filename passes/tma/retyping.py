@@ -8,7 +8,7 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.families import Families, Family
+from tritonlite.analysis.memory.families import Families, Family
 from tritonlite.analysis.tma import TmaCopy
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng, ub
 from tritonlite.dialects.ttng.mma import Gen5MMAOp

@@ -8,8 +8,7 @@ from typing import cast
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.families import Families
-from tritonlite.analysis.order import Order
+from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies, tma_copy
 from tritonlite.analysis.tma.copies import Flaw
 from tritonlite.analysis.tma.descriptors import Descriptor
@@ -18,6 +17,7 @@ from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import DescriptorType, encoding_of
 from tritonlite.hardware.tma import SWIZZLE_MODES, swizzle_alignment
+from tritonlite.ir.order import Order
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
 from tritonlite.passes.editing import constant_before, erase_dead, insert_before, set_type

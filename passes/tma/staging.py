@@ -8,14 +8,14 @@ from typing import cast
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from tritonlite.analysis.coalesced import coalesced
-from tritonlite.analysis.families import Families
-from tritonlite.analysis.target import compute_capability
+from tritonlite.analysis.memory.coalesced import coalesced
+from tritonlite.analysis.memory.families import Families
+from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tma import TmaCopy, tma_copy
-from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, gpu, scf, ttg, ttng
 from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
 from tritonlite.hardware.features import TCGEN05
+from tritonlite.ir.target import compute_capability
 from tritonlite.layout.encodings import NvmmaShared
 from tritonlite.layout.queries import cga_of
 from tritonlite.passes.editing import insert_after, insert_before

@@ -1,1 +1,1 @@
-"""The rewrites behind `tmem-pack` and `tmem-reuse`."""
+"""`tmem-pack`, `tmem-reuse` and `tmem-slice`."""

@@ -7,11 +7,11 @@ from typing import cast
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.nesting import team_of
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.types import memdesc
+from tritonlite.ir.nesting import team_of
 from tritonlite.passes.editing import constant_before, erase, insert_before, set_type
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.nesting import defined_values

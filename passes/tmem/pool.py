@@ -13,8 +13,6 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.flow import Links, handovers
-from tritonlite.analysis.nesting import op_of
 from tritonlite.analysis.tmem.buffers import remember_members
 from tritonlite.analysis.tmem.pools import Member, Pool
 from tritonlite.analysis.tmem.reuse_tree import Addressing
@@ -24,6 +22,8 @@ from tritonlite.dialects.types import MemDescType, bits_of, memdesc
 from tritonlite.graphs import reached
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT
+from tritonlite.ir.flow import Links, handovers
+from tritonlite.ir.nesting import op_of
 from tritonlite.passes.editing import constant_before, erase, insert_before, replace, set_type
 from tritonlite.passes.raw import lowest_bit, plain_bytes, reinterpret, words
 from tritonlite.syntax.names import take_name

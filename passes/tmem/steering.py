@@ -19,7 +19,6 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tritonlite.analysis.nesting import ancestors, team_of
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
 from tritonlite.analysis.tmem.problem import BOTH, Item, Problem, members, passed_by
 from tritonlite.analysis.tmem.search import Packing, pack
@@ -28,6 +27,7 @@ from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS
+from tritonlite.ir.nesting import ancestors, team_of
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.passes.raw import words
 from tritonlite.passes.tmem.allocations import (

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
+from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TtirPass
-from tritonlite.passes.dce import eliminate_dead_code
+from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.operands import is_warp_specialized, matrix_dots, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped

@@ -8,7 +8,7 @@ from math import prod
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.contraction import Sum, fragile_ops, terms_of
+from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure

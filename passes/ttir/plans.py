@@ -9,10 +9,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.ir.flow import functions
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
 from tritonlite.passes.ttir.offsets import carry_offsets

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.integers import evaluator
 from tritonlite.analysis.values.facts import AxisFacts
+from tritonlite.analysis.values.integers import evaluator
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, tensor_type
 from tritonlite.layout.encodings import Shape

@@ -1,1 +1,1 @@
-"""The parts of the Hopper passes: slicing, prefetching, waits and the cost model."""
+"""`wgmma-subtile`, and how `optimize` treats a loop of wgmmas: slicing, waits and the cost model."""

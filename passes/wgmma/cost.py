@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.hoisting import can_be_tethered, stays_in_place
-from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.register_budget import tile_budget
-from tritonlite.analysis.registers import registers_per_thread
-from tritonlite.analysis.wgmma import Dot, Wait, next_wait
-from tritonlite.analysis.wgmma_chains import DotChain
-from tritonlite.analysis.wgmma_rings import is_in_deep_ring
+from tritonlite.analysis.dependence.hoisting import can_be_tethered, stays_in_place
+from tritonlite.analysis.dependence.producers import made_for
+from tritonlite.analysis.memory.register_budget import tile_budget
+from tritonlite.analysis.memory.registers import registers_per_thread
+from tritonlite.analysis.wgmma.chains import DotChain
+from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
+from tritonlite.analysis.wgmma.rings import is_in_deep_ring
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of

@@ -12,20 +12,20 @@ from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.async_order.machine import Hazard
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.nesting import team_of
-from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.shared_memory import shared_use
-from tritonlite.analysis.shared_scratch import likely_excess
-from tritonlite.analysis.target import compute_capability
-from tritonlite.analysis.wgmma import Dot
-from tritonlite.analysis.wgmma_chains import DotChain, dot_chains, has_register_a, why_not_subtiled
-from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.analysis.dependence.producers import made_for
+from tritonlite.analysis.dependence.wgmma_motion import Facts
+from tritonlite.analysis.memory.shared_memory import shared_use
+from tritonlite.analysis.memory.shared_scratch import likely_excess
+from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, has_register_a, why_not_subtiled
+from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.flow import functions
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import compute_capability
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
@@ -158,7 +158,7 @@ def _convert(block: Block) -> list[Operation]:
     )
     converted = makers if from_bytes else made_for(dots)
     if any(isinstance(op, _WIDENING) for op in converted):
-        from tritonlite.passes.fast_convert import convert_fast
+        from tritonlite.passes.convert.fast_convert import convert_fast
 
         convert_fast(converted)
     return makers
@@ -168,14 +168,14 @@ def _move_ops(loop: scf.ForOp, choice: Choice | None, may_have_scales: bool, fac
     if choice:
         pin_accumulators(loop, facts.flight)
     if may_have_scales:
-        from tritonlite.passes.wgmma.scales import prefetch_scales
+        from tritonlite.passes.loops.scales import prefetch_scales
 
         loop = prefetch_scales(loop, facts)
     if choice and choice.prefetch:
-        from tritonlite.passes.wgmma.first_steps import prefetch_steps
+        from tritonlite.passes.loops.first_steps import prefetch_steps
 
         loop = prefetch_steps(loop, facts, count=1, convert=True, only_overlapped=True)
     if choice:
-        from tritonlite.passes.group_barriers import GroupBarriersPass
+        from tritonlite.passes.loops.group_barriers import GroupBarriersPass
 
         GroupBarriersPass().group(loop, facts)

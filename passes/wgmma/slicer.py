@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.contraction import Sum, deciding_operands, fusable_terms, terms_of
-from tritonlite.analysis.producers import staged_source
-from tritonlite.analysis.registers import known_layout, renames_registers
-from tritonlite.analysis.views import is_view
-from tritonlite.analysis.wgmma import Dot
-from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.analysis.dependence.producers import staged_source
+from tritonlite.analysis.dependence.wgmma_motion import Facts
+from tritonlite.analysis.memory.registers import known_layout, renames_registers
+from tritonlite.analysis.memory.views import is_view
+from tritonlite.analysis.values.contraction import Sum, deciding_operands, fusable_terms, terms_of
+from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of

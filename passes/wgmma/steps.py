@@ -8,15 +8,15 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.contraction import MAY_ROUND_DIFFERENTLY
-from tritonlite.analysis.producers import made_for, staged_source
-from tritonlite.analysis.wgmma import Dot, Wait
-from tritonlite.analysis.wgmma_chains import (
+from tritonlite.analysis.dependence.producers import made_for, staged_source
+from tritonlite.analysis.dependence.wgmma_motion import Facts
+from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
+from tritonlite.analysis.wgmma.chains import (
     DotChain,
     imprecise_period,
     only_reads,
 )
-from tritonlite.analysis.wgmma_motion import Facts
+from tritonlite.analysis.wgmma.in_flight import Dot, Wait
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.types import encoding_of, shape_of

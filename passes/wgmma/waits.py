@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.hoisting import TETHER_ASM
-from tritonlite.analysis.order import Order
-from tritonlite.analysis.producers import made_for
-from tritonlite.analysis.wgmma import Dot, InFlight, Queue, Wait, next_wait
-from tritonlite.analysis.wgmma_races import RaceKind, races
+from tritonlite.analysis.dependence.hoisting import TETHER_ASM
+from tritonlite.analysis.dependence.producers import made_for
+from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Queue, Wait, next_wait
+from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, gpu, scf, tt
 from tritonlite.dialects.types import bits_of
+from tritonlite.ir.order import Order
 from tritonlite.passes.editing import insert_after, insert_before
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.syntax.rules import int_of

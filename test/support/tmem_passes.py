@@ -6,13 +6,13 @@ from xdsl.context import Context
 
 import tritonlite
 from support.checking import diagnostics
-from tritonlite.analysis.flow import functions
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.tmem.problem import Problem
 from tritonlite.analysis.tmem.stock import stock_placement
 from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.analysis.verify import verify
 from tritonlite.diagnostics import collecting
+from tritonlite.ir.flow import functions
 from tritonlite.passes import TmemPackPass, TmemReusePass
 from tritonlite.passes.tmem.arena import build_arena
 from tritonlite.release import Release

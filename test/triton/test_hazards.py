@@ -18,9 +18,9 @@ from support.hazard_kernels import (
 from support.real_triton import HOPPER, RELEASE, lower, parse
 from tritonlite.analysis.async_order.engines import Engine, fenced_by_triton
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
-from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import TritonliteError
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.flow import functions
 from tritonlite.release import Release
 
 BACKEND = make_backend(HOPPER)

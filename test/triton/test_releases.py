@@ -8,7 +8,7 @@ import pytest
 from support.dumps import DATA, dumps
 from support.real_triton import RELEASE, compile_text
 from tritonlite.diagnostics import SourceFile
-from tritonlite.pipeline import Options, run_pipeline
+from tritonlite.driver.pipeline import Options, run_pipeline
 from tritonlite.release import Release
 from tritonlite.tools import conformance
 from tritonlite.tools.conformance import Outcome, judge

@@ -9,7 +9,7 @@ import tritonlite
 from support.mma_kernels import module
 from support.random_layouts import divide, power
 from support.real_triton import parse, target_of
-from tritonlite.analysis.shared_scratch import scratch_bytes
+from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.dialects.types import tensor_type
 from tritonlite.layout.encodings import Blocked, DotOperand, NvidiaMma
 from tritonlite.syntax.printer import attribute_text

@@ -10,9 +10,9 @@ from support.dumps import dump_id, dumps
 from support.mma_kernels import BITS, VALID
 from support.real_triton import RELEASE, compile_text, lower, parse
 from support.tma_kernels import STRATEGIES, Copy, nvmma, random_copy
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.shared_memory import shared_use
+from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.tma import tma_copies
+from tritonlite.ir.flow import functions
 from tritonlite.release import spelling
 
 WRAPPED = RELEASE.has(spelling.DESCRIPTOR_WRAPS_TENSOR)

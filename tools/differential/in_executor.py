@@ -10,9 +10,9 @@ import numpy as np
 
 import tritonlite
 from tritonlite.diagnostics import Severity, SourceFile
+from tritonlite.driver.pipeline import Options, run_pipeline
 from tritonlite.execute import run
 from tritonlite.passes.building import build_passes
-from tritonlite.pipeline import Options, run_pipeline
 from tritonlite.release import Release
 from tritonlite.tools.differential.build import Built
 from tritonlite.tools.differential.contents import flat_array, relative_error, without_padding

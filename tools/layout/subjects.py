@@ -20,9 +20,9 @@ from tritonlite.dialects.types import (
     shape_of,
     tensor_type,
 )
+from tritonlite.driver.reading import parse_attribute, parse_type
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.errors import LayoutError
-from tritonlite.reading import parse_attribute, parse_type
 from tritonlite.report.typed_layout import TypedLayout
 from tritonlite.syntax.lexer import SUFFIX_ID
 from tritonlite.syntax.names import source_name

@@ -14,6 +14,7 @@ from pathlib import Path
 from random import Random
 
 from tritonlite.diagnostics import TritonliteError, collecting
+from tritonlite.driver.validation import breakage
 from tritonlite.execute import ArgumentError, Verdict
 from tritonlite.execute.baseline import BaselineRuns
 from tritonlite.release import Release
@@ -21,7 +22,6 @@ from tritonlite.tools.console import DONE, INPUT_ERROR, guarded
 from tritonlite.tools.inputs import dumps_under, read_dump, release_of_folder, release_option
 from tritonlite.tools.mutate.mutations import Mutant, mutants
 from tritonlite.tools.mutate.oracle import Oracle
-from tritonlite.validation import breakage
 
 
 class Fate(Enum):

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from xdsl.passes import ModulePass
 
+from tritonlite.driver.pipeline import Options
 from tritonlite.passes.building import build_pass, build_passes
 from tritonlite.passes.registry import PipelineError, find_pass, load_passes, pass_names
-from tritonlite.pipeline import Options
 from tritonlite.tools.console import UsageError
 from tritonlite.tools.inputs import release_option
 from tritonlite.tools.outputs import same_file

@@ -14,11 +14,11 @@ from typing import cast
 from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError
+from tritonlite.driver.files import read_file
+from tritonlite.driver.logs import dumps_in, single_module, split_cases
+from tritonlite.driver.pipeline import Run, run_pipeline
 from tritonlite.passes.building import options_of
 from tritonlite.passes.registry import find_pass, pass_names
-from tritonlite.pipeline import Run, run_pipeline
-from tritonlite.syntax.files import read_file
-from tritonlite.syntax.logs import dumps_in, single_module, split_cases
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.opt.arguments import Arguments
 from tritonlite.tools.outputs import same_file, write_output

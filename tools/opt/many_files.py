@@ -17,8 +17,8 @@ from itertools import chain
 from pathlib import Path
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
-from tritonlite.pipeline import run_pipeline
-from tritonlite.syntax.files import read_file
+from tritonlite.driver.files import read_file
+from tritonlite.driver.pipeline import run_pipeline
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.inputs import dumps_under, release_in_cache
 from tritonlite.tools.opt.arguments import Arguments, load

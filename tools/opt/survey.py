@@ -10,10 +10,10 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
-from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import Diagnostic, Severity, python_line
+from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.ir.flow import functions
 from tritonlite.passes.optimize import OptimizePass
-from tritonlite.pipeline import Options, Run, run_pipeline
 from tritonlite.wording import counted
 
 SURVEYED = (".ttir", ".ttgir")

@@ -16,7 +16,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import DiagnosticException
 
-from tritonlite.analysis.dominance import dominator_tree
 from tritonlite.analysis.verdict import Finding, raise_errors, settle
 from tritonlite.dialects.rules import Rules, apply_rules, rules_of
 from tritonlite.dialects.rules.base import Flaw, Place, show
@@ -24,6 +23,7 @@ from tritonlite.dialects.rules.launch import LAUNCH_KEYS, launch_attribute_flaws
 from tritonlite.dialects.rules.partitions import PARTITION_KEYS, partition_flaws
 from tritonlite.dialects.rules.types import launch_flaws, type_flaws
 from tritonlite.dialects.types import encoding_of
+from tritonlite.ir.dominance import dominator_tree
 from tritonlite.layout.queries import root_of
 from tritonlite.syntax.names import source_name
 from tritonlite.syntax.op import TritonOp, identity_key

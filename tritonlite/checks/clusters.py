@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.cluster.conversions import tensor_and_buffer
 from tritonlite.analysis.cluster.stock import divided_differently
-from tritonlite.analysis.conversions import tensor_and_buffer
-from tritonlite.analysis.target import cluster_size
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import encoding_of
+from tritonlite.ir.target import cluster_size
 from tritonlite.layout.conversion import INSIDE_CTA
 from tritonlite.layout.gf2 import Span
 from tritonlite.layout.linear import BLOCK, OFFSET

@@ -7,13 +7,13 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_of
 from tritonlite.hardware import mma as hardware
 from tritonlite.hardware.mma import MmaKind
+from tritonlite.ir.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import CoreMatrix, core_matrix
 from tritonlite.layout.encodings import DotOperand, NvidiaMma, Shape, SharedEncoding, TensorMemory

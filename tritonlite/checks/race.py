@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.wgmma_races import RaceKind, races
+from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt
 from tritonlite.release.wgmma import GUARDS_REGISTER_OPERANDS

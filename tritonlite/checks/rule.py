@@ -15,9 +15,9 @@ from types import ModuleType
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.flow import functions
 from tritonlite.diagnostics import Diagnostic, Severity, collecting, emit
 from tritonlite.dialects import tt
+from tritonlite.ir.flow import functions
 
 
 @dataclass(frozen=True)

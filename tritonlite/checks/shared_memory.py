@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tritonlite.analysis.shared_memory import at_peak, shared_use
-from tritonlite.analysis.shared_scratch import likely_excess
-from tritonlite.analysis.target import compute_capability
+from tritonlite.analysis.memory.shared_memory import at_peak, shared_use
+from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.target import compute_capability
 
 BUDGET = Rule("shared-memory-budget", "use fewer stages or smaller tiles")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.target import cluster_size, compute_capability
 from tritonlite.analysis.tma import tma_copy
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt
 from tritonlite.hardware import features
 from tritonlite.hardware.features import Feature
+from tritonlite.ir.target import cluster_size, compute_capability
 from tritonlite.layout.encodings import NvmmaShared
 
 TARGET = Rule("target-mismatch", "compile the kernel for the GPU that it will run on")

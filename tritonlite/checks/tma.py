@@ -6,7 +6,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from tritonlite.analysis.families import Families
+from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy, tma_copies, tma_copy
 from tritonlite.analysis.tma.alignment import tile_starts
 from tritonlite.analysis.tma.copies import Flaw

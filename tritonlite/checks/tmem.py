@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tmem.placement import TO_SAVE_COLUMNS
 from tritonlite.analysis.tmem.search import pack
 from tritonlite.analysis.tmem.sizes import in_tmem, size_of, tmem_encoding
 from tritonlite.analysis.tmem.slices import objection, slice_of
 from tritonlite.analysis.tmem.usage import Usage, tmem_usage
-from tritonlite.analysis.views import is_view
 from tritonlite.checks.rule import Rule
 from tritonlite.diagnostics import TritonliteError, emit
 from tritonlite.dialects import tt, ttng

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from tritonlite.analysis.nesting import op_of
-from tritonlite.analysis.registers import renames_registers
-from tritonlite.analysis.target import module_attribute
+from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.types import as_tensor
 from tritonlite.execute.faults import Fault, FaultKind, FaultLog
 from tritonlite.execute.values import Value
 from tritonlite.graphs import reached
+from tritonlite.ir.nesting import op_of
+from tritonlite.ir.target import module_attribute
 from tritonlite.release.wgmma import GUARDS_REGISTER_OPERANDS
 from tritonlite.syntax.source import release_of, surely_supports
 

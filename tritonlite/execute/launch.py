@@ -11,8 +11,6 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.target import cluster_size, warps_at
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType, shape_of
@@ -31,6 +29,8 @@ from tritonlite.execute.results import Run
 from tritonlite.execute.seeded_data import Memory
 from tritonlite.execute.state import Partition, Program, Runtime
 from tritonlite.execute.values import Value
+from tritonlite.ir.flow import functions
+from tritonlite.ir.target import cluster_size, warps_at
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.errors import LayoutError
 from tritonlite.syntax.rules import int_of

@@ -9,7 +9,6 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
-from tritonlite.analysis.target import compute_capability
 from tritonlite.execute.addressing import COLUMN_BYTES, Leg, Window, legs
 from tritonlite.execute.faults import UNWRITTEN, Fault, FaultKind, FaultLog, Halt
 from tritonlite.execute.mbarrier import Mbarrier
@@ -17,6 +16,7 @@ from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
 from tritonlite.execute.ordering import Access, AccessLog, Actor, Stamp, race_fault
 from tritonlite.execute.values import Value, per_element
 from tritonlite.hardware.tmem import capacity
+from tritonlite.ir.target import compute_capability
 from tritonlite.layout.linear import LinearLayout
 
 _WIDEST_ELEMENT = 8

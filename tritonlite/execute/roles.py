@@ -8,11 +8,11 @@ from enum import Enum, auto
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.flow import handovers
 from tritonlite.dialects import arith, math, scf, tt, ttg, ttng
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import MemDescType, bits_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.ir.flow import handovers
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.rules import int_of, is_set

@@ -14,7 +14,7 @@ from typing import TypeVar
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.engines import Engine, commits_by_hand
-from tritonlite.analysis.registers import known_layout
+from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported

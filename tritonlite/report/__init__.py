@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tritonlite.pipeline import Run
+    from tritonlite.driver.pipeline import Run
 
 
 def render(run: Run, kind: str) -> str:

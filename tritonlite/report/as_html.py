@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tritonlite.analysis.schedule import Schedule
 from tritonlite.analysis.tma import TmaCopy
 from tritonlite.analysis.tmem import PlacedBuffer
+from tritonlite.analysis.wgmma.schedule import Schedule
 from tritonlite.diagnostics import PythonLine
 from tritonlite.layout.banks import SharedAccess
 from tritonlite.layout.conversion import ConversionPlan

@@ -6,8 +6,8 @@ import json
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.schedule import Schedule
 from tritonlite.analysis.tmem import PlacedBuffer
+from tritonlite.analysis.wgmma.schedule import Schedule
 from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem
 from tritonlite.report.places import Place
 from tritonlite.report.shared_json import access_json, plan_json

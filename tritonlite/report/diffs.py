@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from tritonlite.diagnostics import PythonLine, python_line
-from tritonlite.pipeline import Run, Step
+from tritonlite.driver.pipeline import Run, Step
 from tritonlite.report.places import Place
 from tritonlite.syntax.source import source_of
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.banks import SharedMove, shared_moves
-from tritonlite.analysis.conversions import Conversion, Decision, conversions
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.schedule import Schedule, schedules
+from tritonlite.analysis.cluster.conversions import Conversion, Decision, conversions
+from tritonlite.analysis.memory.banks import SharedMove, shared_moves
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.tmem.usage import tmem_placement
+from tritonlite.analysis.wgmma.schedule import Schedule, schedules
 from tritonlite.diagnostics import TritonliteError, collecting, offset_of
 from tritonlite.dialects import tt
-from tritonlite.pipeline import Run
+from tritonlite.driver.pipeline import Run
+from tritonlite.ir.flow import functions
 
 _T = TypeVar("_T")
 

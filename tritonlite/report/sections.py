@@ -8,12 +8,12 @@ from itertools import groupby
 
 from xdsl.ir import Attribute
 
-from tritonlite.analysis.conversions import Strategy
-from tritonlite.analysis.schedule import Event, Schedule, Unit
+from tritonlite.analysis.cluster.conversions import Strategy
 from tritonlite.analysis.tmem import TmemPlacement
+from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects.types import element_of, shape_of
-from tritonlite.pipeline import Run
+from tritonlite.driver.pipeline import Run
 from tritonlite.report.findings import Convert, Copy, Function, Tmem, distinct
 from tritonlite.report.places import Place
 from tritonlite.report.wording import SCOPE_COSTS, conflicts

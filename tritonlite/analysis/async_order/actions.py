@@ -14,16 +14,16 @@ from tritonlite.analysis.async_order.engines import Engine, commits_by_hand, fen
 from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, Hazard, Memory, Task, TraceEnds
 from tritonlite.analysis.async_order.regions import Region
 from tritonlite.analysis.async_order.skeleton import MAY_NEED_SCRATCH, may_synchronize
-from tritonlite.analysis.nesting import team_of
-from tritonlite.analysis.shared_memory import SharedUse
-from tritonlite.analysis.shared_scratch import scratch_bytes
-from tritonlite.analysis.target import has_explicit_cluster
+from tritonlite.analysis.memory.shared_memory import SharedUse
+from tritonlite.analysis.memory.shared_scratch import scratch_bytes
+from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tma import TmaCopy, tma_copy
-from tritonlite.analysis.views import is_view
 from tritonlite.dialects import ttg, ttng, ub
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, memdesc, shape_of
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import has_explicit_cluster
 from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.rules import int_of, ints_of, is_set
 from tritonlite.syntax.source import release_of

@@ -11,7 +11,7 @@ from tritonlite.analysis.async_order.machine import Fault, Gap, Hazard
 from tritonlite.analysis.async_order.scalars import LAUNCHES, RAGGED, Inputs
 from tritonlite.analysis.async_order.skeleton import Skeleton
 from tritonlite.analysis.async_order.trace import Trace
-from tritonlite.analysis.shared_memory import shared_use
+from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.diagnostics import offset_of
 from tritonlite.dialects import scf, tt, ttng, ub
 from tritonlite.syntax.nesting import enclosing

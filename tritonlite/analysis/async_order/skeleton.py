@@ -8,14 +8,14 @@ from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.flow import Links
-from tritonlite.analysis.integers import Evaluator, evaluator, is_scalar
-from tritonlite.analysis.views import Views
+from tritonlite.analysis.memory.views import Views
+from tritonlite.analysis.values.integers import Evaluator, evaluator, is_scalar
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType
 from tritonlite.graphs import reached
+from tritonlite.ir.flow import Links
 from tritonlite.syntax.op import TritonOp, schema_of
 
 STRUCTURED = scf.ForOp | scf.IfOp | scf.WhileOp | ttg.MaskOp | ttg.WarpSpecializeOp

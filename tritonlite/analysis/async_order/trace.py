@@ -16,12 +16,12 @@ from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, TraceEnds
 from tritonlite.analysis.async_order.repeats import Entry, Repeats
 from tritonlite.analysis.async_order.scalars import Inputs, divisibility_of
 from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton, steering_operands
-from tritonlite.analysis.integers import wrapped
-from tritonlite.analysis.shared_memory import SharedUse
-from tritonlite.analysis.target import warp_size, warps_at
+from tritonlite.analysis.memory.shared_memory import SharedUse
+from tritonlite.analysis.values.integers import wrapped
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of
 from tritonlite.hardware.tmem import align_up
+from tritonlite.ir.target import warp_size, warps_at
 from tritonlite.syntax.rules import ints_of
 
 _WAITS = ttng.WaitBarrierOp | ttng.NamedBarrierWaitOp

@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.ir import Attribute
 
-from tritonlite.analysis.registers import register_layout
+from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.dialects import ttg
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import encoding_of

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from xdsl.ir import Block, Operation
 
-from tritonlite.analysis.flow import functions
-from tritonlite.analysis.shared_memory import shared_use
-from tritonlite.analysis.target import compute_capability
+from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.hardware.features import CLUSTERS
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.flow import functions
+from tritonlite.ir.target import compute_capability
 from tritonlite.syntax.nesting import enclosing, parents
 from tritonlite.syntax.rules import ints_of
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.families import Families
+from tritonlite.analysis.memory.families import Families
 from tritonlite.dialects import arith, ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.build import linear_layout

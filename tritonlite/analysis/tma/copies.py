@@ -29,7 +29,7 @@ from tritonlite.release.tma import DESCRIPTOR_STATES_LAYOUT, TMA_FOLLOWS_LAYOUT,
 from tritonlite.syntax.source import candidates_of, release_of, supports
 
 if TYPE_CHECKING:
-    from tritonlite.analysis.families import Families
+    from tritonlite.analysis.memory.families import Families
     from tritonlite.analysis.tma.descriptors import Descriptor, Origin
 
 Kind = Literal["load", "store", "reduce", "gather", "scatter"]
@@ -202,7 +202,7 @@ def tma_copies(root: Operation, families: Families | None = None) -> tuple[Descr
     if not copies:
         return ()
     # `optimize` needs only `tma_copy`, and should not pay for the import.
-    from tritonlite.analysis.families import Families
+    from tritonlite.analysis.memory.families import Families
     from tritonlite.analysis.tma.descriptors import describe_descriptor
 
     families = families or Families(root)

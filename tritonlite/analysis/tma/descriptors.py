@@ -7,7 +7,7 @@ from typing import Literal
 
 from xdsl.ir import BlockArgument, SSAValue
 
-from tritonlite.analysis.families import Families, Family
+from tritonlite.analysis.memory.families import Families, Family
 from tritonlite.dialects import tt, ub
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import DescriptorType

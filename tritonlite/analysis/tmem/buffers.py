@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.order import Order
+from tritonlite.analysis.memory.views import Views, view_root
 from tritonlite.analysis.tmem.placement import name_of
 from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Item, mask_of, members
 from tritonlite.analysis.tmem.sizes import in_tmem, is_tmem_pool, size_of
-from tritonlite.analysis.views import Views, view_root
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import HALF_ROWS
+from tritonlite.ir.order import Order
 from tritonlite.layout.tmem import TmemSize
 
 if TYPE_CHECKING:

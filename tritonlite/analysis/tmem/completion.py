@@ -11,12 +11,12 @@ from collections.abc import Hashable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.nesting import LOOP, ancestors, block_of, team_of
+from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.in_flight import NO_SYNC, Signal, Sync
-from tritonlite.analysis.views import view_root
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.arith import constant_value
+from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
 
 Commit = tuple[SSAValue, SSAValue | None]
 """A barrier, and the predicate under which it is signalled."""

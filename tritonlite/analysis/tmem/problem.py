@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from tritonlite.analysis.gaps import first_gap
+from tritonlite.analysis.memory.gaps import first_gap
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, align_up
 
 LOWER, UPPER, BOTH = 1, 2, 3

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from tritonlite.analysis.nesting import ancestors
+from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.completion import Completion, condition
 from tritonlite.analysis.tmem.in_flight import Sync
 from tritonlite.analysis.tmem.problem import union
 from tritonlite.analysis.tmem.steps import Actor, Step
-from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.enums import BarrierSpace
 from tritonlite.dialects.traits import class_has
+from tritonlite.ir.nesting import ancestors
 from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import surely_supports

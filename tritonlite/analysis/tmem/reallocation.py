@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.nesting import LOOP, ancestors
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.problem import members, passed_by, union
 from tritonlite.analysis.tmem.steps import Step
+from tritonlite.ir.nesting import LOOP, ancestors
 
 
 def outlived(buffers: Buffers, steps: Sequence[Step]) -> dict[int, Operation]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tritonlite.analysis.gaps import first_gap
+from tritonlite.analysis.memory.gaps import first_gap
 from tritonlite.hardware.tmem import align_up
 
 

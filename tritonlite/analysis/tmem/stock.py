@@ -7,17 +7,17 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tritonlite.analysis.flow import Links
-from tritonlite.analysis.nesting import LOOP, ancestors, block_of, team_of
-from tritonlite.analysis.order import Order
+from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.first_fit import FirstFit, Request
 from tritonlite.analysis.tmem.problem import Item, Spot, mask_of, passed_by
 from tritonlite.analysis.tmem.sizes import in_tmem
-from tritonlite.analysis.views import is_view
 from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.traits import class_has, is_pure
 from tritonlite.graphs import reached
+from tritonlite.ir.flow import Links
+from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
+from tritonlite.ir.order import Order
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
 from tritonlite.syntax.nesting import defined_values

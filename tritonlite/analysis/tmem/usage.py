@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.target import compute_capability
 from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.lifetimes import Clobber, lifetimes
 from tritonlite.analysis.tmem.placement import PlacedBuffer, TmemPlacement
@@ -26,6 +25,7 @@ from tritonlite.analysis.tmem.stock import (
 )
 from tritonlite.dialects import tt, ttng
 from tritonlite.hardware.tmem import UPPER_HALF_ROW, allocated_columns, capacity
+from tritonlite.ir.target import compute_capability
 from tritonlite.release import Release
 from tritonlite.release import tmem as can
 from tritonlite.syntax.rules import is_set

@@ -8,10 +8,10 @@ from functools import cache
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tritonlite.analysis.hoisting import untethered
-from tritonlite.analysis.integers import integer_function
+from tritonlite.analysis.dependence.hoisting import untethered
 from tritonlite.analysis.values import arithmetic
 from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
+from tritonlite.analysis.values.integers import integer_function
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt

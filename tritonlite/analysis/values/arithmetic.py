@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tritonlite.analysis.integers import IntegerFunction
 from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
+from tritonlite.analysis.values.integers import IntegerFunction
 from tritonlite.layout.gf2 import all_sums, is_power_of_two
 
 _MOST_BITS_TO_TABULATE = 9

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 from xdsl.ir import Operation
 
-from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.enums import (
     ArithRounding,
@@ -20,6 +19,7 @@ from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array, DType, Rounding, as_signed, as_unsigned
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived
+from tritonlite.ir.target import compute_capability
 from tritonlite.release.execution import E5M2_ROUNDS_BY_ADDING
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import supports

@@ -8,7 +8,6 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.target import compute_capability
 from tritonlite.dialects import arith, math, tt, ub
 from tritonlite.dialects.enums import (
     CmpFPredicate,
@@ -30,6 +29,7 @@ from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array, DType, Function, as_signed, as_unsigned
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived, selected
+from tritonlite.ir.target import compute_capability
 from tritonlite.syntax.constants import NotANumber
 from tritonlite.syntax.rules import int_of
 

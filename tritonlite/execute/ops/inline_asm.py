@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute
 
-from tritonlite.analysis.registers import known_layout
+from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import shape_of
 from tritonlite.execute.addressing import WARP_LANES, element_indices

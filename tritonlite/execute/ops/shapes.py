@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Operation
 
-from tritonlite.analysis.conversions import plan_between
+from tritonlite.analysis.cluster.conversions import plan_between
 from tritonlite.dialects import tlx, tt, ttg
 from tritonlite.dialects.types import shape_of
 from tritonlite.execute.faults import Fault, FaultKind, Halt

@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.engines import Engine, is_synchronous
-from tritonlite.analysis.target import module_attribute
 from tritonlite.dialects import ttng
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
@@ -20,6 +19,7 @@ from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_pro
 from tritonlite.execute.ordering import merged
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
+from tritonlite.ir.target import module_attribute
 from tritonlite.layout.encodings import TensorMemoryScales
 from tritonlite.syntax.rules import is_set
 

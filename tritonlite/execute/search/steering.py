@@ -9,7 +9,6 @@ from math import prod
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.flow import Links
 from tritonlite.dialects import arith, cf, llvm, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
@@ -18,6 +17,7 @@ from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, elem
 from tritonlite.execute.ops.tma import TileCopy
 from tritonlite.execute.unreached import STORES
 from tritonlite.graphs import reached
+from tritonlite.ir.flow import Links
 from tritonlite.syntax.rules import int_of
 
 COMPARISONS = (arith.CmpIOp, arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp)

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
-from tritonlite.analysis.flow import Handover, Links, functions, handovers
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
@@ -18,6 +17,7 @@ from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import encoding_of
 from tritonlite.graphs import reached
 from tritonlite.hook.tuning.launch import NotTunable
+from tritonlite.ir.flow import Handover, Links, functions, handovers
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of, is_set
 

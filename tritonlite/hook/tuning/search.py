@@ -16,13 +16,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import SourceFile
+from tritonlite.driver.reading import read_unverified
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS
 from tritonlite.hook.tuning import card
 from tritonlite.hook.tuning.launch import TunedLaunch
 from tritonlite.hook.tuning.reach import order_of_sums, reach_of
 from tritonlite.hook.tuning.sandbox import Sandbox
-from tritonlite.reading import read_unverified
 from tritonlite.release import Release
 from tritonlite.wording import counted
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
-from tritonlite.analysis.schedule import Event, Schedule, Unit
+from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
 from tritonlite.layout.svg import CHARACTER_WIDTH
 from tritonlite.report.figures.shapes import Box, Figure, Label, Line, hue
 from tritonlite.report.places import Place

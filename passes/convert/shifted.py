@@ -1,0 +1,160 @@
+"""Converts fields that each element takes from its word by a shift of its own, as in `word >> shifts & 15`.
+
+No word is shifted. One `prmt` fetches the two bytes that hold a pair's fields, and each field is converted
+where it lies in its byte. What differs between elements goes into operands that are the same on every trip.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import cast
+
+from xdsl.dialects.builtin import i8, i16, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tritonlite.analysis.memory.registers import known_layout, register_layout
+from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.shapes import source_bits
+from tritonlite.dialects import arith, tt
+from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
+from tritonlite.passes.convert import sequences
+from tritonlite.passes.convert.sequences import Field, Half
+from tritonlite.passes.convert.tables import half_of
+from tritonlite.passes.editing import constant_before, copy_of, insert_before, op_after
+from tritonlite.syntax.op import TritonOp
+
+_F16_ONE, _BF16_ONE = 15, 127
+"""Biased exponents."""
+
+
+def shifted_word(source: SSAValue, field: Field, values: Values) -> tuple[SSAValue, SSAValue] | None:
+    """The words and their shifts, if `field` of `source` lies inside one byte of a word for every element."""
+    op = source.owner
+    if not isinstance(op, arith.ShRSIOp | arith.ShRUIOp):
+        return None
+    words, shifts = op.lhs, values.of(op.rhs)
+    # 64-bit indices make 64-bit shifts, and those widen the words.
+    if (
+        bits_of(words.type) == 64
+        and isinstance(words.owner, arith.ExtSIOp | arith.ExtUIOp)
+        and shifts.range.greatest < bits_of(words.owner.src.type)
+    ):
+        words = words.owner.src
+    fits = field.shift == 0 and shifts.constant is None and field.width <= min(shifts.alignment, 8)
+    return (words, op.rhs) if fits and bits_of(words.type) in (8, 16, 32) and abs(field.bias) <= 256 else None
+
+
+def convert_shifted(
+    anchor: Operation, words: SSAValue, shifts: SSAValue, field: Field, values: Values, capability: int
+) -> Operation:
+    result, is_byte = anchor.results[0].type, bits_of(words.type) == 8
+    half = half_of(result)
+    assert half is not None
+    shares_a_byte = (
+        half is Half.BF16
+        and field.width == 4
+        and field.fits(half)
+        and _pairs_share_a_byte(words, shifts, values)
+    )
+    if bits_of(words.type) < 32:
+        # A narrow load fills a register of its own, so this costs nothing.
+        words = _before_repeats(words, lambda at: [at.cast(arith.ExtUIOp, at.value, i32)])[0]
+    if shares_a_byte:
+        sequence = sequences.neighbours_to_bf16(field, is_byte, capability)
+        invariants = [] if is_byte else _before_repeats(shifts, lambda at: [_byte_and_bit(at)[0]])
+    else:
+        sequence = sequences.shifted_to_half(half)
+        invariants = _before_repeats(shifts, lambda at: _invariants(at, field, half, element_of(result)))
+    asm = tt.ElementwiseInlineAsmOp.make(
+        anchor,
+        args=[words, *invariants],
+        outputs=[result],
+        asm_string=sequence.asm,
+        constraints=sequence.constraints,
+        packed_element=sequence.pack,
+        pure=True,
+    )
+    return insert_before(anchor, asm)
+
+
+def _pairs_share_a_byte(words: SSAValue, shifts: SSAValue, values: Values) -> bool:
+    """A thread's first two registers, and so each pair, hold a byte's low and high nibble."""
+    amounts = values.of(shifts)
+    if not amounts.is_known or known_layout(words.type) is None:
+        return False
+    layout = register_layout(words.type, keep_copies=True).reshape([prod(shape_of(words.type))])
+    step = next(iter(layout.images(REGISTER)), 0)
+    if step.bit_count() != 1 or values.of(words).varies & step:
+        return False
+    others = layout.images(REGISTER, LANE, WARP, BLOCK)[1:]
+    weights = [weight for bit, weight in enumerate(amounts.weights) if 1 << bit != step]
+    is_aligned = all(number % 8 == 0 for number in (amounts.offset, *weights))
+    return is_aligned and amounts.at(step) == amounts.offset + 4 and not any(image & step for image in others)
+
+
+class _Place:
+    """Emits elementwise ops just after `value`, in its layout."""
+
+    def __init__(self, value: SSAValue) -> None:
+        self.value = value
+        self._before = op_after(value.owner)
+
+    def constant(self, number: float, element: Attribute = i16) -> SSAValue:
+        return constant_before(self._before, number, with_element(self.value.type, element))
+
+    def apply(self, kind: type[TritonOp], left: SSAValue | int, right: SSAValue | int) -> SSAValue:
+        lhs, rhs = (self.constant(side) if isinstance(side, int) else side for side in (left, right))
+        return insert_before(self._before, kind.make(self._before, lhs=lhs, rhs=rhs)).results[0]
+
+    def cast(self, kind: type[TritonOp], value: SSAValue, element: Attribute) -> SSAValue:
+        if element_of(value.type) == element:
+            return value
+        new = kind.make(self._before, src=value, result=with_element(value.type, element))
+        return insert_before(self._before, new).results[0]
+
+
+def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:
+    shift = at.cast(arith.TruncIOp if bits_of(at.value.type) > 16 else arith.ExtUIOp, at.value, i16)
+    return at.cast(arith.TruncIOp, at.apply(arith.ShRUIOp, shift, 3), i8), at.apply(arith.AndIOp, shift, 7)
+
+
+def _invariants(at: _Place, field: Field, half: Half, element: Attribute) -> list[SSAValue]:
+    """The operands of `sequences.shifted_to_half` after the words."""
+    byte, bit = _byte_and_bit(at)
+    mask, flip = (at.apply(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))
+    bias = at.constant(float(field.bias), element)
+
+    def power_of_two(exponent: int) -> SSAValue:
+        """The bits of 2 ** (that biased exponent - bit)."""
+        return at.apply(arith.ShLIOp, at.apply(arith.SubIOp, exponent, bit), half.mantissa_bits)
+
+    if half is Half.BF16:
+        return [byte, mask, flip, at.cast(tt.BitcastOp, power_of_two(_BF16_ONE + 6), element), bias]
+    base = power_of_two(_F16_ONE + half.mantissa_bits)
+    offset = at.apply(arith.SubFOp, at.cast(tt.BitcastOp, base, element), bias)
+    return [byte, mask, at.apply(arith.OrIOp, base, flip), offset]
+
+
+def _before_repeats(value: SSAValue, compute: Callable[[_Place], Sequence[SSAValue]]) -> list[SSAValue]:
+    """Computes on the smallest tensor that `value` repeats, and repeats the results likewise."""
+    moves: list[Operation] = []
+    while (
+        isinstance(value.owner, Operation)
+        and not isinstance(value.owner, tt.SplatOp)
+        and source_bits(value.owner) is not None
+    ):
+        moves.append(value.owner)
+        value = value.owner.operands[0]
+    results: list[SSAValue] = list(compute(_Place(value)))
+    for move in reversed(moves):
+        after = cast(Operation, move.next_op)
+        copies = (
+            copy_of(
+                move, [held] * len(move.operands), [with_element(move.results[0].type, element_of(held.type))]
+            )
+            for held in results
+        )
+        results = [insert_before(after, copy).results[0] for copy in copies]
+    return results

@@ -1,0 +1,1 @@
+"""The passes that move work between the trips of a loop."""

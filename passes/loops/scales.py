@@ -1,0 +1,113 @@
+"""Loads a loop's scales and zero points from global memory one trip ahead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from tritonlite.analysis.dependence.producers import AnyDot, made_for, ops_from
+from tritonlite.analysis.dependence.wgmma_motion import Facts, may_store
+from tritonlite.analysis.memory.register_budget import carried_registers, loop_registers, tile_budget
+from tritonlite.analysis.memory.registers import registers_per_thread
+from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
+from tritonlite.analysis.wgmma.chains import has_register_a
+from tritonlite.diagnostics import remark
+from tritonlite.dialects import arith, scf, tt, ttng
+from tritonlite.dialects.types import shape_of
+from tritonlite.passes.loops.rotation import Rotation, can_rotate, remade
+from tritonlite.passes.wgmma.builder import Builder
+from tritonlite.wording import counted
+
+_MOST_REGISTERS = 8
+_MOST_REGISTERS_IN_ALL = 16
+"""Each load that goes ahead holds its registers for a whole trip, and an unrolled loop has many."""
+_SMALLEST_GROUP = 8
+"""A load is taken for scales if this many weights share each of its own."""
+
+
+def _scale_loads(loop: scf.ForOp, dots: Sequence[AnyDot]) -> list[tt.LoadOp]:
+    tiles = (prod(shape_of(used.type)) for dot in dots for used in (dot.a, dot.b))
+    most = max(tiles) * len(dots) // _SMALLEST_GROUP
+    loads = [
+        op
+        for op in made_for(dots, with_b=True)
+        if isinstance(op, tt.LoadOp)
+        and shape_of(op.ptr.type) == shape_of(op.result.type)
+        and prod(shape_of(op.result.type)) <= most
+        and registers_per_thread(op.result) <= _MOST_REGISTERS
+    ]
+    operands = sum(registers_per_thread(dot.a) for dot in dots if has_register_a(dot))
+    spare = tile_budget(loop) - loop_registers(loop) - operands
+    packed = accumulate(registers_per_thread(load.result) for load in loads)
+    # This trip's scales and the next one's are held at once.
+    held = accumulate(2 * carried_registers(load.result) for load in loads)
+    return [
+        load
+        for load, few, many in zip(loads, packed, held)
+        if few <= _MOST_REGISTERS_IN_ALL and many <= spare
+    ]
+
+
+def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
+    """Returns the loop that replaces `loop`.
+
+    No pointers are assumed to differ. After a conditional store, as in a persistent loop, the loads are
+    repeated. After a store on every trip, or anything that orders them, they wait until the end of the trip.
+    """
+    body = ops_from(loop.body.block.first_op)
+    candidates = _scale_loads(loop, [op for op in body if isinstance(op, AnyDot)])
+    if not candidates:
+        return loop
+    fences = [op for op in body if facts.obstacle(candidates[0], [op]) or may_store(op)]
+    guarded = [
+        op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], facts)
+    ]
+    anchor = body[0] if guarded == fences else loop.terminator
+    loads: list[tt.LoadOp] = []
+    for load in candidates:
+        earlier = body[: body.index(load) + 1]
+        if obstacle := facts.obstacle(load, earlier):
+            remark(load, f"not prefetched: '{obstacle.name}' orders this load")
+        elif any(map(may_store, earlier)):
+            remark(load, "not prefetched: the loop may change what this loads")
+        elif facts.may_be_stored_to(load.ptr):
+            # Other threads' stores may be ordered only by the barriers that Triton adds to each trip.
+            remark(load, "not prefetched: the kernel stores through the same pointer")
+        elif load in facts.fragile:
+            remark(load, f"not prefetched: {MAY_ROUND_DIFFERENTLY}")
+        elif not can_rotate(loop, [load], anchor):
+            remark(load, "not prefetched: its next address is not known early")
+        else:
+            loads.append(load)
+    if not loads:
+        return loop
+    rotation = Rotation(loop, loads, anchor)
+    if fences and guarded == fences:
+        _load_again(loop, rotation, loads, [op.condition for op in guarded])
+    remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
+    return rotation.finish()
+
+
+def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:
+    """A wait for TMA stores counts as a store."""
+    leaves = [op for op in branch.walk() if not isinstance(op, scf.IfOp | scf.ForOp | ttng.TMAStoreWaitOp)]
+    untaken = list(branch.else_region.walk())
+    return not (facts.obstacle(load, [*leaves, *untaken]) or any(map(may_store, untaken)))
+
+
+def _load_again(
+    loop: scf.ForOp, rotation: Rotation, loads: Sequence[tt.LoadOp], stored: list[SSAValue]
+) -> None:
+    trip = rotation.next
+    trip.builder = Builder(loop.terminator)
+    condition = stored[0]
+    for other in stored[1:]:
+        condition = trip.builder.make(arith.OrIOp, condition, lhs=condition, rhs=other)
+    for load in loads:
+        early = rotation.copies[load][1]
+        assert isinstance(early, tt.LoadOp)
+        mask = trip.both(trip.mask_for(early, condition), early.mask)
+        trip.values[load.result] = trip.builder.add(remade(early, mask=mask, other=early.result)).results[0]

@@ -1,1 +1,0 @@
-"""The parts of `fast-convert`: what a chain of ops makes of a byte, and the PTX that does the same."""

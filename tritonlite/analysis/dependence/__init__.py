@@ -1,0 +1,1 @@
+"""Which ops may change places."""

@@ -1,0 +1,52 @@
+"""How many registers a thread may have, and how many a loop holds from trip to trip."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.dialects import scf
+from tritonlite.dialects.traits import memory_of
+from tritonlite.dialects.types import bits_of
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import module_attribute, warp_size, warps_at
+from tritonlite.layout.linear import REGISTER
+from tritonlite.syntax.rules import INT32, int_of, ints_of
+
+_PER_THREAD, _PER_CTA, _GRANULE = 255, 65536, 8
+"""CUDA C++ Programming Guide, "Technical Specifications per Compute Capability"."""
+_FOR_ADDRESSES = 39
+"""What a pipelined loop takes for its addresses and counters."""
+
+
+def register_cap(op: Operation) -> int:
+    """The least of `maxnreg`, what the op's partition asks for, and its threads' share of the CTA's."""
+    team, region = team_of(op)
+    asked = module_attribute(op, "ttg.maxnreg")
+    cap = int_of(asked) if asked is not None and INT32.accepts(asked) else _PER_THREAD
+    free, warps = _PER_CTA // warp_size(op), warps_at(op)
+    if team is not None and team.requested_registers is not None:
+        requests = dict(zip(team.partition_regions, ints_of(team.requested_registers)))
+        if region is not None and region in requests:
+            return min(requests[region], _PER_THREAD)
+        free -= sum(count * each for count, each in zip(ints_of(team.partition_num_warps), requests.values()))
+    elif team is not None:
+        warps = warps_at(team) + sum(ints_of(team.partition_num_warps))
+    return min(cap, _PER_THREAD, free // warps // _GRANULE * _GRANULE)
+
+
+def tile_budget(op: Operation) -> int:
+    return register_cap(op) - _FOR_ADDRESSES
+
+
+def carried_registers(value: SSAValue) -> int:
+    """LLVM carries a tensor round a loop element by element, however narrow those are."""
+    layout = known_layout(value.type)
+    if layout is None or memory_of(value.type):  # pointers mostly differ by constants
+        return 1
+    return layout.without_zero_bases(REGISTER).in_size(REGISTER) * -(-bits_of(value.type) // 32)
+
+
+def loop_registers(loop: scf.ForOp) -> int:
+    """Of the tensors that it carries."""
+    return sum(carried_registers(value) for value in loop.iter_args if known_layout(value.type))

@@ -1,0 +1,71 @@
+"""Which buffers a memdesc may describe."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.dialects.traits import View, class_has
+from tritonlite.dialects.types import MemDescType
+from tritonlite.graphs import reached
+from tritonlite.ir.flow import Handover, Links, handovers
+from tritonlite.syntax.nesting import defined_values
+
+
+def is_view(op: Operation) -> bool:
+    return class_has(op.__class__, View)
+
+
+def view_root(value: SSAValue) -> SSAValue:
+    """What is left once the views are peeled off. It does not look through control flow."""
+    while isinstance(owner := value.owner, Operation) and is_view(owner):
+        value = owner.operands[0]
+    return value
+
+
+def _described(op: Operation) -> Iterable[Handover]:
+    return [(op.operands, op.results)] if is_view(op) else handovers(op)
+
+
+class Views:
+    """Follows every view, select, loop, branch, wait and capture under `root`.
+
+    A buffer is a memdesc that comes from no other: an allocation's result, a function's argument, a poison
+    value, or the result of a call or of an op that we do not know.
+    """
+
+    def __init__(self, root: Operation) -> None:
+        ops = list(root.walk())
+        links = Links(ops, _described, (MemDescType,))
+        memdescs = [
+            value for op in ops for value in defined_values(op) if value.type.__class__ is MemDescType
+        ]
+        known = dict.fromkeys((*memdescs, *links.all_givers()))
+        self.buffers = [value for value in known if not links.givers(value)]
+        self._aliases = {buffer: tuple(reached([buffer], links.receivers)) for buffer in self.buffers}
+        self._buffers_of = defaultdict[SSAValue, list[SSAValue]](list)
+        for buffer, aliases in self._aliases.items():
+            for value in aliases:
+                self._buffers_of[value].append(buffer)
+
+    def buffers_of(self, value: SSAValue) -> tuple[SSAValue, ...]:
+        """In program order. A value made after this analysis is traced through its views."""
+        return tuple(self._buffers_of.get(value) or self._buffers_of.get(root := view_root(value)) or [root])
+
+    def aliases_of(self, buffer: SSAValue) -> tuple[SSAValue, ...]:
+        """Every memdesc that may describe some of `buffer`, itself first."""
+        return self._aliases.get(buffer, (buffer,))
+
+    def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
+        ours, theirs = self.buffers_of(first), self.buffers_of(second)
+        if not all(_is_private(buffer) for buffer in ours + theirs):
+            return True
+        return not set(ours).isdisjoint(theirs)
+
+
+def _is_private(buffer: SSAValue) -> bool:
+    """Arguments, call results and the members of a TLX pool may overlap other buffers."""
+    owner = buffer.owner
+    return isinstance(owner, Operation) and owner.name in ("ttg.local_alloc", "ttng.tmem_alloc", "ub.poison")

@@ -1,0 +1,1 @@
+"""Chains of wgmmas, their rings of buffers, and what is in flight."""

@@ -1,0 +1,1 @@
+"""Accessors, nesting, order, control flow and dominance."""
