@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 
 from tritonlite.dialects.constraints import INDEX
 from tritonlite.dialects.enums import ProgramDim
-from tritonlite.dialects.traits import ORDERED, PURE
+from tritonlite.dialects.traits import PURE, RENDEZVOUS
 from tritonlite.syntax.form import Directive, Parsed, Syntax
 from tritonlite.syntax.op import TritonOp
 from tritonlite.syntax.rules import Rule, keyword_of, parse_keyword
@@ -21,7 +21,7 @@ class BarrierOp(TritonOp):
     """Every thread of the CTA waits for the others. All releases lower it."""
 
     name = "gpu.barrier"
-    traits = traits_def(ORDERED, Syntax("{}"))
+    traits = traits_def(RENDEZVOUS, Syntax("{}"))
 
 
 def _parse_dimension(parser: Parser, parsed: Parsed) -> None:

@@ -1,13 +1,13 @@
-"""What passes need to know of an op without knowing the op: its effects, and its kind."""
+"""What passes need to know of an op without knowing the op: its events, their effects, and its kind."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import (
     EffectInstance,
     MemoryEffect,
@@ -19,6 +19,21 @@ from xdsl.traits import (
     Resource,
 )
 
+from tritonlite.dialects.events import (
+    Access,
+    Allocate,
+    Arrive,
+    AwaitPhase,
+    BarrierEvent,
+    Commit,
+    Engine,
+    Event,
+    Free,
+    Opaque,
+    Ordered,
+    Rendezvous,
+    Wait,
+)
 from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType, element_of
 from tritonlite.syntax.op import TritonOp, schema_of
 
@@ -47,40 +62,92 @@ def memory_of(type: Attribute) -> Memory | None:
 
 @dataclass(frozen=True)
 class Effects(MemoryEffect):
-    """Each string lists fields of the op. A field whose value lives in registers has no effect."""
+    """Declares an op's events. Each string lists fields; one whose value lives in registers has no effect."""
 
     reads: str = ""
     writes: str = ""
     allocates: str = ""
     frees: str = ""
+    by: Engine | Callable[[Any], Engine] = Engine.THREADS
+    """What does the reading and writing."""
+    then: Callable[[Any], Iterable[Event]] | None = None
+    """The events that follow the accesses, in order."""
     ordered: bool | Callable[[Any], bool] = False
     unknown: bool | Callable[[Any], bool] = False
-    """It may touch any memory."""
+
+    def events(self, op: Operation) -> Iterator[Event]:
+        if _holds(self.unknown, op):
+            yield Opaque()
+            return
+        if self.reads or self.writes or self.allocates or self.frees:
+            yield from self._on_buffers(op)
+        if self.then:
+            yield from self.then(op)
+        if _holds(self.ordered, op):
+            yield Ordered()
+
+    def _on_buffers(self, op: Operation) -> Iterator[Event]:
+        values = schema_of(op.__class__).split(op)
+        engine = self.by if isinstance(self.by, Engine) else self.by(op)
+
+        def buffers(names: str) -> list[SSAValue]:
+            return [value for name in names.split() for value in values[name] if memory_of(value.type)]
+
+        yield from map(Allocate, buffers(self.allocates))
+        yield from (Access(buffer, False, engine) for buffer in buffers(self.reads))
+        # An allocation writes its buffer only when it is given a source.
+        if op.operands or not self.allocates:
+            yield from (Access(buffer, True, engine) for buffer in buffers(self.writes))
+        yield from map(Free, buffers(self.frees))
 
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
-        effects = cast(Effects, _effect_trait(op.__class__))
-        if _holds(effects.unknown, op):
-            return None
-        return {*effects._on_values(op), *([ORDERING] if _holds(effects.ordered, op) else [])}
-
-    def _on_values(self, op: Operation) -> Iterator[EffectInstance]:
-        values = schema_of(op.__class__).split(op)
-        # An allocation writes its buffer only when it is given a source.
-        writes = self.writes if op.operands or not self.allocates else ""
-        for kind, names in zip(MemoryEffectKind, (self.reads, writes, self.allocates, self.frees)):
-            for name in names.split():
-                for value in values[name]:
-                    if memory := memory_of(value.type):
-                        yield EffectInstance(kind, value, memory)
+        """The events in xDSL's coarser terms. What ends the op's own accesses orders nothing else."""
+        found, has_accesses = set[EffectInstance](), False
+        for event in events_of(op):
+            match event:
+                case Opaque():
+                    return None
+                case Access(buffer, writes):
+                    has_accesses = True
+                    found.add(_effect(MemoryEffectKind.WRITE if writes else MemoryEffectKind.READ, buffer))
+                case Allocate(buffer):
+                    found.add(_effect(MemoryEffectKind.ALLOC, buffer))
+                case Free(buffer):
+                    found.add(_effect(MemoryEffectKind.FREE, buffer))
+                case BarrierEvent(barrier):
+                    found.add(_effect(MemoryEffectKind.WRITE, barrier))
+                    only_arrives = isinstance(event, Arrive) and event.expects_bytes is None
+                    if isinstance(event, AwaitPhase) or (only_arrives and not has_accesses):
+                        found.add(ORDERING)
+                case Commit() | Wait() if has_accesses:
+                    pass
+                case _:
+                    found.add(ORDERING)
+        return found
 
 
 ORDERED = Effects(ordered=True)
 UNKNOWN = Effects(unknown=True)
+RENDEZVOUS = Effects(then=lambda op: [Rendezvous()])
 
 
 def _holds(condition: bool | Callable[[Any], bool], op: Operation) -> bool:
     return condition if isinstance(condition, bool) else condition(op)
+
+
+def _effect(kind: MemoryEffectKind, buffer: SSAValue) -> EffectInstance:
+    return EffectInstance(kind, buffer, memory_of(buffer.type) or SHARED)
+
+
+def events_of(op: Operation) -> tuple[Event, ...]:
+    """Its own, in order, and not those of the ops inside it. None happens while its `pred` is false."""
+    trait = _effect_trait(op.__class__)
+    if isinstance(trait, Effects):
+        return tuple(trait.events(op))
+    if isinstance(trait, NoMemoryEffect | RecursiveMemoryEffect):
+        return ()
+    return (Opaque(),) if trait is None else (Ordered(),)
 
 
 @cache

@@ -19,6 +19,10 @@ from xdsl.irdl import (
 from tritonlite.dialects.constraints import DESCRIPTOR, I32, I64, INT_TENSOR, POINTER, TENSOR
 from tritonlite.dialects.directives import CACHE_HINTS, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
+from tritonlite.dialects.events import (
+    Fence,
+    Proxy,
+)
 from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import Release, only, since
@@ -153,7 +157,10 @@ class CreateTensormapOp(TritonOp):
 
 class AcquireTensormapOp(TritonOp):
     desc_ptr = operand_def(POINTER)
-    traits = traits_def(Effects(writes="desc_ptr", ordered=True), Syntax(" $desc_ptr{} : @desc_ptr"))
+    traits = traits_def(
+        Effects(writes="desc_ptr", then=lambda op: [Fence(Proxy.TENSORMAP)]),
+        Syntax(" $desc_ptr{} : @desc_ptr"),
+    )
 
 
 class ExperimentalTensormapCreateOp(CreateTensormapOp):

@@ -10,7 +10,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 
 from tritonlite.dialects.enums import BarrierSpace
-from tritonlite.dialects.traits import ORDERED
+from tritonlite.dialects.traits import RENDEZVOUS
 from tritonlite.release import only, since
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
@@ -38,9 +38,9 @@ _SPACES = PropertyRule[Attribute](
 class BarrierOp(TritonOp):
     name = "ttg.barrier"
     addr_space = prop_def(_SPACES, prop_name="addrSpace")
-    traits = traits_def(ORDERED, Available(since("3.7")), Syntax(" $addr_space{}"))
+    traits = traits_def(RENDEZVOUS, Available(since("3.7")), Syntax(" $addr_space{}"))
 
 
 class LocalBarrierOp(TritonOp):
     name = "ttg.local_barrier"
-    traits = traits_def(ORDERED, Available(only("3.6")), Syntax("{}"))
+    traits = traits_def(RENDEZVOUS, Available(only("3.6")), Syntax("{}"))

@@ -31,13 +31,19 @@ from tritonlite.dialects.constraints import (
 )
 from tritonlite.dialects.directives import CACHE_HINTS, stray_space
 from tritonlite.dialects.enums import RMWKind
-from tritonlite.dialects.traits import ORDERED, Effects
+from tritonlite.dialects.events import (
+    Commit,
+    Deliver,
+    Engine,
+    Wait,
+)
+from tritonlite.dialects.traits import Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import since, spelling
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Directive, Parsed, Syntax, Values, parse_uses, printing_release
 from tritonlite.syntax.op import Available, TritonOp
-from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING, one_of
+from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING, int_of, one_of
 from tritonlite.syntax.token_parser import require
 
 ALLOCATION = Syntax("(? $src?)&space{} : @signature", space=stray_space(spelling.EMPTY_OPERANDS_KEEP_SPACE))
@@ -132,7 +138,12 @@ class AsyncCopyGlobalToLocalOp(CachedOp):
     contiguity = opt_prop_def(INT32)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(reads="src", writes="dst barrier"),
+        Effects(
+            reads="src",
+            writes="dst",
+            by=lambda op: Engine.CP_ASYNC if op.barrier is None else Engine.TMA_LOAD,
+            then=lambda op: [] if op.barrier is None else [Deliver(op.barrier, op.bulk_size)],
+        ),
         Available(bulk_size=FB, barrier=FB, use_bulk=FB),
         Syntax(
             " $src, $dst(? mask $mask?)(? other $other?)(? bulk_size $bulk_size : @bulk_size?)"
@@ -167,7 +178,7 @@ class AsyncCommitGroupOp(TritonOp):
     input_tokens = var_operand_def(TOKEN)
     async_token = result_def(TOKEN)
     traits = traits_def(
-        ORDERED,
+        Effects(then=lambda op: [Commit(Engine.CP_ASYNC)]),
         Syntax("&tokens&space{}", tokens=Directive(_parse_committed, _print_committed), space=_TOKEN_SPACE),
     )
 
@@ -177,7 +188,10 @@ class AsyncWaitOp(TritonOp):
     async_token = var_operand_def(TOKEN)
     ret_token = result_def(TOKEN)
     num = prop_def(INT32)
-    traits = traits_def(ORDERED, Syntax("(? $async_token?)&space{}", space=_TOKEN_SPACE))
+    traits = traits_def(
+        Effects(then=lambda op: [Wait(Engine.CP_ASYNC, int_of(op.num))]),
+        Syntax("(? $async_token?)&space{}", space=_TOKEN_SPACE),
+    )
 
 
 class GlobalScratchAllocOp(TritonOp):
@@ -212,7 +226,11 @@ class AsyncRemoteShmemStoreOp(TritonOp):
     dst = operand_def(MEMDESC)
     cta_rank = operand_def(I32)
     barrier = operand_def(MEMDESC)
-    traits = traits_def(Effects(writes="dst barrier", ordered=True), Available(FB), _REMOTE)
+    traits = traits_def(
+        Effects(writes="dst", by=Engine.REMOTE_STORE, ordered=True, then=lambda op: [Deliver(op.barrier)]),
+        Available(FB),
+        _REMOTE,
+    )
 
 
 class AsyncRemoteShmemCopyOp(TritonOp):
@@ -221,4 +239,10 @@ class AsyncRemoteShmemCopyOp(TritonOp):
     dst = operand_def(MEMDESC)
     cta_rank = operand_def(I32)
     barrier = operand_def(MEMDESC)
-    traits = traits_def(Effects(reads="src", writes="dst barrier", ordered=True), Available(FB), _REMOTE)
+    traits = traits_def(
+        Effects(
+            reads="src", writes="dst", by=Engine.TMA_LOAD, ordered=True, then=lambda op: [Deliver(op.barrier)]
+        ),
+        Available(FB),
+        _REMOTE,
+    )

@@ -21,6 +21,10 @@ from tritonlite.dialects.constraints import (
     POINTER_LIKE,
 )
 from tritonlite.dialects.directives import CACHE_HINTS
+from tritonlite.dialects.events import (
+    Commit,
+    Engine,
+)
 from tritonlite.dialects.traits import ORDERED, PURE, VIEW, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release.spelling import FB
@@ -63,7 +67,9 @@ class AsyncStoreOp(TritonOp):
     dst = operand_def(POINTER)
     size = operand_def(I32)
     traits = traits_def(
-        Effects(reads="src", writes="dst"), Available(FB), Syntax(" $src, $dst, $size{} : @src, @dst")
+        Effects(reads="src", writes="dst", by=Engine.TMA_STORE, then=lambda op: [Commit(Engine.TMA_STORE)]),
+        Available(FB),
+        Syntax(" $src, $dst, $size{} : @src, @dst"),
     )
 
 

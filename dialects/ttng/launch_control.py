@@ -6,6 +6,10 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_de
 
 from tritonlite.dialects.constraints import I1, I32, I128, MEMDESC, TENSOR
 from tritonlite.dialects.enums import ProgramDim
+from tritonlite.dialects.events import (
+    Deliver,
+    Engine,
+)
 from tritonlite.dialects.traits import ORDERED, PURE, Effects
 from tritonlite.release import since
 from tritonlite.release.spelling import FB
@@ -13,6 +17,7 @@ from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, one_of
 
+_REPLY_BYTES = 16
 _LAUNCH_CONTROL = Available(since("3.8") | FB)
 
 
@@ -22,7 +27,12 @@ class CLCTryCancelOp(TritonOp):
     mbarrier = operand_def(MEMDESC)
     multicast = opt_prop_def(BOOL)
     traits = traits_def(
-        Effects(writes="dst mbarrier", ordered=True),
+        Effects(
+            writes="dst",
+            by=Engine.LAUNCH_CONTROL,
+            ordered=True,
+            then=lambda op: [Deliver(op.mbarrier, _REPLY_BYTES)],
+        ),
         _LAUNCH_CONTROL,
         Syntax(" $dst, $mbarrier{} : @dst, @mbarrier"),
     )
@@ -61,7 +71,12 @@ class AsyncCLCTryCancelOp(TritonOp):
     mbar_alloc = operand_def(MEMDESC)
     clc_res_alloc = operand_def(MEMDESC)
     traits = traits_def(
-        Effects(writes="mbar_alloc clc_res_alloc", ordered=True),
+        Effects(
+            writes="clc_res_alloc",
+            by=Engine.LAUNCH_CONTROL,
+            ordered=True,
+            then=lambda op: [Deliver(op.mbar_alloc, _REPLY_BYTES)],
+        ),
         Available(FB),
         Syntax(" $mbar_alloc, $clc_res_alloc{} : @operands"),
     )
@@ -74,5 +89,5 @@ class CLCQueryCancelOp(TritonOp):
     cta_id_y = result_def(I32)
     cta_id_z = result_def(I32)
     traits = traits_def(
-        Effects(writes="clc_res_alloc"), Available(FB), Syntax(" $clc_res_alloc{} : @signature")
+        Effects(reads="clc_res_alloc", ordered=True), Available(FB), Syntax(" $clc_res_alloc{} : @signature")
     )

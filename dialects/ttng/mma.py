@@ -21,12 +21,19 @@ from xdsl.irdl import (
 from tritonlite.dialects.constraints import I1, MEMDESC, NUMBER_TENSOR, TENSOR, TENSOR_OR_MEMDESC, TOKEN
 from tritonlite.dialects.directives import dependency, indexed_list
 from tritonlite.dialects.enums import InputPrecision, PackedArithKind, ScaleDotElemType
-from tritonlite.dialects.traits import ORDERED, PURE, Effects
+from tritonlite.dialects.events import (
+    Arrive,
+    Commit,
+    Engine,
+    Event,
+    Wait,
+)
+from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.release import ALL_RELEASES, only, since
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
-from tritonlite.syntax.rules import BOOL, FLAG, INT32, is_set, one_of
+from tritonlite.syntax.rules import BOOL, FLAG, INT32, int_of, is_set, one_of
 
 
 class WarpGroupDotOp(TritonOp):
@@ -42,7 +49,12 @@ class WarpGroupDotOp(TritonOp):
     max_num_imprecise_acc = opt_prop_def(INT32, prop_name="maxNumImpreciseAcc")
     is_async = opt_prop_def(BOOL, prop_name="isAsync")
     traits = traits_def(
-        Effects(reads="a b", ordered=lambda op: is_set(op.is_async)),
+        Effects(
+            reads="a b",
+            by=Engine.WGMMA,
+            then=lambda op: [Commit(Engine.WGMMA), *([] if is_set(op.is_async) else [Wait(Engine.WGMMA)])],
+            ordered=lambda op: is_set(op.is_async),
+        ),
         Syntax(" $a, $b, $c(?, $use_c?){} : @a * @b -> @c", d="c"),
     )
 
@@ -53,7 +65,10 @@ class WarpGroupDotWaitOp(TritonOp):
     outputs = var_result_def(TENSOR_OR_MEMDESC)
     pendings = prop_def(INT32)
     warp_group_local = opt_prop_def(FLAG, prop_name="warpGroupLocal")
-    traits = traits_def(ORDERED, Syntax(" $inputs{} : @inputs", outputs="inputs"))
+    traits = traits_def(
+        Effects(then=lambda op: [Wait(Engine.WGMMA, int_of(op.pendings))]),
+        Syntax(" $inputs{} : @inputs", outputs="inputs"),
+    )
 
 
 _ACCUMULATOR_TOKEN = dependency("acc_dep")
@@ -78,6 +93,12 @@ class Gen5MMAOp(TritonOp):
         op = cast("AnyGen5MMA", self)
         return list(zip(op.barriers, op.barrier_preds or [None] * len(op.barriers)))
 
+    def completion(self) -> list[Event]:
+        """With no barrier and no `is_async`, Triton adds a commit and a wait."""
+        if not (commits := self.commits) and not is_set(self.is_async):
+            return [Commit(Engine.TCGEN05), Wait(Engine.TCGEN05)]
+        return [Arrive(barrier, after=Engine.TCGEN05, pred=pred) for barrier, pred in commits]
+
 
 class TCGen5MMAOp(Gen5MMAOp):
     name = "ttng.tc_gen5_mma"
@@ -93,7 +114,7 @@ class TCGen5MMAOp(Gen5MMAOp):
     is_unsigned = opt_prop_def(FLAG)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(reads="a b d", writes="d barriers"),
+        Effects(reads="a b d", writes="d", by=Engine.TCGEN05, then=Gen5MMAOp.completion),
         Available(ALL_RELEASES, **_TOKENS, multicast=since("3.7"), is_unsigned=since("3.8") | FB),
         Syntax(
             " $a, $b, $d&token, $use_d, $pred&barriers{} : @a, @b, @d(?, @barriers?)",
@@ -123,7 +144,7 @@ class TCGen5MMAScaledOp(Gen5MMAOp):
     b_type = prop_def(one_of(ScaleDotElemType))
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(reads="a b d a_scale b_scale", writes="d barriers"),
+        Effects(reads="a b d a_scale b_scale", writes="d", by=Engine.TCGEN05, then=Gen5MMAOp.completion),
         Available(ALL_RELEASES, **_TOKENS, multicast=since("3.8"), two_ctas=since("3.8") | FB),
         Syntax(
             " $a, $b, $d&token, $a_scale, $b_scale, $use_d, $pred lhs = $a_type rhs = $b_type&barriers{}"
@@ -153,7 +174,7 @@ class TCGen5CommitOp(TritonOp):
     two_ctas = opt_prop_def(FLAG)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(writes="barrier", ordered=True),
+        Effects(then=lambda op: [Arrive(op.barrier, after=Engine.TCGEN05)]),
         Available(since("3.5"), descs=since("3.7")),
         Syntax(" $barrier(?, $pred?)(? descs $descs?){} : @barrier(?, @descs?)"),
     )

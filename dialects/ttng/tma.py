@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -30,7 +31,14 @@ from tritonlite.dialects.constraints import (
 )
 from tritonlite.dialects.directives import CACHE_HINTS, CACHE_KEYWORDS, indexed_list, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, TensorMode
-from tritonlite.dialects.traits import ORDERED, PURE, Effects
+from tritonlite.dialects.events import (
+    Arrive,
+    Commit,
+    Deliver,
+    Engine,
+    Wait,
+)
+from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.dialects.types import PointerType
@@ -38,7 +46,7 @@ from tritonlite.release import Capability, only, since, spelling
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp, schema_of
-from tritonlite.syntax.rules import BOOL, FLAG, INT32, TypeRule, one_of
+from tritonlite.syntax.rules import BOOL, FLAG, INT32, TypeRule, int_of, one_of
 
 
 class TMAOp(CachedOp):
@@ -61,6 +69,8 @@ class TMAOp(CachedOp):
             yield spelling.DESCRIPTOR_IS_POINTER if is_pointer else spelling.DESCRIPTOR_IS_TYPED
 
 
+_LOADS = Effects(reads="desc", writes="dst", by=Engine.TMA_LOAD, then=lambda op: [Deliver(op.barrier)])
+_STORES = Effects(reads="src", writes="desc", by=Engine.TMA_STORE, then=lambda op: [Commit(Engine.TMA_STORE)])
 _UNSUPPORTED = TypeRule("absent, as the nvws dialect is not read", lambda type: False)
 _LOAD_HINTS = keyword_list(**CACHE_KEYWORDS, tensorMode=("tensorMode", TensorMode))
 
@@ -80,7 +90,7 @@ class AsyncTMACopyGlobalToLocalOp(TMAOp):
     tensor_mode = opt_prop_def(one_of(TensorMode), prop_name="tensorMode")
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(reads="desc", writes="barrier dst"),
+        _LOADS,
         Available(multicast_targets=FB, offsets=since("3.7"), multicast=since("3.7"), two_cta=FB),
         Syntax(
             " $desc[$coord](? offsets = [$offsets]?) $dst, $barrier, $pred(?, $multicast_targets?)&hints{}"
@@ -97,7 +107,7 @@ class AsyncTMACopyLocalToGlobalOp(TMAOp):
     src = operand_def(MEMDESC)
     token = opt_result_def(TOKEN)
     traits = traits_def(
-        Effects(reads="src", writes="desc"),
+        _STORES,
         Available(token=FB),
         Syntax(" $desc[$coord] $src&hints{} : @desc, @src(? -> @token?)", hints=CACHE_HINTS),
     )
@@ -111,7 +121,7 @@ class AsyncTMAReduceOp(TMAOp):
     token = opt_result_def(TOKEN)
     kind = prop_def(one_of(DescriptorReduceKind))
     traits = traits_def(
-        Effects(reads="src desc", writes="desc"),
+        replace(_STORES, reads="src desc"),
         Available(since("3.4"), token=FB),
         Syntax(" $kind, $desc[$coord] $src&hints{} : @desc, @src(? -> @token?)", hints=CACHE_HINTS),
     )
@@ -127,7 +137,7 @@ class AsyncTMAGatherOp(TMAOp):
     pred = operand_def(I1)
     multicast = opt_prop_def(FLAG)
     traits = traits_def(
-        Effects(reads="desc", writes="barrier dst"),
+        _LOADS,
         Available(multicast=since("3.8")),
         Syntax(" $desc[$x_offsets, $y_offset] $dst, $barrier, $pred{} : @operands"),
     )
@@ -139,16 +149,14 @@ class AsyncTMAScatterOp(TMAOp):
     x_offsets = operand_def(INT_TENSOR)
     y_offset = operand_def(I32)
     src = operand_def(MEMDESC)
-    traits = traits_def(
-        Effects(reads="src", writes="desc"), Syntax(" $desc[$x_offsets, $y_offset] $src{} : @operands")
-    )
+    traits = traits_def(_STORES, Syntax(" $desc[$x_offsets, $y_offset] $src{} : @operands"))
 
 
 class TMAStoreWaitOp(TritonOp):
     name = "ttng.async_tma_store_wait"
     pendings = prop_def(INT32)
     read_only = opt_prop_def(FLAG)
-    traits = traits_def(ORDERED, Syntax("{}"))
+    traits = traits_def(Effects(then=lambda op: [Wait(Engine.TMA_STORE, int_of(op.pendings))]), Syntax("{}"))
 
 
 class TMAStoreTokenWaitOp(TritonOp):
@@ -160,7 +168,12 @@ class TMAStoreTokenWaitOp(TritonOp):
     channel_indices = var_operand_def(_UNSUPPORTED)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(
-        Effects(writes="barriers", ordered=True),
+        Effects(
+            then=lambda op: [
+                Wait(Engine.TMA_STORE, token=op.token),
+                *(Arrive(barrier, pred=pred) for barrier, pred in zip(op.barriers, op.barrier_preds)),
+            ]
+        ),
         Available(FB),
         Syntax(
             " $token&barriers{} : @token(?, @barriers?)", barriers=indexed_list("barriers", "barrier_preds")

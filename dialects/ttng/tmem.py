@@ -20,6 +20,10 @@ from xdsl.parser import Parser
 from tritonlite.dialects.constraints import I1, MEMDESC, TENSOR, TOKEN
 from tritonlite.dialects.directives import dependency
 from tritonlite.dialects.enums import TMEMWaitKind
+from tritonlite.dialects.events import (
+    Arrive,
+    Engine,
+)
 from tritonlite.dialects.traits import ORDERED, PURE, VIEW, Effects
 from tritonlite.dialects.ttg.memory import ALLOCATES, ALLOCATION
 from tritonlite.dialects.types import shape_of
@@ -77,7 +81,12 @@ class TMEMCopyOp(TritonOp):
     dst = operand_def(MEMDESC)
     barrier = opt_operand_def(MEMDESC)
     traits = traits_def(
-        Effects(reads="src", writes="dst barrier"),
+        Effects(
+            reads="src",
+            writes="dst",
+            by=Engine.TCGEN05,
+            then=lambda op: [] if op.barrier is None else [Arrive(op.barrier, after=Engine.TCGEN05)],
+        ),
         Available(barrier=until("3.7")),
         Syntax(" $src, $dst(?, $barrier?){} : @operands", since("3.5"), exclusive=True),
         Syntax(" $src, $dst, $barrier{} : @signature", until("3.4"), exclusive=True),

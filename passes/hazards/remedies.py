@@ -9,12 +9,12 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import f32, i64
 from xdsl.ir import Operation
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.findings import Finding
 from tritonlite.analysis.async_order.machine import Fault, Hazard
 from tritonlite.analysis.memory.families import Families
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, tt, ttg, ttng
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor_type
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster

@@ -16,9 +16,10 @@ from support.hazard_kernels import (
     transposed_weights,
 )
 from support.real_triton import HOPPER, RELEASE, lower, parse
-from tritonlite.analysis.async_order.engines import Engine, fenced_by_triton
+from tritonlite.analysis.async_order.engines import fenced_by_triton
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.diagnostics import TritonliteError
+from tritonlite.dialects.events import Engine
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.flow import functions
 from tritonlite.release import Release

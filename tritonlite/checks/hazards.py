@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
 from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.checks.rule import Rule
 from tritonlite.diagnostics import record, remark
 from tritonlite.dialects import tt, ttng
+from tritonlite.dialects.events import Engine
 from tritonlite.hardware.shared_memory import MBARRIER_MAX_COUNT
 from tritonlite.syntax.rules import int_of
 

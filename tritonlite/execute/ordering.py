@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.async_order.engines import Engine
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.faults import Fault, FaultKind
 
 

@@ -13,9 +13,10 @@ from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import Engine, commits_by_hand
+from tritonlite.analysis.async_order.engines import commits_by_hand
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog

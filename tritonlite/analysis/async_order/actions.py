@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.async_order.barrier import Barrier
-from tritonlite.analysis.async_order.engines import Engine, commits_by_hand, fenced_by_triton, is_synchronous
+from tritonlite.analysis.async_order.engines import commits_by_hand, fenced_by_triton, is_synchronous
 from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, Hazard, Memory, Task, TraceEnds
 from tritonlite.analysis.async_order.regions import Region
 from tritonlite.analysis.async_order.skeleton import MAY_NEED_SCRATCH, may_synchronize
@@ -19,6 +19,7 @@ from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tma import TmaCopy, tma_copy
 from tritonlite.dialects import ttg, ttng, ub
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, memdesc, shape_of

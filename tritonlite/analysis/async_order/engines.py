@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import Enum
 
 from xdsl.ir import Operation
 
 from tritonlite.dialects import ttng
+from tritonlite.dialects.events import Engine
 from tritonlite.release.execution import FENCES_ASYNC_READS, FENCES_REFILLS, MMA_WAITS_PRECEDE_DUMP
 from tritonlite.syntax.rules import is_set
 from tritonlite.syntax.source import release_of, surely_supports
-
-
-class Engine(Enum):
-    THREADS = "access"
-    CP_ASYNC = "cp.async copy"
-    TMA_LOAD = "TMA load"
-    TMA_STORE = "TMA store"
-    WGMMA = "wgmma"
-    TCGEN05 = "tcgen05 operation"
-
 
 _READS_BY_PROXY = (Engine.TMA_STORE, Engine.WGMMA, Engine.TCGEN05)
 ASYNC_PROXY = (Engine.TMA_LOAD, *_READS_BY_PROXY)

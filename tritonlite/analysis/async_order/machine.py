@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import ASYNC_PROXY, Engine
+from tritonlite.analysis.async_order.engines import ASYNC_PROXY
 from tritonlite.analysis.async_order.regions import Region
+from tritonlite.dialects.events import Engine
 
 
 class Gap(NamedTuple):

@@ -8,8 +8,8 @@ from itertools import filterfalse
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.addressing import ABSENT, WARP_LANES, legs
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt

@@ -8,11 +8,11 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.analysis.tmem.pools import plan_pool
 from tritonlite.dialects import tlx, tt, ttg, ttng
 from tritonlite.dialects.attributes import ReduceModifierAttr
 from tritonlite.dialects.enums import StorageKind
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import MemDescType
 from tritonlite.execute.addressing import ABSENT, COLUMN_BYTES, Leg, Window
 from tritonlite.execute.errors import Unsupported

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from xdsl.ir import Attribute
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import as_tensor, encoding_of
 from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported

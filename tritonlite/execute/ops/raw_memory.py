@@ -9,8 +9,8 @@ import numpy as np
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import llvm
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.addressing import Leg
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt

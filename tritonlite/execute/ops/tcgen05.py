@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import Engine, is_synchronous
+from tritonlite.analysis.async_order.engines import is_synchronous
 from tritonlite.dialects import ttng
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import LocalAccess

@@ -9,9 +9,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
-from tritonlite.analysis.async_order.engines import Engine
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.types import TensorDescIm2ColType, element_of, encoding_of, shape_of
 from tritonlite.execute.descriptors import Descriptor
