@@ -76,7 +76,9 @@ class _TtirStep(TritonPass):
     def run(self, module: ModuleOp) -> None:
         from tritonlite.passes.ttir.plans import carry_out, plans_for
 
-        if plan := next(plans_for(module, self.num_warps, may_add_warps=False, reorder=self.reorder), None):
+        if plan := next(
+            plans_for(module, self.num_warps, may_choose_warps=False, reorder=self.reorder), None
+        ):
             carry_out(plan, module, self.num_warps, reorder=self.reorder)
 
 

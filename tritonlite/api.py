@@ -67,7 +67,7 @@ def ttir_variants(
     from tritonlite.passes.ttir.plans import carry_out, plans_for
 
     given, made = read_unverified(SourceFile("<ttir>", text), release), set[tuple[str, int]]()
-    for plan in plans_for(given, num_warps, may_add_warps=True, reorder=reorder):
+    for plan in plans_for(given, num_warps, may_choose_warps=True, reorder=reorder):
         module = given.clone()
         passes = carry_out(plan, module, num_warps, reorder=reorder)
         warps = plan.warps if {"swap-operands", "widen-k"} & set(passes) else num_warps

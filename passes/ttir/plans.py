@@ -60,7 +60,7 @@ def _is_looped(dot: tt.DotOp) -> bool:
     return enclosing(dot, scf.ForOp, scf.WhileOp) is not None
 
 
-def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
+def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
     """Best first. The last keeps the kernel's own K step and warps."""
     dots = list(filter(_is_looped, weight_dots(module)))
     if not dots:
@@ -82,26 +82,39 @@ def plans_for(module: ModuleOp, warps: int, *, may_add_warps: bool, reorder: boo
         return sharing * columns * held // (32 * _LANES * plan.warps)
 
     best = TtirPlan(max(step, _WIDEST_K), warps)
-    if (
-        may_add_warps
-        and is_wgmma(columns, tokens, WARPS_IN_GROUP)
-        and _suits_any_warps(module, warps, reorder)
-    ):
-        best = best._replace(warps=max(warps, WARPS_IN_GROUP))
-        if best.warps == WARPS_IN_GROUP and columns > WGMMA_ROWS and registers(best) > _TILE_REGISTERS:
-            best = best._replace(warps=2 * WARPS_IN_GROUP)
+    if may_choose_warps and _suits_any_warps(module, reorder):
+        may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
+        if may_swap and is_wgmma(columns, tokens, WARPS_IN_GROUP):
+            best = best._replace(warps=max(warps, WARPS_IN_GROUP))
+            if best.warps == WARPS_IN_GROUP and columns > WGMMA_ROWS and registers(best) > _TILE_REGISTERS:
+                best = best._replace(warps=2 * WARPS_IN_GROUP)
+        elif all(_is_mma_sync_with_weights_as_b(each, warps) for each in weight_dots(module)):
+            best = best._replace(warps=min(warps, _warps_that_share_no_weights(tokens, columns)))
     while best.k > step and registers(best) > _TILE_REGISTERS:
         best = best._replace(k=best.k // 2)
     yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), TtirPlan(step, warps)])
 
 
-def _suits_any_warps(module: ModuleOp, warps: int, reorder: bool) -> bool:
+def _is_mma_sync_with_weights_as_b(dot: tt.DotOp, warps: int) -> bool:
+    rows, columns = shape_of(dot.d.type)
+    return holds_converted_weights(dot.b) and not is_wgmma(rows, columns, warps)
+
+
+def _warps_that_share_no_weights(tokens: int, columns: int) -> int:
+    """Triton divides the columns among warps until each has no more 16x8 tiles across than down.
+
+    Further warps divide the tokens, and so convert the same weights again. One warp alone would spill.
+    """
+    return max(2, 2 * columns // tokens)
+
+
+def _suits_any_warps(module: ModuleOp, reorder: bool) -> bool:
     """Every function gets the new count, and with it new layouts and perhaps other instructions."""
     ops, dots = list(module.walk()), weight_dots(module)
     counts_threads = any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in ops)
     if counts_threads or any(op.name.startswith("tt.dot") and op not in dots for op in ops):
         return False
-    return reorder or (unsettled_by(module) is None and all(adds_as_a_wgmma(dot, warps) for dot in dots))
+    return reorder or unsettled_by(module) is None
 
 
 def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tritonlite
+from support.packed_gemms import PackedGemm
 from support.ttir import Kernel
 from tritonlite.api import ttir_variants
 from tritonlite.execute import run
@@ -132,6 +133,17 @@ def test_warps_are_added_only_where_no_sum_follows_them(callee, reorder, warps):
     gemm = Gemm()
     text = gemm.text(gemm.loop()).replace("module {\n", f"module {{\n{callee}")
     options = {"capability": 90, "num_warps": 2, "num_stages": 3, "reorder": reorder}
+    assert next(ttir_variants(text, Release.named("3.6"), **options)).num_warps == warps
+
+
+@pytest.mark.parametrize(
+    ("tokens", "columns", "callee", "warps"),
+    [(32, 32, "", 2), (32, 16, "", 2), (16, 32, "", 4), (64, 32, "", 4), (32, 32, SUM, 4)],
+    ids=["two pairs", "never one", "none shared", "wgmma", "a sum follows the warps"],
+)
+def test_warps_that_would_convert_the_same_weights_are_dropped(tokens, columns, callee, warps):
+    text = PackedGemm(tokens=tokens, columns=columns).text().replace("module {\n", f"module {{\n{callee}")
+    options = {"capability": 90, "num_warps": 4, "num_stages": 3, "reorder": False}
     assert next(ttir_variants(text, Release.named("3.6"), **options)).num_warps == warps
 
 
