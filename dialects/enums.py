@@ -111,6 +111,8 @@ class ProgramDim(IntEnum):
 class RoundingMode(IntEnum):
     RTZ = 0
     RTNE = 1
+    RS = 2
+    """Stochastic."""
 
 
 class InputPrecision(IntEnum):

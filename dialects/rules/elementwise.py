@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from tritonlite.dialects import tt
+from tritonlite.dialects.enums import RoundingMode
 from tritonlite.dialects.rules.base import Flaws, Place, rule
 from tritonlite.dialects.types import PointerType, as_tensor, bits_of, element_of, shape_of
 from tritonlite.syntax.rules import int_of
@@ -26,6 +27,8 @@ def bitcast(op: tt.BitcastOp, place: Place) -> Flaws:
 def float_conversion(op: tt.FpToFpOp, place: Place) -> Flaws:
     if bits_of(op.result.type) < bits_of(op.src.type) and op.rounding is None:
         yield "is a downcast, so it needs a rounding mode"
+    if (int_of(op.rounding) == RoundingMode.RS) != (op.rbits is not None):
+        yield "takes rbits if and only if its rounding is rs"
 
 
 @rule(tt.ElementwiseInlineAsmOp)

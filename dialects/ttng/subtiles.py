@@ -49,6 +49,11 @@ class SubtiledRegionOp(TritonOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(UNKNOWN, IsolatedFromAbove(), Available(FB))
 
+    @property
+    def has_label(self) -> bool:
+        """fbtriton prints the arguments in a block's label, but reads them only after `tile`."""
+        return vars(self).get("has_label", False)
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         per_tile, shared = _parse_group(parser, "per_tile"), _parse_group(parser, "shared")
@@ -59,7 +64,7 @@ class SubtiledRegionOp(TritonOp):
         )
         tile = parser.parse_region(arguments)
         op = cls.make(per_tile=per_tile, shared=shared, outputs=parse_result_types(parser), regions=[tile])
-        op.attributes = attributes
+        op.attributes, vars(op)["has_label"] = attributes, arguments is None
         split_properties(op)
         return op
 
@@ -69,9 +74,12 @@ class SubtiledRegionOp(TritonOp):
                 with printer.delimited(f" {word}(", ")"):
                     print_typed_values(printer, values)
         print_dictionary(printer, self)
-        with printer.delimited(" tile(", ") "):
-            printer.print_list(self.tile.block.args, printer.print_block_argument)
-        printer.print_region(self.tile, print_entry_block_args=False)
+        if self.has_label:
+            printer.print_string(" tile")
+        else:
+            with printer.delimited(" tile(", ") "):
+                printer.print_list(self.tile.block.args, printer.print_block_argument)
+        printer.print_region(self.tile, print_entry_block_args=self.has_label)
         if self.results:
             with printer.delimited(" -> (", ")"):
                 print_types(printer, self.results)

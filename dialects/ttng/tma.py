@@ -176,7 +176,7 @@ class TMAStoreTokenWaitOp(TritonOp):
         ),
         Available(FB),
         Syntax(
-            " $token&barriers{} : @token(?, @barriers?)", barriers=indexed_list("barriers", "barrier_preds")
+            " $token &barriers {} : @token(?, @barriers?)", barriers=indexed_list("barriers", "barrier_preds")
         ),
     )
 

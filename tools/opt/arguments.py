@@ -26,7 +26,7 @@ _SWITCHES = {
     "validate": "execute before and after each pass, and fail on a difference",
     "split-input-file": "treat each piece between lines of '// -----', and each dump of a log, on its own",
     "verify-diagnostics": "succeed only if the diagnostics are those in the expected-* comments",
-    "allow-unregistered-dialect": "pass unknown ops through in generic form",
+    "allow-unregistered-dialect": "pass unknown ops through",
     "mlir-print-op-generic": "print every op in generic form",
     "mlir-print-debuginfo": "print a location on every op, not only where the input has one",
     "mlir-print-local-scope": "write aliases out in place",
@@ -138,6 +138,8 @@ def _build(name: str, value: str) -> list[ModulePass]:
 
 
 def load(path: str) -> None:
+    from tritonlite.syntax.op import DECLARED_OPS
+
     try:
         found = load_passes(path)
     except (OSError, PipelineError):
@@ -150,7 +152,7 @@ def load(path: str) -> None:
         ]
         place = f"{path}:{lines[-1]}" if lines else path
         raise UsageError(f"{place}: cannot be loaded: {type(failure).__name__}: {failure}") from None
-    if not found:
+    if not found and all(kind.__module__.startswith("tritonlite.") for kind in DECLARED_OPS.values()):
         raise UsageError(f"{path} defines no pass; a pass is a TritonPass with a 'name' and a 'run' method")
 
 

@@ -25,6 +25,8 @@ from tritonlite.syntax.rules import INT32_ARRAY, PropertyRule, ints_of
 from tritonlite.syntax.token_parser import require
 
 _DEFINING = Lock()
+DECLARED_OPS: dict[str, type[TritonOp]] = {}
+"""By name, every op whose class has been defined, here or in a user's file."""
 
 
 class Available(Unique):
@@ -116,6 +118,8 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        if "name" in vars(cls):
+            DECLARED_OPS[cls.name] = cls
         declared: list[OpTraits] = [vars(base)["traits"] for base in cls.__mro__ if "traits" in vars(base)]
         cls.traits = OpTraits(lambda: tuple(trait for traits in declared for trait in traits.gen_traits()))
 

@@ -24,8 +24,9 @@ from tritonlite.syntax.attribute_parser import AMD_MESSAGE, AttributeParser
 from tritonlite.syntax.form import parse_keyword_dictionary
 from tritonlite.syntax.lexer import SUFFIX_ID, Token
 from tritonlite.syntax.names import give_name
-from tritonlite.syntax.op import TritonOp, schema_of
+from tritonlite.syntax.op import DECLARED_OPS, TritonOp, schema_of
 from tritonlite.syntax.source import attach_source
+from tritonlite.syntax.verbatim import NOT_YET_TYPED, is_verbatim, parse_verbatim
 from tritonlite.wording import did_you_mean
 
 _T = TypeVar("_T")
@@ -36,7 +37,9 @@ _ONE_LINE_OP = re.compile(
     rf"(?: loc\((#\w+)\)(?=\n)|(?=\n\s*+(?:\}}|%{SUFFIX_ID} =|[a-z]+\.[a-z])))"
 )
 _AMD_TARGET = re.compile(r'ttg\.target"?\s*=\s*"hip:')
-_OTHER_DIALECTS = "an op of another dialect passes through in generic form with -allow-unregistered-dialect"
+_DECLARE_IT = "declare it in a file for --load or tritonlite.load_passes (docs/new-ops.md)"
+_UNKNOWN_OP = f"tritonlite-opt -allow-unregistered-dialect passes it through; or {_DECLARE_IT}"
+_UNKNOWN_REGION_OP = f"have Triton print the file with -mlir-print-op-generic; or {_DECLARE_IT}"
 _STARTS_OP = (MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT)
 _STARTS_ALIAS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
 
@@ -119,7 +122,7 @@ class TtgirParser(AttributeParser):
         if template and (op := self._instantiate(template, names, line)):
             return op
         op = self._parse_in_full()
-        if not op.regions and self._ended_at(line.end()) and "loc(" not in line[2]:
+        if not op.regions and self._ended_at(line.end()) and "loc(" not in line[2] and not is_verbatim(op):
             self._remember(key, names, op)
         return op
 
@@ -167,9 +170,11 @@ class TtgirParser(AttributeParser):
         if not generic and self.current_token.kind is not MLIRTokenKind.BARE_IDENT:
             self.raise_error(f"expected the name of an op, but found {self.found()}")
         name = self.parse_str_literal() if generic else self._consume_token().text
-        kind = self._op_class(name, generic, name_start)
+        kind = self._op_class(name, name_start)
         if generic:
             op = self._parse_generic(kind, name_start)
+        elif issubclass(kind, UnregisteredOp):
+            op = self._parse_unknown(name, name_start, sum(size for _, size in bound))
         else:
             op = self._parse_module_op() if kind is ModuleOp else kind.parse(self)
         if op.regions and self._definitions:  # an operand may have been defined inside them
@@ -203,18 +208,26 @@ class TtgirParser(AttributeParser):
             self.raise_error(f"expected the name of a result, but found {self.found()}")
         return names
 
-    def _op_class(self, name: str, generic: bool, start: int) -> type[Operation]:
+    def _op_class(self, name: str, start: int) -> type[Operation]:
         if name.startswith(("amdg.", "amdgpu.", "rocdl.")):
             self.raise_error(AMD_MESSAGE, start)
         qualified = f"builtin.{name}" if name in ("module", "unrealized_conversion_cast") else name
         kind = self.ctx.get_optional_op(qualified) if "." in qualified else None
-        if kind is None and generic and name and self.ctx.allow_unregistered:
-            kind = UnregisteredOp.with_name(name)
-        if kind is not None and (generic or not issubclass(kind, UnregisteredOp)):
+        if kind is None or issubclass(kind, UnregisteredOp):
+            kind = DECLARED_OPS.get(name, kind)
+        if kind is not None:
             return kind
         known = (op.name for op in self.ctx.loaded_ops if op.name != "builtin.unregistered")
-        fix = did_you_mean(name[:100], known, likeness=0.8) or _OTHER_DIALECTS
-        raise TritonliteError.at(self.file, start, f"unknown op '{name[:100]}'", fix)
+        guess = did_you_mean(name[:100], known, likeness=0.8)
+        advice = _UNKNOWN_OP if "." in name else ""
+        fix = f"{guess} If not, {advice}" if guess and advice else guess or advice
+        raise TritonliteError.at(self.file, start, f"unknown op '{name[:100]}'", fix or None)
+
+    def _parse_unknown(self, name: str, start: int, results: int) -> Operation:
+        if (op := parse_verbatim(self, name, start, results)) is None:
+            message = f"unknown op '{name[:100]}', which holds a region or names a value that is not defined"
+            raise TritonliteError.at(self.file, start, message, _UNKNOWN_REGION_OP)
+        return op
 
     def _parse_module_op(self) -> Operation:
         name = self.parse_optional_symbol_name()
@@ -272,7 +285,9 @@ class TtgirParser(AttributeParser):
             value = values[operand.index]
         else:
             self.raise_error(f"%{name} has {len(values)} results, so there is no #{operand.index}", start)
-        if value.type is not type and value.type != type:
+        if value.type is NOT_YET_TYPED:
+            value._type = type
+        elif value.type is not type and value.type != type:
             self._refuse_type(name, value.type, type, start)
         return value
 

@@ -31,6 +31,7 @@ from tritonlite.syntax.locations import LOCATION_CLASSES, location_body, quoted
 from tritonlite.syntax.names import Namer
 from tritonlite.syntax.op import TritonOp, identity_key, schema_of
 from tritonlite.syntax.source import Source, source_of
+from tritonlite.syntax.verbatim import is_verbatim, print_verbatim
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 
@@ -149,7 +150,9 @@ class TtgirPrinter(Printer):
         mark = self._namer.open_scope()
         if op.regions and isinstance(op.parent_op(), ModuleOp):
             self._namer.enter_function(op)
-        if self.print_generic_format or not _has_custom_form(op):
+        if is_verbatim(op):
+            print_verbatim(self, op)
+        elif self.print_generic_format or not _has_custom_form(op):
             self._print_generic(op)
         elif isinstance(op, ModuleOp):
             self._print_module(op)
