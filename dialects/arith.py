@@ -19,6 +19,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.attributes import FastMathAttr, OverflowAttr
 from tritonlite.dialects.constraints import ANY, BOOL_LIKE, FLOAT_LIKE, INT_LIKE, NUMBER_LIKE, mask_of
 from tritonlite.dialects.directives import flags
@@ -27,6 +28,7 @@ from tritonlite.dialects.traits import COMMUTATIVE, ELEMENTWISE, PURE
 from tritonlite.dialects.types import element_of
 from tritonlite.syntax.constants import SplatAttr, rounded_float
 from tritonlite.syntax.form import Directive, Parsed, Syntax, Values, print_types
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.names import give_name
 from tritonlite.syntax.op import TritonOp
 from tritonlite.syntax.rules import ANYTHING, FLAG, INT64, Rule, int_of, keyword_of, one_of
@@ -56,7 +58,7 @@ class ConstantOp(TritonOp):
     name = "arith.constant"
     result = result_def(ANY)
     value = prop_def(_CONSTANT)
-    traits = traits_def(PURE, Syntax("{} &value", value=_VALUE))
+    traits = traits_def(PURE, Syntax("{} &value", value=_VALUE), Infers(inference.of_value))
 
     @staticmethod
     def of(value: int | float, type: Attribute, cause: Operation | None = None) -> ConstantOp:
@@ -335,7 +337,7 @@ class CastOp(TritonOp):
     non_negative = opt_prop_def(FLAG, prop_name="nonNeg")
     overflow = opt_prop_def(ANYTHING, prop_name="overflowFlags")
     fastmath = opt_prop_def(ANYTHING)
-    traits = traits_def(PURE, ELEMENTWISE, _CAST)
+    traits = traits_def(PURE, ELEMENTWISE, _CAST, Infers(inference.cast_to))
 
 
 class ExtSIOp(CastOp):

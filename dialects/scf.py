@@ -19,6 +19,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, RecursiveMemoryEffect
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import ANY, COUNTER, I1
 from tritonlite.dialects.regions import (
     ensure_terminator,
@@ -30,6 +31,7 @@ from tritonlite.dialects.regions import (
 from tritonlite.dialects.traits import PURE
 from tritonlite.release import since
 from tritonlite.syntax.form import Syntax, parse_keyword_dictionary, print_types
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.printer import scope_of_arguments
 from tritonlite.syntax.rules import FLAG
@@ -57,7 +59,7 @@ class ForOp(TritonOp):
     outputs = var_result_def(ANY)
     unsigned = opt_prop_def(FLAG, prop_name="unsignedCmp")
     body = region_def()
-    traits = traits_def(RecursiveMemoryEffect(), Available(unsigned=since("3.5")))
+    traits = traits_def(RecursiveMemoryEffect(), Available(unsigned=since("3.5")), Infers(inference.carried))
 
     @property
     def induction_variable(self) -> BlockArgument:

@@ -8,37 +8,75 @@ from collections.abc import Sequence
 from typing import Any, get_args, get_type_hints
 
 from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
 
 from tritonlite.passes.registry import PipelineError, find_pass, pass_names
 from tritonlite.wording import did_you_mean
 
 Pipeline = str | ModulePass | Sequence[str | ModulePass]
 
-_QUOTED = r'"[^"]*"' + r"|'[^']*'"
-_ELEMENT = rf"\s*([\w.-]+)\s*(?:(\()|\{{((?:{_QUOTED}|[^{{}}\"'])*+)\}})?\s*"
-_OPTION = rf"[\s,]*([\w-]+)(?:\s*=\s*({_QUOTED}|(?:[^\s,]|,(?![\w-]+=))*))?[\s,]*"
+_ANCHORS = ("builtin.module", "tt.func", "any")
+_MLIR_SPELLING = re.compile(
+    r"""\s*=\s*(?P<value>"[^"]*"|'[^']*'|(?:[^\s,{}]|,(?![\w-]+=))*)[\s,]*
+      | \s*(?P<anchor>[\w.-]+)\s*\(\s*
+      | \s*(?P<mark>[,{})])(?:(?<=,)[\s,]*|\s*)""",
+    re.VERBOSE,
+)
 
 
 def options_of(kind: type[ModulePass]) -> dict[str, dataclasses.Field[Any]]:
     return {field.name.replace("_", "-"): field for field in dataclasses.fields(kind) if field.init}
 
 
+def read_pipeline(text: str) -> list[ArgSpec]:
+    """Reads `a,b{k=32}` and `builtin.module(a, b{k=32})`. An option has its text as one string, or nothing.
+
+    xDSL's grammar lacks three things of MLIR's: anchors, spaces, and bare values such as `cuda:90`.
+    """
+    depth = 0
+
+    def for_xdsl(found: re.Match[str]) -> str:
+        nonlocal depth
+        if (value := found["value"]) is not None:
+            bare = value[1:-1] if value[:1] in "\"'" and value[:1] == value[-1:] else value
+            return '="' + bare.replace("\\", "\\\\").replace('"', '\\"') + '" '
+        if (anchor := found["anchor"]) and anchor not in _ANCHORS:
+            raise PipelineError(f"passes run on builtin.module, not on '{anchor}'")
+        if anchor or (found["mark"] == ")" and depth):
+            depth += 1 if anchor else -1
+            return ""
+        return found["mark"]
+
+    try:
+        specs = list(parse_pipeline(_MLIR_SPELLING.sub(for_xdsl, text.strip().strip(","))))
+    except ArgSpecParseError as failure:
+        reason = str(failure).strip().splitlines()[-1].strip().lower().removesuffix(" here")
+        raise PipelineError(f"cannot read the pipeline '{text}': {reason}") from None
+    if depth:
+        raise PipelineError(f"the pipeline '{text}' lacks a ')'")
+    return specs
+
+
 def build_pass(name: str, options: str = "") -> ModulePass:
     """`options` is as in `--wgmma-subtile="k=32 early-loads"`."""
+    spec, *more = read_pipeline(f"{name}{{{options.strip().removeprefix('{').removesuffix('}')}}}")
+    if more:
+        raise PipelineError(f"cannot read '{options}' as the options of '{name}'")
+    return _build(spec)
+
+
+def _build(spec: ArgSpec) -> ModulePass:
+    name = spec.name
     if (kind := find_pass(name)) is None:
         raise PipelineError(f"unknown pass '{name}'; {did_you_mean(name, pass_names())}".removesuffix("; "))
     values: dict[str, object] = {}
-    known, at, options = options_of(kind), 0, options.strip().removeprefix("{").removesuffix("}").strip()
-    while at < len(options):
-        if (match := re.compile(_OPTION).match(options, at)) is None:
-            raise PipelineError(f"cannot read the options of '{name}' from '{options[at:]}' on")
-        key, at = match[1].replace("_", "-"), match.end()
-        if key not in known:
+    known = options_of(kind)
+    for key, given in spec.parameters.items():
+        if (key := key.replace("_", "-")) not in known:
             raise PipelineError(f"'{name}' has no option '{key}'; {_hint_for_option(key, kind)}")
-        field = known[key].name
-        values[field] = _option_value(
-            match[2], get_type_hints(kind)[field], f"the option '{key}' of '{name}'"
-        )
+        field, text = known[key].name, str(given[0]) if given else None
+        values[field] = _option_value(text, get_type_hints(kind)[field], f"the option '{key}' of '{name}'")
     try:
         return kind(**values)
     except (TypeError, ValueError) as failure:
@@ -54,7 +92,7 @@ def _hint_for_option(key: str, kind: type[ModulePass]) -> str:
 
 def _option_value(text: str | None, hint: Any, what: str) -> object:
     """xDSL's own reader takes `true` for an integer, and has no message for a wrong type."""
-    word = "true" if text is None else text.strip("\"'")
+    word = "true" if text is None else text
     if (container := getattr(hint, "__origin__", None)) in (tuple, list, Sequence):
         items = [_option_value(part, get_args(hint)[0], what) for part in word.split(",") if part]
         return items if container is list else tuple(items)
@@ -74,28 +112,11 @@ def _option_value(text: str | None, hint: Any, what: str) -> object:
 
 
 def build_passes(pipeline: Pipeline) -> list[ModulePass]:
-    """Reads `a,b{k=32}` and `builtin.module(a,b{k=32})`. Passes that are already built stay as they are."""
+    """Passes that are already built stay as they are."""
     if isinstance(pipeline, ModulePass):
         return [pipeline]
     if isinstance(pipeline, type):
         raise PipelineError(f"a pipeline holds instances of passes; write {pipeline.__name__}()")
     if not isinstance(pipeline, str):
         return [built for part in pipeline for built in build_passes(part)]
-    passes: list[ModulePass] = []
-    text, at, depth = pipeline.strip(), 0, 0
-    while at < len(text):
-        if text[at] in ", " or (text[at] == ")" and depth):
-            depth, at = depth - (text[at] == ")"), at + 1
-            continue
-        if (match := re.compile(_ELEMENT).match(text, at)) is None:
-            raise PipelineError(f"cannot read the pipeline '{text}' from '{text[at:]}' on")
-        if match[2] and match[1] not in ("builtin.module", "tt.func", "any"):
-            raise PipelineError(f"passes run on builtin.module, not on '{match[1]}'")
-        if match[2]:
-            depth += 1
-        else:
-            passes.append(build_pass(match[1], match[3] or ""))
-        at = match.end()
-    if depth:
-        raise PipelineError(f"the pipeline '{text}' lacks a ')'")
-    return passes
+    return [_build(spec) for spec in read_pipeline(pipeline)]

@@ -1,21 +1,24 @@
-"""Small edits that many passes make."""
+"""The one way to change IR: building ops, and putting them in, replacing them and taking them out."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
 from tritonlite.diagnostics import inherit_location
-from tritonlite.dialects import arith
+from tritonlite.dialects import arith, scf
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import TritonOp, schema_of
 
+HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
+
 _Op = TypeVar("_Op", bound=Operation)
+_Kind = TypeVar("_Kind", bound=TritonOp)
 
 
 def _block_of(anchor: Operation) -> Block:
@@ -41,6 +44,11 @@ def insert_after(anchor: Operation, op: _Op) -> _Op:
     return op
 
 
+def move_before(anchor: Operation, op: _Op) -> _Op:
+    op.detach()
+    return insert_before(anchor, op)
+
+
 def constant_before(anchor: Operation, number: int | float, type: Attribute = i32) -> SSAValue:
     return insert_before(anchor, arith.ConstantOp.of(number, type, anchor)).result
 
@@ -55,6 +63,69 @@ def copy_of(
     )
     inherit_location(new, op)
     return new
+
+
+class Builder:
+    """Puts new ops before an op, or at the end of a block. They take the location of `cause`.
+
+    `make`, `constant` and `copy` build nothing twice, unless it has effects.
+    """
+
+    def __init__(self, place: Operation | Block, cause: Operation | None = None) -> None:
+        self.place = place
+        self.cause = cause or (place if isinstance(place, Operation) else place.parent_op())
+        self._made: dict[Hashable, Operation] = {}
+
+    def add(self, op: _Op) -> _Op:
+        if isinstance(self.place, Operation):
+            return insert_before(self.place, op)
+        self.place.add_op(op)
+        return op
+
+    def op(self, kind: type[_Kind], like: SSAValue | str | None = None, /, **fields: Any) -> _Kind:
+        """From the fields of `kind.make`. `like` is a name, or a value that lends its name and location."""
+        is_value = isinstance(like, SSAValue)
+        op = kind.make(like.owner if is_value and isinstance(like.owner, Operation) else self.cause, **fields)
+        for result in op.results if like else ():
+            result.name_hint = like.name_hint if is_value else like
+        return self.add(op)
+
+    def make(self, kind: type[TritonOp], like: SSAValue | str | None = None, /, **fields: Any) -> SSAValue:
+        """The first result of such an op."""
+        key = (kind, *fields, *map(_hashable, fields.values()))
+        return self._once(key, lambda: self.op(kind, like, **fields)).results[0]
+
+    def constant(self, number: int | float, type: Attribute = i32) -> SSAValue:
+        """A scalar, or a splat."""
+        key = (repr(number), type)  # which tells 0.0 from -0.0
+        return self._once(key, lambda: self.add(arith.ConstantOp.of(number, type, self.cause))).results[0]
+
+    def copy(self, op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
+        """`op` on operands of other shapes. Triton's hints are left out, since they describe the old ones."""
+
+        def copied() -> Operation:
+            new = copy_of(op, operands, types, [region.clone() for region in op.regions])
+            new.attributes = {name: value for name, value in op.attributes.items() if name not in HINTS}
+            for result, old in zip(new.results, op.results):
+                result.name_hint = old.name_hint
+            return self.add(new)
+
+        return self._once((op, *operands, *types), copied)
+
+    def clone(self, op: _Op, values: dict[SSAValue, SSAValue] | None = None) -> _Op:
+        """A deep copy with the locations of `op`. It reads through `values`, and adds its own to them."""
+        return self.add(op.clone(values))
+
+    def _once(self, key: Hashable, build: Callable[[], Operation]) -> Operation:
+        if (op := self._made.get(key)) is None or op.parent is None:
+            op = build()
+            if is_pure(op):
+                self._made[key] = op
+        return op
+
+
+def _hashable(field: Any) -> Hashable:
+    return tuple(cast(list[Any], field)) if isinstance(field, list) else field
 
 
 def twin_of(op: _Op) -> _Op:
@@ -82,12 +153,38 @@ def replace(old: Operation, new: Operation | SSAValue | Sequence[SSAValue]) -> N
     erase(old)
 
 
-def set_operands(op: TritonOp, **fields: Sequence[SSAValue]) -> None:
+def set_operands(op: TritonOp, **fields: SSAValue | Sequence[SSAValue] | None) -> None:
     """By field name. A field may change its length."""
     schema = schema_of(op.__class__)
-    groups = {name: list(values) for name, values in {**schema.split(op), **fields}.items()}
+    groups = {name: list(values) for name, values in schema.split(op).items()}
+    groups |= {name: schema.maker.operand_values(name, given) for name, given in fields.items()}
     op.operands = [value for field in schema.operands for value in groups[field.name]]
     op.properties.update(schema.segments(groups))
+
+
+class Carried(NamedTuple):
+    """A value that goes round a loop: `argument` inside it, and `result` after it."""
+
+    loop: scf.ForOp
+    argument: SSAValue
+    result: OpResult
+
+    def set_next(self, value: SSAValue) -> None:
+        """What the next trip gets."""
+        self.loop.terminator.operands[self.result.index] = value
+
+
+def add_carried(loop: scf.ForOp, first: SSAValue) -> Carried:
+    """In place. The loop hands `first` on unchanged until `set_next` is called."""
+    body = loop.body.block
+    argument, result = (
+        body.insert_arg(first.type, len(body.args)),
+        OpResult(first.type, loop, len(loop.results)),
+    )
+    loop.operands = [*loop.operands, first]
+    loop.terminator.operands = [*loop.terminator.operands, argument]
+    loop.results = SSAValues([*loop.results, result])
+    return Carried(loop, argument, result)
 
 
 def with_results(

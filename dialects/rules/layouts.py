@@ -49,17 +49,3 @@ def result_layout(op: Operation, found: Attribute, expected: LinearLayout | None
 
 def bases_text(layout: LinearLayout) -> str:
     return ", ".join(f"{name} = {[list(basis) for basis in bases]}" for name, bases in layout.bases.items())
-
-
-def halved(layout: LinearLayout, axis: int) -> LinearLayout | None:
-    """The layout of the pairs of neighbours along `axis`; None unless each pair is in one thread."""
-    unit = tuple(int(dim == axis) for dim in range(len(layout.shape)))
-    bases = layout.bases
-    if unit not in bases.get(REGISTER, ()):
-        return None
-    bases[REGISTER] = tuple(basis for basis in bases[REGISTER] if basis != unit)
-
-    def halve(vector: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(value >> step for value, step in zip(vector, unit))
-
-    return LinearLayout.from_bases({name: [*map(halve, bases[name])] for name in bases}, halve(layout.shape))

@@ -21,9 +21,10 @@ from tritonlite.dialects.rules.base import (
     show,
     wrong,
 )
-from tritonlite.dialects.rules.layouts import all_or_no_encodings, halved, layout_of, result_layout
+from tritonlite.dialects.rules.layouts import all_or_no_encodings, layout_of, result_layout
 from tritonlite.dialects.types import as_tensor, element_of, encoding_of, shape_of
 from tritonlite.layout.encodings import Blocked, Slice
+from tritonlite.layout.rearranged import halved
 from tritonlite.release import only, since, until
 from tritonlite.syntax.rules import int_of, ints_of
 from tritonlite.wording import extents

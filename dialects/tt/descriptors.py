@@ -16,6 +16,7 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import DESCRIPTOR, I32, I64, INT_TENSOR, POINTER, TENSOR
 from tritonlite.dialects.directives import CACHE_HINTS, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
@@ -29,6 +30,7 @@ from tritonlite.release import Release, only, since
 from tritonlite.release.spelling import FB, UPSTREAM
 from tritonlite.syntax.fields import OPERAND_SEGMENTS
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32, one_of
 
@@ -65,6 +67,7 @@ class DescriptorLoadOp(CachedOp):
         Effects(reads="desc"),
         Available(since("3.4")),
         Syntax(" $desc[$indices]&hints{} : @desc -> @result", hints=CACHE_HINTS),
+        Infers(inference.block_in_registers),
     )
 
 

@@ -17,12 +17,14 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import ANY, FLOAT_LIKE, I64_LIKE, INT_LIKE, POINTER_LIKE, VALUE
 from tritonlite.dialects.enums import PropagateNan, RoundingMode
 from tritonlite.dialects.traits import ELEMENTWISE, PURE, Effects
 from tritonlite.release import since
 from tritonlite.release.spelling import FB, UPSTREAM
 from tritonlite.syntax.form import Directive, Parsed, Syntax, Values
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, INT32, STRING, int_of, is_set, keyword_of, one_of, parse_keyword
 
@@ -31,21 +33,21 @@ class IntToPtrOp(TritonOp):
     name = "tt.int_to_ptr"
     src = operand_def(I64_LIKE)
     result = result_def(POINTER_LIKE)
-    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"), Infers(inference.cast_to))
 
 
 class PtrToIntOp(TritonOp):
     name = "tt.ptr_to_int"
     src = operand_def(POINTER_LIKE)
     result = result_def(I64_LIKE)
-    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"), Infers(inference.addresses))
 
 
 class BitcastOp(TritonOp):
     name = "tt.bitcast"
     src = operand_def(VALUE)
     result = result_def(VALUE)
-    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, ELEMENTWISE, Syntax(" $src{} : @src -> @result"), Infers(inference.cast_to))
 
 
 def _parse_conversion_options(parser: Parser, parsed: Parsed) -> None:
@@ -84,6 +86,7 @@ class FpToFpOp(TritonOp):
         Available(rbits=FB),
         Syntax(" $src{}&options : @src -> @result", UPSTREAM, options=_OPTIONS),
         Syntax(" $src&options{} : @src -> @result", FB, options=_OPTIONS),
+        Infers(inference.cast_to),
     )
 
 

@@ -16,6 +16,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator, RecursiveMemoryEffect
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import (
     ANY,
     BOOL_LIKE,
@@ -30,6 +31,7 @@ from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.traits import PURE
 from tritonlite.release import since
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING, one_of
 
@@ -44,7 +46,9 @@ class DotOp(TritonOp):
     max_num_imprecise_acc = opt_prop_def(INT32, prop_name="maxNumImpreciseAcc")
     two_ctas = opt_prop_def(FLAG)
     traits = traits_def(
-        PURE, Syntax(" $a, $b, $c(?, inputPrecision = $input_precision?){} : @a * @b -> @d", c="d")
+        PURE,
+        Syntax(" $a, $b, $c(?, inputPrecision = $input_precision?){} : @a * @b -> @d", c="d"),
+        Infers(inference.accumulated),
     )
 
 
@@ -70,6 +74,7 @@ class DotScaledOp(TritonOp):
             " : @a(?, @a_scale?) * @b(?, @b_scale?) -> @d",
             c="d",
         ),
+        Infers(inference.accumulated),
     )
 
 
@@ -80,7 +85,7 @@ class ReduceOp(TritonOp):
     axis = prop_def(INT32)
     reduction_ordering = opt_prop_def(STRING)
     combine_op = region_def()
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = traits_def(RecursiveMemoryEffect(), Infers(inference.reduced))
 
 
 class ReduceReturnOp(TritonOp):
@@ -96,7 +101,7 @@ class ScanOp(TritonOp):
     axis = prop_def(INT32)
     reverse = prop_def(BOOL)
     combine_op = region_def()
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = traits_def(RecursiveMemoryEffect(), Infers(inference.scanned))
 
 
 class ScanReturnOp(TritonOp):

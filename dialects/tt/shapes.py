@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import INT_TENSOR, TENSOR, VALUE
 from tritonlite.dialects.traits import PURE
 from tritonlite.dialects.types import element_of
 from tritonlite.release import since
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import FLAG, INT32, INT32_ARRAY
 
@@ -18,14 +20,14 @@ class MakeRangeOp(TritonOp):
     result = result_def(INT_TENSOR)
     start = prop_def(INT32)
     end = prop_def(INT32)
-    traits = traits_def(PURE, Syntax("{} : @result"))
+    traits = traits_def(PURE, Syntax("{} : @result"), Infers(inference.counted))
 
 
 class SplatOp(TritonOp):
     name = "tt.splat"
     src = operand_def(VALUE)
     result = result_def(TENSOR)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.splatted))
 
 
 class UnsplatOp(TritonOp):
@@ -43,7 +45,7 @@ class BroadcastOp(TritonOp):
     name = "tt.broadcast"
     src = operand_def(TENSOR)
     result = result_def(TENSOR)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.broadcast))
 
 
 class ExpandDimsOp(TritonOp):
@@ -51,7 +53,7 @@ class ExpandDimsOp(TritonOp):
     src = operand_def(TENSOR)
     result = result_def(TENSOR)
     axis = prop_def(INT32)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.expanded))
 
 
 class ReshapeOp(TritonOp):
@@ -65,6 +67,7 @@ class ReshapeOp(TritonOp):
         Syntax(
             " $src(? allow_reorder$allow_reorder?)(? efficient_layout$efficient_layout?){} : @src -> @result"
         ),
+        Infers(inference.reshaped),
     )
 
 
@@ -73,7 +76,7 @@ class TransOp(TritonOp):
     src = operand_def(TENSOR)
     result = result_def(TENSOR)
     order = prop_def(INT32_ARRAY)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.transposed))
 
 
 class CatOp(TritonOp):
@@ -91,7 +94,7 @@ class JoinOp(TritonOp):
     lhs = operand_def(TENSOR)
     rhs = operand_def(TENSOR)
     result = result_def(TENSOR)
-    traits = traits_def(PURE, Syntax(" $lhs, $rhs{} : @lhs -> @result", rhs="lhs"))
+    traits = traits_def(PURE, Syntax(" $lhs, $rhs{} : @lhs -> @result", rhs="lhs"), Infers(inference.joined))
 
 
 class SplitOp(TritonOp):
@@ -99,7 +102,9 @@ class SplitOp(TritonOp):
     src = operand_def(TENSOR)
     out_lhs = result_def(TENSOR)
     out_rhs = result_def(TENSOR)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @out_lhs", out_rhs="out_lhs"))
+    traits = traits_def(
+        PURE, Syntax(" $src{} : @src -> @out_lhs", out_rhs="out_lhs"), Infers(inference.split)
+    )
 
 
 class GatherOp(TritonOp):
@@ -109,4 +114,4 @@ class GatherOp(TritonOp):
     result = result_def(TENSOR)
     axis = prop_def(INT32)
     efficient_layout = opt_prop_def(FLAG)
-    traits = traits_def(PURE, Syntax(" $src[$indices]{} : @signature"))
+    traits = traits_def(PURE, Syntax(" $src[$indices]{} : @signature"), Infers(inference.gathered))

@@ -17,6 +17,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import (
     BOOL_TENSOR,
     I32,
@@ -42,6 +43,7 @@ from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import since, spelling
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Directive, Parsed, Syntax, Values, parse_uses, printing_release
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING, int_of, one_of
 from tritonlite.syntax.token_parser import require
@@ -56,7 +58,7 @@ class LocalAllocOp(TritonOp):
     src = opt_operand_def(TENSOR)
     result = result_def(MEMDESC)
     alignment = opt_prop_def(INT32)
-    traits = traits_def(ALLOCATES, ALLOCATION)
+    traits = traits_def(ALLOCATES, ALLOCATION, Infers(inference.in_memory))
 
 
 class LocalDeallocOp(TritonOp):
@@ -70,7 +72,11 @@ class LocalLoadOp(TritonOp):
     src = operand_def(MEMDESC)
     token = opt_operand_def(TOKEN)
     result = result_def(TENSOR)
-    traits = traits_def(Effects(reads="src"), Syntax(" $src(? token $token?){} : @src -> @result"))
+    traits = traits_def(
+        Effects(reads="src"),
+        Syntax(" $src(? token $token?){} : @src -> @result"),
+        Infers(inference.in_registers),
+    )
 
 
 class LocalStoreOp(TritonOp):
@@ -91,6 +97,7 @@ class LocalGatherOp(TritonOp):
         Effects(reads="src"),
         Available(since("3.7")),
         Syntax(" $src[$indices](? token $token?){} : @src, @indices -> @result"),
+        Infers(inference.gathered),
     )
 
 

@@ -12,12 +12,14 @@ from xdsl.irdl import (
     var_result_def,
 )
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import ANY, FLOAT_TENSOR, I32, I64, INT_TENSOR, TENSOR, VALUE
 from tritonlite.dialects.traits import ORDERED, PURE
 from tritonlite.dialects.tt.elementwise import UNLESS_PURE
 from tritonlite.release import since
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, STRING
 
@@ -27,7 +29,7 @@ class ConvertLayoutOp(TritonOp):
     src = operand_def(TENSOR)
     result = result_def(TENSOR)
     force_warp_shuffle = opt_prop_def(FLAG)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.in_registers))
 
 
 class Fp4ToFpOp(TritonOp):

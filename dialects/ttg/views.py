@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from xdsl.irdl import operand_def, prop_def, result_def, traits_def, var_operand_def
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import I32, MEMDESC
 from tritonlite.dialects.traits import PURE, VIEW
 from tritonlite.release import since, until
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32_ARRAY
 
@@ -17,7 +19,13 @@ class MemDescIndexOp(TritonOp):
     src = operand_def(MEMDESC)
     index = operand_def(I32)
     result = result_def(MEMDESC)
-    traits = traits_def(PURE, VIEW, Available(since("3.5")), Syntax(" $src[$index]{} : @src -> @result"))
+    traits = traits_def(
+        PURE,
+        VIEW,
+        Available(since("3.5")),
+        Syntax(" $src[$index]{} : @src -> @result"),
+        Infers(inference.slot),
+    )
 
 
 class MemDescSubsliceOp(TritonOp):
@@ -25,7 +33,13 @@ class MemDescSubsliceOp(TritonOp):
     src = operand_def(MEMDESC)
     result = result_def(MEMDESC)
     offsets = prop_def(INT32_ARRAY)
-    traits = traits_def(PURE, VIEW, Available(since("3.5")), Syntax(" $src[$offsets]{} : @src -> @result"))
+    traits = traits_def(
+        PURE,
+        VIEW,
+        Available(since("3.5")),
+        Syntax(" $src[$offsets]{} : @src -> @result"),
+        Infers(inference.part),
+    )
 
 
 class MemDescSubviewOp(TritonOp):
@@ -43,7 +57,7 @@ class MemDescTransOp(TritonOp):
     src = operand_def(MEMDESC)
     result = result_def(MEMDESC)
     order = prop_def(INT32_ARRAY)
-    traits = traits_def(PURE, VIEW, Syntax(" $src{} : @src -> @result"))
+    traits = traits_def(PURE, VIEW, Syntax(" $src{} : @src -> @result"), Infers(inference.transposed_view))
 
 
 class MemDescReshapeOp(TritonOp):

@@ -18,6 +18,7 @@ from xdsl.irdl import (
     var_result_def,
 )
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import I1, MEMDESC, NUMBER_TENSOR, TENSOR, TENSOR_OR_MEMDESC, TOKEN
 from tritonlite.dialects.directives import dependency, indexed_list
 from tritonlite.dialects.enums import InputPrecision, PackedArithKind, ScaleDotElemType
@@ -32,6 +33,7 @@ from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.release import ALL_RELEASES, only, since
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import BOOL, FLAG, INT32, int_of, is_set, one_of
 
@@ -56,6 +58,7 @@ class WarpGroupDotOp(TritonOp):
             ordered=lambda op: is_set(op.is_async),
         ),
         Syntax(" $a, $b, $c(?, $use_c?){} : @a * @b -> @c", d="c"),
+        Infers(inference.accumulated),
     )
 
 

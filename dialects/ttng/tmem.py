@@ -17,6 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 
+from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import I1, MEMDESC, TENSOR, TOKEN
 from tritonlite.dialects.directives import dependency
 from tritonlite.dialects.enums import TMEMWaitKind
@@ -30,6 +31,7 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.release import Release, since, spelling, until
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
+from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import ANYTHING, BOOL, INT32, int_of, one_of
 from tritonlite.syntax.token_parser import require
@@ -40,7 +42,7 @@ class TMEMAllocOp(TritonOp):
     src = opt_operand_def(TENSOR)
     result = result_def(MEMDESC)
     token = opt_result_def(TOKEN)
-    traits = traits_def(ALLOCATES, Available(token=since("3.4")), ALLOCATION)
+    traits = traits_def(ALLOCATES, Available(token=since("3.4")), ALLOCATION, Infers(inference.in_memory))
 
 
 class TMEMLoadOp(TritonOp):
@@ -58,6 +60,7 @@ class TMEMLoadOp(TritonOp):
         Effects(reads="src"),
         Available(dep=since("3.4"), token=since("3.4"), red=since("3.7")),
         Syntax(" $src&token{} : @src -> @result(?, @red?)", token=dependency("dep")),
+        Infers(inference.in_registers),
     )
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence, Set
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import ops_from, used_by
+from tritonlite.analysis.dependence.producers import ops_from
 from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.wgmma.rings import counter_values
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
+from tritonlite.ir.slices import used_by
 from tritonlite.passes.editing import copy_of, erase, erase_dead, set_operands, with_results
 from tritonlite.passes.loops.motion import makers_after, move_before
 from tritonlite.passes.wgmma.builder import Builder

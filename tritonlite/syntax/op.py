@@ -21,7 +21,8 @@ from tritonlite.diagnostics import inherit_location
 from tritonlite.release import ALL_RELEASES, Capability, Release
 from tritonlite.syntax.fields import OPERAND_SEGMENTS, RESULT_SEGMENTS, Arity, Fields
 from tritonlite.syntax.form import Form, Parsed, Syntax, Types, Unique, printing_release
-from tritonlite.syntax.rules import INT32_ARRAY, PropertyRule, ints_of
+from tritonlite.syntax.making import Maker
+from tritonlite.syntax.rules import INT32_ARRAY, ints_of
 from tritonlite.syntax.token_parser import require
 
 _DEFINING = Lock()
@@ -42,6 +43,7 @@ class Schema(Fields):
 
     def __init__(self, kind: type[TritonOp]) -> None:
         super().__init__(kind)
+        self._kind = kind
         self.available = kind.get_trait(Available) or Available()
         self._syntaxes = sorted(kind.get_traits_of_type(Syntax), key=lambda syntax: -len(syntax.releases))
         self.inferred = tuple(self._syntaxes[0].inferred) if self._syntaxes else ()
@@ -51,6 +53,10 @@ class Schema(Fields):
     @cached_property
     def forms(self) -> list[Form]:
         return [Form(syntax, self) for syntax in self._syntaxes]
+
+    @cached_property
+    def maker(self) -> Maker:
+        return Maker(self._kind, self, next(iter(self.forms), None))
 
     def parse(self, parser: Parser) -> tuple[Form, Parsed]:
         """Tries each spelling, the most widely used first, and reports the failure that got furthest."""
@@ -181,41 +187,10 @@ class TritonOp(IRDLOperation, metaclass=_ExactBases):
         """Builds an op at the location of `cause`, from its fields by name.
 
         An operand is a value (or a list, or None), a result is a type, and a property is an attribute or a
-        plain Python value. A result type that the op's form implies may be left out.
+        plain Python value. A result type that follows from the rest may be left out.
         """
-        schema = schema_of(cls)
-        values: dict[str, list[SSAValue]] = {}
-        for operand in schema.operands:
-            values[operand.name] = [SSAValue.get(value) for value in _listed(fields.pop(operand.name, None))]
-        types = {name: [value.type for value in group] for name, group in values.items()}
-        types |= {
-            result.name: _listed(fields.pop(result.name))
-            for result in schema.results
-            if result.name in fields
-        }
-        for result in schema.results:
-            if result.name not in types:
-                count = int(result.arity is Arity.ONE)
-                implied = schema.forms[0].implied_types(result, count, types) if schema.forms else None
-                if implied is None and count:
-                    raise TypeError(f"{cls.__name__}.make needs the type of '{result.name}'")
-                types[result.name] = implied or []
-        properties = schema.segments(types)
-        for name, value in fields.items():
-            if name not in schema.properties:
-                known = ", ".join([*types, *schema.properties])
-                raise TypeError(f"{cls.__name__} has no field '{name}'; it has {known}")
-            key, rule = schema.properties[name]
-            if value is not None and not isinstance(value, Attribute):
-                value = cast(PropertyRule[Any], rule).wrap(value)
-            if value is not None:
-                properties[key] = value
-        op = cls.create(
-            operands=[value for group in values.values() for value in group],
-            result_types=[type for result in schema.results for type in types[result.name]],
-            properties=properties,
-            regions=regions,
-        )
+        operands, types, properties = schema_of(cls).maker.parts(cause, fields)
+        op = cls.create(operands=operands, result_types=types, properties=properties, regions=regions)
         if cause is not None:
             inherit_location(op, cause)
         return op
@@ -298,9 +273,3 @@ def _walk(op: Operation) -> Iterator[Operation]:
                     yield from _walk(inner)
                 else:
                     yield inner
-
-
-def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return [value] if isinstance(value, SSAValue | Operation | Attribute) else list(value)

@@ -11,6 +11,7 @@ from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import MemDescType
+from tritonlite.ir.slices import used_by
 
 AnyDot = Dot | tt.DotOp
 
@@ -22,13 +23,6 @@ def ops_from(first: Operation | None, end: Operation | None = None) -> list[Oper
         ops.append(first)
         first = first.next_op
     return ops
-
-
-def used_by(op: Operation) -> list[SSAValue]:
-    """Its operands, and the outer values that its regions use."""
-    if not op.regions:
-        return list(op.operands)
-    return [used for inner in op.walk() for used in inner.operands if not op.is_ancestor(used.owner)]
 
 
 def staged_source(value: SSAValue) -> SSAValue | None:
