@@ -9,14 +9,9 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.cluster.conversions import (
-    Conversion,
-    Decision,
-    Strategy,
-    conversions,
-    tensor_and_buffer,
-)
+from tritonlite.analysis.cluster.conversions import Conversion, Decision, Strategy, conversions
 from tritonlite.analysis.cluster.stock import divided_differently, needed_capability
+from tritonlite.analysis.memory.registers import tensor_and_buffer
 from tritonlite.checks import clusters
 from tritonlite.checks.rule import report_errors
 from tritonlite.diagnostics import record, remark

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import Float32Type
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
+from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.contraction import Sum, terms_of
 from tritonlite.analysis.values.facts import Range

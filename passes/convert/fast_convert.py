@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
 from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, fragile_ops
 from tritonlite.analysis.values.facts import Range

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
 from tritonlite.analysis.memory.registers import renames_registers
+from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import Range
 from tritonlite.dialects import arith, tt, ttg

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.producers import ops_from
 from tritonlite.dialects import ttng
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.ir.nesting import LOOP, ancestors, team_of
+from tritonlite.ir.order import ops_from
 
 _SIGNALS = (
     ttng.ArriveBarrierOp | ttng.BarrierExpectOp | ttng.AsyncCopyMbarrierArriveOp | ttng.TCGen5CommitOp

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.producers import made_for, ops_from
+from tritonlite.analysis.dependence.producers import made_for
 from tritonlite.analysis.dependence.wgmma_motion import Facts, shared_writes
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, paired_ops
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains
@@ -16,6 +16,7 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
 from tritonlite.dialects.traits import effects_of, is_pure
 from tritonlite.dialects.types import as_tensor
+from tritonlite.ir.order import ops_from
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.loops.motion import move_before
 from tritonlite.passes.loops.rotation import Rotation, can_rotate

@@ -9,7 +9,6 @@ from itertools import pairwise
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.producers import ops_from
 from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.wgmma.chains import dot_loops, only_reads
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
@@ -18,6 +17,7 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
 from tritonlite.dialects.traits import is_pure
 from tritonlite.ir.flow import functions
+from tritonlite.ir.order import ops_from
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.hazards.repair import repair_hazards

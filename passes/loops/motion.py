@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import ops_from
 from tritonlite.dialects.traits import is_pure
+from tritonlite.ir.order import ops_from
 from tritonlite.ir.slices import used_by
 from tritonlite.passes.editing import insert_before
 

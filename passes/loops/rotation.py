@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence, Set
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import ops_from
 from tritonlite.analysis.memory.registers import renames_registers
-from tritonlite.analysis.wgmma.rings import counter_values
+from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
+from tritonlite.ir.order import ops_from
 from tritonlite.ir.slices import used_by
 from tritonlite.passes.editing import copy_of, erase, erase_dead, set_operands, with_results
 from tritonlite.passes.loops.motion import makers_after, move_before
@@ -76,8 +76,8 @@ class Trip:
             new = remade(new, mask=self.both(self.mask_for(new, self.exists), new.mask))
         elif isinstance(op, ttg.MemDescIndexOp | ttg.MemDescSubviewOp):
             for place, (index, size) in enumerate(zip(op.operands[1:], shape_of(op.src.type)), 1):
-                trips = counter_values(self._loop, [index])
-                if trips is None or not all(0 <= slot < size for (slot,) in trips):
+                counters = Trips(self._loop).counters([index])
+                if counters is None or not all(0 <= slot < size for (slot,) in counters.trips):
                     new.operands[place] = self._or_zero(new.operands[place])
         self.values.update(zip(op.results, new.results))
         return self.builder.add(new)

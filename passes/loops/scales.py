@@ -8,7 +8,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from tritonlite.analysis.dependence.producers import AnyDot, made_for, ops_from
+from tritonlite.analysis.dependence.producers import AnyDot, made_for
 from tritonlite.analysis.dependence.wgmma_motion import Facts, may_store
 from tritonlite.analysis.memory.register_budget import carried_registers, loop_registers, tile_budget
 from tritonlite.analysis.memory.registers import registers_per_thread
@@ -17,6 +17,7 @@ from tritonlite.analysis.wgmma.chains import has_register_a
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttng
 from tritonlite.dialects.types import shape_of
+from tritonlite.ir.order import ops_from
 from tritonlite.passes.loops.rotation import Rotation, can_rotate, remade
 from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.wording import counted

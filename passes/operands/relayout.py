@@ -11,8 +11,8 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import staged_source
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
+from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, memdesc, shape_of

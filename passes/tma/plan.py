@@ -10,9 +10,9 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.memory.alignment import tile_starts
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
-from tritonlite.analysis.tma.alignment import tile_starts
 from tritonlite.analysis.tma.copies import Strategy
 from tritonlite.analysis.tma.descriptors import Descriptor
 from tritonlite.dialects import ttg, ttng

@@ -14,8 +14,8 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.ir.flow import handed_to
 from tritonlite.passes.editing import replace, set_type
-from tritonlite.passes.ttir.slots import handed_to
 from tritonlite.passes.ttir.writer import Writer
 
 _Slot = tuple[Operation, int]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.wgmma.chains import slice_origin
+from tritonlite.analysis.memory.parts import slice_origin
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import MemDescType, element_of, encoding_of, shape_of, tensor_type
 from tritonlite.layout.build import linear_layout

@@ -16,11 +16,11 @@ from tritonlite.analysis.dependence.producers import made_for
 from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
-from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, has_register_a, why_not_subtiled
+from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
-from tritonlite.dialects import arith, scf, tt, ttg
+from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.flow import functions
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from tritonlite.passes.wgmma.cost import Choice
 
 _ESTIMATE_ERROR = 1024
-_WIDENING = (arith.SIToFPOp, arith.UIToFPOp, arith.ExtFOp, tt.FpToFpOp)
 
 
 def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
@@ -157,7 +156,7 @@ def _convert(block: Block) -> list[Operation]:
         isinstance(op, tt.LoadOp | ttg.LocalLoadOp) and bits_of(op.result.type) == 8 for op in makers
     )
     converted = makers if from_bytes else made_for(dots)
-    if any(isinstance(op, _WIDENING) for op in converted):
+    if any(isinstance(op, WIDENING) for op in converted):
         from tritonlite.passes.convert.fast_convert import convert_fast
 
         convert_fast(converted)

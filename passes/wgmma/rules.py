@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
 from tritonlite.analysis.memory.registers import known_layout, same_threads
+from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.shapes import joined_bits
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import staged_source
 from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.memory.views import is_view
+from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import Sum, deciding_operands, fusable_terms, terms_of
 from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.dialects import arith, tt, ttg

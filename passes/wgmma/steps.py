@@ -8,8 +8,9 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import made_for, staged_source
+from tritonlite.analysis.dependence.producers import made_for
 from tritonlite.analysis.dependence.wgmma_motion import Facts
+from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.wgmma.chains import (
     DotChain,

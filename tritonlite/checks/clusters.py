@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.cluster.conversions import tensor_and_buffer
 from tritonlite.analysis.cluster.stock import divided_differently
+from tritonlite.analysis.memory.registers import tensor_and_buffer
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.rules.layouts import layout_of

@@ -6,9 +6,9 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
+from tritonlite.analysis.memory.alignment import tile_starts
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy, tma_copies, tma_copy
-from tritonlite.analysis.tma.alignment import tile_starts
 from tritonlite.analysis.tma.copies import Flaw
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import arith, tt, ttg, ttng

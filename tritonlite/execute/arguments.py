@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import AnyFloat, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
-from tritonlite.analysis.async_order.scalars import divisibility_of
+from tritonlite.analysis.values.integers import promised_divisor
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType, element_of, shape_of
 from tritonlite.execute.default_integers import default_integers
@@ -138,7 +138,9 @@ class Seeding:
             for position in integers
             if position in self._given or self.flow.picks_slot(signature.values[position])
         }
-        self.free = {p: divisibility_of(kernel, p) for p in integers if signature.values[p] not in fixed}
+        self.free = {
+            p: promised_divisor(kernel.arguments[p]) for p in integers if signature.values[p] not in fixed
+        }
         """The integers that are ours to choose, by position, with what each must be a multiple of."""
         multiples = {signature.values[position]: multiple for position, multiple in self.free.items()}
         self._defaults = default_integers(kernel, multiples, fixed, grid)

@@ -7,12 +7,13 @@ the order of the signature, where strides follow sizes, so that rows do not over
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import MemDescType, shape_of
@@ -48,47 +49,32 @@ class _Bounds:
     """The scalar ops that a loop's bounds come from, as its first program would compute them."""
 
     def __init__(self, loop: scf.ForOp, kernel: tt.FuncOp) -> None:
-        self.loop, self._entry = loop, kernel.body.blocks[0]
-        self._order: dict[SSAValue, SSAValue | None] = {}
-        """Each value after those it needs, with the value that it merely renames."""
+        self.loop, bounds = loop, (loop.upper_bound, loop.lower_bound, loop.step)
+        self._formula = Formula(bounds, _is_arithmetic, _renamed)
         self.ends, self.starts, self.steps = (
-            self._arguments(bound) for bound in (loop.upper_bound, loop.lower_bound, loop.step)
+            set(Formula([bound], _is_arithmetic, _renamed).inputs) & set(kernel.arguments) for bound in bounds
         )
-
-    def _arguments(self, bound: SSAValue) -> set[SSAValue]:
-        seen: set[SSAValue] = set()
-        pending = [(bound, False)]
-        while pending:
-            value, ready = pending.pop()
-            if ready:
-                self._order.setdefault(value, _renamed(value))
-            elif value not in seen:
-                seen.add(value)
-                pending += [(value, True), *((source, False) for source in _sources(value))]
-        return {value for value in seen if value.owner is self._entry}
 
     def trips(self, numbers: Mapping[SSAValue, int], grid: tuple[int, ...]) -> int:
         log = FaultLog()
         partition = Partition(Program({}, GlobalMemory(log), log, grid=grid), 1)
         try:
-            for value, renamed in self._order.items():
-                if renamed is not None:
-                    partition.bindings[value] = partition.bindings[renamed]
-                elif not isinstance(value.owner, Block) and _is_arithmetic(value):
-                    execute(value.owner, partition)
+            for value in self._formula.inputs:
+                number = np.array(numbers.get(value, _UNKNOWN_COUNT))
+                partition.bindings[value] = Value(number.astype(dtype_of(value.type)))
+            for value, step in self._formula.steps.items():
+                if isinstance(step, Operation):
+                    execute(step, partition)
                 else:
-                    number = np.array(numbers.get(value, _UNKNOWN_COUNT))
-                    partition.bindings[value] = Value(number.astype(dtype_of(value.type)))
+                    partition.bindings[value] = partition.bindings[step]
             return len(trips_of(self.loop, partition))
         except (Unsupported, Halt):
             return 0
 
 
-def _is_arithmetic(value: SSAValue) -> bool:
-    op = value.owner
-    if isinstance(op, Block) or op.regions:
-        return False
-    return is_pure(op) and not any(shape_of(operand.type) for operand in op.operands)
+def _is_arithmetic(op: Operation) -> bool:
+    """Floats too, which is why the executor computes it."""
+    return not op.regions and is_pure(op) and not any(shape_of(operand.type) for operand in op.operands)
 
 
 def _renamed(value: SSAValue) -> SSAValue | None:
@@ -103,12 +89,6 @@ def _renamed(value: SSAValue) -> SSAValue | None:
         last = value.op.then_region.block.last_op
         return last and last.operands[value.index]
     return None
-
-
-def _sources(value: SSAValue) -> Sequence[SSAValue]:
-    if (renamed := _renamed(value)) is not None:
-        return [renamed]
-    return value.owner.operands if not isinstance(value.owner, Block) and _is_arithmetic(value) else ()
 
 
 def _wanted_trips(kernel: tt.FuncOp) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
@@ -26,25 +25,11 @@ def functions(root: Operation) -> list[tt.FuncOp]:
 
 def handovers(op: Operation) -> Iterator[Handover]:
     """Each way that `op`, or a terminator of its regions, hands a list of values to a list of names."""
-    if isinstance(op, arith.SelectOp):
+    if op.regions:
+        yield from ((giver.operands[start:], names) for giver, start, names in _routes(op))
+    elif isinstance(op, arith.SelectOp):
         yield [op.true_value], op.results
         yield [op.false_value], op.results
-    elif isinstance(op, scf.ForOp):
-        for given in (op.init_args, *_yielded(op.body)):
-            yield given, op.iter_args
-            yield given, op.results
-    elif isinstance(op, scf.IfOp | ttg.MaskOp):
-        for region in op.regions:
-            yield from ((given, op.results) for given in _yielded(region))
-    elif isinstance(op, scf.WhileOp):
-        for given in (op.operands, *_yielded(op.after)):
-            yield given, op.before.block.args
-        for given in _yielded(op.before):
-            yield given[1:], op.after.block.args
-            yield given[1:], op.results
-    elif isinstance(op, ttg.WarpSpecializeOp):
-        yield from ((op.operands, region.blocks[0].args) for region in op.partition_regions)
-        yield from ((given, op.results) for given in _yielded(op.default_region))
     elif op.name == "ttng.warp_group_dot_wait":
         yield op.operands, op.results
     elif op.name == "cf.br":
@@ -54,9 +39,33 @@ def handovers(op: Operation) -> Iterator[Handover]:
             yield getattr(op, field), block.args
 
 
-def _yielded(region: Region) -> list[Sequence[SSAValue]]:
-    exits = (cast(Operation, block.last_op) for block in region.blocks)
-    return [last.operands for last in exits if not last.successors]
+def handed_to(op: Operation, index: int) -> list[SSAValue]:
+    """The names that one operand of a loop, a branch or their terminators gets."""
+    holder = op if op.regions or op.next_op else op.parent_op()
+    routes = _routes(holder) if holder and holder.regions else ()
+    return [names[index - start] for giver, start, names in routes if giver is op and index >= start]
+
+
+def _routes(op: Operation) -> Iterator[tuple[Operation, int, Sequence[SSAValue]]]:
+    """Each op whose operands, from some index on, become the arguments of a region of `op` or its results."""
+    if isinstance(op, scf.ForOp):
+        for giver, start in ((op, 3), *((last, 0) for last in _exits(op.body))):
+            yield giver, start, op.iter_args
+            yield giver, start, op.results
+    elif isinstance(op, scf.IfOp | ttg.MaskOp):
+        yield from ((last, 0, op.results) for region in op.regions for last in _exits(region))
+    elif isinstance(op, scf.WhileOp):
+        yield from ((giver, 0, op.before.block.args) for giver in (op, *_exits(op.after)))
+        for last in _exits(op.before):
+            yield last, 1, op.after.block.args
+            yield last, 1, op.results
+    elif isinstance(op, ttg.WarpSpecializeOp):
+        yield from ((op, 0, region.blocks[0].args) for region in op.partition_regions)
+        yield from ((last, 0, op.results) for last in _exits(op.default_region))
+
+
+def _exits(region: Region) -> list[Operation]:
+    return [last for block in region.blocks if (last := block.last_op) and not last.successors]
 
 
 class Links:

@@ -1,4 +1,4 @@
-"""Program order, as numbers."""
+"""Program order: as numbers, and as runs of ops."""
 
 from __future__ import annotations
 
@@ -26,3 +26,12 @@ class Order:
                 for inner in block.ops:
                     self._visit(inner)
         self.end[op] = next(self._clock)
+
+
+def ops_from(first: Operation | None, end: Operation | None = None) -> list[Operation]:
+    """Up to but without `end`, or to the end of the block."""
+    ops: list[Operation] = []
+    while first is not None and first is not end:
+        ops.append(first)
+        first = first.next_op
+    return ops

@@ -12,8 +12,8 @@ from xdsl.traits import MemoryEffectKind
 from tritonlite.analysis.async_order.barrier import Barrier
 from tritonlite.analysis.async_order.engines import commits_by_hand, fenced_by_triton, is_synchronous
 from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, Hazard, Memory, Task, TraceEnds
-from tritonlite.analysis.async_order.regions import Region
 from tritonlite.analysis.async_order.skeleton import MAY_NEED_SCRATCH, may_synchronize
+from tritonlite.analysis.memory.parts import Part
 from tritonlite.analysis.memory.shared_memory import SharedUse
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import is_view
@@ -22,12 +22,10 @@ from tritonlite.dialects import ttg, ttng, ub
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.traits import effects_of
 from tritonlite.dialects.ttng.mma import Gen5MMAOp
-from tritonlite.dialects.types import MemDescType, memdesc, shape_of
+from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import has_explicit_cluster
-from tritonlite.release.tmem import SLICES_ANY_DIMENSION
-from tritonlite.syntax.rules import int_of, ints_of, is_set
-from tritonlite.syntax.source import release_of
+from tritonlite.syntax.rules import int_of, is_set
 
 _CLC_REPLY_BYTES = 16
 _NOT_MODELLED = (
@@ -45,7 +43,7 @@ class Actions:
     def __init__(self, agent: Agent, shared: SharedUse, function: Operation) -> None:
         self.agent = agent
         self.specialized = False
-        self.values: dict[SSAValue, int | Region | Task | None] = {}
+        self.values: dict[SSAValue, int | Part | Task | None] = {}
         self.faults: list[Fault] = []
         self.latest_barriers: dict[Agent, SSAValue] = {}
         """The allocation of the barrier that each agent used last."""
@@ -66,9 +64,9 @@ class Actions:
         held = None if value is None else self.values.get(value)
         return held if isinstance(held, int) else default
 
-    def region(self, value: SSAValue) -> Region | None:
+    def region(self, value: SSAValue) -> Part | None:
         held = self.values.get(value)
-        return held if isinstance(held, Region) else None
+        return held if isinstance(held, Part) else None
 
     def perform(self, op: Operation) -> None:
         _action_for(op.__class__)(self, op)
@@ -103,7 +101,7 @@ class Actions:
             raise TraceEnds(Gap(op, "the threads that meet at this named barrier do not add up"))
         return barrier, phase
 
-    def _require_allocated(self, op: Operation, region: Region) -> None:
+    def _require_allocated(self, op: Operation, region: Part) -> None:
         if dealloc := self._freed_by.get(region.root):
             self.faults.append(Fault(Hazard.USE_AFTER_FREE, op, dealloc))
 
@@ -139,11 +137,11 @@ class Actions:
         """A view, or an op that is judged by its effects."""
         if is_view(op) and not isinstance(op, _NOT_MODELLED):
             source = self.region(op.operands[0])
-            self.values[op.results[0]] = source and self._view(op, source, shape_of(op.results[0].type))
+            self.values[op.results[0]] = source and source.through(op, lambda index: self.number(index, -1))
             return
         for result in op.results:
             if isinstance(result.type, MemDescType) and not isinstance(op, ub.PoisonOp):
-                self.values[result] = Region.whole(result, result.type.shape)
+                self.values[result] = Part.whole(result)
                 self._freed_by.pop(result, None)
         if op not in self._accesses:
             self._accesses[op] = _accesses(op)
@@ -161,19 +159,6 @@ class Actions:
             self._task(op, Engine.THREADS, *accesses)
         else:
             self._lose_sight(op.operands)
-
-    def _view(self, op: Operation, source: Region, shape: tuple[int, ...]) -> Region | None:
-        if isinstance(op, ttg.MemDescIndexOp | ttg.MemDescSubviewOp):
-            return source.narrowed([self.number(offset, -1) for offset in op.operands[1:]], shape)
-        if isinstance(op, ttg.MemDescSubsliceOp):
-            return source.narrowed(ints_of(op.offsets), shape)
-        if isinstance(op, ttng.TMEMSubSliceOp):
-            dim = op.dimension(release_of(op).has(SLICES_ANY_DIMENSION))
-            return source.narrowed([int_of(op.offset) * (axis == dim) for axis in range(len(shape))], shape)
-        if isinstance(op, ttg.MemDescTransOp):
-            order = ints_of(op.order)
-            return source.permuted(order) if sorted(order) == list(range(len(source.dims))) else None
-        return source.reframed(op.results[0].type, shape)
 
     def allocate(self, op: ttg.LocalAllocOp) -> None:
         self.take_memory(op)
@@ -327,7 +312,7 @@ def _accesses(op: Operation) -> _Accesses | None:
     )
 
 
-def _first_element(region: Region) -> object:
+def _first_element(region: Part) -> object:
     """Names a barrier, whether a view keeps its trailing dimensions of one or not."""
     return tuple(tuple(start for start, _ in box) for box in region.boxes)
 

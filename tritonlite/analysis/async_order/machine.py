@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.engines import ASYNC_PROXY
-from tritonlite.analysis.async_order.regions import Region
+from tritonlite.analysis.memory.parts import Part
 from tritonlite.dialects.events import Engine
 
 
@@ -110,7 +110,7 @@ class Task(NamedTuple):
 
 class _Access(NamedTuple):
     task: Task
-    region: Region
+    region: Part
     writes: bool
 
 
@@ -140,10 +140,10 @@ class Memory:
     def fence(self, agent: Agent) -> None:
         agent.known |= (agent.known & self._unfenced) << 1
 
-    def touch(self, task: Task, region: Region, *, writes: bool, needs_fence: bool = False) -> None:
+    def touch(self, task: Task, region: Part, *, writes: bool, needs_fence: bool = False) -> None:
         accesses = self._accesses[region.root]
         for earlier in accesses.values():
-            if (writes or earlier.writes) and region.surely_overlaps(earlier.region):
+            if (writes or earlier.writes) and region.overlaps(earlier.region):
                 self._order(earlier, task, writes)
         if needs_fence:
             self._unfenced |= task.bit

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tritonlite.dialects import tt
-from tritonlite.syntax.rules import INT32, int_of
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -22,9 +19,3 @@ LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(
 """Enough iterations to go round a ring twice; one; two with the other branches; and none."""
 RAGGED = Inputs(9.5, True, 0)
 """For a kernel whose later programs return early, and for the remainder of an unrolled loop."""
-
-
-def divisibility_of(function: tt.FuncOp, index: int) -> int:
-    """What an integer argument is promised to be a multiple of."""
-    promise = function.argument_attributes(index).get("tt.divisibility")
-    return max(1, int_of(promise)) if promise is not None and INT32.accepts(promise) else 1

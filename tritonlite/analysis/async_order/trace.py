@@ -9,15 +9,15 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from tritonlite.analysis.async_order import regions
 from tritonlite.analysis.async_order.actions import Actions
 from tritonlite.analysis.async_order.barrier import Barrier
 from tritonlite.analysis.async_order.machine import Agent, Fault, Gap, TraceEnds
 from tritonlite.analysis.async_order.repeats import Entry, Repeats
-from tritonlite.analysis.async_order.scalars import Inputs, divisibility_of
+from tritonlite.analysis.async_order.scalars import Inputs
 from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton, steering_operands
+from tritonlite.analysis.memory.parts import Part
 from tritonlite.analysis.memory.shared_memory import SharedUse
-from tritonlite.analysis.values.integers import wrapped
+from tritonlite.analysis.values.integers import promised_divisor, wrapped
 from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of
 from tritonlite.hardware.tmem import align_up
@@ -86,7 +86,7 @@ class Trace:
     def _launch(self, function: tt.FuncOp) -> None:
         state = self._state
         arguments = [
-            regions.Region.whole(value, value.type.shape)
+            Part.whole(value)
             if isinstance(value.type, MemDescType)
             else self._argument(function, value.index)
             for value in function.arguments
@@ -102,7 +102,7 @@ class Trace:
         if bits <= 1:
             return int(self._inputs.flag)
         size = int(self._inputs.tiles * self._skeleton.inputs.get(function.arguments[index], 1))
-        return wrapped(align_up(size, divisibility_of(function, index)), bits)
+        return wrapped(align_up(size, promised_divisor(function.arguments[index])), bits)
 
     def _input(self, op: Operation, value: SSAValue) -> int:
         if isinstance(op, tt.GetProgramIdOp | tt.GetNumProgramsOp):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
 from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.dialects import ttg
@@ -40,15 +40,6 @@ class Decision:
     @staticmethod
     def kept(plan: ConversionPlan, reason: str) -> Decision:
         return Decision(plan, Strategy.KEPT, f"kept, as {reason}")
-
-
-def tensor_and_buffer(op: Operation) -> tuple[SSAValue, SSAValue] | None:
-    """The two sides of a plain move between registers and shared memory."""
-    if isinstance(op, ttg.LocalLoadOp):
-        return op.result, op.src
-    if isinstance(op, ttg.LocalStoreOp):
-        return op.src, op.dst
-    return (op.src, op.result) if isinstance(op, ttg.LocalAllocOp) and op.src is not None else None
 
 
 def plan_between(source: Attribute, target: Attribute) -> ConversionPlan | None:

@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.ir import Attribute
 
-from tritonlite.analysis.memory.registers import register_layout
+from tritonlite.analysis.memory.registers import needs_shared_memory, register_layout
 from tritonlite.dialects import ttg
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import encoding_of
@@ -15,7 +15,7 @@ from tritonlite.layout.build import linear_layout
 from tritonlite.layout.conversion import INSIDE_CTA
 from tritonlite.layout.encodings import Bases, Blocked, Clustered, Encoding, NvidiaMma, Slice, SwizzledShared
 from tritonlite.layout.gf2 import Span, powers_below
-from tritonlite.layout.linear import BLOCK, LANE, OFFSET, WARP, LinearLayout
+from tritonlite.layout.linear import BLOCK, OFFSET
 from tritonlite.layout.queries import cga_of
 from tritonlite.release import Capability, cluster, spelling
 from tritonlite.syntax.source import surely_supports
@@ -37,12 +37,6 @@ def needed_capability(convert: ttg.ConvertLayoutOp) -> Capability | None:
     if tiled and not copied_slice and _in_plain_order(cga_of(first)):
         return cluster.CONVERTS_TILES_ACROSS_CTAS
     return cluster.CONVERTS_ACROSS_CTAS
-
-
-def needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
-    """Triton shuffles inside a warp if at most one lane bit changes places with a register bit."""
-    leaving = set(source.images(LANE)) - set(target.images(LANE)) - {0}
-    return source.images(WARP) != target.images(WARP) or len(leaving) > 1
 
 
 def _spelt_alike(first: Encoding, second: Encoding) -> bool:

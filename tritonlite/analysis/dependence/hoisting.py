@@ -7,19 +7,13 @@ to where its operands are made, and so does ptxas when it pairs 16-bit floats.
 from __future__ import annotations
 
 from xdsl.dialects.builtin import BFloat16Type
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.registers import renames_registers
+from tritonlite.analysis.values.aliases import TETHER_ASM
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, element_of
-
-TETHER_ASM = {
-    8: "mov.b16 $0, $1; // tether",
-    16: "mov.b32 $0, $1; // tether",
-    32: "mov.b32 $0, $1; // tether",
-}
-"""By element width. A tether is a copy that LLVM cannot see through, and that ptxas then drops."""
 
 _ASSEMBLY = (tt.ElementwiseInlineAsmOp, tt.FpToFpOp, ttg.Fp4ToFpOp)
 _CASTS = (arith.ExtFOp, arith.SIToFPOp, arith.UIToFPOp)
@@ -38,13 +32,6 @@ def can_be_tethered(op: Operation, is_last: bool) -> bool:
     """A tether on its operand keeps it in place. ptxas moves a rounding with the ops after it."""
     is_cast = isinstance(op, _CASTS) or (is_last and isinstance(op, arith.TruncFOp))
     return is_cast and bits_of(op.operands[0].type) in TETHER_ASM
-
-
-def untethered(value: SSAValue) -> SSAValue:
-    op = value.owner
-    if isinstance(op, tt.ElementwiseInlineAsmOp) and op.asm_string.data in TETHER_ASM.values():
-        return op.operands[0]
-    return value
 
 
 def earliest_place(op: Operation) -> tuple[Operation, Operation | None]:

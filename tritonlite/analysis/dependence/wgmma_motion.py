@@ -9,10 +9,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffectKind, NoMemoryEffect
 
 from tritonlite.analysis.dependence.ordering import ordering_op
+from tritonlite.analysis.memory.parts import slot_of
 from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.values.contraction import fragile_ops
+from tritonlite.analysis.values.trips import Trips
 from tritonlite.analysis.wgmma.in_flight import InFlight, Wait
-from tritonlite.analysis.wgmma.rings import COPIES, share_a_slot
+from tritonlite.analysis.wgmma.rings import COPIES
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.traits import GLOBAL, SHARED, class_has, effects_of, memory_of
 from tritonlite.dialects.types import MemDescType, memdesc
@@ -37,7 +39,9 @@ class Facts:
     def __init__(self, function: Operation) -> None:
         self.function = function
         self._effects = cache(effects_of)
-        self._share_a_slot = cache(share_a_slot)
+        self._share_a_slot = cache(
+            lambda loop, a, b, trips: Trips(loop).share_a_slot(slot_of(a), slot_of(b), trips)
+        )
 
     @cached_property
     def views(self) -> Views:

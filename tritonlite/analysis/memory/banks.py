@@ -7,8 +7,7 @@ from functools import lru_cache
 
 from xdsl.ir import Attribute, Operation
 
-from tritonlite.analysis.cluster.conversions import tensor_and_buffer
-from tritonlite.analysis.memory.registers import register_layout
+from tritonlite.analysis.memory.registers import register_layout, tensor_and_buffer
 from tritonlite.dialects import ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.hardware.features import STMATRIX

@@ -1,4 +1,4 @@
-"""The linear layout of a tensor in registers, and the ops that only rename its registers."""
+"""The linear layout of a tensor in registers, and the ops that rename its registers or leave them."""
 
 from __future__ import annotations
 
@@ -55,3 +55,18 @@ def renames_registers(op: Operation) -> bool:
         source, result = known_layout(op.src.type), known_layout(op.result.type)
         return source is not None and result is not None and same_threads(source, result)
     return isinstance(op, _RENAMES)
+
+
+def tensor_and_buffer(op: Operation) -> tuple[SSAValue, SSAValue] | None:
+    """The two sides of a plain move between registers and shared memory."""
+    if isinstance(op, ttg.LocalLoadOp):
+        return op.result, op.src
+    if isinstance(op, ttg.LocalStoreOp):
+        return op.src, op.dst
+    return (op.src, op.result) if isinstance(op, ttg.LocalAllocOp) and op.src is not None else None
+
+
+def needs_shared_memory(source: LinearLayout, target: LinearLayout) -> bool:
+    """Triton shuffles inside a warp if at most one lane bit changes places with a register bit."""
+    leaving = set(source.images(LANE)) - set(target.images(LANE)) - {0}
+    return source.images(WARP) != target.images(WARP) or len(leaving) > 1

@@ -10,9 +10,8 @@ from math import prod
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.cluster.stock import needs_shared_memory
 from tritonlite.analysis.memory.gaps import first_gap
-from tritonlite.analysis.memory.registers import register_layout
+from tritonlite.analysis.memory.registers import needs_shared_memory, register_layout
 from tritonlite.analysis.memory.shared_memory import SharedBuffer, SharedUse, at_peak
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp

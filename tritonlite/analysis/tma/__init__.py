@@ -1,4 +1,4 @@
-"""TMA copies: their boxes and messages, their descriptors, and where their tiles start."""
+"""TMA copies: their boxes and messages, and their descriptors."""
 
 from tritonlite.analysis.tma.copies import DescribedCopy, Legalized, TmaCopy, tma_copies, tma_copy
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.memory.parts import narrowing
 from tritonlite.analysis.memory.views import Views, view_root
 from tritonlite.analysis.tmem.placement import name_of
 from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Item, mask_of, members
 from tritonlite.analysis.tmem.sizes import in_tmem, is_tmem_pool, size_of
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import HALF_ROWS
 from tritonlite.ir.order import Order
@@ -87,10 +88,8 @@ class Buffers:
 
     def whole(self, value: SSAValue) -> int:
         """The buffer that `value` is certain to describe all of, if there is one."""
-        while isinstance(view := value.owner, ttg.MemDescIndexOp | ttg.MemDescSubviewOp):
-            if memdesc(view.src).shape != (1, *memdesc(value).shape):
-                return 0
-            value = view.src
+        while (taken := narrowing(value.owner)) and memdesc(taken.source).shape == (1, *memdesc(value).shape):
+            value = taken.source
         return self.mask(value) if isinstance(value.owner, ttng.TMEMAllocOp) else 0
 
     def items(self, whole_tiles: bool) -> tuple[Item, ...]:

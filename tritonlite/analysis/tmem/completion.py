@@ -7,16 +7,18 @@ might be on that barrier. Pipelined loops rotate their barriers, so for them mos
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.memory.parts import narrowing
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.in_flight import NO_SYNC, Signal, Sync
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.arith import constant_value
 from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
+from tritonlite.layout.encodings import Shape
 
 Commit = tuple[SSAValue, SSAValue | None]
 """A barrier, and the predicate under which it is signalled."""
@@ -81,26 +83,23 @@ class Completion:
 
     def _plausible(self, barrier: SSAValue, if_dynamic: str, always: str) -> list[Signal]:
         slot = _slot(barrier)
-        named = slot if isinstance(slot, int) else if_dynamic
+        named = slot if isinstance(slot, tuple) else if_dynamic
         return [
             Signal((root, key)) for root in self._buffers.views.buffers_of(barrier) for key in (named, always)
         ]
 
 
-def _slot(barrier: SSAValue) -> Hashable:
-    """None for a whole allocation, a number for a constant slot of one, and else the value itself."""
-    owner = barrier.owner
-    if isinstance(owner, ttg.LocalAllocOp):
+def _slot(barrier: SSAValue) -> Shape | SSAValue | None:
+    """None for a whole allocation, the offsets of a constant slot of one, and else the value itself."""
+    if isinstance(barrier.owner, ttg.LocalAllocOp):
         return None
-    if isinstance(owner, ttg.MemDescIndexOp) and isinstance(owner.src.owner, ttg.LocalAllocOp):
-        index = constant_value(owner.index)
-        return barrier if index is None else index
-    return barrier
+    taken = narrowing(barrier.owner)
+    return taken and isinstance(taken.source.owner, ttg.LocalAllocOp) and taken.corner or barrier
 
 
 def _barrier_signal(barrier: SSAValue, predicate: SSAValue | None) -> Signal:
     slot = _slot(barrier)
-    named_by = view_root(barrier) if isinstance(slot, int) else barrier
+    named_by = view_root(barrier) if isinstance(slot, tuple) else barrier
     loops = (_loop_defining(value) for value in (named_by, predicate) if value is not None)
     return Signal((named_by, slot), predicate, True, tuple(loop for loop in loops if loop is not None))
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cache
 
-from xdsl.dialects.builtin import IntegerAttr, IntegerType
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
 from tritonlite.analysis.values import arithmetic
+from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
-from tritonlite.analysis.values.integers import integer_function
+from tritonlite.analysis.values.integers import integer_function, promised_divisor
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt
@@ -19,7 +19,6 @@ from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.positions import index_bits
-from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.rules import int_of, is_set
 
 _DEEPEST_CHAIN = 120
@@ -61,7 +60,7 @@ class Values:
         if not isinstance(element, IntegerType):
             return facts.bounded(ANY_NUMBER) if isinstance(element, PointerType) else opaque(facts)
         facts = facts.in_type(bits_of(value.type))
-        promised = 0 if shape_of(value.type) else _promised_divisor(value)
+        promised = 0 if shape_of(value.type) else power_of_two_in(promised_divisor(value))
         if not facts.is_known and promised > facts.alignment:
             facts = facts._replace(offset=0, divisor=promised)
         return facts._replace(is_natural=True) if value in self._naturals else facts
@@ -125,7 +124,7 @@ class Values:
         if isinstance(element := element_of(value.type), PointerType) and not shape_of(value.type):
             size = max(bits_of(element.pointee) // 8, 1) if not shape_of(element.pointee) else 1
             if isinstance(holder, tt.FuncOp):
-                return AxisFacts.unknown(0, 0, max(_promised_divisor(value) // size, 1))
+                return AxisFacts.unknown(0, 0, max(power_of_two_in(promised_divisor(value)) // size, 1))
         if not isinstance(holder, scf.ForOp):
             return None
         if value is holder.induction_variable:
@@ -176,15 +175,3 @@ def _is_function_of_elements(op: Operation, result: SSAValue) -> bool:
     return (
         class_has(op.__class__, Elementwise) and is_pure(op) and not isinstance(op, tt.ElementwiseInlineAsmOp)
     )
-
-
-def _promised_divisor(value: SSAValue) -> int:
-    """By the launch's specialization, or by `tl.multiple_of`."""
-    promise: Attribute | None = None
-    if isinstance(value.owner, Operation):
-        promise = value.owner.attributes.get("tt.divisibility")
-    elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value in function.arguments:
-        promise = function.argument_attributes(function.arguments.index(value)).get("tt.divisibility")
-    if isinstance(promise, SplatAttr):
-        promise = promise.element
-    return power_of_two_in(int_of(promise)) if promise and promise.name == IntegerAttr.name else 0

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import untethered
-from tritonlite.analysis.dependence.producers import ops_from, staged_source
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
+from tritonlite.analysis.values.aliases import staged_source, untethered
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.ir.order import ops_from
 from tritonlite.layout.linear import REGISTER
 
 MAY_ROUND_DIFFERENTLY = "the compiler might then fuse other products into their sums, and round differently"

@@ -1,4 +1,4 @@
-"""What the integer ops compute, one element at a time."""
+"""What the integer ops compute, one element at a time, and what a kernel promises of an integer."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.dialects import arith
+from tritonlite.dialects import arith, tt
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of
+from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.rules import int_of
 
 
@@ -120,3 +121,15 @@ def evaluator(op: Operation) -> Evaluator | None:
     if isinstance(op, arith.SelectOp):
         return lambda operands: operands[1] if operands[0] else operands[2]
     return integer_function(op)
+
+
+def promised_divisor(value: SSAValue) -> int:
+    """What it is a multiple of, by the launch's specialization, or by `tl.multiple_of`."""
+    promise: Attribute | None = None
+    if isinstance(value.owner, Operation):
+        promise = value.owner.attributes.get("tt.divisibility")
+    elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value in function.arguments:
+        promise = function.argument_attributes(function.arguments.index(value)).get("tt.divisibility")
+    if isinstance(promise, SplatAttr):
+        promise = promise.element
+    return max(1, int_of(promise)) if promise and promise.name == IntegerAttr.name else 1

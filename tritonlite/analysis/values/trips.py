@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from tritonlite.analysis.memory.parts import Offset, Slot
+from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import is_pure
+
+_MOST_STATES = 256
+_MOST_STEPS = 64
+
+
+class Counters(NamedTuple):
+    """Some integers on every trip that there can be: after the last of `trips` comes number `again`."""
+
+    trips: list[tuple[int, ...]]
+    again: int
+
+    def on(self, trip: int) -> tuple[int, ...]:
+        period = len(self.trips) - self.again
+        return self.trips[min(trip, self.again + (trip - self.again) % period)]
 
 
 class Trips:
@@ -45,3 +63,40 @@ class Trips:
 
     def amount(self, step: Operation) -> SSAValue:
         return next(operand for operand in step.operands if operand not in self.changing)
+
+    def counters(self, values: Sequence[SSAValue]) -> Counters | None:
+        """For integers that depend only on counters that start at constants and wrap round, as a ring's do.
+
+        Those have few states, so running them until a state repeats shows every trip.
+        """
+        firsts = dict[SSAValue, SSAValue](zip(self.loop.iter_args, self.loop.init_args))
+        following = dict[SSAValue, SSAValue](zip(self.loop.iter_args, self.loop.terminator.values))
+        closure = Formula(values, renamed=following.get)
+        carried = [value for value in closure.steps if value in following]
+        start = Formula(firsts[value] for value in carried)
+        if closure.inputs or start.inputs or len(closure.steps) > _MOST_STEPS:
+            return None
+        trip, known = Formula([*values, *(following[value] for value in carried)]), start.run({})
+        state = tuple(known[firsts[value]] for value in carried)
+        trips: dict[tuple[int, ...], tuple[int, ...]] = {}
+        while state not in trips and len(trips) < _MOST_STATES:
+            known = trip.run(dict(zip(carried, state)))
+            trips[state] = tuple(known[value] for value in values)
+            state = tuple(known[following[value]] for value in carried)
+        return Counters(list(trips.values()), list(trips).index(state)) if state in trips else None
+
+    def ever_equal(self, first: Offset, second: Offset, trips: int) -> bool | None:
+        """Whether `first` is ever what `second` is that many trips later. None if unknown."""
+        if (counters := self.counters([at for at in (first, second) if not isinstance(at, int)])) is None:
+            return None
+        return any(
+            (first if isinstance(first, int) else now[0])
+            == (second if isinstance(second, int) else counters.on(trip + trips)[-1])
+            for trip, now in enumerate(counters.trips)
+        )
+
+    def share_a_slot(self, first: Slot | None, second: Slot | None, trips: int) -> bool | None:
+        """As `ever_equal`, for the slots of two views."""
+        if not (first and second and first.ring is second.ring) or self.loop.is_ancestor(first.ring.owner):
+            return None
+        return self.ever_equal(first.number, second.number, trips)

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind, NoMemoryEffect
 
+from tritonlite.analysis.memory.parts import slice_origin
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait
@@ -17,13 +18,12 @@ from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
 from tritonlite.graphs import reached
-from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.nesting import enclosing
-from tritonlite.syntax.rules import int_of, ints_of, is_set
+from tritonlite.syntax.rules import int_of, is_set
 
 _INSTRUCTION_K_BITS = 256
 """A wgmma takes 16 halves, 32 bytes or 8 tf32 values along K (PTX ISA, "Matrix Shape")."""
-_WIDENING = arith.SIToFPOp | arith.UIToFPOp | arith.ExtFOp | tt.FpToFpOp | ttg.Fp4ToFpOp
+WIDENING = arith.SIToFPOp | arith.UIToFPOp | arith.ExtFOp | tt.FpToFpOp | ttg.Fp4ToFpOp
 
 
 class DotChain(NamedTuple):
@@ -77,18 +77,6 @@ def imprecise_period(dot: Dot) -> int | None:
     return period if is_fp8 and bits_of(dot.d.type) == 32 and period <= shape_of(dot.a.type)[-1] else None
 
 
-def slice_origin(view: SSAValue) -> tuple[SSAValue, Shape] | None:
-    """What `view` is a slice of, and where it starts."""
-    op = view.owner
-    if isinstance(op, ttg.MemDescSubsliceOp):
-        return op.src, ints_of(op.offsets)
-    if isinstance(op, ttg.MemDescSubviewOp) and len(op.offsets) == len(shape_of(view.type)):
-        offsets = [arith.constant_value(offset) for offset in op.offsets]
-        known = tuple(offset for offset in offsets if isinstance(offset, int))
-        return (op.src, known) if len(known) == len(offsets) else None
-    return None
-
-
 def _rows_of(view: SSAValue) -> tuple[SSAValue, int]:
     row = 0
     while (origin := slice_origin(view)) and shape_of(origin[0].type)[1:] == shape_of(view.type)[1:]:
@@ -121,7 +109,7 @@ def _holds_converted(view: SSAValue) -> bool:
         return (owner for owner in owners if isinstance(owner, Operation) and owner.parent is op.parent)
 
     size = prod(shape_of(view.type))
-    casts = (op for op in reached([alloc], makers) if isinstance(op, _WIDENING))
+    casts = (op for op in reached([alloc], makers) if isinstance(op, WIDENING))
     return any(
         bits_of(op.operands[0].type) < bits_of(view.type)
         or not isinstance(element_of(op.operands[0].type), AnyFloat)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 
 from tritonlite.dialects import scf
-from tritonlite.execute.search.knobs import Draft, Knob, Knobs, Part
+from tritonlite.execute.search.knobs import Draft, Knob, KnobKind, Knobs
 from tritonlite.execute.search.rehearsal import Rehearsal, Site
 from tritonlite.execute.search.steering import SteeringOps
 
@@ -101,12 +101,14 @@ class Exploration:
         """Jumps to other programs, and then moves each size to an edge that they meet."""
         random, draft = self._random, self._parent().draft
         for knob in draft:
-            if random.random() < {Part.PROGRAM_ID: 0.8, Part.LATER_PROGRAMS: 0.5}.get(knob.part, 0.25):
+            if random.random() < {KnobKind.PROGRAM_ID: 0.8, KnobKind.LATER_PROGRAMS: 0.5}.get(
+                knob.part, 0.25
+            ):
                 draft = {**draft, knob: knob.drawn(random)}
         trial = self._try(draft)
         for knob in random.sample(list(draft), len(draft)):
             sites = [site for site in trial.seen.gauges if knob in self._knobs.behind[site[0]]]
-            if not sites or knob.part in (Part.PROGRAM_ID, Part.LATER_PROGRAMS, Part.TABLE_ORDER):
+            if not sites or knob.part in (KnobKind.PROGRAM_ID, KnobKind.LATER_PROGRAMS, KnobKind.TABLE_ORDER):
                 continue
             loops = [site for site in sites if isinstance(site[0], scf.ForOp)]
             site = random.choice(loops or sites)
@@ -133,7 +135,7 @@ class Exploration:
         first = min(ranks.values())
         site, case = goal = self._random.choice([goal for goal, rank in ranks.items() if rank == first])
         self._tries[goal] += 1
-        knobs = [knob for knob in self._knobs.behind[site[0]] if knob.part is not Part.TABLE_ORDER]
+        knobs = [knob for knob in self._knobs.behind[site[0]] if knob.part is not KnobKind.TABLE_ORDER]
         self._aim(self._parent(site), self._random.choice(knobs), site, case)
         return True
 

@@ -31,7 +31,7 @@ _MOST_COOPERATING_PROGRAMS = 20
 _TABLE_ENTRIES = 4093
 
 
-class Part(Enum):
+class KnobKind(Enum):
     ARGUMENT = auto()
     PROGRAM_ID = auto()
     LATER_PROGRAMS = auto()
@@ -50,7 +50,7 @@ class _Order(IntEnum):
 
 @dataclass(frozen=True)
 class Knob:
-    part: Part
+    part: KnobKind
     index: int
     """An argument's position, or an axis of the grid."""
     multiple: int = 1
@@ -68,7 +68,7 @@ class Knob:
             return random.randint(self.least, self.most)
         if (self.least < 0 or self.most == _LARGEST_SEED) and random.random() < 0.4:
             return self.nearest(random.randint(self.least, -1 if self.least else self.most))
-        if self.part in (Part.PROGRAM_ID, Part.LATER_PROGRAMS, Part.TABLE_START):
+        if self.part in (KnobKind.PROGRAM_ID, KnobKind.LATER_PROGRAMS, KnobKind.TABLE_START):
             return self.nearest(random.randrange(1 << random.choice((0, 1, 2, 2, 3, 3, 4, 5, 6, 8, 10))))
         bits = random.uniform(0, 12 - min(6, self.multiple.bit_length()))
         return self.nearest(self.multiple * 2 ** (round(bits) if random.random() < 0.3 else bits))
@@ -119,7 +119,7 @@ class Knobs:
     def _knobs_of(self, value: SSAValue) -> list[Knob]:
         seeding, maker = self._seeding, value.owner
         if isinstance(maker, tt.GetProgramIdOp | tt.GetNumProgramsOp):
-            part = Part.PROGRAM_ID if isinstance(maker, tt.GetProgramIdOp) else Part.LATER_PROGRAMS
+            part = KnobKind.PROGRAM_ID if isinstance(maker, tt.GetProgramIdOp) else KnobKind.LATER_PROGRAMS
             return [Knob(part, int_of(maker.axis))]
         position, signature = self._positions[value], seeding.signature
         if extras := signature.extras.get(position):
@@ -134,13 +134,13 @@ class Knobs:
             most = min(max(_LARGEST, 64 * multiple), int(np.iinfo(dtype_of(value.type)).max))
             if value.type == i64 and not least and seeding.flow.is_only_data(value):
                 most = _LARGEST_SEED
-            return [Knob(Part.ARGUMENT, position, multiple, least, most)]
+            return [Knob(KnobKind.ARGUMENT, position, multiple, least, most)]
         argument = self._plain.arguments[position]
         if position not in self._left_out or position in signature.tiles:
             return []
         if not isinstance(argument, Memory):
             return (
-                [Knob(Part.ARGUMENT, position, most=1)]
+                [Knob(KnobKind.ARGUMENT, position, most=1)]
                 if argument.dtype.kind == "b" and not argument.ndim
                 else []
             )
@@ -148,23 +148,23 @@ class Knobs:
         if not is_table or seeding.flow.role_of(signature.values[position]) is Role.LOCK:
             return []
         return [
-            Knob(Part.TABLE_ORDER, position, most=max(_Order)),
-            Knob(Part.TABLE_START, position, least=-len(self._sentinels.get(position, ()))),
-            Knob(Part.TABLE_SPREAD, position, least=1),
+            Knob(KnobKind.TABLE_ORDER, position, most=max(_Order)),
+            Knob(KnobKind.TABLE_START, position, least=-len(self._sentinels.get(position, ()))),
+            Knob(KnobKind.TABLE_SPREAD, position, least=1),
         ]
 
     def _plain_value(self, knob: Knob) -> int:
-        if knob.part is Part.ARGUMENT:
+        if knob.part is KnobKind.ARGUMENT:
             argument = self._plain.arguments[knob.index]
             assert not isinstance(argument, Memory)
             return knob.nearest(int(argument))
-        return {Part.PROGRAM_ID: 1, Part.TABLE_SPREAD: 24}.get(knob.part, 0)
+        return {KnobKind.PROGRAM_ID: 1, KnobKind.TABLE_SPREAD: 24}.get(knob.part, 0)
 
     @staticmethod
     def with_sentinels(draft: Draft) -> list[Draft]:
         """For each marker that a table may hold, the draft with that table full of it."""
         return [
-            {**draft, knob: start, Knob(Part.TABLE_ORDER, knob.index, most=max(_Order)): _Order.RISING}
+            {**draft, knob: start, Knob(KnobKind.TABLE_ORDER, knob.index, most=max(_Order)): _Order.RISING}
             for knob in draft
             for start in range(knob.least, 0)
         ]
@@ -172,14 +172,14 @@ class Knobs:
     @staticmethod
     def turned(draft: Draft, knob: Knob, value: int) -> Draft:
         """A table's start and spread count only once it is no longer the seeded one."""
-        order = Knob(Part.TABLE_ORDER, knob.index, most=max(_Order))
-        if knob.part in (Part.TABLE_START, Part.TABLE_SPREAD) and draft[order] == _Order.SEEDED:
+        order = Knob(KnobKind.TABLE_ORDER, knob.index, most=max(_Order))
+        if knob.part in (KnobKind.TABLE_START, KnobKind.TABLE_SPREAD) and draft[order] == _Order.SEEDED:
             return {**draft, knob: value, order: _Order.RISING if value % 2 else _Order.SCATTERED}
         return {**draft, knob: value}
 
     @staticmethod
     def _grid(draft: Draft) -> Shape:
-        parts = (Part.PROGRAM_ID, Part.LATER_PROGRAMS)
+        parts = (KnobKind.PROGRAM_ID, KnobKind.LATER_PROGRAMS)
         return tuple(1 + sum(draft.get(Knob(part, axis), 0) for part in parts) for axis in range(AXES))
 
     def is_alone(self, draft: Draft) -> bool:
@@ -195,23 +195,23 @@ class Knobs:
         """With `random`, the integers that steer nothing also change: strides, for the most part."""
         parts = {(knob.part, knob.index): value for knob, value in draft.items()}
         chosen: dict[int, int | Array] = {
-            i: value for (part, i), value in parts.items() if part is Part.ARGUMENT
+            i: value for (part, i), value in parts.items() if part is KnobKind.ARGUMENT
         }
         if random:
             chosen |= self._strides(draft, random)
         names, remarks = self._plain.names, [style.value] * (style is not Style.UNIT)
         for (part, position), order in parts.items():
-            if part is Part.TABLE_ORDER and order != _Order.SEEDED:
-                start, spread = parts[Part.TABLE_START, position], parts[Part.TABLE_SPREAD, position]
+            if part is KnobKind.TABLE_ORDER and order != _Order.SEEDED:
+                start, spread = parts[KnobKind.TABLE_START, position], parts[KnobKind.TABLE_SPREAD, position]
                 chosen[position] = table = self._table(position, _Order(order), start, spread)
                 remarks += [f"{names[position]}=[{table[0]}, {table[1]}, {table[2]}, ...]"] if random else []
-            elif part is Part.TABLE_ORDER and position in self._indices:
+            elif part is KnobKind.TABLE_ORDER and position in self._indices:
                 chosen[position] = self._indices[position]
         arguments = self._seeding.arguments(seed, style, chosen)
         for position in self._seeding.signature.extras if random else ():
             if isinstance(tensor := arguments[position], Memory):
                 remarks.append(f"{names[position]}.shape={list(tensor.shape)}")
-        index = tuple(parts.get((Part.PROGRAM_ID, axis), 0) for axis in range(AXES))
+        index = tuple(parts.get((KnobKind.PROGRAM_ID, axis), 0) for axis in range(AXES))
         alone = self.is_alone(draft)
         return replace(
             self._plain,
@@ -237,7 +237,7 @@ class Knobs:
     def _strides(self, draft: Draft, random: Random) -> dict[int, int]:
         """Each of its own size, and so long that the rows of a tile do not overlap."""
         signature = self._seeding.signature
-        steering = {knob.index: value for knob, value in draft.items() if knob.part is Part.ARGUMENT}
+        steering = {knob.index: value for knob, value in draft.items() if knob.part is KnobKind.ARGUMENT}
         extras = {position for positions in signature.extras.values() for position in positions}
         least, taken = max(self._widest, min(max(steering.values(), default=0), 1024)), set(steering.values())
         strides: dict[int, int] = {}

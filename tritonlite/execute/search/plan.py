@@ -16,7 +16,7 @@ from tritonlite.dialects import arith, math, scf, tt
 from tritonlite.execute.launch import Launch, functions_by_name
 from tritonlite.execute.results import Run
 from tritonlite.execute.search.exploration import Exploration, Rehearsed
-from tritonlite.execute.search.knobs import Knobs, Part
+from tritonlite.execute.search.knobs import KnobKind, Knobs
 from tritonlite.execute.search.rehearsal import Rehearsal, Site
 from tritonlite.execute.search.steering import SteeringOps
 from tritonlite.execute.seeded_data import Style
@@ -66,9 +66,11 @@ def _worth(trial: Rehearsed, is_fullest: bool) -> dict[Hashable, float]:
             (site, case, often): 0.5 for often in (2, 3) if times >= often and case in ("equal", "stores")
         }
     numbers = [
-        (knob, value) for knob, value in trial.draft.items() if knob.part in (Part.ARGUMENT, Part.PROGRAM_ID)
+        (knob, value)
+        for knob, value in trial.draft.items()
+        if knob.part in (KnobKind.ARGUMENT, KnobKind.PROGRAM_ID)
     ]
-    ids = [(knob, value) for knob, value in numbers if knob.part is Part.PROGRAM_ID]
+    ids = [(knob, value) for knob, value in numbers if knob.part is KnobKind.PROGRAM_ID]
     for knob, value in ids:
         cases |= {(knob, bit): _WEIGHT_OF_ID for bit in range(_ID_BITS) if value >> bit & 1}
         cases[knob, "is", min(value, 2)] = _WEIGHT_OF_ID

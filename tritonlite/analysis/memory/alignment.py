@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.families import Families
-from tritonlite.dialects import arith, ttg
+from tritonlite.analysis.memory.parts import narrowing
+from tritonlite.dialects import ttg
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import SharedEncoding
@@ -17,7 +18,6 @@ from tritonlite.layout.gf2 import Span
 from tritonlite.layout.linear import OFFSET
 from tritonlite.layout.queries import rank_of
 from tritonlite.layout.shared import slot_bytes
-from tritonlite.syntax.rules import ints_of
 
 
 @dataclass(frozen=True)
@@ -43,30 +43,23 @@ def tile_starts(families: Families, tile: SSAValue, modulus: int) -> Iterator[St
         sources = families.givers(start.buffer) or reinterpreted
         if not sources:
             yield start
-        steps = _steps(owner) if isinstance(owner, Operation) else [(0, None)]
+        steps = _steps(owner)
         for source in sources:
             pending += (Start(source, start.offset + step, stage or start.stage) for step, stage in steps)
 
 
-def _steps(view: Operation) -> list[tuple[int, int | None]]:
+def _steps(view: Operation | Block) -> list[tuple[int, int | None]]:
     """The offsets that a view may add, each with its stage. Stages 0 and 1 stand for an unknown one."""
-    offsets: Sequence[int | float | None]
-    if isinstance(view, ttg.MemDescIndexOp | ttg.MemDescSubviewOp):
-        offsets = [arith.constant_value(offset) for offset in view.operands[1:]]
-    elif isinstance(view, ttg.MemDescSubsliceOp):
-        offsets = ints_of(view.offsets)
-    else:
+    if not (taken := narrowing(view)) or not isinstance(
+        encoding := encoding_of(taken.source.type), SharedEncoding
+    ):
         return [(0, None)]
-    source, result = memdesc(view.src), memdesc(view.result)
-    encoding = encoding_of(source)
-    if not offsets or not isinstance(encoding, SharedEncoding):
-        return [(0, None)]
-    inner = [int(offset or 0) for offset in offsets]
-    if len(result.shape) == len(source.shape) <= rank_of(encoding) and len(offsets) == len(source.shape):
+    source, inner = memdesc(taken.source), [at if isinstance(at, int) else 0 for at in taken.offsets]
+    if not taken.indexes and len(source.shape) <= rank_of(encoding):
         return [(_offset_in_tile(source, encoding, inner), None)]
     stride = slot_bytes(encoding, source.alloc_shape[-len(source.shape) :][1:], bits_of(source))
     within = _offset_in_tile(source, encoding, inner[1:])
-    stages = range(min(2, source.shape[0])) if offsets[0] is None else inner[:1]
+    stages = inner[:1] if isinstance(taken.offsets[0], int) else range(min(2, source.shape[0]))
     return [(stage * stride + within, stage) for stage in stages]
 
 

@@ -1,0 +1,140 @@
+"""Which part of its buffer a memdesc describes.
+
+`narrowing` reads one view op, in any release's spelling. `slot_of` and `slice_origin` follow views whose
+indices may be unknown, and `Part` those of a run that knows them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tritonlite.analysis.memory.views import is_view
+from tritonlite.dialects import arith, ttg, ttng
+from tritonlite.dialects.types import shape_of
+from tritonlite.layout.encodings import Shape
+from tritonlite.release.tmem import SLICES_ANY_DIMENSION
+from tritonlite.syntax.rules import int_of, ints_of
+from tritonlite.syntax.source import release_of
+
+Offset = int | SSAValue
+"""A number, wherever it is a constant."""
+
+
+class Narrowing(NamedTuple):
+    source: SSAValue
+    offsets: tuple[Offset, ...]
+    """Where the view starts, along each dimension of the source."""
+    indexes: bool
+    """It takes one entry of the first dimension, which it drops unless that is the only one."""
+
+    @property
+    def corner(self) -> Shape | None:
+        """The offsets, if all are constants."""
+        known = tuple(offset for offset in self.offsets if isinstance(offset, int))
+        return known if len(known) == len(self.offsets) else None
+
+
+def narrowing(op: Operation | Block) -> Narrowing | None:
+    """Of an op that takes a box out of its source."""
+    if isinstance(op, ttg.MemDescIndexOp | ttg.MemDescSubviewOp):
+        numbers = ((offset, arith.constant_value(offset)) for offset in op.operands[1:])
+        offsets = [number if isinstance(number, int) else offset for offset, number in numbers]
+    elif isinstance(op, ttg.MemDescSubsliceOp):
+        offsets = ints_of(op.offsets)
+    elif isinstance(op, ttng.TMEMSubSliceOp):
+        offsets = [*[0] * op.dimension(release_of(op).has(SLICES_ANY_DIMENSION)), int_of(op.offset)]
+    else:
+        return None
+    rank = len(shape_of(op.src.type))
+    indexes = isinstance(op, ttg.MemDescIndexOp) or len(shape_of(op.result.type)) < rank
+    return Narrowing(op.src, (*offsets, *[0] * rank)[:rank], indexes)
+
+
+class Slot(NamedTuple):
+    ring: SSAValue
+    number: Offset
+
+
+def slot_of(view: SSAValue) -> Slot | None:
+    """The entry of a multi-buffer that holds all of `view`."""
+    first = None
+    while isinstance(op := view.owner, Operation) and is_view(op):
+        first, view = op, op.operands[0]
+    if first is None or not (taken := narrowing(first)) or not taken.offsets:
+        return None
+    is_one = taken.indexes or shape_of(first.results[0].type)[0] == 1
+    return Slot(view, taken.offsets[0]) if is_one else None
+
+
+def slice_origin(view: SSAValue) -> tuple[SSAValue, Shape] | None:
+    """What `view` is a slice of, and where it starts."""
+    taken = narrowing(view.owner)
+    return (taken.source, taken.corner) if taken and not taken.indexes and taken.corner else None
+
+
+Box = tuple[tuple[int, int], ...]
+"""(start, end) along each dimension."""
+
+
+class Part(NamedTuple):
+    """A box of an allocation. A reshape or reinterpretation opens a new frame inside the last box."""
+
+    root: SSAValue
+    boxes: tuple[Box, ...]
+    frames: tuple[object, ...]
+    """What each box after the first is measured in. Boxes compare only in equal frames."""
+    dims: tuple[int, ...]
+    """For each dimension of the view, the dimension of the last box."""
+
+    @staticmethod
+    def whole(root: SSAValue) -> Part:
+        shape = shape_of(root.type)
+        return Part(root, (_all_of(shape),), (), tuple(range(len(shape))))
+
+    def through(self, view: Operation, number: Callable[[SSAValue], int | None]) -> Part | None:
+        """What `view` makes of it. None if an index is unknown or out of bounds."""
+        type = view.results[0].type
+        shape = shape_of(type)
+        if taken := narrowing(view):
+            return self._narrowed([at if isinstance(at, int) else number(at) for at in taken.offsets], shape)
+        if isinstance(view, ttg.MemDescTransOp):
+            return self._replace(dims=tuple(self.dims[dim] for dim in ints_of(view.order)))
+        boxes, frames = (*self.boxes, _all_of(shape)), (*self.frames, (type, self.dims))
+        return Part(self.root, boxes, frames, tuple(range(len(shape))))
+
+    def _narrowed(self, offsets: Sequence[int | None], shape: Shape) -> Part | None:
+        dropped, box = len(self.dims) - len(shape), list(self.boxes[-1])
+        for dim, offset, size in zip(self.dims, offsets, (*(1,) * dropped, *shape)):
+            start, end = box[dim]
+            if offset is None or not 0 <= offset <= end - start - size:
+                return None
+            box[dim] = (start + offset, start + offset + size)
+        return Part(self.root, (*self.boxes[:-1], tuple(box)), self.frames, self.dims[dropped:])
+
+    def overlaps(self, other: Part) -> bool | None:
+        """For two parts of one allocation. None where their frames cannot be compared."""
+        for level, (mine, theirs) in enumerate(zip(self.boxes, other.boxes)):
+            if any(a[1] <= b[0] or b[1] <= a[0] for a, b in zip(mine, theirs)):
+                return False
+            i_end, they_end = level == len(self.frames), level == len(other.frames)
+            if i_end and (they_end or _holds(mine, theirs)) or they_end and _holds(theirs, mine):
+                return True
+            if i_end or they_end or mine != theirs or self.frames[level] != other.frames[level]:
+                break
+        return None
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Equal for two views of the same elements, however they order their dimensions."""
+        return (self.boxes, self.frames)
+
+
+def _all_of(shape: Sequence[int]) -> Box:
+    return tuple((0, size) for size in shape)
+
+
+def _holds(outer: Box, inner: Box) -> bool:
+    return all(a[0] <= b[0] and b[1] <= a[1] for a, b in zip(outer, inner))
