@@ -9,10 +9,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tritonlite import autostart
 from tritonlite.hook import ledger
+from tritonlite.hook.settings import Steps
 from tritonlite.hook.summaries import summary_of, summary_page, summary_text
 from tritonlite.hook.tuning import store
 from tritonlite.tools.console import DONE, UsageError, guarded
@@ -37,6 +39,9 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
+    add("-p", "--pass-pipeline", metavar="PIPELINE", help="the passes, as 'a,b{k=32}' (default: optimize)")
+    add("--at", metavar="PLACE", help="where they run: ttir, or before:PASS or after:PASS of Triton's")
+    add("--load", metavar="FILE.py", action="append", default=[], help="add the passes of a Python file")
     add("--tune", action="store_true", help="time each kernel's candidates at its first launch")
     add("--reorder", action="store_true", help="allow another order of sums than stock Triton's")
     add("--summary", metavar="FILE", help="also write the summary: a page if FILE ends in .html, else JSON")
@@ -68,6 +73,7 @@ def _run(given: argparse.Namespace) -> int:
             raise UsageError(f"{given.records}: no such folder")
         _summarize(Path(given.records), given)
         return DONE
+    _check_pipeline(given)
     with tempfile.TemporaryDirectory(prefix="tritonlite-", ignore_cleanup_errors=True) as scratch:
         records = Path(given.records or scratch).absolute()
         try:
@@ -77,6 +83,22 @@ def _run(given: argparse.Namespace) -> int:
             return _NOT_FOUND if isinstance(failure, FileNotFoundError) else _CANNOT_RUN
         summary_status = guarded(_PROGRAM, lambda: _summarize(records, given))
     return end_as(status) or summary_status
+
+
+def _check_pipeline(given: argparse.Namespace) -> None:
+    """Or the program would run with the hook off. Its Python may have a Triton where ours has none."""
+    if given.at is not None and not given.pass_pipeline:
+        raise UsageError("--at needs -p, the passes to run there")
+    if given.pass_pipeline or given.load:
+        from tritonlite.driver.pass_files import load_or_explain
+
+        try:
+            for path in given.load:
+                load_or_explain(path)
+            with suppress(ImportError):
+                Steps.of(given.pass_pipeline, given.at)
+        except ValueError as failure:
+            raise UsageError(failure) from None
 
 
 def _check_writable(path: str) -> None:
@@ -94,6 +116,10 @@ def _environment(given: argparse.Namespace, records: Path) -> dict[str, str]:
         autostart.HOOK_VARIABLE: ",".join(flag for flag in ("tune", "reorder") if vars(given)[flag]) or "1",
         ledger.RECORDS_VARIABLE: str(records),
     }
+    if given.pass_pipeline:
+        ours |= {autostart.PIPELINE_VARIABLE: given.pass_pipeline, autostart.AT_VARIABLE: given.at or ""}
+    if given.load:
+        ours[autostart.LOAD_VARIABLE] = os.pathsep.join(map(os.path.abspath, given.load))
     if given.store:
         ours[store.STORE_VARIABLE] = os.path.abspath(given.store)
     if given.tune_seconds is not None:

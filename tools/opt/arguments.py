@@ -10,9 +10,10 @@ from typing import NoReturn
 
 from xdsl.passes import ModulePass
 
+from tritonlite.driver.pass_files import load_or_explain
 from tritonlite.driver.pipeline import Options
 from tritonlite.passes.building import build_pass, build_passes
-from tritonlite.passes.registry import PipelineError, find_pass, load_passes, pass_names
+from tritonlite.passes.registry import PipelineError, find_pass, pass_names
 from tritonlite.tools.console import UsageError
 from tritonlite.tools.inputs import release_option
 from tritonlite.tools.outputs import same_file
@@ -137,32 +138,13 @@ def _build(name: str, value: str) -> list[ModulePass]:
     return [build_pass(name, value)]
 
 
-def load(path: str) -> None:
-    from tritonlite.syntax.op import DECLARED_OPS
-
-    try:
-        found = load_passes(path)
-    except (OSError, PipelineError):
-        raise
-    except Exception as failure:
-        import traceback
-
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(failure.__traceback__) if frame.filename == path
-        ]
-        place = f"{path}:{lines[-1]}" if lines else path
-        raise UsageError(f"{place}: cannot be loaded: {type(failure).__name__}: {failure}") from None
-    if not found and all(kind.__module__.startswith("tritonlite.") for kind in DECLARED_OPS.values()):
-        raise UsageError(f"{path} defines no pass; a pass is a TritonPass with a 'name' and a 'run' method")
-
-
 def parse_arguments(argv: Sequence[str]) -> Arguments:
     words, steps = _separate(argv)
     given = _parser().parse_intermixed_args(words)
     switches = frozenset(name for name in _SWITCHES if getattr(given, name.replace("-", "_")))
     try:
         for path in given.load:
-            load(path)
+            load_or_explain(path)
         passes = [built for name, value in steps for built in _build(name, value)]
     except PipelineError as failure:
         raise UsageError(failure) from None

@@ -18,10 +18,11 @@ from pathlib import Path
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.driver.files import read_file
+from tritonlite.driver.pass_files import load_or_explain
 from tritonlite.driver.pipeline import run_pipeline
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.inputs import dumps_under, release_in_cache
-from tritonlite.tools.opt.arguments import Arguments, load
+from tritonlite.tools.opt.arguments import Arguments
 from tritonlite.tools.opt.command import gave_up, pieces_of, shown
 from tritonlite.tools.opt.survey import SURVEYED, SurveyEntry, entry_of, failed_entry, survey_text
 from tritonlite.tools.outputs import write_output
@@ -46,7 +47,7 @@ def _start_worker(loaded: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     gc.enable()
     for path in loaded:
-        load(path)
+        load_or_explain(path)
 
 
 def _unreadable(failure: OSError) -> FileOutcome:

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from tritonlite.imports import after_import
 
 HOOK_VARIABLE = "TRITONLITE_HOOK"
+PIPELINE_VARIABLE, AT_VARIABLE, LOAD_VARIABLE = "TRITONLITE_PIPELINE", "TRITONLITE_AT", "TRITONLITE_LOAD"
 
 _OFF, _ON, _OPTIONS = {"", "0", "off", "false"}, {"1", "on", "true"}, {"tune", "reorder"}
 # Inductor can find a cached graph before it imports Triton.
@@ -22,10 +23,7 @@ _options: set[str] = set()
 def start() -> None:
     words = set(os.environ.get(HOOK_VARIABLE, "").lower().replace(",", " ").split())
     if unknown := words - _OFF - _ON - _OPTIONS:
-        takes = "it takes 1, 0, tune, reorder or tune,reorder"
-        print(
-            f"tritonlite: the hook stays off: {HOOK_VARIABLE} has '{min(unknown)}'; {takes}", file=sys.stderr
-        )
+        _stay_off(f"{HOOK_VARIABLE} has '{min(unknown)}'; it takes 1, 0, tune, reorder or tune,reorder")
     elif words and not words & _OFF:
         _options.update(words & _OPTIONS)
         for name in _TRIGGERS:
@@ -44,5 +42,24 @@ def _enable() -> None:
         from tritonlite import hook
 
         if not hook.patches.has_been_set():
-            hook.enable(tune="tune" in _options, reorder="reorder" in _options)
+            hook.patches.activate(None)  # a loaded file may import what calls this function again
+            try:
+                _enable_as_the_variables_say()
+            except (OSError, ValueError) as failure:
+                _stay_off(failure)
         hook.inductor.follow()
+
+
+def _enable_as_the_variables_say() -> None:
+    from tritonlite import hook
+
+    for path in filter(None, os.environ.get(LOAD_VARIABLE, "").split(os.pathsep)):
+        from tritonlite.driver.pass_files import load_or_explain
+
+        load_or_explain(path)
+    pipeline, at = os.environ.get(PIPELINE_VARIABLE) or "optimize", os.environ.get(AT_VARIABLE) or None
+    hook.enable(pipeline, tune="tune" in _options, reorder="reorder" in _options, at=at)
+
+
+def _stay_off(reason: object) -> None:
+    print(f"tritonlite: the hook stays off: {reason}", file=sys.stderr)

@@ -33,6 +33,7 @@ def enable(
     kernels: Mapping[str, Pipeline | None] | None = None,
     reorder: bool = False,
     tune: bool = False,
+    at: str | None = None,
 ) -> None:
     """Runs `pipeline` on every kernel from now on, those compiled earlier included.
 
@@ -40,8 +41,9 @@ def enable(
     None stands for stock Triton. A pipeline that does not parse raises ValueError here.
     `reorder` allows another order of sums, so results may differ from stock's in their last bits.
     `tune` times the candidates of each kernel with a dot at its first launch, and stores the fastest.
+    `at` moves the passes, all but `optimize`, to "ttir", or to "before:PASS" or "after:PASS" of Triton's.
     """
-    settings = Settings.of(pipeline, kernels or {}, reorder, tune)
+    settings = Settings.of(pipeline, kernels or {}, reorder, tune, at)
     patches.activate(settings)
     inductor.follow()
 

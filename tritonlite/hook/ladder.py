@@ -6,11 +6,13 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import policy
 from tritonlite.hook.arithmetic import other_bits
+from tritonlite.hook.detour import Detour
 from tritonlite.hook.lowering import Lowered, Lowering, StageInput
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
@@ -69,17 +71,25 @@ class Ladder:
     failure: Exception | None = None
     """Of a candidate above the baseline. That of the baseline is raised."""
     remarks: list[Diagnostic] = field(default_factory=lambda: [])
-    """Of the TTIR passes."""
+    """Of the passes that run before Triton's TTGIR is finished."""
 
     def climb(self) -> Candidate | None:
         """None if no number of stages fits."""
-        start, levels = self._after_named_ttir_passes(self.lowering.stock_start), self.steps.levels or ("",)
+        start, levels = self._after_placed_passes(self.lowering.stock_start), self.steps.levels or ("",)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
             return None
         return next(self._accepted(baseline, levels[:-1]), baseline)
+
+    @property
+    def missed_place(self) -> str | None:
+        """Why the passes that have a place did not run."""
+        start = self.tried[0].start
+        if start.detour is not None:
+            return None if start.detour.was_taken else f"its compile never gets to '{start.detour.place}'"
+        return "it has no TTIR" if self.steps.placed_passes and start.ttir is None else None
 
     def _follow(self, recipe: Recipe, start: StageInput) -> Candidate:
         if recipe.variant is not None:
@@ -91,11 +101,14 @@ class Ladder:
             raise ValueError(self.baseline.rejected)
         return self.baseline
 
-    def _after_named_ttir_passes(self, start: StageInput) -> StageInput:
-        if not self.steps.ttir_passes or start.ttir is None:
+    def _after_placed_passes(self, start: StageInput) -> StageInput:
+        rewrite = partial(self._run, passes=self.steps.for_place(), said=self.remarks)
+        names = tuple(step.name for step in self.steps.placed_passes)
+        if self.steps.place is not None:
+            return self.lowering.start_with(Detour(self.steps.place, rewrite, self.lowering.parse), names)
+        if not names or start.ttir is None:
             return start
-        ttir = self._run(start.ttir, self.steps.for_ttir(), self.remarks)
-        names = tuple(step.name for step in self.steps.ttir_passes)
+        ttir = rewrite(start.ttir)
         return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
 
     def _most_stages_that_fit(self, start: StageInput, level: str) -> Candidate | None:
@@ -153,7 +166,7 @@ class Ladder:
             self.failure = self.failure or error
 
     def _variants(self, start: StageInput) -> Iterator[StageInput]:
-        if self.steps.levels != LEVELS or self.steps.ttir_passes or self.lowering.options.num_ctas > 1:
+        if self.steps.levels != LEVELS or self.steps.placed_passes or self.lowering.options.num_ctas > 1:
             return
         if start.ttir is None or "tt.dot" not in start.ttir:
             return

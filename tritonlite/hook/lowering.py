@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.hook.detour import Detour
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.resources import resources_of
 
@@ -27,6 +28,7 @@ class StageInput:
     num_stages: int
     passes: tuple[str, ...] = ()
     variant: int | None = None
+    detour: Detour | None = None
 
     @property
     def most_stages(self) -> int:
@@ -64,6 +66,8 @@ class Lowering:
     metadata: Metadata
     stock_start: StageInput
     stock_module: Any
+    frontend_text: str | None = None
+    """What the first stage was given, where a detour may need it. None for a file, or one that overrides."""
     refusal: dict[str, Any] = field(default_factory=dict[str, Any])
     """If Triton refuses its own TTGIR: the output of each stage, and last the error."""
 
@@ -72,22 +76,36 @@ class Lowering:
         self.shared_limit = shared_memory_limit(self.capability) or math.inf
         self.stock_text = str(self.stock_module)
         self._ttgir = {self.stock_start: self.stock_text}
-        self._lowered: dict[str, Lowered] = {}
+        self._lowered: dict[tuple[str, Detour | None], Lowered] = {}
+
+    def start_with(self, detour: Detour, passes: tuple[str, ...]) -> StageInput:
+        """Runs the stages up to TTGIR again. Triton's own texts stay for as long as nothing has changed."""
+        start = replace(self.stock_start, passes=passes, detour=detour)
+        if start.ttir is not None and self.frontend_text is not None:
+            stages, metadata = self._set_up(start)
+            ttir = str(stages["ttir"](self.parse(self.frontend_text, "ttir"), metadata))
+            start = replace(start, ttir=ttir) if detour.has_changed else start
+        if start.ttir or self.frontend_text:
+            self.ttgir_of(start)
+        if not detour.has_changed:
+            self._ttgir[start] = self.stock_text
+        return start
 
     def ttgir_of(self, start: StageInput) -> str:
         if start not in self._ttgir:
             stages, metadata = self._set_up(start)
-            self._ttgir[start] = str(stages["ttgir"](self.parse(start.ttir or "", "ttir"), metadata))
+            module = self.parse(start.ttir or self.frontend_text or "", "ttir")
+            self._ttgir[start] = str(stages["ttgir"](module, metadata))
         return self._ttgir[start]
 
     def lower(self, start: StageInput, text: str) -> Lowered:
-        if text not in self._lowered:
-            self._lowered[text] = self._lower(start, text)
-        return self._lowered[text]
+        if (text, start.detour) not in self._lowered:
+            self._lowered[text, start.detour] = self._lower(start, text)
+        return self._lowered[text, start.detour]
 
     def _lower(self, start: StageInput, text: str) -> Lowered:
         stages, metadata = self._set_up(start)
-        is_stock = text == self.stock_text
+        is_stock = text == self.stock_text and start.detour is None
         value = self.stock_module if is_stock else self.parse(text, "ttgir")
         if "tensordesc_meta" in metadata:
             # The launcher builds each host-side tensor map from this; a stale swizzle gives wrong data.
@@ -112,7 +130,8 @@ class Lowering:
 
     def _set_up(self, start: StageInput) -> tuple[Stages, Metadata]:
         counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
-        return self.stages_for(replace(self.options, **counts)), self.metadata | counts
+        stages = self.stages_for(replace(self.options, **counts))
+        return start.detour.into(stages) if start.detour else stages, self.metadata | counts
 
 
 def stages_after_ttgir(stages: Stages) -> list[str]:

@@ -21,6 +21,7 @@ from tritonlite.hook.lowering import Stages
 from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.settings import Settings
 from tritonlite.hook.stages import HookedStages, HookWarning, Job
+from tritonlite.hook.stock.catalogue import from_triton
 from tritonlite.hook.tuning import dispatch
 from tritonlite.release import Release
 
@@ -47,10 +48,7 @@ def activate(settings: Settings | None) -> None:
     global _active, _has_been_set
     _has_been_set = True
     if settings is not None:
-        try:
-            version: str = importlib.import_module("triton").__version__
-        except ImportError as error:
-            raise ImportError("tritonlite.hook needs Triton: pip install 'triton>=3.6'") from error
+        version: str = from_triton("triton").__version__
         with _INSTALLING:
             settings = settings if _install(version) else None
     _active = settings

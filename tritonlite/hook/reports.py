@@ -44,6 +44,7 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
             f"{got} stages fit in shared memory, and {asked} do not",
             *reasons[_index(ladder, baseline) :],
         ]
+    reasons += filter(None, [ladder.missed_place])
     kept = f"kept {chosen.name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
     return report | {
         "reason": "; ".join([*reasons, kept]),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tritonlite.hook.fingerprint import fingerprint, hashed, product_digest
+from tritonlite.hook.places import TTIR, Place
 from tritonlite.hook.recipes import Recipe
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 OPTIMIZE = "optimize"
 LEVELS = ("all", "mild", "none")
 _TAG = "tritonlite:"
+_AT = " at "
 _choices: dict[str, Steps] = {}
 
 
@@ -26,13 +28,17 @@ class Steps:
     name: str
     passes: tuple[ModulePass | str, ...]
     """For TTGIR. `optimize` stays a name, so that a process that gives it no work never imports xDSL."""
-    ttir_passes: tuple[ModulePass, ...] = ()
+    placed_passes: tuple[ModulePass, ...] = ()
+    """They run at `place`, or else on the TTIR."""
     reorder: bool = False
+    place: Place | None = None
     recipe: Recipe | None = None
     """The one candidate to compile, where the tuner asks for it."""
 
     @staticmethod
-    def of(pipeline: Pipeline | None) -> Steps:
+    def of(pipeline: Pipeline | None, at: str | None = None) -> Steps:
+        """`optimize` does not move to `at`: it repairs races that Triton's later passes make."""
+        place = None if at is None or at == TTIR else Place.named(at)
         if pipeline == OPTIMIZE:
             return Steps(OPTIMIZE, (OPTIMIZE,))
         if not pipeline:
@@ -41,24 +47,27 @@ class Steps:
         from tritonlite.passes.building import build_passes
 
         passes = build_passes(pipeline)
+        name = pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes)
+        placed = [step for step in passes if (step.name != OPTIMIZE if at else isinstance(step, TtirPass))]
         return Steps(
-            pipeline if isinstance(pipeline, str) else ",".join(step.name for step in passes),
-            tuple(step for step in passes if not isinstance(step, TtirPass)),
-            tuple(step for step in passes if isinstance(step, TtirPass)),
+            f"{name}{_AT}{place or at}" if at and placed else name,
+            tuple(step for step in passes if step not in placed),
+            tuple(placed),
             any(step.name == OPTIMIZE and vars(step)["reorder"] for step in passes),
+            place if placed else None,
         )
 
     @property
     def built(self) -> list[ModulePass]:
-        return [*self.ttir_passes, *(step for step in self.passes if not isinstance(step, str))]
+        return [*self.placed_passes, *(step for step in self.passes if not isinstance(step, str))]
 
     @property
     def is_stock(self) -> bool:
-        return not self.passes and not self.ttir_passes
+        return not self.passes and not self.placed_passes
 
     @property
     def only_optimizes(self) -> bool:
-        return not self.ttir_passes and len(self.passes) == 1 and bool(self.levels)
+        return not self.placed_passes and len(self.passes) == 1 and bool(self.levels)
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -66,8 +75,8 @@ class Steps:
         asked = [vars(step)["rewrites"] for step in self.built if step.name == OPTIMIZE]
         return LEVELS if OPTIMIZE in self.passes else LEVELS[LEVELS.index(asked[0]) :] if asked else ()
 
-    def for_ttir(self) -> list[ModulePass]:
-        return [self._with_options(step, "") for step in self.ttir_passes]
+    def for_place(self) -> list[ModulePass]:
+        return [self._with_options(step, "") for step in self.placed_passes]
 
     def for_ttgir(self, level: str) -> list[ModulePass | str]:
         named = f"{OPTIMIZE}{{rewrites={level} reorder={self.reorder}}}"
@@ -79,8 +88,9 @@ class Steps:
         return replace(step, rewrites=level) if step.name == OPTIMIZE else step
 
     def digest(self) -> str:
-        steps = (*self.ttir_passes, *self.passes)
-        return hashed(*(step if isinstance(step, str) else fingerprint(step) for step in steps))
+        steps = (*self.placed_passes, *self.passes)
+        where = f"{len(self.placed_passes)}{_AT}{self.place}"
+        return hashed(where, *(step if isinstance(step, str) else fingerprint(step) for step in steps))
 
 
 @dataclass(frozen=True)
@@ -103,13 +113,20 @@ class Settings:
         kernels: Mapping[str, Pipeline | None],
         reorder: bool = False,
         tune: bool = False,
+        at: str | None = None,
     ) -> Settings:
-        by_pattern = tuple((pattern, Steps.of(steps)) for pattern, steps in kernels.items())
-        return Settings(Steps.of(pipeline), by_pattern, reorder, tune)
+        by_pattern = tuple((pattern, Steps.of(steps, at)) for pattern, steps in kernels.items())
+        return Settings(Steps.of(pipeline, at), by_pattern, reorder, tune)
+
+    @property
+    def _pipelines(self) -> list[Steps]:
+        return [self.default, *(steps for _, steps in self.by_pattern)]
 
     def pass_types(self) -> list[type[ModulePass]]:
-        pipelines = (self.default, *(steps for _, steps in self.by_pattern))
-        return [type(step) for steps in pipelines for step in steps.built]
+        return [type(step) for steps in self._pipelines for step in steps.built]
+
+    def may_have_place(self, ir_override: str | None) -> bool:
+        return is_choice(ir_override) or any(steps.place for steps in self._pipelines)
 
     def steps_for(self, names: Sequence[str], ir_override: str | None) -> Steps:
         """A launch's own choice comes first, then any of the kernel's names, then the default."""
@@ -121,12 +138,12 @@ class Settings:
         return replace(steps, reorder=steps.reorder or self.reorder, recipe=Recipe.of_tag(ir_override))
 
 
-def choice(pipeline: Pipeline | None) -> str:
+def choice(pipeline: Pipeline | None, *, at: str | None = None) -> str:
     """A value for Triton's `ir_override` option that picks the pipeline of one launch or one config.
 
     Triton hashes that option into its cache keys, and ignores it unless it ends like a file of IR.
     """
-    return tag_of(Steps.of(pipeline))
+    return tag_of(Steps.of(pipeline, at))
 
 
 # What `torch.compiler.assume_constant_result` sets: Dynamo calls the function, and does not trace it.
@@ -146,8 +163,8 @@ def tag_of(steps: Steps) -> str:
 def chosen_steps(tag: str) -> Steps:
     """A tag from another process, as `preload` brings, is good if its name builds the same passes here."""
     if tag not in _choices:
-        name, _ = name_and_digest(tag)
-        if tag_of(Steps.of(None if name == "none" else name)) != tag:
+        name, _, at = name_and_digest(tag)[0].partition(_AT)
+        if tag_of(Steps.of(None if name == "none" else name, at or None)) != tag:
             raise ValueError(f"'{tag}' did not come from this process's hook.choice()")
     return _choices[tag]
 

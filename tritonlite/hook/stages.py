@@ -23,7 +23,7 @@ from tritonlite.hook.settings import Settings, Steps
 from tritonlite.release import Release
 
 _warned: set[str] = set()
-"""The kernels of which we have said that they got fewer stages. An autotuner may try many that do."""
+"""The kernels of which we have said that they got fewer stages or miss a place. An autotuner tries many."""
 
 
 class HookWarning(UserWarning):
@@ -61,12 +61,28 @@ class HookedStages:
         self._failure: Exception | None = None
         self._replay: dict[str, tuple[Any, Any]] = {}
         """Of each later stage, the input that it has had and its output."""
+        self._frontend_text: str | None = None
+        self._own_ttir: str | None = None
 
     def stages(self) -> Stages:
-        return {"ttgir": self._make_ttgir} | {name: partial(self._run_later, name) for name in self._later}
+        first = {"ttir": self._make_ttir} if "ttir" in self._stock else {}
+        later = {name: partial(self._run_later, name) for name in self._later}
+        return first | {"ttgir": self._make_ttgir} | later
+
+    def _make_ttir(self, source: Any, metadata: Metadata) -> Any:
+        if not self._job.settings.may_have_place(self._options.ir_override):
+            return self._stock["ttir"](source, metadata)
+        self._frontend_text = str(source)
+        self._own_ttir = str(module := self._stock["ttir"](source, metadata))
+        return module
 
     def _make_ttgir(self, source: Any, metadata: Metadata) -> Any:
-        ttir = str(source) if "ttir" in self._stock else None  # the stage changes its module in place
+        text = str(source)  # the stage changes its module in place
+        ttir = text if "ttir" in self._stock else None
+        if ttir is None:
+            self._frontend_text = text
+        elif ttir != self._own_ttir:  # a file has overridden it
+            self._frontend_text = None
         return self._rewritten(ttir, self._stock["ttgir"](source, metadata), metadata)
 
     def _run_later(self, stage: str, source: Any, metadata: Metadata) -> Any:
@@ -102,7 +118,9 @@ class HookedStages:
             # Lowering uses a module up. Triton's own is the one lowered, so that its kernel is stock's.
             original, module = module, parse(text, "ttgir")
             start = StageInput(ttir, self._options.num_warps, self._options.num_stages)
-            lowering = Lowering(self._options, self._stages_for, parse, dict(metadata), start, original)
+            lowering = Lowering(
+                self._options, self._stages_for, parse, dict(metadata), start, original, self._frontend_text
+            )
             return self._climb(Ladder(steps, self._job.release, lowering), module, metadata)
         except Exception as error:
             if Recipe.of_tag(self._options.ir_override):
@@ -123,10 +141,11 @@ class HookedStages:
                 self._failure = ValueError(ladder.tried[0].rejected)
         else:
             self._failure = ladder.failure
-        changed = lowered.ttgir != lowering.stock_text
+        detour = chosen and chosen.start.detour
+        changed = lowered.ttgir != lowering.stock_text or bool(detour and detour.has_changed)
         module = lowering.parse(lowered.ttgir, "ttgir") if changed else stock
         report = report_of(ladder, chosen, changed)
-        self._pass_on_warnings(chosen, report)
+        self._pass_on_warnings(ladder, chosen, report)
         self._prepare_replay(module, lowered.outputs)
         metadata.update(lowered.metadata)
         self._note(metadata, "rewritten" if changed else "unchanged", report)
@@ -158,15 +177,15 @@ class HookedStages:
     def _file_name(self, stage: str) -> str:
         return f"{self._job.source.name[:150]}.{stage}"
 
-    def _pass_on_warnings(self, chosen: Candidate | None, report: Metadata) -> None:
+    def _pass_on_warnings(self, ladder: Ladder, chosen: Candidate | None, report: Metadata) -> None:
         kernel = self._job.source.name
-        if report["fitted_from_stages"] and kernel not in _warned:
+        if (report["fitted_from_stages"] or ladder.missed_place) and kernel not in _warned:
             _warned.add(kernel)
             logging.getLogger("tritonlite").warning("tritonlite: kernel '%s': %s", kernel, report["reason"])
-        if chosen and chosen.diagnostics:
+        if chosen and (said := [*ladder.remarks, *chosen.diagnostics]):
             from tritonlite.diagnostics import emit
 
-            for found in chosen.diagnostics:
+            for found in said:
                 emit(found)
 
     def _report_failure(self, error: Exception, metadata: Metadata) -> None:

@@ -1,0 +1,1 @@
+"""Triton's own passes: which the installed wheel has, and a process that runs them."""
