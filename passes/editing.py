@@ -68,12 +68,13 @@ def copy_of(
 class Builder:
     """Puts new ops before an op, or at the end of a block. They take the location of `cause`.
 
-    `make`, `constant` and `copy` build nothing twice, unless it has effects.
+    `make`, `constant` and `copy` give the same op for the same arguments; `make` only if it is pure.
     """
 
     def __init__(self, place: Operation | Block, cause: Operation | None = None) -> None:
-        self.place = place
-        self.cause = cause or (place if isinstance(place, Operation) else place.parent_op())
+        if (cause := cause or (place if isinstance(place, Operation) else place.parent_op())) is None:
+            raise ValueError("a builder for a block that is in no op needs a cause")
+        self.place, self.cause = place, cause
         self._made: dict[Hashable, Operation] = {}
 
     def add(self, op: _Op) -> _Op:
@@ -91,9 +92,17 @@ class Builder:
         return self.add(op)
 
     def make(self, kind: type[TritonOp], like: SSAValue | str | None = None, /, **fields: Any) -> SSAValue:
-        """The first result of such an op."""
+        return self.make_all(kind, like, **fields)[0]
+
+    def make_all(
+        self, kind: type[TritonOp], like: SSAValue | str | None = None, /, **fields: Any
+    ) -> Sequence[SSAValue]:
+        """The results of such an op."""
         key = (kind, *fields, *map(_hashable, fields.values()))
-        return self._once(key, lambda: self.op(kind, like, **fields)).results[0]
+        op = self._once(key, lambda: self.op(kind, like, **fields))
+        if not is_pure(op):
+            del self._made[key]
+        return op.results
 
     def constant(self, number: int | float, type: Attribute = i32) -> SSAValue:
         """A scalar, or a splat."""
@@ -118,9 +127,7 @@ class Builder:
 
     def _once(self, key: Hashable, build: Callable[[], Operation]) -> Operation:
         if (op := self._made.get(key)) is None or op.parent is None:
-            op = build()
-            if is_pure(op):
-                self._made[key] = op
+            op = self._made[key] = build()
         return op
 
 
@@ -160,6 +167,21 @@ def set_operands(op: TritonOp, **fields: SSAValue | Sequence[SSAValue] | None) -
     groups |= {name: schema.maker.operand_values(name, given) for name, given in fields.items()}
     op.operands = [value for field in schema.operands for value in groups[field.name]]
     op.properties.update(schema.segments(groups))
+
+
+def swap_operand(op: Operation, old: SSAValue, new: SSAValue) -> None:
+    """The first that is `old`."""
+    op.operands[list(op.operands).index(old)] = new
+
+
+def set_properties(op: TritonOp, **fields: Any) -> None:
+    """By field name, and as plain values. None takes one away."""
+    for name, given in fields.items():
+        key, value = schema_of(op.__class__).maker.property_entry(name, given)
+        if value is None:
+            op.properties.pop(key, None)
+        else:
+            op.properties[key] = value
 
 
 class Carried(NamedTuple):

@@ -9,7 +9,7 @@ from tritonlite.dialects import ttg
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import Bases, SwizzledShared, TensorMemory
-from tritonlite.passes.editing import insert_before
+from tritonlite.passes.editing import Builder
 from tritonlite.release.spelling import TMEM_UNPACKED
 from tritonlite.syntax.source import release_of
 
@@ -38,6 +38,8 @@ def lowest_bit(value: int, at_most: int) -> int:
 
 def reinterpret(anchor: Operation, value: SSAValue, type: MemDescType) -> SSAValue:
     """New ops go before `anchor`, and take its location."""
-    if value.type == type:
-        return value
-    return insert_before(anchor, ttg.MemDescReinterpretOp.make(anchor, src=value, result=type)).result
+    return (
+        value
+        if value.type == type
+        else Builder(anchor).make(ttg.MemDescReinterpretOp, src=value, result=type)
+    )

@@ -16,7 +16,7 @@ from tritonlite.dialects import ttg
 from tritonlite.dialects.types import memdesc
 from tritonlite.layout.conversion import Scope
 from tritonlite.passes.cluster.refusal import refuse
-from tritonlite.passes.editing import insert_before, replace
+from tritonlite.passes.editing import Builder, replace
 from tritonlite.release import describe
 from tritonlite.release.execution import NEEDS_EQUAL_CTA_LAYOUTS
 from tritonlite.syntax.source import candidates_of
@@ -37,9 +37,8 @@ def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue, SSA
             continue
         remark(op, f"a conversion now takes this across CTAs, as Triton {describe(unable)} cannot lower it")
         if isinstance(op, ttg.LocalLoadOp):
-            load = insert_before(op, ttg.LocalLoadOp.make(op, src=op.src, token=op.token, result=own))
+            load = Builder(op).op(ttg.LocalLoadOp, src=op.src, token=op.token, result=own)
             load.attributes.update(op.attributes)
             replace(op, ttg.ConvertLayoutOp.make(op, src=load, result=op.result.type))
         else:
-            convert = ttg.ConvertLayoutOp.make(op, src=tensor, result=own)
-            op.operands[0] = insert_before(op, convert).result
+            op.operands[0] = Builder(op).make(ttg.ConvertLayoutOp, src=tensor, result=own)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, cast
+from typing import cast
 
 from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i32
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from tritonlite.analysis.cluster.surroundings import Surroundings, in_kernel
 from tritonlite.analysis.memory.registers import register_layout
@@ -29,8 +29,8 @@ from tritonlite.layout.exchange import LINE_BYTES
 from tritonlite.layout.gf2 import log2
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.queries import root_of
-from tritonlite.passes.cluster.ptx import CLUSTER_BARRIER, Asm, shifted_masks
-from tritonlite.passes.editing import constant_before, insert_before
+from tritonlite.passes.cluster.ptx import CLUSTER_BARRIER, shifted_masks
+from tritonlite.passes.editing import Builder
 from tritonlite.passes.raw import plain_bytes
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.source import candidates_of
@@ -38,35 +38,11 @@ from tritonlite.syntax.source import candidates_of
 _SHARED_ADDRESS_SPACE = 3
 
 
-class Emitter:
+class Emitter(Builder):
     def __init__(self, convert: ttg.ConvertLayoutOp, surroundings: Surroundings) -> None:
+        super().__init__(convert)
         self.convert = convert
         self._surroundings = surroundings
-        self._known: dict[tuple[object, ...], SSAValue] = {}
-
-    def op(self, kind: type[TritonOp], **fields: Any) -> Operation:
-        return insert_before(self.convert, kind.make(self.convert, **fields))
-
-    def value(self, kind: type[TritonOp], name: str | None = None, **fields: Any) -> SSAValue:
-        result = self.op(kind, **fields).results[0]
-        result.name_hint = name
-        return result
-
-    def asm(self, asm: Asm, operands: Sequence[SSAValue], result: Attribute, name: str) -> SSAValue:
-        return insert_before(self.convert, self._asm(asm, operands, result, name)).results[0]
-
-    def _asm(self, asm: Asm, operands: Sequence[SSAValue], result: Attribute, name: str) -> Operation:
-        op = tt.ElementwiseInlineAsmOp.make(
-            self.convert,
-            args=list(operands),
-            outputs=[result],
-            asm_string=asm.text,
-            constraints=asm.constraints,
-            packed_element=asm.width,
-            pure=False,
-        )
-        op.results[0].name_hint = name
-        return op
 
     def fence_for_tma(self) -> None:
         """A later TMA copy may get the same bytes, and is not ordered behind plain stores without this."""
@@ -83,21 +59,24 @@ class Emitter:
             self.op(ttng.ClusterArriveOp, relaxed=False)
             self.op(ttng.ClusterWaitOp)
         else:
-            self.asm(CLUSTER_BARRIER, [], i32, "barrier")
+            CLUSTER_BARRIER.emit(self, [], [i32], "barrier")
 
     def _barrier_with_workers(self, groups: int) -> None:
         """The barrier counts idle warps too, so it wakes them, as Triton does for `ttng.cluster_barrier`."""
 
-        def region(last: Operation) -> Region:
-            return Region(Block([self._asm(CLUSTER_BARRIER, [], i32, "barrier"), last]))
+        def region(last: type[TritonOp]) -> Region:
+            inside = Builder(block := Block(), self.convert)
+            CLUSTER_BARRIER.emit(inside, [], [i32], "barrier")
+            inside.op(last)
+            return Region(block)
 
-        workers = [region(ttg.WarpReturnOp.make(self.convert)) for _ in range(groups)]
+        workers = [region(ttg.WarpReturnOp) for _ in range(groups)]
         holder = Region(Block([ttg.WarpSpecializePartitionsOp.make(self.convert, regions=workers)]))
         self.op(
             ttg.WarpSpecializeOp,
             default_passthrough=[],
             partition_num_warps=[WARPS_PER_GROUP] * groups,
-            regions=[region(ttg.WarpYieldOp.make(self.convert)), holder],
+            regions=[region(ttg.WarpYieldOp), holder],
         )
 
     def _has(self, kind: type[TritonOp]) -> bool:
@@ -109,39 +88,36 @@ class Emitter:
         Triton lowers a memdesc to a struct that starts with the buffer's pointer, and then drops our cast.
         """
         kind = plain_bytes(self.convert, size)
-        buffer = self.value(ttg.LocalAllocOp, "exchange", result=kind, alignment=LINE_BYTES)
+        buffer = self.make(ttg.LocalAllocOp, "exchange", result=kind, alignment=LINE_BYTES)
         pointer_type = llvm.LLVMPointerType(_SHARED_ADDRESS_SPACE)
         lowered = UnrealizedConversionCastOp.get([buffer], [llvm.LLVMStructType((pointer_type, i32))])
-        inherit_location(insert_before(self.convert, lowered), self.convert)
-        pointer = self.value(llvm.ExtractValueOp, container=lowered, indices=[0], result=pointer_type)
-        return buffer, self.value(llvm.PtrToIntOp, "base", src=pointer, result=i32)
-
-    def constant(self, number: int, type: Attribute) -> SSAValue:
-        if (key := (number, type)) not in self._known:
-            self._known[key] = constant_before(self.convert, number, type)
-        return self._known[key]
+        inherit_location(self.add(lowered), self.convert)
+        pointer = self.make(llvm.ExtractValueOp, container=lowered, indices=[0], result=pointer_type)
+        return buffer, self.make(llvm.PtrToIntOp, "base", src=pointer, result=i32)
 
     def splat(self, scalar: SSAValue, like: Attribute) -> SSAValue:
-        return self.value(tt.SplatOp, src=scalar, result=with_element(like, scalar.type))
+        return self.make(tt.SplatOp, src=scalar, result=with_element(like, scalar.type))
 
     def to_integers(self, value: SSAValue, bits: int) -> SSAValue:
         """The elements' bits, zero-extended."""
-        kind, integers = value.type, with_element(value.type, IntegerType(bits_of(value.type)))
-        if isinstance(element_of(kind), PointerType):
-            value = self.value(tt.PtrToIntOp, src=value, result=integers)
-        elif kind != integers:
-            value = self.value(tt.BitcastOp, src=value, result=integers)
-        if bits == bits_of(kind):
-            return value
-        return self.value(arith.ExtUIOp, src=value, result=with_element(kind, IntegerType(bits)))
+        element, integer = element_of(value.type), IntegerType(bits_of(value.type))
+        if isinstance(element, PointerType):
+            value = self.make(tt.PtrToIntOp, src=value)
+        elif element != integer:
+            value = self.make(tt.BitcastOp, src=value, element=integer)
+        return (
+            value
+            if bits == integer.bitwidth
+            else self.make(arith.ExtUIOp, src=value, element=IntegerType(bits))
+        )
 
     def from_integers(self, value: SSAValue, kind: Attribute) -> SSAValue:
         integers = with_element(kind, IntegerType(bits_of(kind)))
         if value.type != integers:
-            value = self.value(arith.TruncIOp, src=value, result=integers)
+            value = self.make(arith.TruncIOp, src=value, result=integers)
         if isinstance(element_of(kind), PointerType):
-            return self.value(tt.IntToPtrOp, src=value, result=kind)
-        return value if kind == integers else self.value(tt.BitcastOp, src=value, result=kind)
+            return self.make(tt.IntToPtrOp, src=value, result=kind)
+        return value if kind == integers else self.make(tt.BitcastOp, src=value, result=kind)
 
     def linear_map(self, images: Sequence[int], like: Attribute) -> SSAValue:
         """For each element of a tensor like `like`, the xor of the `images` of its coordinates' set bits.
@@ -154,7 +130,7 @@ class Emitter:
         # Triton 3.6 and 3.7 abort on a slice of a linear encoding whose CTAs interleave.
         flat = tensor_type((prod(shape),), i32, as_encoding(register_layout(like).reshape((prod(shape),))))
         by_position = [image for _, image in sorted(zip(row_major(shape), images))]
-        return self.value(
+        return self.make(
             tt.ReshapeOp, src=self._map_by_axis(by_position, flat), result=with_element(like, i32)
         )
 
@@ -173,48 +149,36 @@ class Emitter:
     def _term(self, value: SSAValue, size: int, mask: int, shift: int) -> tuple[SSAValue, int]:
         """The term, and the bits that it can set."""
         if mask != size - 1:
-            value = self.value(arith.AndIOp, lhs=value, rhs=self.constant(mask, value.type))
+            value = self.make(arith.AndIOp, lhs=value, rhs=self.constant(mask, value.type))
         if shift < 0:
-            return self.value(arith.ShRUIOp, lhs=value, rhs=self.constant(-shift, value.type)), mask >> -shift
+            return self.make(arith.ShRUIOp, lhs=value, rhs=self.constant(-shift, value.type)), mask >> -shift
         if shift > 0:
-            value = self.value(arith.MulIOp, lhs=value, rhs=self.constant(1 << shift, value.type))
+            value = self.make(arith.MulIOp, lhs=value, rhs=self.constant(1 << shift, value.type))
         return value, mask << shift
 
     def _xor(self, parts: Sequence[tuple[SSAValue, int]]) -> tuple[SSAValue, int]:
         """Adds where no bit is shared: an addition can fold into an instruction's address."""
         total, reach = parts[0]
         for value, bits in parts[1:]:
-            total = self.value(arith.XOrIOp if reach & bits else arith.AddIOp, lhs=total, rhs=value)
+            total = self.make(arith.XOrIOp if reach & bits else arith.AddIOp, lhs=total, rhs=value)
             reach |= bits
         return total, reach
 
     def _coordinates(self, like: Attribute, axis: int) -> SSAValue:
-        size = shape_of(like)[axis]
-        kind = tensor_type((size,), i32, _slices(like, axis)[0])
-        if (key := (kind,)) not in self._known:
-            self._known[key] = self.value(tt.MakeRangeOp, start=0, end=size, result=kind)
-        return self._known[key]
+        encoding = cast(DistributedEncoding, encoding_of(like))
+        for other in reversed(_other_axes(like, axis)):
+            encoding = Slice(other, encoding)
+        return self.make(tt.MakeRangeOp, start=0, end=shape_of(like)[axis], encoding=encoding)
 
     def _spread(self, value: SSAValue, like: Attribute, axis: int) -> SSAValue:
-        shape = [shape_of(like)[axis]]
-        others = (other for other in range(len(shape_of(like))) if other != axis)
-        for other, encoding in zip(others, _slices(like, axis)[1:]):
-            shape.insert(other, 1)
-            value = self.value(
-                tt.ExpandDimsOp, src=value, axis=other, result=tensor_type(shape, i32, encoding)
-            )
-        if tuple(shape) == shape_of(like):
-            return value
-        return self.value(tt.BroadcastOp, src=value, result=with_element(like, i32))
+        for other in _other_axes(like, axis):
+            value = self.make(tt.ExpandDimsOp, src=value, axis=other)
+        shape = shape_of(like)
+        return value if shape_of(value.type) == shape else self.make(tt.BroadcastOp, src=value, shape=shape)
 
 
-def _slices(like: Attribute, axis: int) -> list[DistributedEncoding]:
-    """The encodings that lead from `axis` alone to the whole tensor, one more axis at a time."""
-    chain = [cast(DistributedEncoding, encoding_of(like))]
-    for other in reversed(range(len(shape_of(like)))):
-        if other != axis:
-            chain.insert(0, Slice(other, chain[0]))
-    return chain
+def _other_axes(like: Attribute, axis: int) -> list[int]:
+    return [other for other in range(len(shape_of(like))) if other != axis]
 
 
 def row_major(shape: Sequence[int]) -> list[int]:

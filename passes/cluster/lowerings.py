@@ -23,11 +23,9 @@ def through_swizzle(emit: Emitter, encoding: SwizzledShared) -> SSAValue:
     if recast:
         value = emit.to_integers(value, 8 * element_bytes(bits_of(target)))
     element = element_of(value.type)
-    buffer = emit.value(
-        ttg.LocalAllocOp, "staged", result=MemDescType.of(shape_of(target), element, encoding)
-    )
+    buffer = emit.make(ttg.LocalAllocOp, "staged", result=MemDescType.of(shape_of(target), element, encoding))
     emit.op(ttg.LocalStoreOp, src=value, dst=buffer)
-    loaded = emit.value(ttg.LocalLoadOp, src=buffer, result=with_element(target, element))
+    loaded = emit.make(ttg.LocalLoadOp, src=buffer, result=with_element(target, element))
     emit.op(ttg.LocalDeallocOp, src=buffer)
     return emit.from_integers(loaded, target) if recast else loaded
 
@@ -49,7 +47,7 @@ def through_exchange(emit: Emitter, exchange: Exchange, rounds: int, remote: boo
 
     def addresses(like: Attribute) -> SSAValue:
         offsets = emit.linear_map([offset % per_round * size for offset in exchange.offsets], like)
-        return emit.value(arith.AddIOp, "address", lhs=emit.splat(base, like), rhs=offsets)
+        return emit.make(arith.AddIOp, "address", lhs=emit.splat(base, like), rhs=offsets)
 
     def turns(like: Attribute) -> list[SSAValue]:
         images = [offset // per_round for offset in exchange.offsets]
@@ -66,11 +64,11 @@ def through_exchange(emit: Emitter, exchange: Exchange, rounds: int, remote: boo
     parts: list[SSAValue] = []
     emit.op(gpu.BarrierOp)
     for turn in range(rounds) if rounds > 1 else [None]:
-        emit.asm(store.store(turn), stored, stored[0].type, "stored")
+        store.store(turn).emit(emit, stored, [stored[0].type], "stored")
         emit.fence_for_tma()
         barrier()
-        loaded = emit.asm(load.load(by_reader, turn), wanted, integers, "loaded")
-        parts.append(emit.value(arith.OrIOp, lhs=parts[-1], rhs=loaded) if parts else loaded)
+        loaded = load.load(by_reader, turn).emit(emit, wanted, [integers], "loaded").outputs[0]
+        parts.append(emit.make(arith.OrIOp, lhs=parts[-1], rhs=loaded) if parts else loaded)
         barrier()
     emit.op(ttg.LocalDeallocOp, src=buffer)
     return emit.from_integers(parts[-1], target)
@@ -84,22 +82,22 @@ def through_global_scratch(emit: Emitter, tile_bytes: int) -> SSAValue:
     source, target = emit.convert.src.type, emit.convert.result.type
     shape, size = shape_of(target), element_bytes(bits_of(target))
     pointer = PointerType.to(IntegerType(8 * size))
-    own = emit.value(
+    own = emit.make(
         ttg.GlobalScratchAllocOp, "scratch", nbytes=tile_bytes, alignment=LINE_BYTES, result=pointer
     )
     buffer, base = emit.raw_buffer(_POINTER.element_bits // 8)
     emit.op(gpu.BarrierOp)
-    emit.asm(_POINTER.store(), [emit.to_integers(own, 64), base], i64, "stored")
+    _POINTER.store().emit(emit, [emit.to_integers(own, 64), base], [i64], "stored")
     emit.fence_for_tma()
     emit.cluster_barrier()
-    first = emit.asm(_POINTER.load(by_reader=()), [base, emit.constant(0, i32)], i64, "loaded")
+    first = _POINTER.load(by_reader=()).emit(emit, [base, emit.constant(0, i32)], [i64], "loaded").outputs[0]
     start = emit.from_integers(first, pointer)
 
     def pointers(like: Attribute) -> SSAValue:
         offsets = emit.linear_map(row_major(shape), like)
-        return emit.value(tt.AddPtrOp, "address", ptr=emit.splat(start, like), offset=offsets)
+        return emit.make(tt.AddPtrOp, "address", ptr=emit.splat(start, like), offset=offsets)
 
     emit.op(tt.StoreOp, ptr=pointers(source), value=emit.to_integers(emit.convert.src, 8 * size))
     emit.cluster_barrier()
     emit.op(ttg.LocalDeallocOp, src=buffer)
-    return emit.from_integers(emit.value(tt.LoadOp, ptr=pointers(target), is_volatile=True), target)
+    return emit.from_integers(emit.make(tt.LoadOp, ptr=pointers(target), is_volatile=True), target)

@@ -11,18 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tritonlite.layout.gf2 import powers_below
+from tritonlite.passes.inline_asm import InlineAsm
 
 _CLOBBER = "~{memory}"
 
 
-@dataclass(frozen=True)
-class Asm:
-    text: str
-    constraints: str
-    width: int = 1
-
-
-CLUSTER_BARRIER = Asm("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;", f"=r,{_CLOBBER}")
+CLUSTER_BARRIER = InlineAsm(
+    "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;", f"=r,{_CLOBBER}", pure=False
+)
 
 
 def shifted_masks(images: Sequence[int]) -> list[tuple[int, int]]:
@@ -55,14 +51,14 @@ class Vector:
         """The width of the tensor's elements as the asm takes them."""
         return self.register_bits if self.width == 1 else self.element_bits
 
-    def store(self, turn: int | None = None) -> Asm:
+    def store(self, turn: int | None = None) -> InlineAsm:
         """Takes values, addresses and, with `turn`, turns. Triton insists on results, which mean nothing."""
         address = 2 * self.registers
         setup, guard = self._guard(turn, address + self.width)
         move = f"{guard}st.shared{self._suffix('b')} [${address}], {self._list(self.registers)};"
         return self._asm([*setup, move], self.registers, 1 + (turn is not None))
 
-    def load(self, by_reader: Sequence[int] | None, turn: int | None = None) -> Asm:
+    def load(self, by_reader: Sequence[int] | None, turn: int | None = None) -> InlineAsm:
         """Takes addresses, then owners unless `by_reader` is None, and with `turn`, turns.
 
         The CTA that is read is the owner xor the reader's own id mapped through `by_reader`.
@@ -94,11 +90,11 @@ class Vector:
             return [], ""
         return [".reg .pred now;", f"setp.eq.u32 now, ${operand}, {turn};"], "@now "
 
-    def _asm(self, lines: Sequence[str], values: int, indices: int) -> Asm:
+    def _asm(self, lines: Sequence[str], values: int, indices: int) -> InlineAsm:
         kind = "l" if self.register_bits == 64 else "r"
         constraints = [f"={kind}"] * self.registers + [kind] * values + ["r"] * (indices * self.width)
         text = lines[0] if len(lines) == 1 else f"{{ {' '.join(lines)} }}"
-        return Asm(text, ",".join([*constraints, _CLOBBER]), self.width)
+        return InlineAsm(text, ",".join([*constraints, _CLOBBER]), self.width, pure=False)
 
 
 def _remote_address(address: str, owner: str, by_reader: Sequence[int]) -> list[str]:

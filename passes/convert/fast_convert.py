@@ -28,7 +28,8 @@ from tritonlite.passes.convert.lookups import MAX_DEPTH, Lookup, Lookups
 from tritonlite.passes.convert.sequences import Field, Fp8, Half
 from tritonlite.passes.convert.shifted import convert_shifted, shifted_word
 from tritonlite.passes.convert.tables import half_of, has_rule
-from tritonlite.passes.editing import copy_of, erase_dead, insert_before, replace
+from tritonlite.passes.editing import Builder, copy_of, erase_dead, insert_before, replace
+from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.syntax.op import TritonOp
 
 _FIRST_WITH_BF16 = 80
@@ -151,7 +152,7 @@ def _unpack_integers(
 
 
 def _cast(anchor: Operation, kind: type[TritonOp], value: SSAValue, element: Attribute) -> Operation:
-    return insert_before(anchor, kind.make(anchor, src=value, result=with_element(value.type, element)))
+    return Builder(anchor).op(kind, src=value, element=element)
 
 
 def _pack(source: SSAValue) -> int:
@@ -163,17 +164,9 @@ def _pack(source: SSAValue) -> int:
     return 4 if (1, 2) in zip(*first_steps) else 2
 
 
-def _inline(cause: Operation, sequence: sequences.Sequence, source: SSAValue, results: int) -> Operation:
-    asm = tt.ElementwiseInlineAsmOp.make(
-        cause,
-        args=[source],
-        outputs=[with_element(source.type, element_of(cause.results[0].type))] * results,
-        asm_string=sequence.asm,
-        constraints=sequence.constraints,
-        packed_element=sequence.pack,
-        pure=True,
-    )
-    return insert_before(cause, asm)
+def _inline(cause: Operation, sequence: InlineAsm, source: SSAValue, results: int) -> Operation:
+    type = with_element(source.type, element_of(cause.results[0].type))
+    return sequence.emit(Builder(cause), [source], [type] * results)
 
 
 def _rearranged(anchor: Operation, start: Operation, moves: Iterable[Operation]) -> Operation:

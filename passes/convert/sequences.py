@@ -11,6 +11,8 @@ import struct
 from enum import Enum
 from typing import NamedTuple
 
+from tritonlite.passes.inline_asm import InlineAsm
+
 
 class Half(Enum):
     """A 16-bit float format, as PTX names it."""
@@ -65,14 +67,6 @@ class Field(NamedTuple):
         return all(map(half.holds, (self.bias, self.bias + self.mask, offset)))
 
 
-class Sequence(NamedTuple):
-    """The attributes of one `tt.elementwise_inline_asm`."""
-
-    asm: str
-    constraints: str
-    pack: int
-
-
 class _Source(NamedTuple):
     constraints: str
     prologue: str
@@ -94,7 +88,7 @@ _NATIVE_BF16_SUB = 90
 FIRST_WITH_FP8 = 89
 
 
-def field_to_half(field: Field, source_bits: int, pack: int, half: Half, capability: int) -> Sequence:
+def field_to_half(field: Field, source_bits: int, pack: int, half: Half, capability: int) -> InlineAsm:
     """One field of each element's low byte: 2 to 4 instructions per pair."""
     source = _SOURCES[source_bits, pack]
     # A byte is one bit too wide for bf16's mantissa, but the subnormals and the first binade share one
@@ -115,10 +109,10 @@ def field_to_half(field: Field, source_bits: int, pack: int, half: Half, capabil
             steps += [_fma(half, 2.0**127, -0.0, "x"), _fma(half, 2.0**6, field.bias, f"${index}")]
         else:
             steps.append(_remove_offsets(field, field, half, capability, f"${index}"))
-    return Sequence(_block(steps), source.constraints, pack)
+    return InlineAsm(_block(steps), source.constraints, pack)
 
 
-def nibbles_to_halves(first: Field, second: Field, half: Half, capability: int) -> Sequence:
+def nibbles_to_halves(first: Field, second: Field, half: Half, capability: int) -> InlineAsm:
     """Both nibbles of a zero-extended byte, as two results that share a register: 3 instructions."""
     # Two copies of the byte, so placed that its nibbles start at bits 0 and 16. ptxas fuses a funnel shift
     # and an add on the integer pipe. It would make a multiply of a plain shift, on the busier FMA pipe.
@@ -131,10 +125,10 @@ def nibbles_to_halves(first: Field, second: Field, half: Half, capability: int) 
         _remove_offsets(first, second, half, capability, "x"),
         "mov.b32 {$0, $1}, x;",
     ]
-    return Sequence(_block(steps), "=h,=h,r", 1)
+    return InlineAsm(_block(steps), "=h,=h,r", 1)
 
 
-def shifted_to_half(half: Half) -> Sequence:
+def shifted_to_half(half: Half) -> InlineAsm:
     """A field anywhere in one byte of each element's word: 3 instructions per pair, or 4 for bf16.
 
     The operands are the words, the bytes' numbers, the fields' masks, and what to flip. Then, for f16, the
@@ -143,12 +137,12 @@ def shifted_to_half(half: Half) -> Sequence:
     """
     steps = ["cvt.u32.u16 w, $3; or.b32 w, w, 0x400; prmt.b32 x, $1, $2, w;", "lop3.b32 x, x, $4, $5, 0x6a;"]
     if half is Half.F16:
-        return Sequence(_block([*steps, "sub.f16x2 $0, x, $6;"]), "=r,r,r,h,r,r,r", 2)
+        return InlineAsm(_block([*steps, "sub.f16x2 $0, x, $6;"]), "=r,r,r,h,r,r,r", 2)
     steps += [_fma(half, 2.0**127, -0.0, "x"), "fma.rn.bf16x2 $0, x, $6, $7;"]
-    return Sequence(_block(steps), "=r,r,r,h,r,r,r,r", 2)
+    return InlineAsm(_block(steps), "=r,r,r,h,r,r,r,r", 2)
 
 
-def neighbours_to_bf16(field: Field, is_byte: bool, capability: int) -> Sequence:
+def neighbours_to_bf16(field: Field, is_byte: bool, capability: int) -> InlineAsm:
     """For a pair that is both nibbles of one byte: 3 instructions, and one to fetch the byte."""
     fetch = (
         "mov.b32 w, $1;"
@@ -160,10 +154,10 @@ def neighbours_to_bf16(field: Field, is_byte: bool, capability: int) -> Sequence
         _mask_into(0x000F000F, Half.BF16.twice(1 << Half.BF16.mantissa_bits) | field.flip * 0x10001),
         _remove_offsets(field, field, Half.BF16, capability, "$0"),
     ]
-    return Sequence(_block(steps), "=r,r,r" if is_byte else "=r,r,r,h", 2)
+    return InlineAsm(_block(steps), "=r,r,r" if is_byte else "=r,r,r,h", 2)
 
 
-def fp8_to_half(source: Fp8, pack: int, half: Half) -> Sequence:
+def fp8_to_half(source: Fp8, pack: int, half: Half) -> InlineAsm:
     """Through f16 and f32, which keep infinities and NaNs. The last step drops only zero bits."""
     steps = [".reg .b16 p0, p1, l, h;", "mov.b16 p0, $1;" if pack == 2 else "mov.b32 {p0, p1}, $2;"]
     for index in range(pack // 2):
@@ -172,7 +166,7 @@ def fp8_to_half(source: Fp8, pack: int, half: Half) -> Sequence:
         else:
             steps.append(f"cvt.rn.f16x2.{source.value}x2 x, p{index}; mov.b32 {{l, h}}, x;")
             steps.append(f"cvt.f32.f16 a, l; cvt.f32.f16 b, h; prmt.b32 ${index}, a, b, 0x7632;")
-    return Sequence(_block(steps), _SOURCES[8, pack].constraints, pack)
+    return InlineAsm(_block(steps), _SOURCES[8, pack].constraints, pack)
 
 
 def _block(steps: list[str]) -> str:

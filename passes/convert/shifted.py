@@ -22,7 +22,7 @@ from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 from tritonlite.passes.convert import sequences
 from tritonlite.passes.convert.sequences import Field, Half
 from tritonlite.passes.convert.tables import half_of
-from tritonlite.passes.editing import constant_before, copy_of, insert_before, op_after
+from tritonlite.passes.editing import Builder, constant_before, copy_of, insert_before, op_after
 from tritonlite.syntax.op import TritonOp
 
 _F16_ONE, _BF16_ONE = 15, 127
@@ -67,16 +67,7 @@ def convert_shifted(
     else:
         sequence = sequences.shifted_to_half(half)
         invariants = _before_repeats(shifts, lambda at: _invariants(at, field, half, element_of(result)))
-    asm = tt.ElementwiseInlineAsmOp.make(
-        anchor,
-        args=[words, *invariants],
-        outputs=[result],
-        asm_string=sequence.asm,
-        constraints=sequence.constraints,
-        packed_element=sequence.pack,
-        pure=True,
-    )
-    return insert_before(anchor, asm)
+    return sequence.emit(Builder(anchor), [words, *invariants], [result])
 
 
 def _pairs_share_a_byte(words: SSAValue, shifts: SSAValue, values: Values) -> bool:
@@ -106,13 +97,14 @@ class _Place:
 
     def apply(self, kind: type[TritonOp], left: SSAValue | int, right: SSAValue | int) -> SSAValue:
         lhs, rhs = (self.constant(side) if isinstance(side, int) else side for side in (left, right))
-        return insert_before(self._before, kind.make(self._before, lhs=lhs, rhs=rhs)).results[0]
+        return Builder(self._before).make(kind, lhs=lhs, rhs=rhs)
 
     def cast(self, kind: type[TritonOp], value: SSAValue, element: Attribute) -> SSAValue:
-        if element_of(value.type) == element:
-            return value
-        new = kind.make(self._before, src=value, result=with_element(value.type, element))
-        return insert_before(self._before, new).results[0]
+        return (
+            value
+            if element_of(value.type) == element
+            else Builder(self._before).make(kind, src=value, element=element)
+        )
 
 
 def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:

@@ -15,9 +15,8 @@ from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
 from tritonlite.ir.order import ops_from
 from tritonlite.ir.slices import used_by
-from tritonlite.passes.editing import copy_of, erase, erase_dead, set_operands, with_results
+from tritonlite.passes.editing import Builder, copy_of, erase, erase_dead, set_operands, with_results
 from tritonlite.passes.loops.motion import makers_after, move_before
-from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.rules import is_set
 

@@ -18,8 +18,8 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttng
 from tritonlite.dialects.types import shape_of
 from tritonlite.ir.order import ops_from
+from tritonlite.passes.editing import Builder
 from tritonlite.passes.loops.rotation import Rotation, can_rotate, remade
-from tritonlite.passes.wgmma.builder import Builder
 from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8

@@ -21,8 +21,8 @@ from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import REGISTER
 from tritonlite.passes.editing import erase_dead, op_after
-from tritonlite.passes.wgmma.builder import Builder, layout_for, like
 from tritonlite.passes.wgmma.cuts import Cut
+from tritonlite.passes.wgmma.pieces import Cutter, layout_for, like
 from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
 from tritonlite.syntax.rules import ints_of, is_set
 
@@ -160,7 +160,7 @@ class _Plan:
         if want not in self._built:
             owner, rule = want.value.owner, self._rules[want]
             inputs = [self.build(needed) for needed in rule.inputs] if rule else []
-            builder = Builder(op_after(owner))
+            builder = Cutter(op_after(owner))
             if rule is None:
                 self._built[want] = builder.piece(want.value, want.cut, want.shape, want.encoding)
             else:

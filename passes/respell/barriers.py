@@ -14,7 +14,7 @@ from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import SwizzledShared
-from tritonlite.passes.editing import erase, insert_before, replace
+from tritonlite.passes.editing import erase, insert_before, replace, set_properties
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.syntax.op import TritonOp, schema_of
@@ -82,7 +82,7 @@ def respell_cluster_barriers(move: Move) -> None:
         replace(op, ttng.ClusterWaitOp.make(op))
     for op in move.ops(ttng.ClusterArriveOp):
         if _exists(move, ttng.ClusterArriveOp):
-            op.properties.update(ttng.ClusterArriveOp.make(relaxed=is_set(op.relaxed)).properties)
+            set_properties(op, relaxed=is_set(op.relaxed))
         elif (wait := _wait_after(op)) is not None:
             # Arriving later is safe, since nothing in between waits for another CTA.
             replace(wait, ttng.ClusterBarrierOp.make(wait, relaxed=is_set(op.relaxed) or None))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import UnitAttr, i8, i32
+from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.diagnostics import error, inherit_location, warning
@@ -18,7 +18,15 @@ from tritonlite.dialects.types import (
     shape_of,
 )
 from tritonlite.layout.encodings import NvmmaShared
-from tritonlite.passes.editing import constant_before, erase_dead, insert_before, replace
+from tritonlite.passes.editing import (
+    Builder,
+    erase_dead,
+    replace,
+    set_operands,
+    set_properties,
+    swap_operand,
+)
+from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import describe, spelling
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
@@ -76,7 +84,7 @@ def _from_pointers(move: Move) -> None:
         pointer = op.descriptor
         if not isinstance(pointer.type, PointerType) or _refuse_other_boxes(move, op):
             continue
-        index, tile = list(op.operands).index(pointer), op.tile.type
+        tile = op.tile.type
         if isinstance(pointer.owner, ttng.TensorDescToTMAPtrOp):
             made_by = pointer.owner.desc.owner
             if not isinstance(made_by, ttng.ReinterpretTensorDescOp):
@@ -86,9 +94,11 @@ def _from_pointers(move: Move) -> None:
         by_rows = isinstance(op, ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp)
         block = (1, shape_of(tile)[-1]) if by_rows else shape_of(tile)
         described = TensorDescType.of(block, element_of(tile), encoding_of(tile))
-        op.operands[index] = insert_before(
-            op, ttng.ReinterpretTensorDescOp.make(op, raw_desc=pointer, result=described)
-        ).result
+        swap_operand(
+            op,
+            op.descriptor,
+            Builder(op).make(ttng.ReinterpretTensorDescOp, raw_desc=pointer, result=described),
+        )
     erase_dead(move.ops(ttng.TensorDescToTMAPtrOp))
 
 
@@ -102,8 +112,9 @@ def _to_pointers(move: Move) -> None:
     for op in move.ops(TMAOp):
         desc = op.descriptor
         if isinstance(desc.type, DescriptorType) and not _refuse_other_boxes(move, op):
-            pointer = ttng.TensorDescToTMAPtrOp.make(op, desc=desc, result=PointerType.to(i8))
-            op.operands[list(op.operands).index(desc)] = insert_before(op, pointer).result
+            swap_operand(
+                op, desc, Builder(op).make(ttng.TensorDescToTMAPtrOp, desc=desc, result=PointerType.to(i8))
+            )
 
 
 def respell_fp4_coordinates(move: Move) -> None:
@@ -132,9 +143,10 @@ def respell_fp4_coordinates(move: Move) -> None:
         )
     if was_nibbles != move.has(FP4_COORDINATES_COUNT_NIBBLES):
         for op in loads:
-            one = constant_before(op, 1)
-            shift = (arith.ShRSIOp if was_nibbles else arith.ShLIOp).make(op, lhs=op.coord[-1], rhs=one)
-            op.operands[len(op.coord) + (op.multicast_targets is not None)] = insert_before(op, shift).result
+            build, kind = Builder(op), arith.ShRSIOp if was_nibbles else arith.ShLIOp
+            set_operands(
+                op, coord=[*op.coord[:-1], build.make(kind, lhs=op.coord[-1], rhs=build.constant(1))]
+            )
         move.changed()
 
 
@@ -151,7 +163,7 @@ def respell_store_waits(move: Move) -> None:
     for op in move.ops(ttng.TMAStoreWaitOp):
         if move.has(spelling.STORE_WAIT_CHOOSES):
             if not move.may_have_had(spelling.STORE_WAIT_CHOOSES):
-                op.properties["read_only"] = UnitAttr()
+                set_properties(op, read_only=True)
         elif op.properties.pop("read_only", None) is None and move.surely_had(spelling.STORE_WAIT_CHOOSES):
             _wait_for_global_memory(op)
             move.changed()
@@ -160,7 +172,4 @@ def respell_store_waits(move: Move) -> None:
 def _wait_for_global_memory(op: ttng.TMAStoreWaitOp) -> None:
     """Before `op`, so that the barrier which Triton puts after that tells every thread."""
     text = f"cp.async.bulk.wait_group {int_of(op.pendings)}; mov.b32 $0, 0;"
-    wait = tt.ElementwiseInlineAsmOp.make(
-        op, args=[], outputs=[i32], asm_string=text, constraints="=r", packed_element=1, pure=False
-    )
-    insert_before(op, wait)
+    InlineAsm(text, "=r", pure=False).emit(Builder(op), [], [i32])

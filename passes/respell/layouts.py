@@ -24,7 +24,7 @@ from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import Encoding, NvmmaShared, SwizzledShared, TensorMemory, TmemEncoding
 from tritonlite.layout.linear import REGISTER
 from tritonlite.layout.queries import rank_of
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import Builder, insert_after
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 
@@ -119,6 +119,5 @@ def _laid_out(type: Attribute, encoding: Encoding) -> Attribute:
 
 def _convert_source(move: Move, op: Operation, encoding: Encoding) -> None:
     for index, source in enumerate(op.operands):
-        convert = ttg.ConvertLayoutOp.make(op, src=source, result=_laid_out(source.type, encoding))
-        op.operands[index] = insert_before(op, convert).result
+        op.operands[index] = Builder(op).make(ttg.ConvertLayoutOp, src=source, encoding=encoding)
     move.changed()

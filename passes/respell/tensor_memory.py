@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace as changed
 from math import prod
 
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i32, i64
+from xdsl.dialects.builtin import i1, i64
 
 from tritonlite.analysis.tmem.slices import slice_of
 from tritonlite.dialects import arith, ttg, ttng
@@ -15,7 +15,15 @@ from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import SharedLinear, SwizzledShared, TensorMemory, TensorMemoryScales
 from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET
-from tritonlite.passes.editing import constant_before, insert_after, insert_before, set_operands
+from tritonlite.passes.editing import (
+    Builder,
+    constant_before,
+    insert_after,
+    op_after,
+    set_operands,
+    set_properties,
+)
+from tritonlite.passes.raw import reinterpret
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
@@ -52,7 +60,7 @@ def _respell_dimension(move: Move, op: ttng.TMEMSubSliceOp) -> bool:
         move.refuse(op, "it slices only columns")
         return False
     if move.has(SLICES_ANY_DIMENSION) and dim != 1:
-        op.properties["dim"] = IntegerAttr(dim, i32)
+        set_properties(op, dim=dim)
     return True
 
 
@@ -73,9 +81,9 @@ def copy_shared_scales(move: Move) -> None:
             type = MemDescType.of(
                 (rows, prod(source.shape) // rows), source.element_type, TensorMemoryScales()
             )
-            held = insert_before(op, ttng.TMEMAllocOp.make(op, result=type)).result
-            insert_before(op, ttng.TMEMCopyOp.make(op, src=scale, dst=held))
-            set_operands(op, **{name: [held]})
+            held = Builder(op).make(ttng.TMEMAllocOp, result=type)
+            Builder(op).op(ttng.TMEMCopyOp, src=scale, dst=held)
+            set_operands(op, **{name: held})
     move.changed()
 
 
@@ -89,12 +97,12 @@ def wait_for_synchronous_dots(move: Move) -> None:
         ctas, is_wide = cluster_size(op), move.has(spelling.CLUSTER_WIDE_MBARRIERS)
         cga = tuple((is_wide << bit,) for bit in range(ctas.bit_length() - 1))
         type = MemDescType.of((ctas if is_wide else 1,), i64, SwizzledShared(1, 1, 1, (0,), cga=cga))
-        barrier = insert_before(op, ttg.LocalAllocOp.make(op, result=type)).result
-        phase = constant_before(op, 0)
-        insert_before(op, ttng.InitBarrierOp.make(op, alloc=barrier, count=1))
-        set_operands(op, barriers=[barrier])
-        wait = insert_after(op, ttng.WaitBarrierOp.make(op, alloc=barrier, phase=phase, pred=op.pred))
-        insert_after(wait, ttng.InvalBarrierOp.make(op, alloc=barrier))
+        before, after = Builder(op), Builder(op_after(op), op)
+        barrier, phase = before.make(ttg.LocalAllocOp, result=type), before.constant(0)
+        before.op(ttng.InitBarrierOp, alloc=barrier, count=1)
+        set_operands(op, barriers=barrier)
+        after.op(ttng.WaitBarrierOp, alloc=barrier, phase=phase, pred=op.pred)
+        after.op(ttng.InvalBarrierOp, alloc=barrier)
     move.changed()
 
 
@@ -102,9 +110,9 @@ def respell_dots(move: Move) -> None:
     for op in move.ops(ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp):
         # Before the flag, a dot is asynchronous if it has a barrier.
         if not move.has(spelling.ASYNC_MMA_FLAG):
-            op.properties.pop("is_async", None)
+            set_properties(op, is_async=None)
         elif op.barriers:
-            op.properties["is_async"] = UnitAttr()
+            set_properties(op, is_async=True)
         if move.has(spelling.MMA_TOKENS) and op.barriers and not op.barrier_preds:
             always = constant_before(op, 1, i1)
             set_operands(op, barrier_preds=[always] * len(op.barriers))
@@ -132,9 +140,7 @@ def respell_copies(move: Move) -> None:
             if view is None and not move.may_have_had(spelling.SCALES_COPIED_BY_LAYOUT):
                 move.refuse(op, "its source is not a row-major array of 128x4 blocks of scales")
             elif view is not None:
-                op.operands[0] = insert_before(
-                    op, ttg.MemDescReinterpretOp.make(op, src=op.src, result=view)
-                ).result
+                set_operands(op, src=reinterpret(op, op.src, view))
     move.changed()
 
 

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import arith, ttg
 from tritonlite.dialects.types import MemDescType, memdesc, shape_of
-from tritonlite.passes.editing import constant_before, erase_dead, insert_before, replace
+from tritonlite.passes.editing import Builder, erase_dead, replace
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.syntax.rules import ints_of
@@ -55,12 +55,11 @@ def respell_views(move: Move) -> None:
 
 
 def _to_subview(move: Move, op: ttg.MemDescIndexOp | ttg.MemDescSubsliceOp) -> None:
+    build = Builder(op)
     if isinstance(op, ttg.MemDescIndexOp):
-        others = len(shape_of(op.src.type)) - 1
-        offsets = [op.index, *([constant_before(op, 0)] * others if others else ())]
+        offsets = [op.index, *(build.constant(0) for _ in shape_of(op.src.type)[1:])]
     elif move.has(spelling.KEEPS_ALLOC_SHAPES):
-        made = {value: constant_before(op, value) for value in dict.fromkeys(ints_of(op.offsets))}
-        offsets = [made[value] for value in ints_of(op.offsets)]
+        offsets = [build.constant(offset) for offset in ints_of(op.offsets)]
     else:
         return move.refuse(op, "it drops the alloc shape of a slice when it reads one from text")
     return replace(op, ttg.MemDescSubviewOp.make(op, src=op.src, offsets=offsets, result=op.result.type))
@@ -78,7 +77,7 @@ def _from_subview(move: Move, op: ttg.MemDescSubviewOp) -> None:
     last: Operation | None = None
     if indexed:
         slot = result.changed(shape=source.shape[1:], alloc_shape=source.shape[1:])
-        last = insert_before(op, ttg.MemDescIndexOp.make(op, src=view, index=op.offsets[0], result=slot))
+        last = Builder(op).op(ttg.MemDescIndexOp, src=view, index=op.offsets[0], result=slot)
         view = last.results[0]
     if last is None or any(offsets) or shape_of(view.type) != result.shape:
         last = ttg.MemDescSubsliceOp.make(op, src=view, offsets=offsets, result=result)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies, tma_copy
@@ -20,12 +20,19 @@ from tritonlite.hardware.tma import SWIZZLE_MODES, swizzle_alignment
 from tritonlite.ir.order import Order
 from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
-from tritonlite.passes.editing import constant_before, erase_dead, insert_before, set_type
+from tritonlite.passes.editing import (
+    Builder,
+    constant_before,
+    erase_dead,
+    set_properties,
+    set_type,
+    swap_operand,
+)
 from tritonlite.passes.tma.plan import BufferPlan, Plan, groups, plans_for, tile_as
 from tritonlite.passes.tma.retyping import Obstacle, as_nvmma
-from tritonlite.passes.tma.staging import set_operand, stage_load, stage_store
+from tritonlite.passes.tma.staging import stage_load, stage_store
 from tritonlite.syntax.names import argument_name
-from tritonlite.syntax.rules import INT32, int_of
+from tritonlite.syntax.rules import int_of
 from tritonlite.wording import extents
 
 _OUTCOMES = {
@@ -82,13 +89,15 @@ def _retype_buffer(buffer: BufferPlan, target: NvmmaShared) -> None:
         set_type(value, type)
     if buffer.strategy == "identical" and not buffer.types:
         for copy in buffer.copies:
-            view = ttg.MemDescReinterpretOp.make(copy.op, src=copy.tile, result=tile_as(copy, target))
-            set_operand(copy.op, copy.tile, insert_before(copy.op, view).result)
+            view = Builder(copy.op).make(
+                ttg.MemDescReinterpretOp, src=copy.tile, result=tile_as(copy, target)
+            )
+            swap_operand(copy.op, copy.tile, view)
     needed = swizzle_alignment(target.swizzle_bytes)
     for alloc in buffer.allocations:
         # Without the attribute, an allocation is aligned as its own layout asks.
         if int_of(alloc.alignment, needed if alloc.result in buffer.types else 0) < needed:
-            alloc.properties["alignment"] = cast(Attribute, INT32.wrap(needed))
+            set_properties(alloc, alignment=needed)
 
 
 def _retype_descriptors(plan: Plan, group: Sequence[DescribedCopy]) -> None:
@@ -134,8 +143,7 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> tuple[str, .
 
 
 def _rebuild(builder: CreateTensormapOp, box: Shape, target: NvmmaShared) -> None:
-    mode = SWIZZLE_MODES.index(target.swizzle_bytes)
-    builder.properties["swizzle_mode"] = cast(Attribute, INT32.wrap(mode))
+    set_properties(builder, swizzle_mode=SWIZZLE_MODES.index(target.swizzle_bytes))
     for position, (old, extent) in enumerate(zip(tuple(builder.box_dim), reversed(box)), start=2):
         if arith.constant_value(old) != extent:
             builder.operands[position] = constant_before(builder, extent)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import cast
 
-from xdsl.dialects.builtin import i1, i32
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.memory.coalesced import coalesced
 from tritonlite.analysis.memory.families import Families
@@ -18,9 +18,16 @@ from tritonlite.hardware.features import TCGEN05
 from tritonlite.ir.target import compute_capability
 from tritonlite.layout.encodings import NvmmaShared
 from tritonlite.layout.queries import cga_of
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import (
+    Builder,
+    move_before,
+    op_after,
+    set_operands,
+    set_properties,
+    swap_operand,
+)
 from tritonlite.passes.tma.retyping import Obstacle
-from tritonlite.syntax.rules import INT32, int_of, is_set
+from tritonlite.syntax.rules import int_of, is_set
 
 
 def expectation_of(families: Families, copy: ttng.AnyTMALoad) -> ttng.BarrierExpectOp:
@@ -66,31 +73,25 @@ def _same(first: SSAValue, second: SSAValue) -> bool:
     return alike and all(map(_same, one.operands, other.operands))
 
 
-def _load(copy: TmaCopy, source: SSAValue, encoding: NvmmaShared) -> ttg.LocalLoadOp:
-    tensor = coalesced(copy.op, copy.type.changed(encoding=encoding))
-    return ttg.LocalLoadOp.make(copy.op, src=source, result=tensor)
+def _staging_type(copy: TmaCopy, encoding: NvmmaShared) -> MemDescType:
+    return MemDescType.of(copy.shape, copy.type.element_type, encoding)
 
 
-def _staging_buffer(copy: TmaCopy, encoding: NvmmaShared, source: Operation | None) -> ttg.LocalAllocOp:
-    type = MemDescType.of(copy.shape, copy.type.element_type, encoding)
-    buffer = ttg.LocalAllocOp.make(copy.op, src=source, result=type)
-    buffer.result.name_hint = "staging"
-    return buffer
-
-
-def set_operand(op: Operation, old: SSAValue, new: SSAValue) -> None:
-    op.operands[list(op.operands).index(old)] = new
+def _values(build: Builder, copy: TmaCopy, source: SSAValue, encoding: NvmmaShared) -> SSAValue:
+    return build.make(
+        ttg.LocalLoadOp, src=source, result=coalesced(copy.op, copy.type.changed(encoding=encoding))
+    )
 
 
 def stage_store(copy: TmaCopy, encoding: NvmmaShared) -> None:
     """Waits for the store at once, so the second buffer lives no longer and later waits stay right."""
-    op = copy.op
-    values = insert_before(op, _load(copy, copy.tile, encoding))
-    buffer = insert_before(op, _staging_buffer(copy, encoding, values))
-    insert_before(op, ttng.FenceAsyncSharedOp.make(op, b_cluster=False))
-    set_operand(op, copy.tile, buffer.result)
-    wait = insert_after(op, ttng.TMAStoreWaitOp.make(op, pendings=0))
-    insert_after(wait, ttg.LocalDeallocOp.make(op, src=buffer))
+    before, after = Builder(copy.op), Builder(op_after(copy.op), copy.op)
+    values = _values(before, copy, copy.tile, encoding)
+    buffer = before.make(ttg.LocalAllocOp, "staging", src=values, result=_staging_type(copy, encoding))
+    before.op(ttng.FenceAsyncSharedOp, b_cluster=False)
+    swap_operand(copy.op, copy.tile, buffer)
+    after.op(ttng.TMAStoreWaitOp, pendings=0)
+    after.op(ttg.LocalDeallocOp, src=buffer)
 
 
 def stage_load(
@@ -100,12 +101,9 @@ def stage_load(
 
     So whoever waits for the tile, in a later iteration or in another partition, still finds it complete.
     """
-    op, buffer = copy.op, _staging_buffer(copy, encoding, None)
-    values = _load(copy, buffer.result, encoding)
-    set_operand(op, copy.tile, buffer.result)
-    store = ttg.LocalStoreOp.make(op, src=values, dst=copy.tile)
-    fence = ttng.FenceAsyncSharedOp.make(op, b_cluster=False)
-    _load_at_once(copy, expect, expected_first, [buffer], [values, store, fence])
+    build, buffer = _load_at_once(copy, expect, expected_first, _staging_type(copy, encoding))
+    build.op(ttg.LocalStoreOp, src=_values(build, copy, buffer, encoding), dst=copy.tile)
+    build.op(ttng.FenceAsyncSharedOp, b_cluster=False)
 
 
 def finish_load(families: Families, op: ttng.AnyTMALoad) -> None:
@@ -113,43 +111,32 @@ def finish_load(families: Families, op: ttng.AnyTMALoad) -> None:
     copy, expect = cast(TmaCopy, tma_copy(op)), expectation_of(families, op)
     if int_of(expect.size) < copy.bytes_per_cta:
         raise Obstacle("its barrier expects fewer bytes than it copies")
-    _load_at_once(copy, expect, expect in _neighbours(op, "prev_op"), [], [])
+    _load_at_once(copy, expect, expect in _neighbours(op, "prev_op"))
 
 
 def _load_at_once(
-    copy: TmaCopy,
-    expect: ttng.BarrierExpectOp,
-    expected_first: bool,
-    before: list[Operation],
-    after: list[Operation],
-) -> None:
+    copy: TmaCopy, expect: ttng.BarrierExpectOp, expected_first: bool, staging: MemDescType | None = None
+) -> tuple[Builder, SSAValue]:
+    """Returns a builder for what follows the wait, and the buffer that is then full."""
     op = cast(ttng.AnyTMALoad, copy.op)
-    always, anchor = arith.constant_value(op.pred) == 1, op.next_op
-    assert anchor is not None
-    signalled = memdesc(op.barrier)
-    barrier = ttg.LocalAllocOp.make(op, result=signalled.changed(alloc_shape=signalled.shape, mutable=True))
-    barrier.result.name_hint = "staged"
-    true, phase, pred = arith.ConstantOp.of(1, i1, op), arith.ConstantOp.of(0, i32, op), op.pred
+    anchor, signalled = op_after(op), memdesc(op.barrier)
+    build = Builder(anchor, op)
+    if arith.constant_value(op.pred) != 1:
+        body = Region(Block([end := scf.YieldOp.make(op)]))
+        build.op(scf.IfOp, condition=op.pred, regions=[body, Region()])
+        build = Builder(end)
+    true, phase = build.constant(1, i1), build.constant(0)
+    buffer = build.make(ttg.LocalAllocOp, "staging", result=staging) if staging else copy.tile
+    own = signalled.changed(alloc_shape=signalled.shape, mutable=True)
+    barrier = build.make(ttg.LocalAllocOp, "staged", result=own)
+    build.op(ttng.InitBarrierOp, alloc=barrier, count=1)
+    build.op(ttng.BarrierExpectOp, alloc=barrier, size=copy.bytes_per_cta, pred=true)
     op.detach()
-    for old, new in ((op.barrier, barrier), (pred, true)):
-        set_operand(op, old, new.result)
-    steps: list[Operation] = [
-        *(true, phase, *before, barrier),
-        ttng.InitBarrierOp.make(op, alloc=barrier, count=1),
-        ttng.BarrierExpectOp.make(op, alloc=barrier, size=copy.bytes_per_cta, pred=true),
-        op,
-        ttng.WaitBarrierOp.make(op, alloc=barrier, phase=phase),
-        ttng.InvalBarrierOp.make(op, alloc=barrier),
-        *after,
-        # One thread arrives for all, so all must be done.
-        gpu.BarrierOp.make(op),
-    ]
-    if not always:
-        body = Region(Block([*steps, scf.YieldOp.make(op)]))
-        steps = [scf.IfOp.make(op, condition=pred, outputs=[], regions=[body, Region()])]
+    set_operands(build.add(op), barrier=barrier, pred=true, dst=buffer)
+    build.op(ttng.WaitBarrierOp, alloc=barrier, phase=phase)
+    build.op(ttng.InvalBarrierOp, alloc=barrier)
+    last = build.op(gpu.BarrierOp)  # one thread arrives for all, so all must be done
     if expected_first:
-        expect.detach()
-        steps.append(expect)
-    for step in steps:
-        insert_before(anchor, step)
-    expect.properties["size"] = cast(Attribute, INT32.wrap(int_of(expect.size) - copy.bytes_per_cta))
+        move_before(anchor, expect)
+    set_properties(expect, size=int_of(expect.size) - copy.bytes_per_cta)
+    return Builder(last), buffer

@@ -12,7 +12,7 @@ from tritonlite.analysis.tmem.sizes import in_tmem
 from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.types import memdesc
 from tritonlite.ir.nesting import team_of
-from tritonlite.passes.editing import constant_before, erase, insert_before, set_type
+from tritonlite.passes.editing import Builder, erase, set_type
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.nesting import defined_values
 
@@ -37,13 +37,12 @@ def visible_at(value: SSAValue, user: Operation) -> SSAValue:
 
 def replace_allocation(alloc: ttng.TMEMAllocOp, descriptor: SSAValue, *, filled: bool = False) -> None:
     """Unless `descriptor` is `filled` already, the allocation's source becomes a store."""
+    build = Builder(alloc)
     if alloc.src is not None and not filled:
-        always = constant_before(alloc, 1, i1)
-        insert_before(alloc, ttng.TMEMStoreOp.make(alloc, src=alloc.src, dst=descriptor, pred=always))
+        build.op(ttng.TMEMStoreOp, src=alloc.src, dst=descriptor, pred=build.constant(1, i1))
     if alloc.token is not None and alloc.token.first_use is not None:
         # Tokens only order ops for the pipeliner, and Triton itself ends by making them poison.
-        poison = insert_before(alloc, ub.PoisonOp.make(alloc, result=alloc.token.type))
-        alloc.token.replace_all_uses_with(poison.result)
+        alloc.token.replace_all_uses_with(build.make(ub.PoisonOp, result=alloc.token.type))
     alloc.result.replace_all_uses_with(descriptor)
     take_name(descriptor, alloc.result)
     erase(alloc)

@@ -16,7 +16,7 @@ from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.dialects import ttng
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS, align_up, allocated_columns
-from tritonlite.passes.editing import insert_before
+from tritonlite.passes.editing import Builder
 from tritonlite.passes.raw import lowest_bit, reinterpret, words
 from tritonlite.passes.tmem.allocations import (
     allocations,
@@ -42,8 +42,7 @@ def build_arena(
         width = allocated_columns(columns, wide_step=False)
         type = words(function, ROWS, width, block_n=min(width, _WIDEST_BLOCK))
     top = cast(Operation, function.body.blocks[0].first_op)
-    arena = insert_before(top, ttng.TMEMAllocOp.make(allocs[0], result=type)).result
-    arena.name_hint = "arena"
+    arena = Builder(top, allocs[0]).make(ttng.TMEMAllocOp, "arena", result=type)
     carve = _slots_of if by_slots else _columns_of
     for alloc, item, spot in zip(allocs, items, spots):
         view = carve(alloc, visible_at(arena, alloc), align_up(item.columns), spot)
@@ -75,5 +74,4 @@ def _slice(
     alloc: Operation, source: SSAValue, offset: int, type: MemDescType, dim: int | None = None
 ) -> SSAValue:
     type = type.changed(alloc_shape=memdesc(source).shape)
-    part = ttng.TMEMSubSliceOp.make(alloc, src=source, offset=offset, dim=dim, result=type)
-    return insert_before(alloc, part).result
+    return Builder(alloc).make(ttng.TMEMSubSliceOp, src=source, offset=offset, dim=dim, result=type)

@@ -24,7 +24,7 @@ from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT
 from tritonlite.ir.flow import Links, handovers
 from tritonlite.ir.nesting import op_of
-from tritonlite.passes.editing import constant_before, erase, insert_before, replace, set_type
+from tritonlite.passes.editing import Builder, constant_before, erase, insert_before, replace, set_type
 from tritonlite.passes.raw import lowest_bit, plain_bytes, reinterpret, words
 from tritonlite.syntax.names import take_name
 
@@ -82,7 +82,7 @@ class PoolLowering:
     def _scale_indices(self, value: SSAValue, indices: Addressing) -> None:
         for user in [use.operation for use in value.uses]:
             if isinstance(user, ttg.MemDescIndexOp):
-                slot = _index(user, value, _scaled(user, indices))
+                slot = Builder(user).make(ttg.MemDescIndexOp, src=value, index=_scaled(user, indices))
                 replace(user, cast(Operation, reinterpret(user, slot, memdesc(user.result)).owner))
 
 
@@ -127,8 +127,7 @@ def _scaled(op: ttg.MemDescIndexOp, indices: Addressing) -> SSAValue:
     def apply(kind: type[arith.IntegerBinaryOp], lhs: SSAValue, rhs: SSAValue | int) -> SSAValue:
         if rhs == 1 and kind is arith.MulIOp:
             return lhs
-        rhs = constant_before(op, rhs) if isinstance(rhs, int) else rhs
-        return insert_before(op, kind.make(op, lhs=lhs, rhs=rhs)).result
+        return Builder(op).make(kind, lhs=lhs, rhs=constant_before(op, rhs) if isinstance(rhs, int) else rhs)
 
     rest: SSAValue = op.index
     terms: list[SSAValue] = []
@@ -139,12 +138,6 @@ def _scaled(op: ttg.MemDescIndexOp, indices: Addressing) -> SSAValue:
     for term in terms:
         total = apply(arith.AddIOp, total, term)
     return total
-
-
-def _index(anchor: Operation, source: SSAValue, index: SSAValue) -> SSAValue:
-    shape = memdesc(source).shape[1:] or (1,)
-    type = memdesc(source).changed(shape=shape, alloc_shape=shape)
-    return insert_before(anchor, ttg.MemDescIndexOp.make(anchor, src=source, index=index, result=type)).result
 
 
 def _allocate(spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
@@ -161,6 +154,8 @@ def _allocate(spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
         if offset := member.addressing.offset:
             granule = _granule(pool, offset)
             granules = reinterpret(op, view, _granules(pool, op, pool.size, granule))
-            view = _index(op, granules, constant_before(op, offset // granule))
+            view = Builder(op).make(
+                ttg.MemDescIndexOp, src=granules, index=constant_before(op, offset // granule)
+            )
         replace(op, ttg.MemDescReinterpretOp.make(op, src=view, result=op.results[0].type))
     erase(spec)

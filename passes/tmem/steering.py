@@ -28,7 +28,7 @@ from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import memdesc
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS
 from tritonlite.ir.nesting import ancestors, team_of
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import Builder, insert_after, insert_before
 from tritonlite.passes.raw import words
 from tritonlite.passes.tmem.allocations import (
     allocations,
@@ -140,13 +140,13 @@ def steer(usage: Usage, plan: Steering) -> None:
     moved: dict[int, ttng.TMEMAllocOp] = {}
     for index, gaps in plan.spacers.items():
         alloc, life = allocs[index], plan.lives[index]
-        anchor = top if life.first is function else life.first
-        spacers = [_spacer(alloc, anchor, gap) for gap in gaps]
+        build = Builder(top if life.first is function else life.first, alloc)
+        spacers = [_spacer(build, gap) for gap in gaps]
         source = alloc.src if life.first is alloc else None
-        moved[index] = new = ttng.TMEMAllocOp.make(alloc, src=source, result=memdesc(alloc.result))
-        take_name(insert_before(anchor, new).result, alloc.result)
+        moved[index] = new = build.op(ttng.TMEMAllocOp, src=source, result=memdesc(alloc.result))
+        take_name(new.result, alloc.result)
         for spacer in spacers:
-            insert_before(anchor, ttg.LocalDeallocOp.make(alloc, src=spacer))
+            build.op(ttg.LocalDeallocOp, src=spacer)
         for last in returns if life.last is function else [life.last]:
             insert = insert_before if class_has(type(last), IsTerminator) else insert_after
             insert(last, ttg.LocalDeallocOp.make(alloc, src=new))
@@ -158,9 +158,7 @@ def steer(usage: Usage, plan: Steering) -> None:
         replace_allocation(alloc, descriptor, filled=new.src is not None)
 
 
-def _spacer(cause: Operation, anchor: Operation, gap: Item) -> SSAValue:
+def _spacer(build: Builder, gap: Item) -> SSAValue:
     rows = ROWS if gap.halves == (BOTH,) else HALF_ROWS
-    type = words(cause, gap.columns // COLUMN_ALIGNMENT, rows, COLUMN_ALIGNMENT)
-    spacer = insert_before(anchor, ttng.TMEMAllocOp.make(cause, result=type)).result
-    spacer.name_hint = "spacer"
-    return spacer
+    type = words(build.cause, gap.columns // COLUMN_ALIGNMENT, rows, COLUMN_ALIGNMENT)
+    return build.make(ttng.TMEMAllocOp, "spacer", result=type)

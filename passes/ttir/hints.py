@@ -12,7 +12,8 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
-from tritonlite.passes.ttir.writer import HINTS, per_axis
+from tritonlite.passes.editing import HINTS
+from tritonlite.passes.ttir.writer import per_axis
 from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.rules import int_of
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import AnyFloat, i1, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -82,7 +82,7 @@ class Reindexer:
         self._depth = 0
         # Ops of the loop's body that come after the place of insertion have no results there yet.
         body = trips.loop.body.block if trips else None
-        inside = body.find_ancestor_op_in_block(writer.before) if body else None
+        inside = body.find_ancestor_op_in_block(cast(Operation, writer.place)) if body else None
         later = reached([inside], lambda op: [op.next_op] if op.next_op else []) if inside else None
         self._unready = set(later or (body.ops if body else ()))
 
@@ -91,7 +91,7 @@ class Reindexer:
 
     def load(self, op: tt.LoadOp, selection: Selection) -> SSAValue:
         operands = [self.whole(operand, selection) for operand in op.operands]
-        return self.writer.copy(op, operands, selection.shape).results[0]
+        return self.writer.in_shape(op, operands, selection.shape).results[0]
 
     def select(self, value: SSAValue, selection: Selection) -> SSAValue:
         is_fixed = self._trips is None or value not in self._trips.changing
@@ -147,12 +147,12 @@ class Reindexer:
             is_safe = self._trips is not None and self._trip is not None and value in self._trips.changing
             return self.load(op, selection) if is_safe and not is_whole else None
         if not op.operands and not shape_of(value.type) and is_pure(op):
-            return self.writer.copy(op, (), ()).results[0]
+            return self.writer.in_shape(op, (), ()).results[0]
         if not is_lane_free(op):
             return None
         operands = [self.select(operand, selection) for operand in op.operands]
         shape = common_shape(operands)
-        new = self.writer.copy(op, [self.writer.spread(operand, shape) for operand in operands], shape)
+        new = self.writer.in_shape(op, [self.writer.spread(operand, shape) for operand in operands], shape)
         facts = self._values.of(new.results[0])
         carry_hints(op, new, selection.bits, selection.shape, facts)
         if isinstance(op, arith.CmpIOp) or (isinstance(op, _DIVISIONS) and any(selection.later)):

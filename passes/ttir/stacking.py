@@ -80,7 +80,7 @@ class Stacker:
             operands = [self._leading(used, depth) for used in op.operands]
             if isinstance(op, arith.SelectOp):  # its condition may be a scalar
                 operands = [writer.rearrange(used, _repeating(used, stacked), stacked) for used in operands]
-            held = writer.copy(op, operands, stacked).results[op.results.index(value)]
+            held = writer.in_shape(op, operands, stacked).results[op.results.index(value)]
         else:
             raise Skipped(f"an operand comes from '{op.name}', which works on one trip's tile at a time")
         return Stack(held, same_bits(stacked))

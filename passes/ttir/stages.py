@@ -75,4 +75,6 @@ def _keep_asynchronous(load: tt.LoadOp) -> None:
     """
     writer, (rows, columns) = Writer(load), shape_of(load.ptr.type)
     operands = [writer.reshape(operand, (rows, 1, columns)) for operand in load.operands]
-    replace(load, writer.reshape(writer.copy(load, operands, (rows, 1, columns)).results[0], (rows, columns)))
+    replace(
+        load, writer.reshape(writer.in_shape(load, operands, (rows, 1, columns)).results[0], (rows, columns))
+    )

@@ -15,11 +15,11 @@ from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
-from tritonlite.passes.editing import set_type
+from tritonlite.passes.editing import HINTS, set_type
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
-from tritonlite.passes.ttir.writer import HINTS, Writer, shaped
+from tritonlite.passes.ttir.writer import Writer, shaped
 from tritonlite.syntax.nesting import enclosing
 
 

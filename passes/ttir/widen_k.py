@@ -15,14 +15,14 @@ from tritonlite.dialects import arith, scf, tt, ub
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.layout.gf2 import is_power_of_two
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import HINTS, insert_after, move_before
 from tritonlite.passes.registry import PipelineError
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import k_axes, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped
 from tritonlite.passes.ttir.stacking import Stacker
 from tritonlite.passes.ttir.stages import STAGES, obstacle_in, restage, stages_for
-from tritonlite.passes.ttir.writer import HINTS, Writer
+from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
 
@@ -137,9 +137,7 @@ def _merge(loop: scf.ForOp, dots: list[tt.DotOp], count: int) -> None:
 
     rest = loop.clone() if has_rest else None
     for dot, wide in zip(dots, operands):
-        dot.detach()
-        dot.operands = wide
-        insert_before(loop.terminator, dot)
+        move_before(loop.terminator, dot).operands = wide
     trip.replace_all_uses_with(loop.induction_variable)
     counter = loop.step.type
     loop.operands = [ahead.constant(0, counter), merged, ahead.constant(count, counter), *loop.init_args]

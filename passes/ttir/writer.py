@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import groupby
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values.facts import AxisFacts
@@ -18,10 +17,9 @@ from tritonlite.dialects.types import bits_of, element_of, shape_of, tensor_type
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
-from tritonlite.passes.editing import copy_of, insert_before
+from tritonlite.passes.editing import Builder
 from tritonlite.syntax.op import TritonOp
 
-HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
 _NEUTRAL: dict[type[Operation], int] = {
     **dict.fromkeys((arith.AddIOp, arith.SubIOp, tt.AddPtrOp), 0),
     **dict.fromkeys((arith.MulIOp, arith.DivUIOp, arith.DivSIOp), 1),
@@ -65,35 +63,9 @@ def _runs(bits: Sequence[int]) -> list[_Run]:
     return runs[::-1] or [_Run(1, 0)]
 
 
-class Writer:
-    """Inserts before one op, and makes nothing twice. New ops take the location of `cause`."""
-
-    def __init__(self, before: Operation) -> None:
-        self.before = self.cause = before
-        self._made: dict[object, Operation] = {}
-
-    def make(self, kind: type[TritonOp], **fields: Any) -> SSAValue:
-        key = (kind, *fields.items())
-        if key not in self._made:
-            self._made[key] = insert_before(self.before, kind.make(self.cause, **fields))
-        return self._made[key].results[0]
-
-    def copy(self, op: Operation, operands: Sequence[SSAValue], shape: Shape) -> Operation:
-        """With results of `shape`. Hints are left out, since they describe the old one."""
-        key = (op, *operands, shape)
-        if key not in self._made:
-            new = copy_of(op, operands, [shaped(result.type, shape) for result in op.results])
-            new.attributes = {name: value for name, value in op.attributes.items() if name not in HINTS}
-            for result, old in zip(new.results, op.results):
-                result.name_hint = old.name_hint
-            self._made[key] = insert_before(self.before, new)
-        return self._made[key]
-
-    def constant(self, number: int | float, type: Attribute = i32) -> SSAValue:
-        key = (repr(number), type)
-        if key not in self._made:
-            self._made[key] = insert_before(self.before, arith.ConstantOp.of(number, type, self.cause))
-        return self._made[key].results[0]
+class Writer(Builder):
+    def in_shape(self, op: Operation, operands: Sequence[SSAValue], shape: Shape) -> Operation:
+        return self.copy(op, operands, [shaped(result.type, shape) for result in op.results])
 
     def spread(self, value: SSAValue, shape: Shape) -> SSAValue:
         """A scalar, or a tensor of the same rank, repeated to `shape`."""
@@ -133,7 +105,7 @@ class Writer:
         if bits_of(value.type) == bits_of(element):
             return value
         kind = arith.ExtSIOp if bits_of(value.type) < bits_of(element) else arith.TruncIOp
-        return self.folded(self.make(kind, src=value, result=shaped(element, shape_of(value.type))))
+        return self.folded(self.make(kind, src=value, element=element_of(element)))
 
     def reshape(self, value: SSAValue, shape: Shape) -> SSAValue:
         while isinstance(value.owner, tt.ReshapeOp) and value.owner.allow_reorder is None:
@@ -141,23 +113,19 @@ class Writer:
         if not shape_of(value.type):
             return self.spread(value, shape)
         if not adds_only_unit_axes(shape_of(value.type), shape):
-            return self.make(tt.ReshapeOp, src=value, result=shaped(value.type, shape))
+            return self.make(tt.ReshapeOp, src=value, shape=shape)
         # Triton's own analysis of addresses sees through this op, and not through a reshape.
         for axis, size in enumerate(shape):
             have = shape_of(value.type)
             if len(have) < len(shape) and have[axis : axis + 1] != (size,):
-                result = shaped(value.type, (*have[:axis], 1, *have[axis:]))
-                value = self.make(tt.ExpandDimsOp, src=value, axis=axis, result=result)
+                value = self.make(tt.ExpandDimsOp, src=value, axis=axis)
         return value
 
     def transpose(self, value: SSAValue, order: Sequence[int] = (1, 0)) -> SSAValue:
         if isinstance(value.owner, tt.TransOp):
             inner = value.owner.order.get_values()
             value, order = value.owner.src, [int(inner[axis]) for axis in order]
-        if list(order) == sorted(order):
-            return value
-        shape = tuple(shape_of(value.type)[axis] for axis in order)
-        return self.make(tt.TransOp, src=value, order=tuple(order), result=shaped(value.type, shape))
+        return value if list(order) == sorted(order) else self.make(tt.TransOp, src=value, order=tuple(order))
 
     def rearrange(self, value: SSAValue, bits: BitMap, shape: Shape) -> SSAValue:
         """The tensor of `shape` that reads `value` by `bits`, which must reach all of it."""
@@ -185,7 +153,7 @@ class Writer:
             for unit, run in groupby(enumerate(weights), lambda pair: pair[1] / 2 ** pair[0]):
                 if unit:
                     (first, weight), *others = run
-                    index = self.make(tt.MakeRangeOp, start=0, end=size, result=shaped(i32, (size,)))
+                    index = self.make(tt.MakeRangeOp, start=0, end=size)
                     field = self.apply(arith.DivSIOp, index, 1 << first)
                     if first + len(others) + 1 < len(weights):
                         field = self.apply(arith.RemSIOp, field, 2 << len(others))

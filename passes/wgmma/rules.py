@@ -24,8 +24,8 @@ from tritonlite.layout.gf2 import is_power_of_two, log2
 from tritonlite.layout.linear import BLOCK, OFFSET, REGISTER, WARP, LinearLayout
 from tritonlite.layout.positions import broadcast_bits, paired_bits, transposed_bits
 from tritonlite.layout.shared import slices_cleanly
-from tritonlite.passes.wgmma.builder import Builder, layout_for, layout_of, like, spelt
 from tritonlite.passes.wgmma.cuts import Cut, moved, widened
+from tritonlite.passes.wgmma.pieces import Cutter, layout_for, layout_of, like, spelt
 from tritonlite.release.wgmma import LOADS_NVMMA_SLICES
 from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.rules import int_of, ints_of, is_set
@@ -69,7 +69,7 @@ class Want(NamedTuple):
 @dataclass(frozen=True)
 class Rule:
     inputs: tuple[Want, ...]
-    build: Callable[[Builder, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
+    build: Callable[[Cutter, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
     """Gives the piece in any shape and encoding that has it in the wanted threads."""
     works: bool = False
     """It emits instructions, so that making both its whole and its pieces would be a waste."""
@@ -160,7 +160,7 @@ def _doubled(op: tt.JoinOp, want: Want) -> Rule:
     cut, encoding = want.cut.through(joined_bits(op)), as_encoding(want.own_layout)
     shape = cut.shape(shape_of(op.lhs.type))
 
-    def build(builder: Builder, inputs: Sequence[SSAValue]) -> SSAValue:
+    def build(builder: Cutter, inputs: Sequence[SSAValue]) -> SSAValue:
         single, both = (like(want.value, sizes, encoding) for sizes in ((*shape, 1), want.own_shape))
         column = builder.make(tt.ExpandDimsOp, want.value, src=inputs[0], axis=len(shape), result=single)
         return builder.make(tt.BroadcastOp, want.value, src=column, result=both)
@@ -203,7 +203,7 @@ def _elementwise(op: Operation, want: Want) -> Rule | None:
     tensors = [operand for operand in op.operands if as_tensor(operand.type) is not None]
     types = [like(result, want.shape, want.encoding) for result in op.results]
 
-    def build(builder: Builder, inputs: Sequence[SSAValue]) -> SSAValue:
+    def build(builder: Cutter, inputs: Sequence[SSAValue]) -> SSAValue:
         pieces = dict(zip(tensors, inputs))
         new = builder.copy(op, [pieces.get(operand, operand) for operand in op.operands], types)
         return new.results[op.results.index(want.value)]
@@ -249,7 +249,7 @@ def _load(op: ttg.LocalLoadOp, want: Want) -> Rule | None:
         extra = max(0, after - before)
     result = like(want.value, shape, want.own_encoding)
 
-    def build(builder: Builder, _: Sequence[SSAValue]) -> SSAValue:
+    def build(builder: Cutter, _: Sequence[SSAValue]) -> SSAValue:
         return builder.copy(op, [builder.view(op.src, corner, shape), *op.operands[1:]], [result]).results[0]
 
     return Rule((), build, works=True, wavefronts=extra)

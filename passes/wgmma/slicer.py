@@ -27,8 +27,8 @@ from tritonlite.layout.banks import LINE_BYTES
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import WARP
 from tritonlite.layout.shared import element_bytes
-from tritonlite.passes.editing import erase_dead, op_after
-from tritonlite.passes.wgmma.builder import Builder
+from tritonlite.passes.editing import erase_dead, move_before, op_after
+from tritonlite.passes.wgmma.pieces import Cutter
 from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
 from tritonlite.syntax.rules import int_of
 
@@ -60,8 +60,8 @@ class Slicer:
         while blocked := self._plan_all():
             self._stops.add(blocked)
         self._built: dict[Want, SSAValue] = {}
-        self._builders: dict[Operation | Block, Builder] = {}
-        self.builder = Builder(dots[-1])
+        self._builders: dict[Operation | Block, Cutter] = {}
+        self.builder = Cutter(dots[-1])
 
     @property
     def gains(self) -> bool:
@@ -224,9 +224,9 @@ class Slicer:
         self._built[want] = value
         return value
 
-    def _builder_after(self, owner: Operation | Block) -> Builder:
+    def _builder_after(self, owner: Operation | Block) -> Cutter:
         if owner not in self._builders:
-            self._builders[owner] = Builder(op_after(owner))
+            self._builders[owner] = Cutter(op_after(owner))
         return self._builders[owner]
 
     def _can_sink(self, load: ttg.LocalLoadOp) -> bool:
@@ -242,8 +242,7 @@ class Slicer:
             pieces = {want.cut: self._built[want] for want in wants}
             old.replace_all_uses_with(self.builder.assemble(pieces, shape_of(old.type), encoding))
         for op in (op for op in self._window if op in self._sunk):
-            op.detach()
-            self.builder.add(op)
+            move_before(self._dots[-1], op)
 
     def clean_up(self) -> None:
         """Call after the old dots are gone."""

@@ -12,10 +12,11 @@ from tritonlite.analysis.values.aliases import TETHER_ASM
 from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Queue, Wait, next_wait
 from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import arith, gpu, scf, tt
+from tritonlite.dialects import arith, gpu, scf
 from tritonlite.dialects.types import bits_of
 from tritonlite.ir.order import Order
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import Builder, insert_after, insert_before
+from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
@@ -77,16 +78,8 @@ def repair_races(root: Operation) -> int:
 def _tether(cast: Operation) -> None:
     source = cast.operands[0]
     bits = bits_of(source.type)
-    copy = tt.ElementwiseInlineAsmOp.make(
-        cast,
-        args=[source],
-        outputs=[source.type],
-        asm_string=TETHER_ASM[bits],
-        constraints="=h,h" if bits == 8 else "=r,r",
-        packed_element=1 if bits == 32 else 2,
-        pure=True,
-    )
-    cast.operands[0] = insert_before(cast, copy).results[0]
+    copy = InlineAsm(TETHER_ASM[bits], "=h,h" if bits == 8 else "=r,r", 1 if bits == 32 else 2)
+    cast.operands[0] = copy.emit(Builder(cast), [source], [source.type]).results[0]
 
 
 def pin_accumulators(loop: scf.ForOp, flight: InFlight) -> None:

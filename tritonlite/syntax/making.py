@@ -94,17 +94,24 @@ class Maker:
                 )
         return cast(list[SSAValue], values)
 
+    def property_entry(self, name: str, given: Any) -> tuple[str, Attribute | None]:
+        """Its key among the op's properties, and its attribute unless it is to be left out."""
+        if name not in self._fields.properties:
+            raise TypeError(
+                f"{self._kind} has no property '{name}'; it has {', '.join(self._fields.properties)}"
+            )
+        key, rule = self._fields.properties[name]
+        if given is None or isinstance(given, Attribute):
+            return key, given
+        if not isinstance(rule, PropertyRule):
+            raise TypeError(f"{self._kind} takes an xDSL attribute as '{name}'")
+        return key, rule.wrap(given)
+
     def _properties(self, given: dict[str, Any]) -> dict[str, Attribute]:
-        properties: dict[str, Attribute] = {}
-        for name, value in given.items():
-            if name in self._fields.properties and value is not None:
-                key, rule = self._fields.properties[name]
-                if not isinstance(value, Attribute):
-                    if not isinstance(rule, PropertyRule):
-                        raise TypeError(f"{self._kind} takes an xDSL attribute as '{name}'")
-                    value = rule.wrap(value)
-                if value is not None:
-                    properties[key] = value
+        entries = (
+            self.property_entry(name, given[name]) for name in given if name in self._fields.properties
+        )
+        properties = {key: value for key, value in entries if value is not None}
         for name, (key, _) in self._fields.properties.items():
             if key not in properties and key in self._fields.required:
                 raise TypeError(f"{self._kind} needs the property '{name}'")
