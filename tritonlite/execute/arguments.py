@@ -13,8 +13,16 @@ from xdsl.ir import Attribute, SSAValue
 
 from tritonlite.analysis.values.integers import promised_divisor
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import DescriptorType, MemDescType, PointerType, element_of, shape_of
+from tritonlite.dialects.types import (
+    DescriptorType,
+    MemDescType,
+    PointerType,
+    TensorDescIm2ColType,
+    element_of,
+    shape_of,
+)
 from tritonlite.execute.default_integers import default_integers
+from tritonlite.execute.descriptors import PixelBox
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.given_arrays import converted, given_memory
 from tritonlite.execute.ir_types import dtype_of
@@ -26,6 +34,7 @@ from tritonlite.syntax.names import argument_name
 
 Given = Mapping[str, Any] | Sequence[Any]
 _BLOCKS_PER_SIDE = 16
+_IM2COL_RANKS = (3, 4, 5)
 Argument = Memory | Array
 
 
@@ -43,14 +52,35 @@ class Signature:
         """A descriptor from the host is followed by its shape and its strides."""
         for position, value in enumerate(self.values):
             if isinstance(value.type, DescriptorType):
-                rank = len(value.type.shape)
                 self.tiles[position] = value.type
-                following = range(position + 1, position + 1 + 2 * rank)
-                types = [each.type for each in self.values[following.start : following.stop]]
-                if types == [i32] * rank + [i64] * rank:
-                    self.extras[position] = following
+                is_im2col = isinstance(value.type, TensorDescIm2ColType)
+                for rank in _IM2COL_RANKS if is_im2col else [len(value.type.shape)]:
+                    following = range(position + 1, position + 1 + 2 * rank)
+                    types = [each.type for each in self.values[following.start : following.stop]]
+                    if types == [i32] * rank + [i64] * rank:
+                        self.extras[position] = following
             elif "tt.nv_tma_desc" in kernel.argument_attributes(position):
                 self.tiles[position] = _tile_of_raw_descriptor(value, flow)
+
+    def block(self, position: int) -> Shape:
+        """What one copy spans along each dimension of a descriptor's tensor."""
+        shape = shape_of(self.tiles[position])
+        return (1,) * (len(self.extras.get(position, ())) // 2 - len(shape)) + shape
+
+    def take_pixel_boxes(self, given: Given) -> tuple[Given, dict[int, PixelBox]]:
+        """No argument holds an im2col descriptor's box, so it is given under names such as `x.lower.0`."""
+        rest, boxes = dict(given) if isinstance(given, Mapping) else {}, dict[int, PixelBox]()
+        for position, tile in self.tiles.items():
+            if isinstance(tile, TensorDescIm2ColType):
+                parts: list[Shape] = []
+                for part, default in ("lower", 0), ("upper", 0), ("step", 1):
+                    axes = range(len(self.block(position)) - 2)
+                    keys = [f"{self.names[position]}.{part}.{axis}" for axis in axes]
+                    parts.append(
+                        tuple(int(converted(key, rest.pop(key, default), dtype_of(i32))) for key in keys)
+                    )
+                boxes[position] = PixelBox(*parts)
+        return rest if isinstance(given, Mapping) else given, boxes
 
     def pointee(self, position: int) -> Attribute | None:
         """The type of the elements behind a pointer or a descriptor."""
@@ -121,6 +151,7 @@ class Seeding:
         self.signature = signature = Signature(kernel, self.flow)
         self._given: dict[int, Argument] = {}
         self._seeded: dict[tuple[int, Style, int], Argument] = {}
+        given, self._pixel_boxes = signature.take_pixel_boxes(given)
         for position, own in signature.by_position(given).items():
             self._given[position] = self._read(position, own)
         for position, extras in signature.extras.items():
@@ -164,7 +195,7 @@ class Seeding:
         if (pointee := signature.pointee(position)) is not None:
             memory = given_memory(name, given, dtype_of(pointee))
             if memory.given and position in signature.tiles:
-                _require_describable(name, memory.given, len(shape_of(signature.tiles[position])))
+                _require_describable(name, memory.given, len(signature.block(position)))
             return memory
         numbers, shape = converted(name, given, dtype_of(type)), shape_of(type)
         if numbers.shape not in ((), shape):
@@ -204,8 +235,12 @@ class Seeding:
                 if (key := (position, style, seed)) not in self._seeded:
                     self._seeded[key] = self._seed(*key)
                 found.append(self._seeded[key])
-        for position, tile in signature.tiles.items():
-            memory, block, extras = found[position], shape_of(tile), signature.extras.get(position, ())
+        for position in signature.tiles:
+            memory, block, extras = (
+                found[position],
+                signature.block(position),
+                signature.extras.get(position, ()),
+            )
             assert isinstance(memory, Memory)
             overrides = [
                 int(cast(Array, found[extra]))
@@ -214,7 +249,7 @@ class Seeding:
                 for extra in extras
             ]
             memory = _descriptor(memory, block, overrides or [None] * (2 * len(block)), self._defaults.size)
-            found[position] = memory
+            found[position] = replace(memory, pixel_box=self._pixel_boxes.get(position))
             for extra, number in zip(extras, memory.shape + memory.strides):
                 found[extra] = np.array(number).astype(dtype_of(signature.values[extra].type))
         return found

@@ -25,12 +25,17 @@ _FLOATS = {
 _INTEGERS: dict[int, DType] = {1: np.dtype(np.bool_)} | {8 * n: np.dtype(f"i{n}") for n in (1, 2, 4, 8)}
 
 
+_OPAQUE_128: DType = np.dtype("V16")
+"""A buffer may hold such elements, as for the replies of launch control. A register may not."""
+
+
 def dtype_of(type: Attribute) -> DType:
     """Of the elements. Integers are held signed, and each op says how it reads them."""
     element = element_of(type)
     found = None
     if isinstance(element, IntegerType | IndexType | PointerType):
-        found = _INTEGERS.get(bits_of(type))
+        opaque = isinstance(type, MemDescType) and bits_of(type) == 128
+        found = _OPAQUE_128 if opaque else _INTEGERS.get(bits_of(type))
     elif isinstance(element, AnyFloat):
         found = _FLOATS.get(element.name)
     if found is None:

@@ -213,7 +213,7 @@ def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) 
     address = memory.add(Region(name, contents, bounded=given is not None, first=given.first if given else 0))
     if argument.shape:
         strides = tuple(stride * contents.itemsize for stride in argument.strides[:-1])
-        return with_layout(Descriptor(address, argument.shape, strides), type)
+        return with_layout(Descriptor(address, argument.shape, strides, pixel_box=argument.pixel_box), type)
     shape = shape_of(type)
     return Value(np.asarray(address + np.arange(prod(shape)).reshape(shape) * contents.itemsize))
 

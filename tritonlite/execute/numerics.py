@@ -12,6 +12,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tritonlite.execute.errors import Unsupported
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Function = Callable[..., Array]
@@ -41,6 +43,8 @@ def is_float(dtype: DType) -> bool:
 
 
 def unsigned_type(size_bytes: int) -> DType:
+    if size_bytes > 8:
+        raise Unsupported(f"values of {8 * size_bytes} bits")
     return np.dtype(f"u{size_bytes}")
 
 
@@ -179,15 +183,18 @@ def _fused_doubles(a: float, b: float, c: float) -> float:
         return copysign(inf, (exact > 0) - 0.5)
 
 
-def fused_multiply_add(a: Array, b: Array, c: Array, rounding: Rounding = Rounding.NEAREST_EVEN) -> Array:
-    """`a * b + c` with one rounding. Doubles round to the nearest only."""
+def fused_multiply_add(
+    a: Array, b: Array, c: Array, rounding: Rounding = Rounding.NEAREST_EVEN, dtype: DType | None = None
+) -> Array:
+    """`a * b + c` with one rounding, by default to the type of `a`. Doubles round to the nearest only."""
     if a.dtype == F64:
         return np.asarray(np.frompyfunc(_fused_doubles, 3, 1)(a, b, c), F64)
     product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
+    dtype = a.dtype if dtype is None else dtype
     if rounding is Rounding.DOWN:
         # Terms that cancel give -0 in this mode alone, which negating twice brings about.
-        return round_to(-_to_odd(*_two_sum(-product, -addend)), a.dtype, rounding)
-    return round_to(_to_odd(*_two_sum(product, addend)), a.dtype, rounding)
+        return round_to(-_to_odd(*_two_sum(-product, -addend)), dtype, rounding)
+    return round_to(_to_odd(*_two_sum(product, addend)), dtype, rounding)
 
 
 def truncate_to_tf32(values: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tritonlite.dialects.types import PointerType, element_of
+from tritonlite.execute.descriptors import PixelBox
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F32, Array, DType, is_float, largest_finite
 from tritonlite.execute.roles import Flow, Role
@@ -54,6 +55,7 @@ class Memory:
     shape: Shape = ()
     strides: Shape = ()
     """These two are a descriptor's, in elements."""
+    pixel_box: PixelBox | None = None
     target: Memory | None = None
     """For a table of pointers: what they point into. `contents` then holds their offsets in bytes."""
 

@@ -25,6 +25,7 @@ from tritonlite.execute.in_flight_dots import InFlightDots
 from tritonlite.execute.limits import MOST_OPEN_TRIPS, Progress
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
 from tritonlite.execute.mbarrier import Mbarrier
+from tritonlite.execute.numerics import Array
 from tritonlite.execute.ordering import AccessLog, Actor, Clock, merged
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
@@ -101,6 +102,8 @@ class Partition:
         """Of all `for` loops so far."""
         self.calls: set[str] = set()
         """The functions that are running."""
+        self.active_threads: Array | None = None
+        """Inside a branch that only some threads take: which do."""
 
     def count_trip(self, loop: Operation) -> None:
         """A loop with no bound may be spinning on another program, and programs run one after another."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.numerics import Array
 
 
@@ -26,7 +27,9 @@ class Value:
         return np.zeros(self.data.shape, np.uint8) if self.taint is None else self.taint
 
     def __int__(self) -> int:
-        return int(self.data)
+        if self.data.ndim and (self.data != self.data.flat[0]).any():
+            raise Unsupported("this use of a scalar that differs from thread to thread")
+        return int(self.data.flat[0]) if self.data.ndim else int(self.data)
 
 
 def derived(data: Array, sources: Iterable[Value]) -> Value:

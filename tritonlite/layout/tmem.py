@@ -86,7 +86,9 @@ def _data(tile: Tile, encoding: TensorMemory, per_cta: Shape, element_bits: int)
     tile.repeat(ROW, _M, encoding.block_m)
     tile.repeat(COL, _N, block_n)
     rows = tile.bases[ROW]
-    if encoding.block_m == 64 and encoding.two_ctas:
+    if encoding.cta_mode == "twocta_lhs":
+        tile.copy(ROW, 2)
+    elif encoding.block_m == 64 and (encoding.two_ctas or encoding.cta_mode == "twocta_rhs"):
         # The right half of each block lies under the left half.
         if not tile.bases[COL]:
             raise LayoutError("blockM = 64 with twoCTAs needs at least two columns per block")

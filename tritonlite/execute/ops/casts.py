@@ -71,6 +71,17 @@ def cast_elements(op: Operation, partition: Partition) -> Value:
     return derived(_CASTS[op.__class__](source.data, dtype_of(op.results[0].type)), (source,))
 
 
+def _round_stochastically(values: Array, dtype: DType, random: Array) -> Array:
+    """Away from zero with the odds of what is cut off. PTX does not say which of the random bits decide."""
+    sizes = np.abs(values)
+    low, high = (
+        numerics.round_to(sizes, dtype, side, saturate=True) for side in (Rounding.DOWN, Rounding.UP)
+    )
+    floor, ceiling = low.astype(numerics.F64), high.astype(numerics.F64)
+    rounded = np.where(sizes + (ceiling - floor) * (as_unsigned(random) / 2.0**32) >= ceiling, high, low)
+    return np.where(np.signbit(values), -rounded, rounded)
+
+
 @executes(arith.TruncFOp, tt.FpToFpOp)
 def round_float(op: arith.TruncFOp | tt.FpToFpOp, partition: Partition) -> Value:
     source, dtype = partition.value(op.src), dtype_of(op.result.type)
@@ -80,7 +91,8 @@ def round_float(op: arith.TruncFOp | tt.FpToFpOp, partition: Partition) -> Value
         toward_zero = int_of(op.rounding, RoundingMode.RTNE) == RoundingMode.RTZ
         rounding = Rounding.TOWARD_ZERO if toward_zero else Rounding.NEAREST_EVEN
     else:
-        rounding = None
+        random = partition.value(op.rbits)
+        return derived(_round_stochastically(source.data, dtype, random.data), (source, random))
     if rounding is None:
         raise Unsupported("this rounding mode")
     before_ada = dtype == numerics.E5M2 and (compute_capability(op) or _ADA) < _ADA

@@ -9,16 +9,21 @@ from xdsl.ir import Operation, Region
 
 from tritonlite.dialects import gpu, llvm, nvvm, proton, scf, tlx, tt, ttg, ttng
 from tritonlite.dialects.traits import is_pure, memory_of
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import as_tensor, shape_of
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps, run_region, run_together
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.limits import MOST_TRIPS
-from tritonlite.execute.numerics import as_unsigned
+from tritonlite.execute.numerics import Array, as_unsigned
+from tritonlite.execute.ops.reductions import runs_on_whole_arrays
+from tritonlite.execute.ops.shapes import spread
 from tritonlite.execute.state import Partition, Runtime, Steps
 from tritonlite.execute.values import Value, selected
 from tritonlite.syntax.rules import int_of, ints_of, is_set
+
+_MAY_DIVERGE = (tt.LoadOp, tt.StoreOp, AtomicOp, tt.PrintOp, ttg.Clock64Op)
 
 
 def trips_of(op: scf.ForOp, partition: Partition) -> range:
@@ -54,7 +59,7 @@ def while_loop(op: scf.WhileOp, partition: Partition) -> Steps:
         condition, *carried = yield from run_region(op.before, carried, partition)
         assert isinstance(condition, Value)
         if condition.data.ndim:
-            raise Unsupported("a loop inside a reduction's region")
+            raise Unsupported("a loop whose trips differ among threads, or inside a reduction's region")
         partition.log.observe(op, condition.taint, "bounds a loop")
         if not condition.data:
             return carried
@@ -69,17 +74,36 @@ def branch(op: scf.IfOp, partition: Partition) -> Steps:
     if not condition.data.ndim and (condition.taint is None or not _only_chooses(op)):
         region = op.then_region if partition.holds(op.condition) else op.else_region
         return (yield from run_region(region, (), partition))
-    # Inside a reduction's region each element takes its own side.
-    if not _only_chooses(op):
+    # Each element of a reduction's region, or each thread, takes its own side.
+    if _only_chooses(op):
+        then_values = yield from run_region(op.then_region, (), partition)
+        else_values = yield from run_region(op.else_region, (), partition)
+    elif runs_on_whole_arrays(op):
         raise Unsupported("a branch with effects inside a reduction's region")
-    then_values = yield from run_region(op.then_region, (), partition)
-    else_values = yield from run_region(op.else_region, (), partition)
+    elif condition.data.all() or not condition.data.any():
+        region = op.then_region if partition.holds(op.condition) else op.else_region
+        return (yield from run_region(region, (), partition))
+    else:
+        partition.log.observe(op, condition.taint, "decides a branch")
+        then_values = yield from _run_on_threads(op.then_region, condition.data, partition)
+        else_values = yield from _run_on_threads(op.else_region, ~condition.data, partition)
     return [
-        selected(condition, if_true, if_false)
+        selected(spread(condition, op, result.type), if_true, if_false)
         if isinstance(if_true, Value) and isinstance(if_false, Value)
         else None
-        for if_true, if_false in zip(then_values, else_values)
+        for result, if_true, if_false in zip(op.results, then_values, else_values)
     ]
+
+
+def _run_on_threads(region: Region, threads: Array, partition: Partition) -> Steps:
+    for op in region.walk():
+        if not op.regions and not is_pure(op) and not isinstance(op, _MAY_DIVERGE):
+            raise Unsupported(f"{op.name} in a branch that only some threads take", op)
+    outer = partition.active_threads
+    partition.active_threads = threads if outer is None else threads & outer
+    results = yield from run_region(region, (), partition)
+    partition.active_threads = outer
+    return results
 
 
 def _only_chooses(op: scf.IfOp) -> bool:

@@ -27,6 +27,7 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array, DType, Function, as_signed, as_unsigned
+from tritonlite.execute.ops.shapes import spread
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived, selected
 from tritonlite.ir.target import compute_capability
@@ -249,6 +250,8 @@ def select(op: arith.SelectOp, partition: Partition) -> Runtime:
     # Choosing a whole value reads neither side: Triton does it to accumulators that are in flight.
     by_element = condition.data.ndim or condition.taint is not None
     if by_element and isinstance(if_true, Value) and isinstance(if_false, Value):
+        if not shape_of(op.condition.type):
+            condition = spread(condition, op, op.result.type)
         return selected(condition, partition.value(op.true_value), partition.value(op.false_value))
     return if_true if partition.holds(op.condition) else if_false
 

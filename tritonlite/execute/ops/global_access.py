@@ -7,11 +7,13 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.enums import RMWKind
+from tritonlite.dialects.types import shape_of
 from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F32, Array, DType, Function, as_unsigned, flush_subnormals, is_float
+from tritonlite.execute.ops.threads import as_stored, by_holder
 from tritonlite.execute.ordering import Access, AccessLog, race_fault
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived, selected
@@ -54,17 +56,30 @@ UPDATES: dict[str, Update] = {
     "UMAX": _unsigned(np.maximum),
     "UMIN": _unsigned(np.minimum),
     "EXCH": _exchange,
+    "INC": _unsigned(lambda old, limit: np.where(old >= limit, 0, old + 1).astype(old.dtype)),
+    "DEC": _unsigned(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1)),
 }
 
 
 def _addresses(
     op: Operation, partition: Partition, pointer: SSAValue, mask: SSAValue | None
 ) -> tuple[Array, Array | None]:
-    addresses, active = partition.value(pointer), None
+    """Every thread loads a scalar, and only the first stores one."""
+    is_load = isinstance(op, tt.LoadOp)
+    addresses, active = partition.value(pointer) if is_load else as_stored(partition, pointer), None
     if mask is not None:
-        condition = partition.value(mask)
+        condition = partition.value(mask) if is_load else as_stored(partition, mask)
         partition.log.observe(op, condition.taint, "is used as a mask")
-        active = np.broadcast_to(condition.data, addresses.data.shape)
+        active = condition.data
+    if (threads := partition.active_threads) is not None:
+        threads = threads if is_load and not shape_of(pointer.type) else by_holder(threads, pointer.type)
+        active = threads if active is None else active & threads
+    if active is not None and active.shape != addresses.data.shape:
+        shape = np.broadcast_shapes(active.shape, addresses.data.shape)
+        addresses, active = (
+            addresses.moved(lambda array: np.broadcast_to(array, shape)),
+            np.broadcast_to(active, shape),
+        )
     if addresses.taint is not None:
         used = addresses.taint if active is None else addresses.taint[active]
         partition.log.observe(op, used, "is used as an address")
@@ -98,7 +113,7 @@ def load(op: tt.LoadOp | tt.AtomicLoadOp, partition: Partition) -> Value:
 @executes(tt.StoreOp, tt.AtomicStoreOp)
 def store(op: tt.StoreOp | tt.AtomicStoreOp, partition: Partition) -> None:
     addresses, active = _addresses(op, partition, op.ptr, op.mask)
-    partition.program.memory.store(op, addresses, partition.value(op.value), active)
+    partition.program.memory.store(op, addresses, as_stored(partition, op.value), active)
     if isinstance(op, tt.StoreOp):
         _order_scratch(op, partition)
 
@@ -135,13 +150,13 @@ def update_atomically(
 def read_modify_write(op: tt.AtomicRMWOp, partition: Partition) -> Value:
     update = UPDATES[RMWKind(int_of(op.atomic_rmw_op)).name]
     addresses, active = _addresses(op, partition, op.ptr, op.mask)
-    return update_atomically(op, partition, addresses, active, update, partition.value(op.val))
+    return update_atomically(op, partition, addresses, active, update, as_stored(partition, op.val))
 
 
 @executes(tt.AtomicCASOp)
 def compare_and_swap(op: tt.AtomicCASOp, partition: Partition) -> Value:
     addresses, active = _addresses(op, partition, op.ptr, None)
-    operands = partition.value(op.cmp), partition.value(op.val)
+    operands = as_stored(partition, op.cmp), as_stored(partition, op.val)
     return update_atomically(op, partition, addresses, active, _compare_and_swap, *operands)
 
 

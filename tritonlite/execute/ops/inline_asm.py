@@ -19,6 +19,8 @@ from tritonlite.execute.numerics import Array, as_unsigned, unsigned_type
 from tritonlite.execute.ops.raw_memory import Cluster, shared_address
 from tritonlite.execute.ops.views import first_byte
 from tritonlite.execute.ptx import Threads, run_elementwise, run_registers
+from tritonlite.execute.ptx_syntax import parse_ptx
+from tritonlite.execute.ptx_warps import COLLECTIVES
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape
@@ -26,7 +28,7 @@ from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 from tritonlite.syntax.rules import int_of
 
 
-def _elements_by_thread(type: Attribute, ctas: int) -> Array:
+def elements_by_thread(type: Attribute, ctas: int) -> Array:
     """Indexed by CTA, warp, lane and register. A scalar has one copy for each CTA."""
     layout = known_layout(type)
     if layout is None:
@@ -50,15 +52,21 @@ def _collected(shape: Shape, elements: Array, data: Array, taint: Array) -> Valu
     return Value(whole.reshape(shape), marks.reshape(shape) if marks.any() else None)
 
 
+def _tells_lanes_apart(text: str) -> bool:
+    return "%laneid" in text or any(instruction.opcode in COLLECTIVES for instruction in parse_ptx(text))
+
+
 @executes(tt.ElementwiseInlineAsmOp)
 def elementwise_asm(op: tt.ElementwiseInlineAsmOp, partition: Partition) -> list[Runtime]:
     pack, type = int_of(op.packed_element), op.outputs[0].type
     operands = [partition.value(operand) for operand in op.args]
-    shape, elements = shape_of(type), _elements_by_thread(type, partition.program.ctas)
+    shape, elements = shape_of(type), elements_by_thread(type, partition.program.ctas)
     if not shape and (shape := np.broadcast_shapes(*(operand.data.shape for operand in operands))):
         # The asm is in the region of a reduction, which runs on whole arrays. Each element is a thread's.
         operands = [operand.moved(lambda array: np.broadcast_to(array, shape)) for operand in operands]
         elements = np.arange(prod(shape)).reshape(1, -1, 1, 1)
+    elif not shape and _tells_lanes_apart(op.asm_string.data):
+        elements = elements.repeat(WARP_LANES, axis=2)
     registers = elements.shape[-1]
     # Triton pads a last group that is short.
     padded = np.pad(elements, [(0, 0)] * 3 + [(0, -registers % pack)], mode="edge")
@@ -85,7 +93,7 @@ def per_thread_asm(op: ttg.InlineAsmOp, partition: Partition) -> list[Runtime]:
     grid = (ctas, partition.warps, WARP_LANES)
 
     def by_register(type: Attribute) -> Array:
-        elements = _elements_by_thread(type, ctas)
+        elements = elements_by_thread(type, ctas)
         return np.broadcast_to(elements, (*grid, elements.shape[-1])).reshape(prod(grid), -1).T
 
     inputs: list[Array] = []

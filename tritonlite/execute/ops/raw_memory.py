@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from tritonlite.dialects import llvm
 from tritonlite.dialects.events import Engine
-from tritonlite.execute.addressing import Leg
+from tritonlite.execute.addressing import WARP_LANES, Leg
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes
@@ -22,6 +22,7 @@ from tritonlite.execute.ops.barriers import cluster_arrive, cluster_wait
 from tritonlite.execute.ptx import Surroundings, Threads
 from tritonlite.execute.ptx_arithmetic import types_of
 from tritonlite.execute.ptx_syntax import Instruction
+from tritonlite.execute.ptx_warps import COLLECTIVES, across_lanes
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.syntax.rules import ints_of
@@ -61,6 +62,7 @@ class Cluster(Surroundings):
     def __init__(self, op: Operation, partition: Partition, grid: Sequence[int], taint: Array) -> None:
         self._op, self._partition = op, partition
         self.ctas, _, self._lanes, _ = np.indices(grid).reshape(4, -1)
+        self._by_warp = (-1, *grid[2:])
         self.taint = taint
         """Per copy, the worst mark of anything that it has read."""
 
@@ -71,7 +73,7 @@ class Cluster(Surroundings):
                 return self.ctas
             case "%cluster_nctarank":
                 return np.full_like(self.ctas, program.ctas)
-            case "%laneid":
+            case "%laneid" if self._by_warp[1] == WARP_LANES:
                 return self._lanes
             case "global_smem":
                 live = [b for b in program.buffers.values() if not b.tensor_memory and b.freed_by is None]
@@ -99,10 +101,21 @@ class Cluster(Surroundings):
             threads.write(target, local | (threads.read(rank) + 1) << _CTA_SHIFT, active)
         elif opcode in ("ld", "st") and modifiers & {*_OWN_SPACES, _CLUSTER_SPACE} and len(operands) == 2:
             self._access(instruction, threads, active)
+        elif opcode in COLLECTIVES and self._by_warp[1] == WARP_LANES and operands:
+            self._exchange(instruction, threads, active)
         else:
             # With one launch and one memory, these order nothing.
-            return opcode in ("griddepcontrol", "fence", "membar")
+            return opcode in ("griddepcontrol", "fence", "membar", "nanosleep", "prefetch")
         return True
+
+    def _exchange(self, instruction: Instruction, threads: Threads, active: Array) -> None:
+        (targets, *_), *operands = instruction.operands
+        sources = [threads.read(name).reshape(self._by_warp) for name, *_ in operands]
+        for name, words in zip(targets.split("|"), across_lanes(instruction, sources)):
+            threads.write(name, words.ravel(), active)
+        self.taint = (
+            self.taint.reshape(self._by_warp).max(axis=1, keepdims=True).repeat(WARP_LANES, 1).ravel()
+        )
 
     def _access(self, instruction: Instruction, threads: Threads, active: Array) -> None:
         write, (type_, *_) = instruction.opcode == "st", types_of(instruction)

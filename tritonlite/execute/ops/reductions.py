@@ -3,18 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+from operator import itemgetter
 
 import numpy as np
-from xdsl.ir import Region
+from xdsl.ir import Operation, Region
 
-from tritonlite.dialects import tt
+from tritonlite.dialects import arith, scf, tt, ttg, ttng
+from tritonlite.dialects.traits import Elementwise, class_has
 from tritonlite.dialects.types import shape_of
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes, run_region, run_to_end
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, combined, derived
+from tritonlite.syntax.nesting import parents
 from tritonlite.syntax.rules import int_of, is_set
+
+_SCALAR_REGIONS = (tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
+_KEEP_DIMENSIONS_IN_FRONT = (
+    arith.ConstantOp,
+    tt.MakeRangeOp,
+    tt.SplatOp,
+    tt.UnsplatOp,
+    tt.BroadcastOp,
+    tt.ReshapeOp,
+    tt.ExpandDimsOp,
+    tt.TransOp,
+    tt.JoinOp,
+    tt.SplitOp,
+    arith.SelectOp,
+    scf.IfOp,
+    scf.YieldOp,
+    ttg.ConvertLayoutOp,
+    ttng.PackedArithOp,
+)
+
+
+def runs_on_whole_arrays(op: Operation) -> bool:
+    return any(isinstance(parent, _SCALAR_REGIONS) for parent in parents(op))
+
+
+def _require_batchable(region: Region) -> None:
+    for op in region.walk():
+        has_tensors = any(shape_of(value.type) for value in (*op.operands, *op.results))
+        is_asm = isinstance(op, tt.ElementwiseInlineAsmOp)
+        is_elementwise = class_has(type(op), Elementwise) and not is_asm
+        if has_tensors and not is_elementwise and not isinstance(op, _KEEP_DIMENSIONS_IN_FRONT):
+            raise Unsupported(f"{op.name} on tensors inside the region of a reduction", op)
 
 
 def _apply(region: Region, arguments: Sequence[Value], partition: Partition) -> list[Value]:
@@ -33,6 +69,7 @@ def _part(values: Sequence[Value], where: slice) -> list[Value]:
 
 def _axis_first(op: tt.ReduceOp | tt.ScanOp, partition: Partition) -> list[Value]:
     axis = int_of(op.axis)
+    _require_batchable(op.combine_op)
     return [partition.value(source).moved(lambda array: np.moveaxis(array, axis, 0)) for source in op.srcs]
 
 
@@ -60,9 +97,18 @@ def scan(op: tt.ScanOp, partition: Partition) -> list[Runtime]:
 
 @executes(tt.MapElementwiseOp)
 def map_elementwise(op: tt.MapElementwiseOp, partition: Partition) -> list[Runtime]:
-    if int_of(op.pack) != 1 or len(op.scalar_op.blocks) != 1:
-        raise Unsupported("a tt.map_elementwise that packs elements or has several blocks")
-    return [*_apply(op.scalar_op, [partition.value(source) for source in op.srcs], partition)]
+    pack, sources = int_of(op.pack), [partition.value(source) for source in op.srcs]
+    shape = sources[0].data.shape
+    if len(op.scalar_op.blocks) != 1 or prod(shape) % pack:
+        raise Unsupported("a tt.map_elementwise that has several blocks, or packs more than its tensor holds")
+    _require_batchable(op.scalar_op)
+    packs = [source.moved(lambda array: array.reshape(-1, pack).T) for source in sources]
+    arguments = [each.moved(itemgetter(position)) for each in packs for position in range(pack)]
+    results = _apply(op.scalar_op, arguments, partition)
+    return [
+        combined(lambda parts: np.stack(parts, -1).reshape(shape), results[first : first + pack])
+        for first in range(0, len(results), pack)
+    ]
 
 
 @executes(tt.HistogramOp)

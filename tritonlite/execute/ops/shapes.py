@@ -1,9 +1,12 @@
-"""Ops that move a tensor's elements and compute nothing."""
+"""Ops that move a tensor's elements and compute nothing.
+
+The region of a reduction runs on whole arrays at once, so there a value has more dimensions in front.
+"""
 
 from __future__ import annotations
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from tritonlite.analysis.cluster.conversions import plan_between
 from tritonlite.dialects import tlx, tt, ttg
@@ -11,9 +14,12 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.numerics import Array
+from tritonlite.execute.ops.reductions import runs_on_whole_arrays
+from tritonlite.execute.ops.threads import by_holder
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, combined, derived
 from tritonlite.layout.conversion import Scope
+from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.rules import int_of, ints_of
 
 
@@ -22,19 +28,43 @@ def make_range(op: tt.MakeRangeOp, partition: Partition) -> Value:
     return Value(np.arange(int_of(op.start), int_of(op.end), dtype=np.int32))
 
 
-@executes(tt.SplatOp, tt.BroadcastOp)
-def broadcast(op: tt.SplatOp | tt.BroadcastOp, partition: Partition) -> Value:
-    return partition.value(op.src).moved(lambda array: np.broadcast_to(array, shape_of(op.result.type)))
+def _in_front(op: Operation, array: Array) -> Shape:
+    return array.shape[: array.ndim - len(shape_of(op.operands[0].type))]
+
+
+def spread(scalar: Value, op: Operation, type: Attribute) -> Value:
+    """Over a tensor of that type, if it is one."""
+    shape = shape_of(type)
+    if not scalar.data.ndim:
+        return scalar.moved(lambda array: np.broadcast_to(array, shape))
+    if shape and not runs_on_whole_arrays(op):
+        return scalar.moved(lambda array: by_holder(array, type))
+    ones = (1,) * len(shape)
+    return scalar.moved(lambda array: np.broadcast_to(array.reshape(array.shape + ones), array.shape + shape))
+
+
+@executes(tt.SplatOp)
+def splat(op: tt.SplatOp, partition: Partition) -> Value:
+    return spread(partition.value(op.src), op, op.result.type)
+
+
+@executes(tt.BroadcastOp)
+def broadcast(op: tt.BroadcastOp, partition: Partition) -> Value:
+    shape = shape_of(op.result.type)
+    return partition.value(op.src).moved(lambda array: np.broadcast_to(array, _in_front(op, array) + shape))
 
 
 @executes(tt.ReshapeOp, tt.ExpandDimsOp, tt.UnsplatOp)
 def reshape(op: tt.ReshapeOp | tt.ExpandDimsOp | tt.UnsplatOp, partition: Partition) -> Value:
-    return partition.value(op.src).moved(lambda array: array.reshape(shape_of(op.result.type)))
+    shape = shape_of(op.result.type)
+    return partition.value(op.src).moved(lambda array: array.reshape(_in_front(op, array) + shape))
 
 
 @executes(tt.TransOp)
 def transpose(op: tt.TransOp, partition: Partition) -> Value:
-    return partition.value(op.src).moved(lambda array: array.transpose(ints_of(op.order)))
+    source, order = partition.value(op.src), ints_of(op.order)
+    front = source.data.ndim - len(order)
+    return source.moved(lambda array: array.transpose(*range(front), *(front + axis for axis in order)))
 
 
 @executes(tt.CatOp)
@@ -44,7 +74,7 @@ def concatenate(op: tt.CatOp, partition: Partition) -> Value:
 
 @executes(tt.JoinOp)
 def join(op: tt.JoinOp, partition: Partition) -> Value:
-    return combined(lambda pair: np.stack(pair, -1), map(partition.value, op.operands))
+    return combined(lambda pair: np.stack(np.broadcast_arrays(*pair), -1), map(partition.value, op.operands))
 
 
 @executes(tt.SplitOp)

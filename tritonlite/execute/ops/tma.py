@@ -13,7 +13,7 @@ from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp, ReinterpretPointerOp
-from tritonlite.dialects.types import TensorDescIm2ColType, element_of, encoding_of, shape_of
+from tritonlite.dialects.types import element_of, encoding_of, shape_of
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
@@ -98,8 +98,6 @@ def same_tensor_map(
 
 def _descriptor(op: TileCopy, partition: Partition) -> Descriptor:
     found = partition.bindings[op.desc]
-    if isinstance(op.desc.type, TensorDescIm2ColType):
-        raise Unsupported("an im2col copy")
     if isinstance(found, Value):
         found = partition.program.tensor_maps.get(partition.integer(op.desc))
     if not isinstance(found, Descriptor):
@@ -118,6 +116,13 @@ def tile_indices(
         rows = partition.value(op.x_offsets)
         partition.log.observe(op, rows.taint, "is used as an address")
         leading, start, block = [rows.data], partition.integer(op.y_offset), shape
+    elif descriptor.pixel_box and isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp):
+        *starts, start = map(partition.integer, op.coord)
+        offsets = [0, *(partition.integer(offset) & 0xFFFF for offset in op.offsets)]
+        if not len(starts) == len(offsets) == len(descriptor.shape) - 1:
+            raise Unsupported("an im2col copy whose coordinates or offsets do not fit its tensor's rank")
+        pixels = descriptor.pixel_box.walk(descriptor.shape, starts, shape[0])
+        leading, block = list(pixels + np.array(offsets)[:, None]), (1,) * (len(starts) - 1) + shape
     else:
         *starts, start = map(partition.integer, op.coord if isinstance(op, _Async) else op.indices)
         block = ((1,) * len(starts) + shape)[-len(starts) - 1 :]
@@ -164,8 +169,6 @@ def _store(
     unsigned = not is_float(value.data.dtype) and not str(element_of(op.desc.type)).startswith("si")
     if unsigned and name in ("MIN", "MAX"):
         name = f"U{name}"
-    if name not in UPDATES:
-        raise Unsupported(f"the TMA reduction '{name.lower()}'")
     update_atomically(op, partition, addresses, inside, UPDATES[name], value)
 
 
