@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tritonlite import hook, passes
     from tritonlite.api import optimize, parse, to_text
     from tritonlite.diagnostics import TritonliteError, TritonliteWarning
+    from tritonlite.hook.simulation import simulate
     from tritonlite.passes.registry import load_passes, register_pass
 
 __version__ = VERSION
@@ -23,6 +24,7 @@ __all__ = [
     "parse",
     "passes",
     "register_pass",
+    "simulate",
     "to_text",
 ]
 
@@ -32,6 +34,7 @@ _HOMES = {
     "to_text": "api",
     "TritonliteError": "diagnostics",
     "TritonliteWarning": "diagnostics",
+    "simulate": "hook.simulation",
     "load_passes": "passes.registry",
     "register_pass": "passes.registry",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Sequence
@@ -17,6 +18,7 @@ from xdsl.dialects.builtin import ArrayAttr, CallSiteLoc, FileLineColLoc, FusedL
 from xdsl.ir import Attribute, Operation
 
 _EXCERPT_WIDTH = 160
+_LIBRARY = re.compile(r"triton/(experimental/gluon/)?language/")
 
 
 class Severity(Enum):
@@ -102,10 +104,13 @@ def inherit_location(op: Operation, cause: Operation) -> None:
 
 
 def python_line(location: Attribute) -> PythonLine | None:
-    """The innermost line of a `loc` that is the user's, not that of Triton's own library."""
+    return next(iter(python_calls(location)), None)
+
+
+def python_calls(location: Attribute) -> list[PythonLine]:
+    """The lines of a `loc` that are the user's, not those of Triton's own library. The innermost is first."""
     lines = list(_python_lines(location))
-    own = [line for line in lines if "triton/language/" not in line.file.replace("\\", "/")]
-    return next(iter(own or lines), None)
+    return [line for line in lines if not _LIBRARY.search(line.file.replace("\\", "/"))] or lines
 
 
 def _python_lines(location: Any) -> Iterable[PythonLine]:
@@ -155,7 +160,7 @@ class Diagnostic:
         lines = [f"{place}{self.severity.value}: {self.message}" + (f" [{self.rule}]" if self.rule else "")]
         if self.position:
             lines.append(self.position.excerpt())
-        if self.python_line:
+        if self.python_line and not (self.position and self.position.file.name == self.python_line.file):
             lines.append(f"  from {self.python_line}")
         if self.fix:
             lines.append(f"  fix: {self.fix}")

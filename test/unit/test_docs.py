@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from support.dumps import ROOT
+from support.manual import assert_shows
 from tritonlite.passes import PASS_NAMES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,10 +41,7 @@ def test_a_command_prints_what_the_manual_shows(block):
         command, *shown = example.splitlines()
         done = run(command, shell=True)
         assert done.returncode == 0 or (shown and "Traceback" not in done.stdout), done.stdout
-        rest = " ".join(done.stdout.split())
-        for piece in (" ".join(piece.split()) for line in shown for piece in line.split("...")):
-            assert piece in rest, f"{command}\ndid not print: {piece}\n{done.stdout[-3000:]}"
-            rest = rest[rest.index(piece) + len(piece) :]
+        assert_shows(done.stdout, shown)
 
 
 @pytest.mark.parametrize("block", list(blocks("python")))

@@ -51,6 +51,7 @@ class Descriptor:
     """This and `swizzle_bytes` are None where the IR has not fixed them yet."""
     made_by: Operation | None = None
     pixel_box: PixelBox | None = None
+    rounds_to_tf32: bool = False
 
     def addresses(self, indices: Sequence[Array], element_bytes: int) -> tuple[Array, Array]:
         """For the tile with these indices along each dimension: its addresses, and which are in bounds.

@@ -29,6 +29,11 @@ class FaultKind(StrEnum):
     BARRIER_MISUSE = "barrier-misuse"
     BOX_MISMATCH = "box-mismatch"
     ASSERTION = "assertion"
+    # Only a launch on the caller's own memory looks for these.
+    READ_ONLY = "read-only"
+    OUTSIDE_VIEW = "outside-view"
+    WRAPPED_OFFSET = "wrapped-offset"
+    NON_FINITE = "non-finite"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from xdsl.ir import Operation
@@ -22,6 +23,12 @@ _MANY_RUNS = 256
 _MOST_WRITERS = 255
 _GRANULE_BYTES = 16
 """No allocation ends inside one of these."""
+_Addresses = TypeVar("_Addresses", int, Array)
+
+
+def region_numbers(addresses: _Addresses) -> _Addresses:
+    """Regions count from 1, in the order in which they were added."""
+    return addresses >> _REGION_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +164,12 @@ class GlobalMemory:
             self._private.add(region)
         return (len(self._regions) << _REGION_BITS) + _ORIGIN + region.first * region.dtype.itemsize
 
+    def as_integers(self, pointers: Array) -> Array:
+        return pointers
+
+    def as_pointers(self, integers: Array) -> Array:
+        return integers
+
     def reach(self) -> dict[str, int]:
         """In bytes, for each endless array."""
         return {region.name: region.reach_bytes for region in self._regions if region.size_bytes == _ORIGIN}
@@ -216,7 +229,7 @@ class GlobalMemory:
         live = addresses.reshape(-1)[active]
         if not live.size:
             return
-        numbers = live >> _REGION_BITS
+        numbers = region_numbers(live)
         several = numbers.min() != numbers.max()
         for number in np.unique(numbers).tolist() if several else [int(numbers[0])]:
             if not 0 < number <= len(self._regions):

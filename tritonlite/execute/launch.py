@@ -27,7 +27,7 @@ from tritonlite.execute.ops.buffers import filled_buffer, release_at_exit
 from tritonlite.execute.ops.tma import with_layout
 from tritonlite.execute.results import Run
 from tritonlite.execute.seeded_data import Memory
-from tritonlite.execute.state import Partition, Program, Runtime
+from tritonlite.execute.state import Observer, Partition, Program, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import cluster_size, warps_at
@@ -94,6 +94,7 @@ class Launch:
     """What is unusual about its seeded data."""
     may_wait_for_ever: bool = False
     """For a program that is left out. It is then stopped early."""
+    observer: Observer | None = None
 
     @staticmethod
     def of(
@@ -180,6 +181,7 @@ class Launch:
         every = (backwards[::-1] for backwards in product(*map(range, reversed(self.grid))))
         for number, index in enumerate([self.only_program] if self.only_program else every):
             program = Program(known, memory, log, cluster_size(kernel), self.grid, index, constants, progress)
+            program.observer = self.observer
             partition = Partition(program, warps_at(kernel))
             arguments = [
                 filled_buffer(kernel, name.type, value, partition)

@@ -202,6 +202,14 @@ def truncate_to_tf32(values: Array) -> Array:
     return np.asarray(as_unsigned(values) & ~np.uint32((1 << TF32_DROPPED_BITS) - 1)).view(F32)
 
 
+def round_to_tf32(values: Array) -> Array:
+    """To the nearest, and a tie to the even one, as TMA does."""
+    bits = as_unsigned(values)
+    below_half = np.uint32((1 << (TF32_DROPPED_BITS - 1)) - 1)
+    nudged = np.asarray(bits + below_half + ((bits >> np.uint32(TF32_DROPPED_BITS)) & np.uint32(1)))
+    return np.where(np.isfinite(values), truncate_to_tf32(nudged), values)
+
+
 def unpack_fp4(packed: Array, axis: int) -> Array:
     """Two e2m1 values from each byte, the low nibble first, as f32."""
     axis %= packed.ndim

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -47,6 +47,13 @@ Steps = Generator[Blocked | None, None, Sequence[Runtime]]
 """Work that may wait, or give way with None, before it returns its results."""
 
 
+class Observer(Protocol):
+    """Follows a launch from outside the ops."""
+
+    def bound(self, partition: Partition, names: Sequence[SSAValue]) -> None:
+        """After each op, with its results, and at the start of each block, with its arguments."""
+
+
 @dataclass
 class Program:
     functions: Mapping[str, tt.FuncOp]
@@ -58,6 +65,7 @@ class Program:
     constants: dict[Operation, Value] = field(default_factory=dict[Operation, Value])
     progress: Progress = field(default_factory=Progress)
     """Like the constants, shared by the programs of a launch."""
+    observer: Observer | None = None
     tensor_maps: dict[int, Descriptor] = field(default_factory=dict[int, Descriptor])
     """By their address in global memory."""
     buffers: dict[Operation, Buffer] = field(default_factory=dict[Operation, Buffer])
@@ -118,6 +126,8 @@ class Partition:
             if self.dots.register_operands and self.bindings.get(name) is not value:
                 self.dots.redefine(name)
             self.bindings[name] = value
+        if self.program.observer:
+            self.program.observer.bound(self, names)
 
     def passed_on(self, names: Sequence[SSAValue]) -> list[Runtime]:
         """For an op that only hands its operands on, and so does not read them."""

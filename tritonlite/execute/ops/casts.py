@@ -60,8 +60,6 @@ _CASTS: dict[type[Operation], Callable[[Array, DType], Array]] = {
     arith.FPToUIOp: lambda values, dtype: _float_to_integer(values, "u", dtype),
     arith.BitcastOp: lambda values, dtype: values.view(dtype),
     tt.BitcastOp: lambda values, dtype: values.view(dtype),
-    tt.IntToPtrOp: lambda values, dtype: values.astype(dtype),
-    tt.PtrToIntOp: lambda values, dtype: values.astype(dtype),
 }
 
 
@@ -80,6 +78,13 @@ def _round_stochastically(values: Array, dtype: DType, random: Array) -> Array:
     floor, ceiling = low.astype(numerics.F64), high.astype(numerics.F64)
     rounded = np.where(sizes + (ceiling - floor) * (as_unsigned(random) / 2.0**32) >= ceiling, high, low)
     return np.where(np.signbit(values), -rounded, rounded)
+
+
+@executes(tt.IntToPtrOp, tt.PtrToIntOp)
+def cast_address(op: tt.IntToPtrOp | tt.PtrToIntOp, partition: Partition) -> Value:
+    source, memory = partition.value(op.operands[0]), partition.program.memory
+    convert = memory.as_pointers if isinstance(op, tt.IntToPtrOp) else memory.as_integers
+    return derived(convert(source.data.astype(np.int64)).astype(dtype_of(op.results[0].type)), (source,))
 
 
 @executes(arith.TruncFOp, tt.FpToFpOp)

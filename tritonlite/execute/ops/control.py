@@ -167,8 +167,10 @@ def allocate_event(op: proton.AllocateEventOp, partition: Partition) -> Value:
 
 @executes(tt.AssertOp)
 def check_assertion(op: tt.AssertOp, partition: Partition) -> None:
-    if not partition.value(op.condition).data.all():
-        partition.log.report(Fault(FaultKind.ASSERTION, op, f"assertion failed: {op.message.data}"))
+    holds = partition.value(op.condition).data
+    if not holds.all():
+        where = f" at element {np.argwhere(~holds)[0].tolist()}" if holds.ndim else ""
+        partition.log.report(Fault(FaultKind.ASSERTION, op, f"assertion failed{where}: {op.message.data}"))
 
 
 @executes(

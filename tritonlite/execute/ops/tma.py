@@ -20,7 +20,7 @@ from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
-from tritonlite.execute.numerics import Array, DType, is_float
+from tritonlite.execute.numerics import Array, DType, is_float, round_to_tf32
 from tritonlite.execute.ops.barriers import replicating_bits, write_with_barrier
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
@@ -153,7 +153,10 @@ def _load(
 ) -> Value:
     addresses, inside = _tile(op, partition, shape, dtype, encoding)
     loaded = partition.program.memory.load(op, addresses, dtype, inside)
-    if _descriptor(op, partition).fills_nan and is_float(dtype):
+    descriptor = _descriptor(op, partition)
+    if descriptor.rounds_to_tf32:
+        loaded = Value(round_to_tf32(loaded.data), loaded.taint)
+    if descriptor.fills_nan and is_float(dtype):
         return selected(Value(inside), loaded, Value(np.array(np.nan, dtype)))
     return loaded
 

@@ -66,7 +66,8 @@ class _Dispatch:
         )
 
     def _choose(self, shape_class: tuple[int, ...], launch: TunedLaunch) -> Any:
-        if autotuner_is_timing.get() or not all(launch.grid):
+        is_simulated = getattr(self._untuned.tritonlite_launcher, "is_simulated", False)
+        if is_simulated or autotuner_is_timing.get() or not all(launch.grid):
             return self._untuned
         where = {"card": card.name(), "shape": self._described(launch)}
         key = hashed(self._untuned.hash, where["card"], str(shape_class))

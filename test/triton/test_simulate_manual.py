@@ -1,0 +1,78 @@
+"""Follows docs/simulate.md as a reader would: saves each file, makes each edit, and runs it."""
+
+import re
+import runpy
+import sys
+import warnings
+
+import pytest
+
+from support.dumps import ROOT
+from support.manual import assert_shows
+from tritonlite import TritonliteError, TritonliteWarning
+
+pytest_plugins = ["pytester"]
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/simulate.md").read_text("utf-8"), re.M | re.S)
+
+
+def edited(text, diff):
+    before, after = ("".join(line[1:] for line in diff.splitlines(True) if line[0] != sign) for sign in "+-")
+    assert text.count(before) == 1
+    return text.replace(before, after)
+
+
+def output_of(path, capsys):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TritonliteWarning)
+        try:
+            runpy.run_path(str(path), run_name="__main__")
+        except TritonliteError as failure:
+            print(failure)
+    said = [str(each.message) for each in caught if each.category is TritonliteWarning]
+    return "\n".join([*said, capsys.readouterr().out])
+
+
+def run_tests(pytester, *options):
+    """The plugin is named, for a checkout that is not installed."""
+    plugin = ["--disable-plugin-autoload", "-p", "tritonlite.autostart.pytest_plugin"]
+    return pytester.runpytest_inprocess(*plugin, "-v", *options)
+
+
+@pytest.fixture(autouse=True)
+def loaded_before_pytester_forgets_modules():
+    import tritonlite
+
+    with tritonlite.simulate():
+        assert "numpy" in sys.modules
+
+
+def test_the_walk_through(pytester, capsys):
+    (_, script), *steps, (_, test), (_, verdict) = BLOCKS
+    for number, (language, block) in enumerate(steps):
+        if language == "diff":
+            script = edited(script, block)
+            continue
+        (path := pytester.mkdir(f"step{number}") / "softmax.py").write_text(script)
+        output = output_of(path, capsys)
+        assert_shows(output, block.splitlines())
+        assert ("warning:" in output, "error:" in output) == ("warning:" in block, "error:" in block)
+    pytester.makepyfile(softmax=script, test_softmax=test)
+    assert_shows(run_tests(pytester).stdout.str(), verdict.splitlines())
+
+
+def test_marks_and_the_option_choose_targets_and_options(pytester):
+    pytester.makepyfile("""
+        import pytest
+
+        pytestmark = pytest.mark.simulate(sms=2)
+
+        def test_from_the_option(simulation):
+            assert simulation.card.sms == 2
+
+        @pytest.mark.simulate(target="sm_100")
+        def test_from_the_mark(simulation):
+            assert (simulation.card.capability, simulation.card.sms) == (100, 2)
+    """)
+    result = run_tests(pytester, "--simulate-targets", "sm_80,sm_86")
+    result.assert_outcomes(passed=3)
+    assert_shows(result.stdout.str(), ["option[sm_80]", "option[sm_86]"])

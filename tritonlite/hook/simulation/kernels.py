@@ -1,0 +1,128 @@
+"""A kernel that Triton has compiled: to run, and to inspect."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError, collecting
+from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.reading import read_unverified
+from tritonlite.execute.host.launch import HostKernel
+from tritonlite.hardware.cards import MOST_THREADS_PER_CTA
+from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.hardware.tmem import capacity
+from tritonlite.hook.policy import Resources
+from tritonlite.hook.resources import resources_of
+from tritonlite.hook.simulation import messages
+from tritonlite.passes.building import Pipeline, build_passes
+from tritonlite.release import Release
+from tritonlite.report import render
+
+
+class SimulatedKernel:
+    def __init__(self, compiled: Any) -> None:
+        self.compiled = compiled
+        """Triton's own `CompiledKernel`, with its `asm` and `metadata`."""
+        self.name: str = compiled.name
+        self._release = Release.named(importlib.import_module("triton").__version__)
+        paths = [*compiled.metadata_group.values(), getattr(compiled.src, "path", "")]
+        if "ttgir" not in compiled.asm:
+            why = "unset TRITON_STORE_BINARY_ONLY, and compile it from Python, TTIR or TTGIR"
+            raise RuntimeError(f"Triton has kept no TTGIR of {self.name} to simulate: {why}")
+        self.ttgir: str = compiled.asm["ttgir"]
+        self.path = next(str(path) for path in paths if str(path).endswith(".ttgir"))
+        """The TTGIR in Triton's cache, for the commands."""
+
+    @staticmethod
+    def of(compiled: Any) -> SimulatedKernel:
+        if "tritonlite_simulated" not in vars(compiled):
+            compiled.tritonlite_simulated = SimulatedKernel(compiled)
+        return compiled.tritonlite_simulated
+
+    def __repr__(self) -> str:
+        return f"<{self.name} for sm_{self.capability}>"
+
+    @property
+    def capability(self) -> int:
+        return self.compiled.metadata.target.arch
+
+    def parse(self) -> ModuleOp:
+        """A module of the caller's own."""
+        with collecting():
+            return read_unverified(SourceFile(self.path, self.ttgir), self._release)
+
+    @cached_property
+    def executable(self) -> HostKernel:
+        return HostKernel(self.parse())
+
+    @cached_property
+    def resources(self) -> Resources:
+        asm, metadata = self.compiled.asm, self.compiled.metadata
+        return resources_of(
+            asm["cubin"],
+            asm["ptx"],
+            capability=self.capability,
+            warps=metadata.num_warps,
+            shared_bytes=metadata.shared,
+        )
+
+    def _through(self, pipeline: Pipeline) -> Run:
+        options = Options(release=self._release, keep_texts=True)
+        return run_pipeline(SourceFile(self.path, self.ttgir), build_passes(pipeline), options)
+
+    def check(self, pipeline: Pipeline = "check") -> list[Diagnostic]:
+        """The errors and warnings of a pipeline, at their Python lines."""
+        found = self._through(pipeline).diagnostics
+        return [messages.in_python(each) for each in found if each.severity is not Severity.REMARK]
+
+    def report(self, kind: str = "text", pipeline: Pipeline = "check") -> str:
+        """What `tritonlite-opt --report` writes, as "text", "json" or "html"."""
+        return render(self._through(pipeline), kind)
+
+    def require_fit(self) -> None:
+        """By Triton's own count, as its launch would."""
+        metadata = self.compiled.metadata
+        for resource, unit, needed, limit in (
+            (
+                "shared memory",
+                "bytes of shared memory",
+                metadata.shared,
+                shared_memory_limit(self.capability),
+            ),
+            (
+                "tensor memory",
+                "columns of tensor memory",
+                getattr(metadata, "tmem_size", 0) or 0,
+                capacity(self.capability),
+            ),
+            ("threads", "threads", 32 * metadata.num_warps, MOST_THREADS_PER_CTA),
+        ):
+            if limit is not None and needed > limit:
+                message = f"{self.name} needs {needed} {unit}, and sm_{self.capability} allows a CTA {limit}"
+                raise _too_large_type()(needed, limit, resource, *self._why_too_large(resource, message))
+
+    def _why_too_large(self, resource: str, message: str) -> list[Diagnostic]:
+        main = messages.at(self.executable.function, Severity.ERROR, message, "too-large")
+        causes = [found for found in self.check() if resource in found.message]
+        fix = "use fewer warps" if resource == "threads" else "use smaller blocks, or a smaller num_stages"
+        return [main, *causes] if causes else [replace(main, fix=fix)]
+
+
+@cache
+def _too_large_type() -> Any:
+    """It is also Triton's own error, which autotuners and tests catch."""
+    out_of_resources = importlib.import_module("triton.runtime.errors").OutOfResources
+
+    class TooLarge(TritonliteError, out_of_resources):
+        def __init__(self, required: int, limit: int, name: str, *diagnostics: Diagnostic) -> None:
+            self.required, self.limit, self.name, self.diagnostics = required, limit, name, diagnostics
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return TritonliteError, self.diagnostics
+
+    return TooLarge
