@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import NoMemoryEffect
+from xdsl.traits import ConstantLike, HasFolder, NoMemoryEffect
 
 from tritonlite.dialects import inference
 from tritonlite.dialects.attributes import FastMathAttr, OverflowAttr
@@ -54,11 +54,19 @@ _VALUE = Directive(
 )
 
 
+class _FoldsToValue(HasFolder):
+    @classmethod
+    def fold(cls, op: Operation) -> list[Attribute]:
+        return [op.properties["value"]]
+
+
 class ConstantOp(TritonOp):
     name = "arith.constant"
     result = result_def(ANY)
     value = prop_def(_CONSTANT)
-    traits = traits_def(PURE, Syntax("{} &value", value=_VALUE), Infers(inference.of_value))
+    traits = traits_def(
+        PURE, ConstantLike(), _FoldsToValue(), Syntax("{} &value", value=_VALUE), Infers(inference.of_value)
+    )
 
     @staticmethod
     def of(value: int | float, type: Attribute, cause: Operation | None = None) -> ConstantOp:

@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, RecursiveMemoryEffect
+from xdsl.traits import IsTerminator, RecursivelySpeculatable, RecursiveMemoryEffect, ReturnLike
 
 from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import ANY, COUNTER, I1
@@ -40,7 +40,7 @@ from tritonlite.syntax.rules import FLAG
 class YieldOp(TritonOp):
     name = "scf.yield"
     values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Syntax("{}(? $values : @values?)"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("{}(? $values : @values?)"))
 
 
 class ConditionOp(TritonOp):
@@ -129,7 +129,7 @@ class IfOp(TritonOp):
     outputs = var_result_def(ANY)
     then_region = region_def()
     else_region = region_def()
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

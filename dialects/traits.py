@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import (
+    Commutative,
     EffectInstance,
     MemoryEffect,
     MemoryEffectKind,
@@ -184,10 +185,6 @@ class Elementwise(OpTrait):
 
 class View(OpTrait):
     """Its result is a memdesc of the memory that its first operand describes."""
-
-
-class Commutative(OpTrait):
-    """Its two operands may change places."""
 
 
 ELEMENTWISE, VIEW, COMMUTATIVE = Elementwise(), View(), Commutative()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr
-from xdsl.ir import Attribute, BlockArgument, Region, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     operand_def,
     opt_prop_def,
@@ -19,7 +19,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import CallableOpInterface, IsolatedFromAbove, IsTerminator, ReturnLike, SymbolOpInterface
 
 from tritonlite.dialects.constraints import ANY, BOOL_LIKE, I32, VALUE
 from tritonlite.dialects.enums import ProgramDim
@@ -59,6 +59,20 @@ def _entries_at(dictionaries: ArrayAttr[DictionaryAttr] | None, index: int) -> M
     return dictionaries.data[index].data if dictionaries and index < len(dictionaries) else {}
 
 
+class _Callable(CallableOpInterface):
+    @classmethod
+    def get_callable_region(cls, op: Operation) -> Region:
+        return op.regions[0]
+
+    @classmethod
+    def get_argument_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return cast(FuncOp, op).function_type.inputs.data
+
+    @classmethod
+    def get_result_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return cast(FuncOp, op).function_type.outputs.data
+
+
 class FuncOp(TritonOp):
     name = "tt.func"
     sym_name = prop_def(STRING)
@@ -67,7 +81,7 @@ class FuncOp(TritonOp):
     arg_attrs = opt_prop_def(_DICTIONARIES)
     res_attrs = opt_prop_def(_DICTIONARIES)
     body = region_def()
-    traits = traits_def(IsolatedFromAbove())
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), _Callable())
 
     @property
     def arguments(self) -> Sequence[BlockArgument]:
@@ -149,7 +163,7 @@ def _print_parameters(
 class ReturnOp(TritonOp):
     name = "tt.return"
     srcs = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Syntax("{}(? $srcs : @srcs?)"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("{}(? $srcs : @srcs?)"))
 
 
 class CallOp(TritonOp):

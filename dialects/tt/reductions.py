@@ -14,7 +14,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import IsTerminator, RecursiveMemoryEffect
+from xdsl.traits import IsTerminator, RecursivelySpeculatable, RecursiveMemoryEffect, ReturnLike
 
 from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import (
@@ -85,13 +85,13 @@ class ReduceOp(TritonOp):
     axis = prop_def(INT32)
     reduction_ordering = opt_prop_def(STRING)
     combine_op = region_def()
-    traits = traits_def(RecursiveMemoryEffect(), Infers(inference.reduced))
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable(), Infers(inference.reduced))
 
 
 class ReduceReturnOp(TritonOp):
     name = "tt.reduce.return"
     values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){} : @values"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("(? $values?){} : @values"))
 
 
 class ScanOp(TritonOp):
@@ -101,13 +101,13 @@ class ScanOp(TritonOp):
     axis = prop_def(INT32)
     reverse = prop_def(BOOL)
     combine_op = region_def()
-    traits = traits_def(RecursiveMemoryEffect(), Infers(inference.scanned))
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable(), Infers(inference.scanned))
 
 
 class ScanReturnOp(TritonOp):
     name = "tt.scan.return"
     values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){} : @values"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("(? $values?){} : @values"))
 
 
 class MapElementwiseOp(TritonOp):
@@ -116,13 +116,15 @@ class MapElementwiseOp(TritonOp):
     outputs = var_result_def(TENSOR)
     pack = prop_def(INT32)
     scalar_op = region_def()
-    traits = traits_def(RecursiveMemoryEffect(), Available(since("3.5")))
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable(), Available(since("3.5")))
 
 
 class MapElementwiseReturnOp(TritonOp):
     name = "tt.map_elementwise.return"
     values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Available(since("3.5")), Syntax("{}(? $values : @values?)"))
+    traits = traits_def(
+        PURE, IsTerminator(), ReturnLike(), Available(since("3.5")), Syntax("{}(? $values : @values?)")
+    )
 
 
 class HistogramOp(TritonOp):

@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect
+from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect, ReturnLike
 
 from tritonlite.diagnostics import Position
 from tritonlite.dialects.constraints import ANY
@@ -38,12 +38,12 @@ from tritonlite.syntax.token_parser import TokenParser, require
 class WarpYieldOp(TritonOp):
     name = "ttg.warp_yield"
     values = var_operand_def(ANY)
-    traits = traits_def(PURE, IsTerminator(), Syntax("(? $values?){}(? : @values?)"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("(? $values?){}(? : @values?)"))
 
 
 class WarpReturnOp(TritonOp):
     name = "ttg.warp_return"
-    traits = traits_def(PURE, IsTerminator(), Syntax("{}"))
+    traits = traits_def(PURE, IsTerminator(), ReturnLike(), Syntax("{}"))
 
 
 class WarpSpecializePartitionsOp(TritonOp):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
@@ -15,9 +16,9 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cleanup import folding
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.cleanup.folding import signed_constant
-from tritonlite.passes.editing import erase, insert_before, replace
+from tritonlite.passes.editing import move_before, set_operands
+from tritonlite.passes.patterns import apply_patterns
 from tritonlite.syntax.constants import SplatAttr
-from tritonlite.syntax.nesting import parents
 from tritonlite.syntax.rules import ints_of, is_set
 from tritonlite.wording import counted
 
@@ -33,33 +34,21 @@ class CanonicalizePass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            count = 0
-            # Operands come before their users, so the second sweep rarely finds anything.
-            while changed := sum(_simplify(op) for op in list(function.walk()) if _is_inside(op, function)):
-                count += changed
+            count = apply_patterns(
+                function, _FoldLoop(), _FoldBranch(), _FoldLoad(), _FoldStore(), _FoldValue()
+            )
             if count := count + eliminate_dead_code(function):
                 remark(function, f"simplified or removed {counted(count, 'op')}")
 
 
-def _is_inside(op: Operation, function: Operation) -> bool:
-    """An op in a branch that was folded away is still in the list."""
-    return function in parents(op)
-
-
-def _simplify(op: Operation) -> bool:
-    if isinstance(op, scf.IfOp | scf.ForOp):
-        return _fold_control(op)
-    if isinstance(op, tt.LoadOp | tt.StoreOp):
-        return _fold_mask(op)
-    folded = _fold(op)
-    if folded is None:
-        return False
-    if isinstance(folded, int):
-        folded = arith.ConstantOp.of(folded, op.results[0].type, op)
-    if isinstance(folded, arith.ConstantOp):
-        folded = insert_before(op, folded).result  # keeps a constant's own name
-    replace(op, [folded] if isinstance(folded, SSAValue) else folded)
-    return True
+class _FoldValue(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(folded := _fold(op), int):
+            folded = arith.ConstantOp.of(folded, op.results[0].type, op)
+        if isinstance(folded, SSAValue):
+            rewriter.replace(op, [], [folded])
+        elif folded is not None:
+            rewriter.replace(op, folded)
 
 
 def _fold(op: Operation) -> folding.Folded | Operation:
@@ -89,7 +78,7 @@ def _constant_like(op: Operation, source: SSAValue) -> Operation | None:
     if as_tensor(source.type) is not None and not isinstance(value, SplatAttr):
         return None
     splat = SplatAttr(value.element if isinstance(value, SplatAttr) else value, type)
-    constant = arith.ConstantOp.make(op, value=splat, result=type)
+    constant = arith.ConstantOp.make(op, value=splat)
     constant.result.name_hint = "cst"
     return constant
 
@@ -109,40 +98,43 @@ def _fold_rearrangement(op: Operation, source: SSAValue) -> SSAValue | Operation
     return _constant_like(op, source)
 
 
-def _fold_mask(op: tt.LoadOp | tt.StoreOp) -> bool:
-    mask = None if op.mask is None else signed_constant(op.mask)
-    if mask is None:
-        return False
-    if isinstance(op, tt.StoreOp):
-        if mask:
-            op.operands = [op.ptr, op.value]
-        else:
-            erase(op)
-        return True
-    if mask:
-        unmasked = tt.LoadOp.make(op, ptr=op.ptr)
-        unmasked.properties = op.properties | unmasked.properties
-        unmasked.attributes = op.attributes
-        replace(op, unmasked)
-    elif op.other is not None and not is_set(op.is_volatile):
-        replace(op, [op.other])
-    return op.parent is None
+class _FoldStore(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.StoreOp, rewriter: PatternRewriter) -> None:
+        if mask := op.mask and signed_constant(op.mask):
+            set_operands(op, mask=None)
+            rewriter.notify_op_modified(op)
+        elif mask == 0:
+            rewriter.erase(op)
 
 
-def _fold_control(op: scf.IfOp | scf.ForOp) -> bool:
-    if isinstance(op, scf.ForOp):
+class _FoldLoad(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.LoadOp, rewriter: PatternRewriter) -> None:
+        if mask := op.mask and signed_constant(op.mask):
+            set_operands(op, mask=None, other=None)
+            rewriter.notify_op_modified(op)
+        elif mask == 0 and op.other is not None and not is_set(op.is_volatile):
+            rewriter.replace(op, [], [op.other])
+
+
+class _FoldLoop(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter) -> None:
         lower, upper = signed_constant(op.lower_bound), signed_constant(op.upper_bound)
-        if never_runs := lower is not None and upper is not None and lower >= upper and op.unsigned is None:
-            replace(op, op.init_args)
-        return never_runs
-    if (condition := signed_constant(op.condition)) is None:
-        return False
-    results: list[SSAValue] = []
-    for block in op.regions[0 if condition else 1].blocks:
-        *body, last = block.ops
-        results += last.operands
-        for inner in body:
-            inner.detach()
-            insert_before(op, inner)
-    replace(op, results)
-    return True
+        if lower is not None and upper is not None and lower >= upper and op.unsigned is None:
+            rewriter.replace(op, [], op.init_args)
+
+
+class _FoldBranch(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: scf.IfOp, rewriter: PatternRewriter) -> None:
+        if (condition := signed_constant(op.condition)) is None:
+            return
+        results: list[SSAValue] = []
+        for block in op.regions[0 if condition else 1].blocks:
+            *body, last = block.ops
+            results += last.operands
+            for inner in body:
+                move_before(op, inner)
+        rewriter.replace(op, [], results)

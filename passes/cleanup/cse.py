@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region
-from xdsl.traits import IsolatedFromAbove, IsTerminator, MemoryEffectKind
+from xdsl.traits import Commutative, IsolatedFromAbove, IsTerminator, MemoryEffectKind
 
 from tritonlite.analysis.dependence.ordering import is_ordering
 from tritonlite.diagnostics import remark
-from tritonlite.dialects.traits import Commutative, class_has, effects_of, is_pure
+from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import replace

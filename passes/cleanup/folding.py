@@ -6,10 +6,11 @@ Floats are left alone: `x + 0.0` and `x * 1.0` change signed zeros and NaNs, and
 from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import Commutative
 
 from tritonlite.analysis.values.integers import integer_function, signed
 from tritonlite.dialects import arith
-from tritonlite.dialects.traits import Commutative, class_has
+from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import bits_of
 
 Folded = SSAValue | int | None
