@@ -23,7 +23,7 @@ from tritonlite.passes.editing import constant_before, erase, insert_before
 from tritonlite.passes.hazards.places import place_between, share_a_loop
 from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.passes.tma.staging import finish_load
-from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.release.synchronization import MMA_WAITS_PRECEDE_DUMP
 from tritonlite.syntax.source import surely_supports
 
 _UNFENCED = (Hazard.MISSING_FENCE, Hazard.UNFENCED_REFILL)

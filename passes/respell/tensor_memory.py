@@ -26,7 +26,7 @@ from tritonlite.passes.editing import (
 from tritonlite.passes.raw import reinterpret
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
-from tritonlite.release.execution import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.release.synchronization import MMA_WAITS_PRECEDE_DUMP
 from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.op import schema_of
 

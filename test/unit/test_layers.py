@@ -18,6 +18,7 @@ LAYERS = [
     "syntax",
     "dialects",
     "ir",
+    "sync",
     "analysis",
     "checks",
     "execute",

@@ -57,6 +57,16 @@ def holders(layout: LinearLayout, ctas: int) -> Array:
     return held
 
 
+@lru_cache(maxsize=64)
+def elements_by_warp(layout: LinearLayout, cta: int) -> Array:
+    """For each warp of a CTA and each element of a tensor in registers, whether the warp has it."""
+    indices = element_indices(layout, BLOCK, WARP, LANE, REGISTER)
+    own = indices[cta % len(indices)].reshape(layout.in_size(WARP), -1)
+    held = np.zeros((len(own), prod(layout.shape)), np.bool_)
+    np.put_along_axis(held, own, True, axis=1)
+    return held
+
+
 @dataclass(frozen=True)
 class Tiling:
     """How a buffer stores its elements. Dimensions in front of the encoding's own count slots."""
@@ -167,6 +177,8 @@ class Leg:
     positions: Array
     """Where they are stored, counted in elements."""
     footprint: int
+    warps: Array | None = None
+    """Which one touches each position, where the op's layout does not say."""
 
     @staticmethod
     def at(actor: int, owner: int, elements: Array | slice, starts: Array, element_bytes: int) -> Leg:

@@ -22,6 +22,7 @@ class FaultKind(StrEnum):
     OVERWRITE_IN_FLIGHT = "overwrite-in-flight"
     REGISTER_IN_FLIGHT = "register-in-flight"
     UNSYNCHRONISED = "unsynchronised"
+    MISSING_FENCE = "missing-fence"
     UNINITIALISED = "uninitialised"
     OUT_OF_BOUNDS = "out-of-bounds"
     MISALIGNED = "misaligned"

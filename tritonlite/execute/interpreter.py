@@ -76,8 +76,11 @@ def _run_block(block: Block, partition: Partition) -> Generator[Blocked | None, 
     """Returns the terminator, which it does not execute."""
     op = block.first_op
     assert op is not None
+    before, after = partition.program.lowering.before, partition.program.lowering.after
     while (following := op.next_op) is not None:
         partition.op = op
+        if op in before:
+            partition.perform(before[op])
         try:
             if waiter := _WAITERS.get(op.__class__):
                 partition.bind(op.results, (yield from waiter(op, partition)))
@@ -89,6 +92,8 @@ def _run_block(block: Block, partition: Partition) -> Generator[Blocked | None, 
         except (LayoutError, MemoryError) as error:
             reason = error if isinstance(error, LayoutError) else "it needs more memory than there is"
             raise Unsupported(f"{op.name}, as {reason}", op) from error
+        if op in after:
+            partition.perform(after[op])
         op = following
     return op
 

@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import MemDescType, shape_of
@@ -178,9 +179,10 @@ class Launch:
     ) -> None:
         values = self.place(kernel, memory)
         known, constants, returned = functions_by_name(module), dict[Operation, Value](), dict[str, int]()
+        ctas, lowering = cluster_size(kernel), lowering_of(module)
         every = (backwards[::-1] for backwards in product(*map(range, reversed(self.grid))))
         for number, index in enumerate([self.only_program] if self.only_program else every):
-            program = Program(known, memory, log, cluster_size(kernel), self.grid, index, constants, progress)
+            program = Program(known, memory, log, ctas, self.grid, index, constants, progress, lowering)
             program.observer = self.observer
             partition = Partition(program, warps_at(kernel))
             arguments = [

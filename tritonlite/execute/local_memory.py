@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 
 import numpy as np
 from xdsl.ir import Operation
 
-from tritonlite.execute.addressing import COLUMN_BYTES, Leg, Window, legs
+from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.dialects.events import Engine
+from tritonlite.execute.addressing import COLUMN_BYTES, Leg, Window, elements_by_warp, footprint, legs
 from tritonlite.execute.faults import UNWRITTEN, Fault, FaultKind, FaultLog, Halt
-from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
-from tritonlite.execute.ordering import Access, AccessLog, Actor, Stamp, race_fault
+from tritonlite.execute.races import race_fault
 from tritonlite.execute.values import Value, per_element
 from tritonlite.hardware.tmem import capacity
 from tritonlite.ir.target import compute_capability
 from tritonlite.layout.linear import LinearLayout
+from tritonlite.sync.accesses import AccessLog, Space, Touch
+from tritonlite.sync.clocks import Actor, Stamp
+from tritonlite.sync.hazards import Hazard
+from tritonlite.sync.mbarrier import Mbarrier
 
 _WIDEST_ELEMENT = 8
 
@@ -31,14 +37,11 @@ class Buffer:
         self.tensor_memory = tensor_memory
         self.data = np.zeros((ctas, size_bytes + -size_bytes % _WIDEST_ELEMENT), np.uint8)
         self.marks = np.full_like(self.data, UNWRITTEN)
-        self.logs = [AccessLog() for _ in range(ctas)]
+        self.space = Space.TENSOR if tensor_memory else Space.SHARED
+        self.logs = [AccessLog(self.space) for _ in range(ctas)]
         self.barriers: dict[tuple[int, int], Mbarrier] = {}
         """By CTA and first byte."""
         self.freed_by: Operation | None = None
-
-    @property
-    def memory(self) -> str:
-        return "tensor memory" if self.tensor_memory else "shared memory"
 
     def renew(self) -> None:
         """An allocation in a loop gets the same bytes again, but may not rely on what they hold."""
@@ -78,9 +81,15 @@ class LocalAccess:
     """One op's reads and writes, made by the CTAs of one partition."""
 
     def __init__(
-        self, op: Operation, actors: Sequence[Actor], log: FaultLog, completion: Completion | None = None
+        self,
+        op: Operation,
+        actors: Sequence[Actor],
+        log: FaultLog,
+        engine: Engine = Engine.THREADS,
+        completion: Completion | None = None,
     ) -> None:
-        self._op, self._actors, self._log, self._completion = op, actors, log, completion
+        self._op, self._actors, self._log = op, actors, log
+        self._engine, self._completion = engine, completion
 
     def read(self, view: View, registers: LinearLayout | None = None) -> Value:
         view.require_inside(self._op)
@@ -97,7 +106,7 @@ class LocalAccess:
         words = unsigned_type(dtype.itemsize)
         data, taint = np.zeros(count, words), np.zeros(count, np.uint8)
         for leg in parts:
-            races = self._enter(buffer, base, leg, write=False)
+            races = self._enter(buffer, base, leg, dtype.itemsize, write=False)
             positions = leg.positions + base // dtype.itemsize
             data[leg.elements] = buffer.data[leg.owner].view(words)[positions]
             marks = buffer.marks[leg.owner].view(words)[positions]
@@ -113,7 +122,7 @@ class LocalAccess:
     def write_legs(self, buffer: Buffer, base: int, parts: Sequence[Leg], value: Value) -> None:
         data = as_unsigned(value.data).reshape(-1)
         for leg in parts:
-            for fault, _ in self._enter(buffer, base, leg, write=True):
+            for fault, _ in self._enter(buffer, base, leg, data.itemsize, write=True):
                 self._log.report(fault)
             positions = leg.positions + base // data.itemsize
             buffer.data[leg.owner].view(data.dtype)[positions] = data[leg.elements]
@@ -122,30 +131,33 @@ class LocalAccess:
                 marks = value.taint.reshape(-1)[leg.elements].repeat(data.itemsize).view(data.dtype)
             buffer.marks[leg.owner].view(data.dtype)[positions] = marks
 
-    def release(self, buffer: Buffer, verb: str, matters: Callable[[Access], bool]) -> None:
+    def release(self, buffer: Buffer, verb: str, matters: Callable[[Touch], bool]) -> None:
         """The memory goes to another user, which is like writing all of it."""
         for actor, log in zip(self._actors, buffer.logs):
-            access = Access(self._op, True, actor.now(write=True), actor, 0)
             for earlier in log:
-                if matters(earlier) and not earlier.stamp.precedes(actor.clock):
-                    self._log.report(race_fault(access, earlier, buffer.memory, verb))
+                if matters(earlier) and not actor.has_waited_for(earlier.end):
+                    is_plain = earlier.engine is Engine.THREADS
+                    hazard = earlier.unordered_with(actor) if is_plain else Hazard.EARLY_FREE
+                    incident = earlier.incident(hazard, self._op, actor)
+                    self._log.report(race_fault(incident, buffer.space, verb))
 
-    def _enter(self, buffer: Buffer, base: int, leg: Leg, *, write: bool) -> list[tuple[Fault, int]]:
-        """Checks and logs a leg. Returns each race, with the bytes that it concerns."""
+    def _enter(
+        self, buffer: Buffer, base: int, leg: Leg, size: int, *, write: bool
+    ) -> list[tuple[Fault, int]]:
+        """Checks and logs a leg of elements of `size` bytes. Returns each race, with the bytes concerned."""
         self._check_bounds(buffer, base, base + leg.footprint.bit_length())
-        actor = self._actors[leg.actor]
-        if write and not self._completion and not self._actors[leg.owner].start.precedes(actor.clock):
-            message = (
-                f"{self._op.name} writes to another CTA before a cluster barrier shows that it has started"
-            )
-            self._log.report(Fault(FaultKind.UNSYNCHRONISED, self._op, message, buffer.op, "the buffer"))
-        stamp = self._completion(leg) if self._completion else actor.now(write=write)
-        access = Access(self._op, write, stamp, actor, leg.footprint << base)
+        op, actor = self._op, self._actors[leg.actor]
+        if write and not self._completion and not actor.knows(self._actors[leg.owner].start):
+            message = f"{op.name} writes to another CTA before a cluster barrier shows that it has started"
+            self._log.report(Fault(FaultKind.UNSYNCHRONISED, op, message, buffer.op, "the buffer"))
+        end = self._completion(leg) if self._completion else actor.issue(writes=write)
+        by_warp = None if self._completion else partial(_by_warp, op, leg, base, size, actor.warps)
+        touch = Touch(op, write, self._engine, actor, leg.footprint << base, end, actor.step(), by_warp)
         return [
-            (race_fault(access, earlier, buffer.memory), earlier.footprint)
-            for earlier in buffer.logs[leg.owner].add(access)
-            # Copies of a replicated tensor may be written by several CTAs in one op.
-            if earlier.op is not self._op or earlier.actor is actor or self._completion
+            (race_fault(incident, buffer.space, "overwrites" if write else "reads"), earlier.footprint)
+            for incident, earlier in buffer.logs[leg.owner].add(touch)
+            # Copies of a replicated tensor may be written by several CTAs or warps in one op.
+            if earlier.op is not op or self._completion
         ]
 
     def _check_bounds(self, buffer: Buffer, start: int, end: int) -> None:
@@ -161,6 +173,20 @@ class LocalAccess:
         if buffer.freed_by is not None:
             message = f"{name} uses a buffer that has been freed"
             self._log.report(Fault(FaultKind.OUT_OF_BOUNDS, op, message, buffer.freed_by, "it is freed here"))
+
+
+def _by_warp(op: Operation, leg: Leg, base: int, element_bytes: int, warps: int) -> list[int] | None:
+    if leg.warps is not None:
+        shares = leg.warps == np.arange(warps)[:, None]
+    elif layout := next(
+        filter(None, (known_layout(each.type) for each in (*op.operands, *op.results))), None
+    ):
+        if isinstance(leg.elements, slice) and prod(layout.shape) != len(leg.positions):
+            return None
+        shares = elements_by_warp(layout, leg.actor)[:, leg.elements]
+    else:
+        return None
+    return [footprint(leg.positions[share] * element_bytes, element_bytes) << base for share in shares]
 
 
 def _bits(footprint: int, count: int) -> Array:

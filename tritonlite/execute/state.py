@@ -6,29 +6,32 @@ and its own clock, and that is what shows a missing cluster barrier.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import commits_by_hand
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt
-from tritonlite.dialects.events import Engine
+from tritonlite.dialects.events import Engine, Event, Rendezvous
+from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.execute.descriptors import Descriptor
+from tritonlite.execute.dot_registers import DotRegisters
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog
 from tritonlite.execute.global_memory import GlobalMemory
-from tritonlite.execute.in_flight_dots import InFlightDots
 from tritonlite.execute.limits import MOST_OPEN_TRIPS, Progress
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
-from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.ordering import AccessLog, Actor, Clock, merged
+from tritonlite.execute.races import race_fault
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
+from tritonlite.sync.accesses import AccessLog, Space, Touch
+from tritonlite.sync.clocks import Actor, Clock, Stamp, merged
+from tritonlite.sync.lowering import Lowering
+from tritonlite.sync.mbarrier import Mbarrier
 
 Runtime = Value | View | Descriptor | None
 """A token holds None."""
@@ -64,21 +67,20 @@ class Program:
     index: tuple[int, ...] = (0, 0, 0)
     constants: dict[Operation, Value] = field(default_factory=dict[Operation, Value])
     progress: Progress = field(default_factory=Progress)
-    """Like the constants, shared by the programs of a launch."""
+    lowering: Lowering = field(default_factory=Lowering)
+    """Like the constants and the progress, shared by the programs of a launch."""
     observer: Observer | None = None
     tensor_maps: dict[int, Descriptor] = field(default_factory=dict[int, Descriptor])
     """By their address in global memory."""
+    tensor_map_logs: dict[int, AccessLog] = field(default_factory=dict[int, AccessLog])
     buffers: dict[Operation, Buffer] = field(default_factory=dict[Operation, Buffer])
     named_barriers: dict[tuple[int, int], list[Mbarrier]] = field(
         default_factory=dict[tuple[int, int], list[Mbarrier]]
     )
     """By their number and how many threads meet there, one for each CTA."""
+    scratch_addresses: dict[Operation, int] = field(default_factory=dict[Operation, int])
     scratch: dict[range, AccessLog] = field(default_factory=dict[range, AccessLog])
     """The addresses of each scratch allocation, through which CTAs and partitions may pass data."""
-
-    @cached_property
-    def commits_by_hand(self) -> bool:
-        return commits_by_hand(op for function in self.functions.values() for op in function.walk())
 
     def allocate(self, op: Operation, size_bytes: int, *, tensor_memory: bool) -> Buffer:
         if op in self.buffers:
@@ -96,10 +98,10 @@ class Partition:
         self.log = program.log
         self.warps = warps
         self.actors: list[Actor] = [
-            Actor(cta, parent.actors[cta] if parent else None) for cta in range(program.ctas)
+            Actor(warps, cta, parent.actors[cta] if parent else None) for cta in range(program.ctas)
         ]
         self.bindings: dict[SSAValue, Runtime] = {}
-        self.dots = InFlightDots(program.log)
+        self.dots = DotRegisters(program.log, self.actors[0])
         self.op: Operation | None = None
         """The op that is executing."""
         self._cluster_arrival: Clock | None = None
@@ -161,37 +163,63 @@ class Partition:
         """A tensor's layout, where it decides which CTA makes an access."""
         return known_layout(name.type) if self.program.ctas > 1 else None
 
-    def access(self, op: Operation, completion: Completion | None = None) -> LocalAccess:
-        return LocalAccess(op, self.actors, self.log, completion)
+    def access(
+        self, op: Operation, engine: Engine = Engine.THREADS, completion: Completion | None = None
+    ) -> LocalAccess:
+        return LocalAccess(op, self.actors, self.log, engine, completion)
 
     def issue(self, op: Operation, engine: Engine) -> LocalAccess:
         """The accesses of an op that joins each CTA's queue for `engine`."""
-        stamps = [actor.queues[engine].issue() for actor in self.actors]
-        return self.access(op, lambda leg: stamps[leg.actor])
+        stamps = [actor.issue(engine) for actor in self.actors]
+        self.read_tensor_map(op, engine, stamps[0])
+        return self.access(op, engine, lambda leg: stamps[leg.actor])
 
-    def commit(self, engine: Engine) -> None:
-        for actor in self.actors:
-            actor.queues[engine].commit()
+    def last_issued(self, engine: Engine) -> Stamp:
+        queue = self.actors[0].queues[engine]
+        return Stamp(queue.timeline, queue.issued)
 
-    def wait(self, engine: Engine, pending_groups: int | None = None) -> None:
-        for actor in self.actors:
-            actor.acquire(actor.queues[engine].done(pending_groups))
+    def perform(self, events: Iterable[Event]) -> None:
+        """Commits, waits, fences and rendezvous of its own warps. It ignores other events."""
+        for event in events:
+            for actor in self.actors:
+                actor.perform(event)
+
+    def synchronize(self, op: Operation) -> None:
+        """Performs those that the op declares."""
+        self.perform(self.program.lowering.events.get(op, ()))
+
+    def write_tensor_map(self, op: Operation, address: int) -> None:
+        log = self.program.tensor_map_logs.setdefault(address, AccessLog(Space.TENSOR_MAP))
+        self._touch_tensor_map(op, log, Engine.THREADS, self.actors[0].issue())
+
+    def read_tensor_map(self, op: Operation, engine: Engine, end: Stamp) -> None:
+        """A copy reads its map, if the kernel made it, for as long as it runs."""
+        address = self.bindings[op.descriptor] if isinstance(op, TMAOp) else None
+        if isinstance(address, Value) and (log := self.program.tensor_map_logs.get(int(address))):
+            self._touch_tensor_map(op, log, engine, end)
+
+    def _touch_tensor_map(self, op: Operation, log: AccessLog, engine: Engine, end: Stamp) -> None:
+        actor, writes = self.actors[0], engine is Engine.THREADS
+        for incident, _ in log.add(Touch(op, writes, engine, actor, 1, end, actor.step())):
+            self.log.report(race_fault(incident, log.space, "overwrites" if writes else "reads"))
 
     def cluster_arrive(self, *, relaxed: bool = False) -> bool:
         """Returns false if the last arrival has not been waited for."""
         first = self._cluster_arrival is None
-        self._cluster_arrival = merged(actor.release(relaxed=relaxed) for actor in self.actors)
+        clocks = (actor.release(by_every_thread=True, relaxed=relaxed) for actor in self.actors)
+        self._cluster_arrival = merged(clocks)
         return first
 
     def cluster_wait(self) -> bool:
         """Returns false if nothing has arrived."""
         arrival, self._cluster_arrival = self._cluster_arrival, None
+        self.perform([Rendezvous()])
         for actor in self.actors:
             actor.acquire(arrival or {})
         return arrival is not None
 
     def cluster_sync(self) -> None:
         """A barrier that Triton's lowering adds, and that leaves the kernel's own as they are."""
-        known = merged(actor.release() for actor in self.actors)
+        known = merged(actor.release(by_every_thread=True) for actor in self.actors)
         for actor in self.actors:
             actor.acquire(known)

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from tritonlite.dialects import ttng
 from tritonlite.dialects.events import Engine
-from tritonlite.release.execution import FENCES_ASYNC_READS, FENCES_REFILLS, MMA_WAITS_PRECEDE_DUMP
+from tritonlite.release.synchronization import FENCES_ASYNC_READS, FENCES_REFILLS, MMA_WAITS_PRECEDE_DUMP
 from tritonlite.syntax.rules import is_set
 from tritonlite.syntax.source import release_of, surely_supports
 

@@ -8,17 +8,18 @@ from itertools import filterfalse
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.dialects import tt, ttng
-from tritonlite.dialects.events import Engine
+from tritonlite.dialects import gpu, nvvm, tt, ttg, ttng
+from tritonlite.dialects.events import Access, Arrive
 from tritonlite.execute.addressing import ABSENT, WARP_LANES, legs
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps
 from tritonlite.execute.local_memory import View
-from tritonlite.execute.mbarrier import Mbarrier
 from tritonlite.execute.state import Blocked, Partition, Steps
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import BLOCK, LinearLayout
+from tritonlite.sync.clocks import Clock
+from tritonlite.sync.mbarrier import Mbarrier
 from tritonlite.syntax.rules import int_of, is_set
 
 
@@ -69,11 +70,42 @@ def write_with_barrier(
     barriers = barriers_of(op, barrier, partition)
     parts = legs(view.window, partition.program.ctas, registers, True)
     parts = [replace(leg, actor=leg.actor & ~multicast_bits) for leg in parts]
-    access = partition.access(op, lambda leg: barriers[leg.owner].phase_end())
+    engine = next(
+        event.engine for event in partition.program.lowering.events[op] if isinstance(event, Access)
+    )
+    partition.read_tensor_map(op, engine, barriers[0].phase_end())
+    access = partition.access(op, engine, lambda leg: barriers[leg.owner].phase_end())
     access.write_legs(view.buffer, view.base, parts, value)
     for leg in parts:
         issuer = partition.actors[leg.actor]
-        barriers[leg.owner].signal(op, issuer.release(), copied_bytes=leg.footprint.bit_count())
+        barriers[leg.owner].deliver(op, issuer.release(), leg.footprint.bit_count())
+
+
+def arrive_on(
+    barrier: Mbarrier, op: Operation, clock: Clock, count: int = 1, expects_bytes: int | None = None
+) -> None:
+    if barrier.arrive(op, clock, count, expects_bytes):
+        message = f"{op.name} arrives {count} times on a barrier whose {barrier.state()}"
+        raise Halt(
+            Fault(FaultKind.BARRIER_MISUSE, op, message, barrier.last_op, "it was last signalled here")
+        )
+
+
+@executes(
+    gpu.BarrierOp,
+    nvvm.Barrier0Op,
+    ttg.BarrierOp,
+    ttg.LocalBarrierOp,
+    ttg.AsyncCommitGroupOp,
+    ttg.AsyncWaitOp,
+    ttng.TMAStoreWaitOp,
+    ttng.FenceAsyncSharedOp,
+    ttng.FenceMBarrierInitReleaseClusterOp,
+    ttng.FenceOp,
+)
+def synchronize(op: Operation, partition: Partition) -> None:
+    """Their events say all. Only a wait's count reaches the hardware; its tokens are for the compiler."""
+    partition.synchronize(op)
 
 
 @executes(ttng.InitBarrierOp)
@@ -91,29 +123,19 @@ def invalidate(op: ttng.InvalBarrierOp, partition: Partition) -> None:
         view.buffer.barriers.pop(place, None)
 
 
-@executes(ttng.BarrierExpectOp, ttng.ArriveBarrierOp)
-def arrive(op: ttng.BarrierExpectOp | ttng.ArriveBarrierOp, partition: Partition) -> None:
-    if not partition.holds(op.pred):
+@executes(ttng.BarrierExpectOp, ttng.ArriveBarrierOp, ttng.AsyncCopyMbarrierArriveOp)
+def arrive(op: Operation, partition: Partition) -> None:
+    (event,) = partition.program.lowering.events[op]
+    assert isinstance(event, Arrive)
+    if not partition.holds(getattr(op, "pred", None)):
         return
-    arrivals, expected_bytes, multicast_bits = 1, 0, 0
-    if isinstance(op, ttng.BarrierExpectOp):
-        expected_bytes = int_of(op.size)
-    else:
-        arrivals = partition.warps * WARP_LANES if is_set(op.per_thread) else int_of(op.count)
-        multicast_bits = int_of(op.multicast_cta)
-    barriers = barriers_of(op, op.alloc, partition)
+    count = event.count * (partition.warps * WARP_LANES if event.per_thread else 1)
+    barriers = barriers_of(op, event.barrier, partition)
     for cta in range(len(barriers)):
-        clock = partition.actors[cta & int_of(op.from_cta, -1)].release()
-        for target in cta_group(cta, [multicast_bits], len(barriers)):
-            barriers[target].signal(op, clock, arrivals=arrivals, expected_bytes=expected_bytes)
-
-
-@executes(ttng.AsyncCopyMbarrierArriveOp)
-def arrive_after_copies(op: ttng.AsyncCopyMbarrierArriveOp, partition: Partition) -> None:
-    """Every thread arrives. Unless it is told not to, it first adds one to the count."""
-    arrivals = partition.warps * WARP_LANES if is_set(op.no_increment) else 0
-    for actor, barrier in zip(partition.actors, barriers_of(op, op.barrier, partition)):
-        barrier.signal(op, actor.release() | actor.queues[Engine.CP_ASYNC].done(), arrivals=arrivals)
+        issuer = partition.actors[cta & int_of(op.properties.get("fromCTA"), -1)]
+        clock = issuer.release(by_every_thread=event.per_thread, after=event.after)
+        for target in cta_group(cta, [int_of(op.properties.get("multicastCTA"))], len(barriers)):
+            arrive_on(barriers[target], op, clock, count, event.expects_bytes)
 
 
 @executes(ttng.AsyncSharedStoreOp)
@@ -130,7 +152,7 @@ def wait(op: ttng.WaitBarrierOp, partition: Partition) -> Steps:
 
     def deadlock(stuck: Mbarrier) -> Fault:
         message = f"this wait for parity {parity % 2} can never complete: the barrier's {stuck.state()}"
-        if (done := stuck.phase) and not stuck.last_phase.precedes(partition.actors[0].clock):
+        if (done := stuck.phase) and stuck.unawaited_phases(partition.actors[barriers.index(stuck)]):
             message += f"; phase {done - 1}, which is not yet waited for, has parity {(done - 1) % 2}"
         note = "this op was the last to change the barrier"
         return Fault(FaultKind.DEADLOCK, op, message, stuck.last_op, note)
@@ -146,7 +168,7 @@ def meet(op: ttng.NamedBarrierArriveOp | ttng.NamedBarrierWaitOp, partition: Par
     barriers = known.setdefault((number, threads), [Mbarrier(op, threads) for _ in partition.actors])
     phase = barriers[0].phase
     for actor, barrier in zip(partition.actors, barriers):
-        barrier.signal(op, actor.release(), arrivals=partition.warps * WARP_LANES)
+        arrive_on(barrier, op, actor.release(by_every_thread=True), partition.warps * WARP_LANES)
     if isinstance(op, ttng.NamedBarrierArriveOp):
         return ()
 
@@ -168,7 +190,7 @@ def _pass(
             lambda: all(map(is_open, barriers)), lambda: deadlock(next(filterfalse(is_open, barriers)))
         )
     for actor, barrier in zip(partition.actors, barriers):
-        actor.acquire(barrier.published)
+        barrier.pass_wait(actor)
     return ()
 
 

@@ -22,9 +22,9 @@ from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.ops.global_access import masked_load
 from tritonlite.execute.ops.shapes import gathered, require_indices_below
-from tritonlite.execute.ordering import Access
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
+from tritonlite.sync.accesses import Touch
 from tritonlite.syntax.rules import int_of, is_set
 
 _INLINE_ASM = (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp)
@@ -72,7 +72,7 @@ def allocate_alias(op: tlx.StorageAliasLocalAllocOp, partition: Partition) -> Vi
     return replace(whole_view(buffer, op.result.type, starts[0]), slot_starts=starts)
 
 
-def _unseen_by_triton(access: Access) -> bool:
+def _unseen_by_triton(access: Touch) -> bool:
     """Triton orders the accesses that it knows of before it reuses memory."""
     return isinstance(access.op, _INLINE_ASM)
 
@@ -81,7 +81,7 @@ def _unseen_by_triton(access: Access) -> bool:
 def deallocate(op: ttg.LocalDeallocOp, partition: Partition) -> None:
     buffer = partition.view(op.src).buffer
     partition.access(op).release(
-        buffer, "frees", lambda access: access.stamp.timeline.asynchronous or _unseen_by_triton(access)
+        buffer, "frees", lambda access: access.engine is not Engine.THREADS or _unseen_by_triton(access)
     )
     buffer.freed_by = op
 
@@ -89,8 +89,8 @@ def deallocate(op: ttg.LocalDeallocOp, partition: Partition) -> None:
 def release_at_exit(op: Operation, partition: Partition) -> None:
     """A CTA's shared memory is gone when it ends, whoever still reads it."""
 
-    def matters(access: Access) -> bool:
-        return isinstance(access.op, ttng.AnyTMAStore) or _unseen_by_triton(access)
+    def matters(access: Touch) -> bool:
+        return access.engine in (Engine.TMA_LOAD, Engine.TMA_STORE) or _unseen_by_triton(access)
 
     for buffer in partition.program.buffers.values():
         if buffer.freed_by is None:
@@ -137,17 +137,6 @@ def async_copy(op: ttg.AsyncCopyGlobalToLocalOp, partition: Partition) -> None:
     view = partition.view(op.dst)
     loaded = masked_load(op, partition, op.src, op.mask, op.other, view.dtype)
     partition.issue(op, Engine.CP_ASYNC).write(view, loaded, partition.registers(op.src))
-
-
-@executes(ttg.AsyncCommitGroupOp)
-def commit_copies(op: ttg.AsyncCommitGroupOp, partition: Partition) -> None:
-    partition.commit(Engine.CP_ASYNC)
-
-
-@executes(ttg.AsyncWaitOp)
-def wait_for_copies(op: ttg.AsyncWaitOp, partition: Partition) -> None:
-    """Only the count reaches the hardware. The tokens are for the compiler."""
-    partition.wait(Engine.CP_ASYNC, int_of(op.num))
 
 
 @executes(ttng.TMEMLoadOp)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation, Region
 
-from tritonlite.dialects import gpu, llvm, nvvm, proton, scf, tlx, tt, ttg, ttng
+from tritonlite.dialects import llvm, proton, scf, tlx, tt, ttg, ttng
+from tritonlite.dialects.events import Rendezvous
 from tritonlite.dialects.traits import is_pure, memory_of
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import as_tensor, shape_of
@@ -127,6 +128,7 @@ def call(op: tt.CallOp, partition: Partition) -> Steps:
 @executes_in_steps(ttg.WarpSpecializeOp)
 def warp_specialize(op: ttg.WarpSpecializeOp, partition: Partition) -> Steps:
     captures = partition.passed_on(op.explicit_captures)
+    partition.perform([Rendezvous()])
     workers = [Partition(partition.program, warps, partition) for warps in ints_of(op.partition_num_warps)]
     regions: Sequence[Region] = op.partition_regions
     results = yield from run_together(
@@ -135,9 +137,10 @@ def warp_specialize(op: ttg.WarpSpecializeOp, partition: Partition) -> Steps:
             *(run_region(region, captures, worker) for region, worker in zip(regions, workers)),
         ]
     )
+    partition.perform([Rendezvous()])
     for worker in workers:
         for actor, finished in zip(partition.actors, worker.actors):
-            actor.acquire(finished.release())
+            actor.acquire(finished.release(by_every_thread=True))
     return results
 
 
@@ -174,17 +177,7 @@ def check_assertion(op: tt.AssertOp, partition: Partition) -> None:
 
 
 @executes(
-    # The warps of a partition are one actor, and the generic and the asynchronous proxy see one memory.
-    gpu.BarrierOp,
-    nvvm.Barrier0Op,
-    ttg.BarrierOp,
-    ttg.LocalBarrierOp,
-    ttng.FenceAsyncSharedOp,
-    ttng.FenceMBarrierInitReleaseClusterOp,
-    ttng.FenceOp,
     ttng.TMEMWaitOp,
-    ttng.TensormapFenceproxyAcquireOp,
-    tt.ExperimentalTensormapFenceproxyAcquireOp,
     # Hints, and declarations that other ops read.
     llvm.AssumeOp,
     tt.PrintOp,

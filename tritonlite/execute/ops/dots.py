@@ -17,7 +17,7 @@ from tritonlite.execute.numerics import F32, F64, Array
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived
 from tritonlite.layout.encodings import NvidiaMma
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.syntax.rules import int_of
 
 INSTRUCTION_K_BYTES = 32
 """Along K, one mma, wgmma or tcgen05.mma instruction reads this much of each row."""
@@ -119,19 +119,14 @@ def warp_group_dot(op: ttng.WarpGroupDotOp, partition: Partition) -> Value:
     (accumulator,) = partition.passed_on([op.c])
     assert isinstance(accumulator, Value)
     result = tensor_core_product(a, b, accumulator if partition.holds(op.use_c) else zeros_like(accumulator))
-    partition.commit(Engine.WGMMA)
-    partition.dots.issue(op, result)
-    if not is_set(op.is_async):
-        _wait(partition, 0)
+    partition.dots.add(op, result, partition.last_issued(Engine.WGMMA))
+    partition.synchronize(op)
+    partition.dots.update()
     return result
 
 
 @executes(ttng.WarpGroupDotWaitOp)
 def warp_group_dot_wait(op: ttng.WarpGroupDotWaitOp, partition: Partition) -> list[Runtime]:
-    _wait(partition, int_of(op.pendings))
+    partition.synchronize(op)
+    partition.dots.update()
     return partition.passed_on(op.inputs)
-
-
-def _wait(partition: Partition, pending: int) -> None:
-    partition.wait(Engine.WGMMA, pending)
-    partition.dots.wait(pending)

@@ -8,15 +8,18 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.enums import RMWKind
 from tritonlite.dialects.types import shape_of
+from tritonlite.dialects.events import Engine
 from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F32, Array, DType, Function, as_unsigned, flush_subnormals, is_float
 from tritonlite.execute.ops.threads import as_stored, by_holder
-from tritonlite.execute.ordering import Access, AccessLog, race_fault
+from tritonlite.execute.races import race_fault
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, derived, selected
+from tritonlite.sync.accesses import AccessLog, Space, Touch
+from tritonlite.sync.hazards import Hazard
 from tritonlite.syntax.rules import int_of
 
 Update = Function
@@ -162,10 +165,13 @@ def compare_and_swap(op: tt.AtomicCASOp, partition: Partition) -> Value:
 
 @executes(ttg.GlobalScratchAllocOp)
 def scratch(op: ttg.GlobalScratchAllocOp, partition: Partition) -> Value:
+    """An allocation in a loop gets the same bytes on every trip."""
+    if op in partition.program.scratch_addresses:
+        return Value(np.array(partition.program.scratch_addresses[op], np.int64))
     contents = np.zeros(max(1, int_of(op.nbytes)), np.uint8)
     region = Region("the scratch allocation", contents, bounded=True, defined=False)
-    address = partition.program.memory.add(region, private=True)
-    partition.program.scratch[range(address, address + len(contents))] = AccessLog()
+    address = partition.program.scratch_addresses[op] = partition.program.memory.add(region, private=True)
+    partition.program.scratch[range(address, address + len(contents))] = AccessLog(Space.SCRATCH)
     return Value(np.array(address, np.int64))
 
 
@@ -184,7 +190,7 @@ def _order_scratch(op: tt.LoadOp | tt.StoreOp, partition: Partition) -> None:
         for actor in partition.actors:
             own = inside if layout is None else inside & holders(layout, partition.program.ctas)[actor.cta]
             touched = footprint(addresses.ravel()[own] - span.start, size)
-            access = Access(op, write, actor.now(write=write), actor, touched)
-            for earlier in log.add(access):
-                if earlier.op is not op:
-                    partition.log.report(race_fault(access, earlier, "scratch memory"))
+            touch = Touch(op, write, Engine.THREADS, actor, touched, actor.issue(writes=write), actor.step())
+            for incident, earlier in log.add(touch):
+                if earlier.op is not op and incident.hazard is not Hazard.WARP_RACE:
+                    partition.log.report(race_fault(incident, log.space, "overwrites" if write else "reads"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -10,8 +11,8 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation
 
 from tritonlite.dialects import llvm
-from tritonlite.dialects.events import Engine
 from tritonlite.execute.addressing import WARP_LANES, Leg
+from tritonlite.dialects.events import Engine, Fence, Proxy, Wait
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes
@@ -61,8 +62,8 @@ class Cluster(Surroundings):
 
     def __init__(self, op: Operation, partition: Partition, grid: Sequence[int], taint: Array) -> None:
         self._op, self._partition = op, partition
-        self.ctas, _, self._lanes, _ = np.indices(grid).reshape(4, -1)
         self._by_warp = (-1, *grid[2:])
+        self.ctas, self._warps, self._lanes, _ = np.indices(grid).reshape(4, -1)
         self.taint = taint
         """Per copy, the worst mark of anything that it has read."""
 
@@ -94,7 +95,9 @@ class Cluster(Surroundings):
             else:
                 cluster_wait(self._op, self._partition)
         elif instruction.name.removesuffix(".read") == "cp.async.bulk.wait_group" and active.all():
-            self._partition.wait(Engine.TMA_STORE, int(threads.read(operands[0][0])[0]))
+            self._partition.perform([Wait(Engine.TMA_STORE, int(threads.read(operands[0][0])[0]))])
+        elif instruction.name.startswith("fence.proxy.async"):
+            self._partition.perform([Fence(Proxy.ASYNC)])
         elif opcode == "mapa" and _CLUSTER_SPACE in modifiers and len(operands) == 3:
             (target,), (address,), (rank,) = operands
             local = threads.read(address) & ((1 << _CTA_SHIFT) - 1)
@@ -139,6 +142,7 @@ class Cluster(Surroundings):
             self._require(reachable and known, FaultKind.OUT_OF_BOUNDS, "an address in no buffer")
             chosen = active & (numbers == number) & (self.ctas == actor) & (owners == owner)
             leg = Leg.at(actor, owner, slice(None), starts[chosen].ravel(), size)
+            leg = replace(leg, warps=self._warps[chosen].repeat(len(names)))
             if write:
                 data = np.stack([threads.read(name)[chosen] for name in names], 1).astype(words)
                 value = Value(data, self.taint[chosen].repeat(len(names)))

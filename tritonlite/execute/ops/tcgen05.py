@@ -8,20 +8,19 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.async_order.engines import is_synchronous
 from tritonlite.dialects import ttng
-from tritonlite.dialects.events import Engine
+from tritonlite.dialects.events import Engine, Wait
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import LocalAccess
 from tritonlite.execute.numerics import as_unsigned
-from tritonlite.execute.ops.barriers import barriers_of, cta_group, replicating_bits
+from tritonlite.execute.ops.barriers import arrive_on, barriers_of, cta_group, replicating_bits
 from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_product
-from tritonlite.execute.ordering import merged
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.ir.target import module_attribute
 from tritonlite.layout.encodings import TensorMemoryScales
+from tritonlite.sync.clocks import merged
 from tritonlite.syntax.rules import is_set
 
 _PAIR_BIT = 1
@@ -42,9 +41,9 @@ def _commit(
     masks = [pair, *(replicating_bits(partition.view(operand)) | pair for operand in multicast)]
     for issuer in range(0, ctas, pair + 1):
         actors = partition.actors[issuer : issuer + pair + 1]
-        clock = merged(actor.release() | actor.queues[Engine.TCGEN05].done() for actor in actors)
+        clock = merged(actor.release(after=Engine.TCGEN05) for actor in actors)
         for target in cta_group(issuer, masks, ctas):
-            barriers[target].signal(op, clock, arrivals=1)
+            arrive_on(barriers[target], op, clock)
 
 
 def _scales_by_row(blocks: Value, rows: int) -> Value:
@@ -94,8 +93,8 @@ def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
     for barrier, pred in op.commits:
         if pred is None or partition.holds(pred):
             _commit(op, partition, barrier, shared)
-    if is_synchronous(op, partition.program.commits_by_hand):
-        partition.wait(Engine.TCGEN05)
+    if Wait(Engine.TCGEN05) in partition.program.lowering.events[op]:
+        partition.synchronize(op)
         if is_set(op.two_ctas):
             partition.cluster_sync()
 

@@ -11,9 +11,9 @@ from xdsl.ir import Attribute, SSAValue
 
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
-from tritonlite.dialects.events import Engine
-from tritonlite.dialects.tt.descriptors import CreateTensormapOp, ReinterpretPointerOp
-from tritonlite.dialects.types import element_of, encoding_of, shape_of
+from tritonlite.dialects.events import Engine, Wait
+from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
+from tritonlite.dialects.types import TensorDescIm2ColType, element_of, encoding_of, shape_of
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
@@ -77,6 +77,7 @@ def create_tensor_map(op: CreateTensormapOp, partition: Partition) -> None:
         or int_of(op.swizzle_mode) > 3
     ):
         raise Unsupported("a tensor map that interleaves or skips elements")
+    partition.write_tensor_map(op, partition.integer(op.desc_ptr))
     partition.program.tensor_maps[partition.integer(op.desc_ptr)] = Descriptor(
         partition.integer(op.global_address),
         outermost_first(op.global_dim),
@@ -86,6 +87,13 @@ def create_tensor_map(op: CreateTensormapOp, partition: Partition) -> None:
         outermost_first(op.box_dim),
         op,
     )
+
+
+@executes(ttng.TensormapFenceproxyAcquireOp, tt.ExperimentalTensormapFenceproxyAcquireOp)
+def acquire_tensor_map(op: AcquireTensormapOp, partition: Partition) -> None:
+    address = partition.bindings[op.desc_ptr]
+    if isinstance(address, Value) and (log := partition.program.tensor_map_logs.get(int(address))):
+        log.acquire_tensor_map()
 
 
 @executes(ttng.ReinterpretTensorDescOp, tt.ReinterpretTensorDescOp, ttng.TensorDescToTMAPtrOp)
@@ -221,24 +229,19 @@ def copy_to_shared(op: ttng.AnyTMALoad, partition: Partition) -> None:
 def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
     view = _as_tma_sees(op, partition, partition.view(op.src))
     tile = partition.issue(op, Engine.TMA_STORE).read(view)
-    partition.commit(Engine.TMA_STORE)
+    partition.synchronize(op)
     kind = op.kind if isinstance(op, ttng.AsyncTMAReduceOp) else None
     _store(op, partition, tile, kind, view.window.tiling.encoding)
     # fbtriton's token, which names the store by its place in the queue.
-    return Value(np.array(partition.actors[0].queues[Engine.TMA_STORE].issued))
-
-
-@executes(ttng.TMAStoreWaitOp)
-def wait_for_stores(op: ttng.TMAStoreWaitOp, partition: Partition) -> None:
-    partition.wait(Engine.TMA_STORE, int_of(op.pendings))
+    return Value(np.array(partition.last_issued(Engine.TMA_STORE).time))
 
 
 @executes(ttng.TMAStoreTokenWaitOp)
 def wait_for_store(op: ttng.TMAStoreTokenWaitOp, partition: Partition) -> None:
     if op.barriers:
         raise Unsupported("a wait for a TMA store that also arrives on barriers")
-    later = partition.actors[0].queues[Engine.TMA_STORE].issued - partition.integer(op.token)
-    partition.wait(Engine.TMA_STORE, max(0, later))
+    later = partition.last_issued(Engine.TMA_STORE).time - partition.integer(op.token)
+    partition.perform([Wait(Engine.TMA_STORE, later)])
 
 
 @executes(tt.DescriptorLoadOp, tt.DescriptorGatherOp)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -17,6 +16,7 @@ from tritonlite.graphs import reached
 from tritonlite.ir.nesting import op_of
 from tritonlite.ir.target import module_attribute
 from tritonlite.release.wgmma import GUARDS_REGISTER_OPERANDS
+from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.syntax.source import release_of, surely_supports
 
 
@@ -33,32 +33,24 @@ def _renamed(value: SSAValue) -> Sequence[SSAValue]:
     return value.op.operands if renames_registers(value.op) else ()
 
 
-@dataclass(frozen=True)
-class _Dot:
-    op: ttng.WarpGroupDotOp
-    result: Value
-
-
-class InFlightDots:
-    def __init__(self, log: FaultLog) -> None:
+class DotRegisters:
+    def __init__(self, log: FaultLog, actor: Actor) -> None:
         self.results: dict[Value, Operation] = {}
         self.register_operands: dict[SSAValue, Operation] = {}
-        self._log = log
-        self._dots: list[_Dot] = []
+        self._log, self._actor = log, actor
+        self._dots: list[tuple[ttng.WarpGroupDotOp, Value, Stamp]] = []
         self._sources: dict[Operation, list[SSAValue]] = {}
 
-    def issue(self, op: ttng.WarpGroupDotOp, result: Value) -> None:
+    def add(self, op: ttng.WarpGroupDotOp, result: Value, end: Stamp) -> None:
         if op not in self._sources:
             self._sources[op] = _register_sources(op.a) if as_tensor(op.a.type) else []
-        self._keep([*self._dots, _Dot(op, result)])
+        self._dots.append((op, result, end))
 
-    def wait(self, pending: int) -> None:
-        self._keep(self._dots[-pending:] if pending else [])
-
-    def _keep(self, dots: list[_Dot]) -> None:
-        self._dots = dots
-        self.results = {dot.result: dot.op for dot in dots}
-        self.register_operands = {name: dot.op for dot in dots for name in self._sources[dot.op]}
+    def update(self) -> None:
+        """Call after a dot or a wait."""
+        self._dots = [dot for dot in self._dots if not self._actor.has_waited_for(dot[-1])]
+        self.results = {result: op for op, result, _ in self._dots}
+        self.register_operands = {name: op for op, _, _ in self._dots for name in self._sources[op]}
 
     def read(self, op: Operation, value: Value) -> None:
         if dot := self.results.get(value):

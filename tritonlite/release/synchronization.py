@@ -1,0 +1,26 @@
+"""The barriers and proxy fences that each release adds as it lowers. Found in the code of each wheel."""
+
+from __future__ import annotations
+
+from tritonlite.release import Capability, since, until
+
+BARRIER_AFTER_STORE_WAIT = Capability("puts a barrier after a wait for TMA stores", since("3.4"))
+BARRIER_AFTER_TMEM_STORE = Capability("puts a barrier after every store to tensor memory", until("3.7"))
+TRACKS_TMEM = Capability("puts a barrier between conflicting accesses to tensor memory", since("3.8"))
+BARRIER_BEFORE_SIGNAL = Capability("puts a barrier before an expect and a tcgen05 commit", since("3.8"))
+BARRIER_AFTER_DOT_WAIT = Capability(
+    "puts a barrier after a wait for the dots of several warpgroups", since("3.9")
+)
+TRACKS_MMA_BARRIERS = Capability("counts an MMA as a write of the barriers that it signals", since("3.8"))
+TRACKS_EVERY_BARRIER_OP = Capability("puts a barrier between any two ops on one mbarrier", until("3.6"))
+CONVERTS_WITH_CTA_BARRIER = Capability(
+    "has a barrier in every conversion through shared memory", until("3.4")
+)
+
+FENCES_REFILLS = Capability("fences a TMA load off from the same partition's loads and stores", since("3.5"))
+FENCES_ASYNC_READS = Capability(
+    "fences an MMA or a TMA store off from the same partition's stores", since("3.7")
+)
+MMA_WAITS_PRECEDE_DUMP = Capability(
+    "adds the waits of a synchronous tc_gen5_mma before it prints TTGIR, and never for Gluon", since("3.5")
+)
