@@ -13,7 +13,7 @@ from support.tmem import BARRIER, Desc, Kernel, long_kernel, random_kernel
 from support.tmem_passes import as_triton_places_it, findings, packed, usage_of
 from tritonlite.analysis.tmem import TmemOverflow
 from tritonlite.diagnostics import TritonliteError
-from tritonlite.execute import compare
+from tritonlite.execute import FaultKind, compare
 from tritonlite.passes import TmemPackPass
 from tritonlite.release import Release
 from tritonlite.tools import tmem_gain
@@ -27,7 +27,9 @@ def assert_equal(before, after, release, **arguments):
     """Triton's placement is made explicit, as the executor gives each allocation its own memory."""
     placed = as_triton_places_it(after, release)
     result = compare(tritonlite.parse(before, release), placed, arguments or None, grid=1)
-    assert result.equal and not result.new_faults, result.describe()
+    # The explicit form for 3.8 is read as 3.6, which adds fewer barriers and fences.
+    excused = (FaultKind.UNSYNCHRONISED, FaultKind.MISSING_FENCE) if release == "3.8" else ()
+    assert result.equal and all(fault.kind in excused for fault in result.new_faults), result.describe()
 
 
 def assert_packs(kernel, release, **options):

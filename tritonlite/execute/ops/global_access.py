@@ -7,8 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.enums import RMWKind
-from tritonlite.dialects.types import shape_of
 from tritonlite.dialects.events import Engine
+from tritonlite.dialects.types import shape_of
 from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
 from tritonlite.execute.interpreter import executes

@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation
 
 from tritonlite.dialects import llvm
-from tritonlite.execute.addressing import WARP_LANES, Leg
 from tritonlite.dialects.events import Engine, Fence, Proxy, Wait
+from tritonlite.execute.addressing import WARP_LANES, Leg
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes

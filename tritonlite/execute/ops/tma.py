@@ -13,7 +13,7 @@ from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
 from tritonlite.dialects.events import Engine, Wait
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
-from tritonlite.dialects.types import TensorDescIm2ColType, element_of, encoding_of, shape_of
+from tritonlite.dialects.types import element_of, encoding_of, shape_of
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
