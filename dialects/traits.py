@@ -179,6 +179,13 @@ def is_pure(op: Operation) -> bool:
     return _never_has_effects(op.__class__) or effects_of(op) == frozenset()
 
 
+def only_reads(op: Operation) -> bool:
+    if _never_has_effects(op.__class__):
+        return True
+    effects = effects_of(op)
+    return effects is not None and all(effect.kind is MemoryEffectKind.READ for effect in effects)
+
+
 class Elementwise(OpTrait):
     """Each element of the results depends only on the same element of the operands."""
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region
-from xdsl.traits import Commutative, IsolatedFromAbove, IsTerminator, MemoryEffectKind
+from xdsl.traits import Commutative, IsolatedFromAbove, IsTerminator
 
-from tritonlite.analysis.dependence.ordering import is_ordering
+from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.diagnostics import remark
-from tritonlite.dialects.traits import class_has, effects_of, is_pure
+from tritonlite.dialects.traits import Commutative, class_has, is_pure, only_reads
 from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import replace
@@ -23,15 +23,15 @@ from tritonlite.wording import counted
 class CsePass(TritonPass):
     """Replaces an op by an identical one that dominates it.
 
-    Two reads merge only within a block, and only if no write to that kind of memory, free, wait, barrier or
-    unknown op lies between them. Allocations never merge.
+    Two reads merge only within a block, and only if the second could move up to the first: past no write
+    to its memory, wait for one, barrier or unknown op. Allocations never merge.
     """
 
     name = "cse"
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            merger = _Merger()
+            merger = _Merger(Dependences(function))
             merger.visit_region(function.body, {})
             if merger.merged:
                 remark(function, f"merged {counted(merger.merged, 'repeated op')}")
@@ -41,7 +41,8 @@ _Known = dict[Hashable, Operation]
 
 
 class _Merger:
-    def __init__(self) -> None:
+    def __init__(self, graph: Dependences) -> None:
+        self._graph = graph
         self.merged = 0
         self._numbers: dict[Hashable, int] = {}
         self._by_identity: dict[int, tuple[int, Attribute]] = {}
@@ -73,29 +74,31 @@ class _Merger:
         _truncate(known, outer)
 
     def visit_block(self, block: Block, known: _Known) -> None:
-        reads: dict[frozenset[object], _Known] = {}
-        for op in block.ops:
+        reads: dict[Hashable, tuple[int, Operation]] = {}
+        earlier = Crossing(self._graph)
+        for index, op in enumerate(block.ops):
             for region in op.regions:
                 self.visit_region(region, {} if class_has(op.__class__, IsolatedFromAbove) else known)
             if is_pure(op):
-                self.merge(op, known)
+                if _may_merge(op):
+                    self.merge(op, known.setdefault(self.key(op), op))
                 continue
-            effects = effects_of(op)
-            if effects is None or is_ordering(op):
-                reads.clear()
-            elif changed := {
-                effect.resource for effect in effects if effect.kind is not MemoryEffectKind.READ
-            }:
-                reads = {memories: ops for memories, ops in reads.items() if memories.isdisjoint(changed)}
-            else:
-                self.merge(op, reads.setdefault(frozenset(effect.resource for effect in effects), {}))
+            if _may_merge(op) and only_reads(op):
+                at, first = reads.get(key := self.key(op), (index, op))
+                if first is not op and not any(earlier.edges(op, above=(at,))):
+                    self.merge(op, first)
+                    continue
+                reads[key] = index, op
+            earlier.add(op, (index,))
 
-    def merge(self, op: Operation, known: _Known) -> None:
-        if op.results and not op.regions and not class_has(op.__class__, IsTerminator):
-            first = known.setdefault(self.key(op), op)
-            if first is not op:
-                replace(op, first.results)
-                self.merged += 1
+    def merge(self, op: Operation, first: Operation) -> None:
+        if first is not op:
+            replace(op, first.results)
+            self.merged += 1
+
+
+def _may_merge(op: Operation) -> bool:
+    return bool(op.results) and not op.regions and not class_has(op.__class__, IsTerminator)
 
 
 def _truncate(known: _Known, size: int) -> None:

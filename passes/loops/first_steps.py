@@ -7,21 +7,25 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.producers import made_for
-from tritonlite.analysis.dependence.wgmma_motion import Facts, shared_writes
+from tritonlite.analysis.dependence.graph import Crossing
+from tritonlite.analysis.dependence.rules import Act
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, paired_ops
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
-from tritonlite.dialects.traits import effects_of, is_pure
+from tritonlite.dialects.traits import SHARED, is_pure
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.order import ops_from
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.loops.motion import move_before
 from tritonlite.passes.loops.rotation import Rotation, can_rotate
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.syntax.rules import int_of
 from tritonlite.wording import counted
+
+_NOT_READY = "the next trip's A is not ready before this trip ends"
 
 
 def prefetch_steps(
@@ -56,12 +60,13 @@ def prefetch_steps(
     moved = _with_their_waits(body, loads, facts)
     closing = next_wait([op for op in body if isinstance(op, Dot)][-1])
     anchors = [*([closing] if closing else []), *([] if only_overlapped else [loop.terminator])]
-    anchor = next((anchor for anchor in anchors if _can_move(loop, body, moved, anchor, facts)), None)
+    reasons = {anchor: _why_not(loop, body, moved, anchor, facts) for anchor in anchors}
+    anchor = next((anchor for anchor in anchors if reasons[anchor] is None), None)
     if anchor is None:
-        remark(first, "not prefetched: the next trip's A is not ready before this trip ends")
+        remark(first, f"not prefetched: {reasons[anchors[-1]] if anchors else _NOT_READY}")
         return loop
     if isinstance(anchor, Wait) and _frees_a_tile(anchor, chains, facts):
-        _synchronize_refills(anchor)
+        _synchronize_refills(anchor, facts)
     math = _math_on(loop, moved, chain_ops, anchor) if convert else []
     commits = {op: _commits_crossed(body, op, anchor) for op in moved if isinstance(op, ttg.AsyncWaitOp)}
     rotation = Rotation(loop, [*moved, *math], anchor)
@@ -78,27 +83,29 @@ def prefetch_steps(
 def _with_their_waits(
     body: list[Operation], loads: Sequence[ttg.LocalLoadOp], facts: Facts
 ) -> list[Operation]:
-    sources = [load.src for load in loads]
     return [
         op
         for op in body[: body.index(loads[-1]) + 1]
         if op in loads
         or isinstance(op, ttg.AsyncWaitOp)
-        or (isinstance(op, ttng.WaitBarrierOp) and not facts.announces_only_others(op, sources))
+        or (isinstance(op, ttng.WaitBarrierOp) and facts.why_not_after(op, loads))
     ]
 
 
-def _can_move(
+def _why_not(
     loop: scf.ForOp, body: list[Operation], moved: list[Operation], anchor: Operation, facts: Facts
-) -> bool:
+) -> str | None:
     tail = ops_from(anchor)
+    if any(op in tail for op in moved):
+        return _NOT_READY
+    past = Crossing(facts, tail)
     for op in moved:
         head = [earlier for earlier in body[: body.index(op)] if earlier not in moved]
-        if op in tail or not (facts.can_pass(loop, op, head) and facts.can_pass(loop, op, tail, trips=1)):
-            return False
+        if edge := facts.why_not_before(op, head, recounts=True) or past.nearest(op, trips=1, recounts=True):
+            return edge.reason
         if isinstance(op, ttg.AsyncWaitOp) and _commits_crossed(body, op, anchor)[1] > int_of(op.num):
-            return False
-    return can_rotate(loop, moved, anchor)
+            return _NOT_READY
+    return None if can_rotate(loop, moved, anchor) else _NOT_READY
 
 
 def _commits_crossed(body: list[Operation], wait: Operation, anchor: Operation) -> tuple[int, int]:
@@ -138,10 +145,13 @@ def _frees_a_tile(wait: Wait, chains: Sequence[DotChain], facts: Facts) -> bool:
     return not all(entry <= not_last for entry in facts.flight.before(wait)[int_of(wait.pendings) :])
 
 
-def _synchronize_refills(wait: Wait) -> None:
+def _synchronize_refills(wait: Wait, facts: Facts) -> None:
     """Triton puts a barrier between a dot and the refill of its B, but may now put it before `wait`."""
     for op in ops_from(wait):
-        if not isinstance(op, ttng.BarrierExpectOp) and list(shared_writes(effects_of(op) or ())):
+        writes = any(
+            touch.space is SHARED and touch.act in (Act.WRITE, Act.MBARRIER) for touch in facts.of(op)
+        )
+        if writes and not isinstance(op, ttng.BarrierExpectOp):
             insert_before(op, gpu.BarrierOp.make(wait))
             return
     if (end := wait.parent and wait.parent.last_op) is not None:

@@ -9,19 +9,20 @@ from itertools import pairwise
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.wgmma_motion import Facts
-from tritonlite.analysis.wgmma.chains import dot_loops, only_reads
+from tritonlite.analysis.dependence.graph import Crossing
+from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma.rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
-from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.ir.flow import functions
 from tritonlite.ir.order import ops_from
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.motion import makers_after, move_before
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
@@ -62,7 +63,7 @@ class GroupBarriersPass(TritonPass):
         moved = _gather_waits(waits, facts)
         if _lets_warpgroups_drift(dots, copies):
             refills = expects = copies = []
-        is_early = self.early_refills and copies and _refill_early(loop, dots, refills, facts)
+        is_early = self.early_refills and copies and _refill_early(dots, refills, facts)
         if is_early:
             move_before(copies[0], makers_after(copies[0], (), expects) or ())
         leader = _first_dot_after(waits[-1]) if waits and self.early_expects else None
@@ -71,7 +72,7 @@ class GroupBarriersPass(TritonPass):
             if (
                 leader is not None
                 and loop.terminator not in crossed
-                and facts.can_pass(loop, expect, crossed)
+                and not facts.why_not_before(expect, crossed)
             ):
                 moved += _move_after(leader, [expect])
             leader = expect
@@ -98,7 +99,7 @@ def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:
         pays = is_in_deep_ring(wait.alloc) or bool(facts.flight.before(wait))
         can_pass_dots = pays and not facts.has_partners
         is_quiet = all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in busy)
-        if is_quiet and not facts.obstacle(wait, crossed):
+        if is_quiet and not facts.why_not_before(wait, crossed):
             moved += _move_after(earlier, [wait])
     return moved
 
@@ -110,15 +111,26 @@ def _lets_warpgroups_drift(dots: Sequence[Dot], copies: Sequence[Operation]) -> 
     return drains and all(is_in_deep_ring(copy.dst) for copy in copies if isinstance(copy, COPIES))
 
 
-def _refill_early(loop: scf.ForOp, dots: Sequence[Dot], refills: Sequence[Operation], facts: Facts) -> bool:
+def _refill_early(dots: Sequence[Dot], refills: Sequence[Operation], facts: Facts) -> bool:
     """Moves them after the first dot by which the trip before is done, and their slots are no longer read."""
-    for issued, dot in enumerate(() if facts.has_partners else dots[:-1], 1):
+    if facts.has_partners or len(dots) < 2:
+        return False
+    moving = set(refills)
+    others = [op for op in ops_from(dots[0], refills[-1]) if op not in moving]
+    place = {op: index for index, op in enumerate(others)}
+
+    def last_obstacle(ops: Sequence[Operation]) -> int:
+        crossing = Crossing(facts, ops)
+        return max((place[edge.first] for op in refills if (edge := crossing.nearest(op))), default=-1)
+
+    earliest, last_reader = last_obstacle(others), last_obstacle(dots)
+    for issued, dot in enumerate(dots[:-1], 1):
         leader = next_wait(dot) or dot
-        running, youngest_first = facts.flight.after(leader), dots[issued - 1 :: -1]
-        if len(running) > issued or any(not entry <= {own} for entry, own in zip(running, youngest_first)):
+        running = facts.flight.after(leader)
+        own = dots[max(issued - len(running), 0) : issued][::-1]
+        if len(running) > issued or any(not entry <= {dot} for entry, dot in zip(running, own)):
             continue
-        crossed = [op for op in ops_from(leader.next_op, refills[-1]) if op not in refills]
-        if all(facts.can_pass(loop, op, [*youngest_first[: len(running)], *crossed]) for op in refills):
+        if place[leader] >= earliest and all(place[dot] > last_reader for dot in own):
             return _move_after(leader, refills) > 0
     return False
 

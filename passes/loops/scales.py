@@ -8,18 +8,19 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from tritonlite.analysis.dependence.producers import AnyDot, made_for
-from tritonlite.analysis.dependence.wgmma_motion import Facts, may_store
+from tritonlite.analysis.dependence.graph import Crossing, EdgeKind
 from tritonlite.analysis.memory.register_budget import carried_registers, loop_registers, tile_budget
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.wgmma.chains import has_register_a
+from tritonlite.analysis.wgmma.producers import AnyDot, made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttng
 from tritonlite.dialects.types import shape_of
 from tritonlite.ir.order import ops_from
 from tritonlite.passes.editing import Builder
 from tritonlite.passes.loops.rotation import Rotation, can_rotate, remade
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8
@@ -62,18 +63,15 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
     candidates = _scale_loads(loop, [op for op in body if isinstance(op, AnyDot)])
     if not candidates:
         return loop
-    fences = [op for op in body if facts.obstacle(candidates[0], [op]) or may_store(op)]
+    fences = list(dict.fromkeys(edge.first for edge in Crossing(facts, body).edges(candidates[0])))[::-1]
     guarded = [
         op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], facts)
     ]
     anchor = body[0] if guarded == fences else loop.terminator
     loads: list[tt.LoadOp] = []
     for load in candidates:
-        earlier = body[: body.index(load) + 1]
-        if obstacle := facts.obstacle(load, earlier):
-            remark(load, f"not prefetched: '{obstacle.name}' orders this load")
-        elif any(map(may_store, earlier)):
-            remark(load, "not prefetched: the loop may change what this loads")
+        if edge := facts.why_not_before(load, body[: body.index(load) + 1]):
+            remark(load, f"not prefetched: {edge.reason}")
         elif facts.may_be_stored_to(load.ptr):
             # Other threads' stores may be ordered only by the barriers that Triton adds to each trip.
             remark(load, "not prefetched: the kernel stores through the same pointer")
@@ -95,8 +93,8 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
 def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:
     """A wait for TMA stores counts as a store."""
     leaves = [op for op in branch.walk() if not isinstance(op, scf.IfOp | scf.ForOp | ttng.TMAStoreWaitOp)]
-    untaken = list(branch.else_region.walk())
-    return not (facts.obstacle(load, [*leaves, *untaken]) or any(map(may_store, untaken)))
+    only_stores = all(edge.kind is EdgeKind.MEMORY for edge in Crossing(facts, leaves).edges(load))
+    return only_stores and not facts.why_not_before(load, branch.else_region.walk())
 
 
 def _load_again(

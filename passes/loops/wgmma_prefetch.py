@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.dialects import scf
 from tritonlite.ir.flow import functions
@@ -14,6 +13,7 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.first_steps import prefetch_steps
 from tritonlite.passes.loops.scales import prefetch_scales
+from tritonlite.passes.wgmma.facts import Facts
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.producers import made_for
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.values.contraction import paired_ops
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.operands.operand_layouts import lay_out_operands, register_dots
+from tritonlite.passes.wgmma.facts import Facts
 
 
 def unpacking_loops(function: Operation) -> list[scf.ForOp]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.dependence.producers import AnyDot, made_for
+from tritonlite.analysis.wgmma.producers import AnyDot, made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import encoding_of

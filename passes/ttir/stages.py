@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
-from xdsl.ir import Operation
 
+from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
-from tritonlite.dialects import scf, tt
-from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.operands import k_axes, made_from
 from tritonlite.passes.ttir.writer import Writer
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
 _ROOM_BYTES = (shared_memory_limit(90) or 0) - 8 * 1024
@@ -24,15 +23,13 @@ _ROOM_BYTES = (shared_memory_limit(90) or 0) - 8 * 1024
 _BYTES_WORTH_A_FOURTH_STAGE = 10 * 1024
 
 
-def obstacle_in(loop: scf.ForOp) -> Operation | None:
-    """An op that a load of a later trip must not overtake."""
-
-    def only_reads(op: Operation) -> bool:
-        return isinstance(op, tt.DescriptorLoadOp) or (
-            isinstance(op, tt.LoadOp) and not is_set(op.is_volatile)
-        )
-
-    return next((op for op in loop.body.block.ops if op.regions or not (is_pure(op) or only_reads(op))), None)
+def obstacle_in(loop: scf.ForOp) -> str | None:
+    """Why the loop's trips may not run side by side."""
+    body = list(loop.body.block.ops)
+    if held := next((op for op in body if op.regions or isinstance(op, llvm.AssumeOp)), None):
+        return f"the loop has a '{held.name}', which keeps its trips apart"
+    trip_before = Crossing(Dependences(loop), body)
+    return next((edge.reason for op in body if (edge := trip_before.nearest(op, trips=1))), None)
 
 
 def stages_for(loop: scf.ForOp, dots: Sequence[tt.DotOp]) -> int:

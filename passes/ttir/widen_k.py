@@ -91,11 +91,13 @@ def _require_plain(loop: scf.ForOp) -> None:
     """Its trips may run side by side, but for the sums."""
     if is_set(loop.unsigned) or bits_of(loop.step.type) < 32:
         raise Skipped("the loop's counter is not a signed word")
-    descriptors = (op for op in loop.body.block.ops if isinstance(op, tt.DescriptorLoadOp))
+    descriptors = (
+        op for op in loop.body.block.ops if isinstance(op, tt.DescriptorLoadOp | tt.DescriptorGatherOp)
+    )
     if next(descriptors, None):
         raise Skipped("the loop loads through a descriptor, whose block is the caller's")
     if obstacle := obstacle_in(loop):
-        raise Skipped(f"the loop has a '{obstacle.name}', which keeps its trips apart")
+        raise Skipped(obstacle)
     for op in loop.body.block.ops:
         if isinstance(op, tt.DotOp) and _accumulator(op, loop) is None:
             raise Skipped("the loop does more with a dot's result than to add the next trip's to it")

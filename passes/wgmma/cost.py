@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import can_be_tethered, stays_in_place
-from tritonlite.analysis.dependence.producers import made_for
 from tritonlite.analysis.memory.register_budget import tile_budget
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.wgmma.chains import DotChain
+from tritonlite.analysis.wgmma.hoisting import can_be_tethered, stays_in_place
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.rings import is_in_deep_ring
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure

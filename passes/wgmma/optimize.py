@@ -12,12 +12,11 @@ from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.async_order.machine import Hazard
-from tritonlite.analysis.dependence.producers import made_for
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.in_flight import Dot
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
 from tritonlite.dialects import scf, tt, ttg
@@ -30,6 +29,7 @@ from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.syntax.nesting import enclosing
 

@@ -14,13 +14,12 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import Sum, deciding_operands, fusable_terms, terms_of
 from tritonlite.analysis.wgmma.in_flight import Dot
-from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.layout.banks import LINE_BYTES
@@ -28,6 +27,7 @@ from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import WARP
 from tritonlite.layout.shared import element_bytes
 from tritonlite.passes.editing import erase_dead, move_before, op_after
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.pieces import Cutter
 from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
 from tritonlite.syntax.rules import int_of
@@ -230,7 +230,11 @@ class Slicer:
         return self._builders[owner]
 
     def _can_sink(self, load: ttg.LocalLoadOp) -> bool:
-        return self._facts.can_sink(load, self._window[self._window.index(load) :])
+        """Past an allocation or an expect it could, but its buffer would be held when the space is wanted."""
+        crossed = self._window[self._window.index(load) + 1 :]
+        inner = (each for op in crossed for each in (op.walk() if op.regions else [op]))
+        wants_space = any(isinstance(op, ttg.LocalAllocOp | ttng.BarrierExpectOp) for op in inner)
+        return not (wants_space or self._facts.why_not_after(load, crossed))
 
     def reassemble(self) -> None:
         """Call after the new dots are in."""

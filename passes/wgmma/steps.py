@@ -8,23 +8,20 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import made_for
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
-from tritonlite.analysis.wgmma.chains import (
-    DotChain,
-    imprecise_period,
-    only_reads,
-)
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait
+from tritonlite.analysis.wgmma.chains import DotChain, imprecise_period
+from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import ttg, ttng
+from tritonlite.dialects.traits import only_reads
 from tritonlite.dialects.types import encoding_of, shape_of
+from tritonlite.ir.order import ops_from
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.gf2 import combine, is_power_of_two, log2
 from tritonlite.passes.editing import copy_of, erase, erase_dead, replace
 from tritonlite.passes.wgmma.cuts import Cut
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
 from tritonlite.passes.wgmma.waits import limit_running, recounted, set_pendings, wait_after
@@ -57,7 +54,7 @@ def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]
     new_waits: list[tuple[Wait, Wait]] = []
     for chain, steps in chosen:
         last = chain.dots[-1]
-        closing = _closing_wait(last)
+        closing = _closing_wait(last, facts)
         if not (dots := _reissue(chain, steps, facts)):
             continue
         new_dots += dots
@@ -89,16 +86,11 @@ def _shares(old: int, new: int, by_slices: bool) -> list[int]:
     return [running[count] - running[count - 1] for count in range(old, 0, -1)]
 
 
-def _closing_wait(dot: Dot) -> Wait | None:
-    """The wait that follows `dot` before anything is written."""
-    op = dot.next_op if is_set(dot.is_async) else None
-    while op is not None and not isinstance(op, Dot) and not op.regions:
-        if isinstance(op, Wait):
-            return op
-        if not (only_reads(op) or isinstance(op, ttng.WaitBarrierOp | ttg.AsyncWaitOp)):
-            break
-        op = op.next_op
-    return None
+def _closing_wait(dot: Dot, facts: Facts) -> Wait | None:
+    """The wait that follows `dot`, if all of its chain may run on until then."""
+    wait = next_wait(dot) if is_set(dot.is_async) else None
+    between = ops_from(dot.next_op, wait) if wait else []
+    return None if any(op.regions for op in between) or facts.why_not_after(dot, between) else wait
 
 
 def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:

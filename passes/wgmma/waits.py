@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.producers import made_for
 from tritonlite.analysis.values.aliases import TETHER_ASM
 from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Queue, Wait, next_wait
+from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, gpu, scf

@@ -7,7 +7,6 @@ from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.analysis.dependence.wgmma_motion import Facts
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.in_flight import InFlight
 from tritonlite.diagnostics import remark, warning
@@ -15,6 +14,7 @@ from tritonlite.ir.flow import functions
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
+from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.steps import Steps, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE

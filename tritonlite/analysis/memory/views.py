@@ -58,11 +58,10 @@ class Views:
         """Every memdesc that may describe some of `buffer`, itself first."""
         return self._aliases.get(buffer, (buffer,))
 
-    def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
-        ours, theirs = self.buffers_of(first), self.buffers_of(second)
-        if not all(_is_private(buffer) for buffer in ours + theirs):
-            return True
-        return not set(ours).isdisjoint(theirs)
+    def allocations_of(self, value: SSAValue) -> tuple[SSAValue, ...]:
+        """Its buffers, if they overlap no others. Otherwise none."""
+        buffers = self.buffers_of(value)
+        return buffers if all(map(_is_private, buffers)) else ()
 
 
 def _is_private(buffer: SSAValue) -> bool:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
+from collections.abc import Iterable, Iterator
+
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt, ttg
+from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.dialects.types import MemDescType
+from tritonlite.graphs import reached
+from tritonlite.ir.flow import Links
 
 TETHER_ASM = {
     8: "mov.b16 $0, $1; // tether",
@@ -31,3 +36,17 @@ def staged_source(value: SSAValue) -> SSAValue | None:
         return None
     is_fixed = isinstance(alloc.result.type, MemDescType) and not alloc.result.type.mutable
     return alloc.src if is_fixed and known_layout(alloc.src.type) is not None else None
+
+
+def pointers_behind(values: Iterable[SSAValue], links: Links) -> set[SSAValue]:
+    """The pointers and descriptors among `values`, and all that those are computed from."""
+
+    def sources(value: SSAValue) -> Iterator[SSAValue]:
+        owner = value.owner
+        return _pointers(links.givers(value) or (owner.operands if isinstance(owner, Operation) else ()))
+
+    return set(reached(_pointers(values), sources))
+
+
+def _pointers(values: Iterable[SSAValue]) -> Iterator[SSAValue]:
+    return (value for value in values if memory_of(value.type) is GLOBAL)

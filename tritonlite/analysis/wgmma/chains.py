@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import MemoryEffectKind, NoMemoryEffect
 
 from tritonlite.analysis.memory.parts import slice_origin
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.in_flight import Dot, Wait
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
-from tritonlite.dialects.traits import class_has, effects_of, is_pure
+from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.syntax.nesting import enclosing
@@ -116,13 +115,6 @@ def _holds_converted(view: SSAValue) -> bool:
         for op in casts
         if 2 * prod(shape_of(op.results[0].type)) >= size
     )
-
-
-def only_reads(op: Operation) -> bool:
-    if class_has(op.__class__, NoMemoryEffect):
-        return True
-    effects = effects_of(op)
-    return effects is not None and all(effect.kind is MemoryEffectKind.READ for effect in effects)
 
 
 def dot_chains(dots: Iterable[Dot]) -> list[DotChain]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.dependence.hoisting import earliest_place
 from tritonlite.analysis.memory.parts import slot_of
 from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.values.contraction import fragile_ops
 from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.wgmma.hoisting import earliest_place
 from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Wait
 from tritonlite.analysis.wgmma.rings import COPIES
 from tritonlite.dialects import arith, scf, ttg

@@ -1,0 +1,186 @@
+"""Which ops must stay in order, and why.
+
+    graph = Dependences(function)
+    if edge := graph.why_not_before(load, crossed):
+        remark(load, f"not moved: {edge.reason}")
+
+Moving or copying ops leaves a graph true, unless they are wgmmas or their waits. It covers memory and
+synchronization; the registers that a running wgmma uses are `repair-hazards`' to protect.
+"""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from heapq import merge
+from itertools import takewhile
+from operator import itemgetter
+from typing import NamedTuple
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from tritonlite.analysis.dependence.rules import RULES, Act, EdgeKind, OrderRule
+from tritonlite.analysis.dependence.touches import Touch, Touches
+from tritonlite.analysis.memory.parts import Slot
+from tritonlite.analysis.values.trips import Trips
+from tritonlite.dialects import scf
+from tritonlite.ir.slices import used_by
+
+__all__ = ["Crossing", "Dependences", "Edge", "EdgeKind"]
+
+Rank = tuple[float, ...]
+
+
+class Edge(NamedTuple):
+    """`first` must stay before the `second` that runs `trips` trips of their loop later."""
+
+    first: Operation
+    second: Operation
+    trips: int
+    kind: EdgeKind
+    reason: str
+
+
+class Dependences(Touches):
+    """Of the ops of one function. An op with regions counts for all that it holds."""
+
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function)
+        self.share_a_slot = cache(_share_a_slot)
+
+    def edge(self, first: Operation, second: Operation, trips: int = 0) -> Edge | None:
+        """What keeps two ops in order, other than a value."""
+        return self.why_not_before(second, [first], trips)
+
+    def why_not_before(
+        self, op: Operation, crossed: Iterable[Operation], trips: int = 0, recounts: bool = False
+    ) -> Edge | None:
+        """The edge from the last of `crossed` that `op` may not pass. Its operands are the caller's to bring.
+
+        A caller that `recounts` the waits of a queue may move them past its commits.
+        """
+        return Crossing(self, crossed).nearest(op, trips, recounts)
+
+    def why_not_after(
+        self, op: Operation, crossed: Iterable[Operation], trips: int = 0, recounts: bool = False
+    ) -> Edge | None:
+        """The edge to the first of `crossed` that `op` may not pass. Its users are the caller's to bring."""
+        return Crossing(self, crossed, comes_first=False).nearest(op, trips, recounts)
+
+    def edges_into(self, op: Operation, most_trips: int = 1) -> list[Edge]:
+        """From the ops of its block, each at its least distance. Only an `scf.for` has earlier trips."""
+        assert op.parent is not None
+        body = list(op.parent.ops)
+        found = [*_value_edges(op), *Crossing(self, body[: body.index(op)]).edges(op)]
+        if isinstance(op.parent_op(), scf.ForOp):
+            whole = Crossing(self, body)
+            found += (edge for trips in range(1, most_trips + 1) for edge in whole.edges(op, trips))
+        return list({(edge.first, edge.kind): edge for edge in reversed(found)}.values())[::-1]
+
+    def broken_edges(self, loop: scf.ForOp, places: Mapping[Operation, tuple[int, float]]) -> Iterator[Edge]:
+        """Those that a schedule turns round. An op at `(stage, order)` does trip t in round t + stage.
+
+        An op that has no place is in stage 0, with its index in the body as its order.
+        """
+        body = list(loop.body.block.ops)[:-1]
+        ranks = {op: (*places.get(op, (0, index)), index) for index, op in enumerate(body)}
+        before = Crossing(self)
+        for op, rank in ranks.items():
+            values = _value_edges(op)
+            yield from (edge for edge in values if ranks[edge.first] > (rank[0] + edge.trips, *rank[1:]))
+            yield from before.edges(op, above=rank)
+            before.add(op, rank)
+        last_stage = max((rank[0] for rank in ranks.values()), default=0)
+        for op, (stage, *order) in ranks.items():
+            for trips in range(1, int(last_stage - stage) + 1):
+                yield from before.edges(op, trips, above=(stage + trips, *order))
+
+
+def _share_a_slot(loop: scf.ForOp, first: Slot | None, second: Slot | None, trips: int) -> bool | None:
+    return Trips(loop).share_a_slot(first, second, trips)
+
+
+def _value_edges(op: Operation) -> Iterator[Edge]:
+    loop = op.parent_op()
+    for value in dict.fromkeys(used_by(op)):
+        carriers: list[SSAValue] = []
+        while isinstance(loop, scf.ForOp) and value in loop.iter_args and value not in carriers:
+            assert isinstance(value, BlockArgument)
+            carriers.append(value)
+            value = Trips(loop).following(value)
+        if isinstance(maker := value.owner, Operation) and maker.parent is op.parent:
+            reason = _reason(maker, op, len(carriers), "whose result it uses")
+            yield Edge(maker, op, len(carriers), EdgeKind.VALUE, reason)
+
+
+def _reason(first: Operation, second: Operation, trips: int, why: str) -> str:
+    when = ("", " of the trip before", f" of {trips} trips before")[min(trips, 2)]
+    return f"'{second.name}' must stay after the '{first.name}'{when}, {why}"
+
+
+_Entry = tuple[Rank, Operation, Touch]
+
+
+class Crossing:
+    """Ops that others may want to pass, filed by what they touch, so that asking takes no walk over them."""
+
+    def __init__(self, graph: Dependences, ops: Iterable[Operation] = (), comes_first: bool = True) -> None:
+        self._graph, self._comes_first = graph, comes_first
+        self._files = defaultdict[Act, dict[tuple[object, SSAValue | None], list[_Entry]]](dict)
+        for index, op in enumerate(ops):
+            self.add(op, (index if comes_first else -index,))
+
+    def add(self, op: Operation, rank: Rank) -> None:
+        for touch in self._graph.of(op):
+            for buffer in touch.buffers or (None,):
+                file = self._files[touch.act].setdefault((touch.space, buffer), [])
+                insort(file, (rank, op, touch), key=itemgetter(0))
+
+    def nearest(self, op: Operation, trips: int = 0, recounts: bool = False) -> Edge | None:
+        edges = self.edges(op, trips)
+        return next((edge for edge in edges if not (recounts and edge.kind is EdgeKind.COUNT)), None)
+
+    def edges(self, op: Operation, trips: int = 0, above: Rank = ()) -> Iterator[Edge]:
+        """Between `op` and those of a rank above `above`, from the highest down."""
+        found = (
+            self._edges(op, touch, rule, takewhile(lambda entry: entry[0] > above, reversed(file)), trips)
+            for touch in self._graph.of(op)
+            for act, rule in _rules_for(touch.act, self._comes_first)
+            if act in self._files
+            for file in self._files_for(touch, act, rule)
+        )
+        return (edge for _, edge in merge(*found, key=itemgetter(0), reverse=True))
+
+    def _files_for(self, touch: Touch, act: Act, rule: OrderRule) -> Iterable[list[_Entry]]:
+        files = self._files[act]
+        if rule.needs_overlap and touch.buffers:
+            return (
+                files[key] for buffer in (*touch.buffers, None) if (key := (touch.space, buffer)) in files
+            )
+        return (file for (space, _), file in files.items() if not rule.needs_overlap or space is touch.space)
+
+    def _edges(
+        self, op: Operation, own: Touch, rule: OrderRule, entries: Iterable[_Entry], trips: int
+    ) -> Iterator[tuple[Rank, Edge]]:
+        loop = op.parent_op()
+        by_slot = rule.needs_overlap and own.slot and isinstance(loop, scf.ForOp)
+        for rank, other, theirs in entries:
+            first, second = (theirs, own) if self._comes_first else (own, theirs)
+            if by_slot and self._graph.share_a_slot(loop, first.slot, second.slot, trips) is False:
+                continue
+            # Nobody can count what a branch or an inner loop commits.
+            is_nested = rule.kind is EdgeKind.COUNT and first.op.parent is not second.op.parent
+            ends = (other, op) if self._comes_first else (op, other)
+            reason = _reason(first.op, second.op, trips, rule.why)
+            yield rank, Edge(*ends, trips, EdgeKind.ORDER if is_nested else rule.kind, reason)
+
+
+@cache
+def _rules_for(act: Act, is_second: bool) -> list[tuple[Act, OrderRule]]:
+    sides = (
+        (rule, rule.seconds, rule.firsts) if is_second else (rule, rule.firsts, rule.seconds)
+        for rule in RULES
+    )
+    return [(other, rule) for rule, own, others in sides if act in own for other in sorted(others)]

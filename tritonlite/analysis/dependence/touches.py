@@ -1,0 +1,171 @@
+"""An op's events as acts on places, with what the rest of the function shows about its waits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import NoMemoryEffect
+
+from tritonlite.analysis.dependence.rules import Act
+from tritonlite.analysis.memory.parts import Slot, slot_of
+from tritonlite.analysis.memory.views import Views
+from tritonlite.analysis.wgmma.in_flight import InFlight
+from tritonlite.dialects import events, llvm, ttg
+from tritonlite.dialects.events import Engine, Event, Proxy
+from tritonlite.dialects.traits import GLOBAL, SHARED, TENSOR, Memory, class_has, events_of, memory_of
+from tritonlite.ir.target import cluster_size, has_explicit_cluster
+
+_ENDED_BY_WAIT = {
+    Engine.CP_ASYNC: ((Act.END_READ, GLOBAL), (Act.END_WRITE, SHARED)),
+    Engine.TMA_STORE: ((Act.END_READ, SHARED), (Act.END_WRITE, GLOBAL)),
+    Engine.TCGEN05: ((Act.END_READ, SHARED), (Act.END_WRITE, TENSOR)),
+}
+
+
+class Touch(NamedTuple):
+    act: Act
+    op: Operation
+    space: Memory | Engine | None = None
+    buffers: tuple[SSAValue, ...] = ()
+    """Empty for anywhere in the space. No two pointers are taken to differ."""
+    slot: Slot | None = None
+
+
+class _Load(NamedTuple):
+    buffers: tuple[SSAValue, ...]
+    ring: SSAValue | None
+    """If it fills the slot of this ring that has the number of its mbarrier."""
+
+
+class Touches:
+    def __init__(self, function: Operation) -> None:
+        self.function = function
+        self._known: dict[Operation, list[Touch]] = {}
+
+    def of(self, op: Operation) -> list[Touch]:
+        """With those of the ops inside it."""
+        if class_has(op.__class__, NoMemoryEffect):
+            return []
+        if (own := self._known.get(op)) is None:
+            own = self._known[op] = [touch for event in events_of(op) for touch in self._of_event(op, event)]
+        inner = (each for region in op.regions for block in region.blocks for each in block.ops)
+        return [*own, *(touch for each in inner for touch in self.of(each))] if op.regions else own
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.function)
+
+    @cached_property
+    def flight(self) -> InFlight:
+        return InFlight(self.function)
+
+    @cached_property
+    def has_partners(self) -> bool:
+        """Other partitions or CTAs may be waiting for what this one does."""
+        holders = (op for ops in self.flight.events.values() for op in ops)
+        in_cluster = cluster_size(self.function) > 1 or has_explicit_cluster(self.function)
+        return in_cluster or any(isinstance(op, ttg.WarpSpecializeOp) for op in holders)
+
+    @cached_property
+    def events(self) -> dict[Operation, tuple[Event, ...]]:
+        """Of each op that has any."""
+        return {op: found for op in self.function.walk() if (found := events_of(op))}
+
+    def _of_event(self, op: Operation, event: Event) -> Iterator[Touch]:
+        match event:
+            case events.Access(buffer, writes, engine):
+                yield self._on(Act.WRITE if writes else Act.READ, op, buffer)
+                if engine.proxy is Proxy.ASYNC:
+                    yield Touch(Act.ASYNC_PROXY, op)
+                if writes and engine is Engine.CP_ASYNC:
+                    yield Touch(Act.ENQUEUE, op, engine)
+                if writes and engine in (Engine.CP_ASYNC, Engine.TMA_LOAD) and self.has_partners:
+                    yield Touch(Act.SIGNAL, op)
+            case events.Allocate(buffer) | events.Free(buffer):
+                yield self._on(Act.WRITE, op, buffer)
+            case events.Initialize(barrier) | events.Invalidate(barrier):
+                yield self._on(Act.WRITE, op, barrier)
+            case events.BarrierEvent(barrier):
+                yield self._on(Act.MBARRIER, op, barrier)
+                yield from self._through_mbarrier(op, event)
+            case events.Commit(engine):
+                yield Touch(Act.COMMIT, op, engine)
+            case events.Wait(Engine.WGMMA as engine, pending):
+                yield Touch(Act.WAIT, op, engine)
+                yield from self._ended_dots(op, pending)
+            case events.Wait(engine) if engine in _ENDED_BY_WAIT:
+                yield Touch(Act.WAIT, op, engine)
+                yield from (Touch(act, op, memory) for act, memory in _ENDED_BY_WAIT[engine])
+            case events.Fence(Proxy.ASYNC):
+                yield Touch(Act.FENCE, op)
+                if self.has_partners:  # Triton itself fences the refills of one partition
+                    yield Touch(Act.FENCE_READS, op)
+            case events.Ordered() if isinstance(op, llvm.AssumeOp):
+                yield Touch(Act.ASSUME, op)
+            case events.Ordered() if events.Commit(Engine.WGMMA) in events_of(op):
+                pass  # its place in the queue is all that it keeps
+            case _:
+                yield Touch(Act.PIN, op)
+
+    def _on(self, act: Act, op: Operation, view: SSAValue) -> Touch:
+        if (memory := memory_of(view.type)) is GLOBAL:
+            return Touch(Act.LOAD if act is Act.READ else act, op, GLOBAL)
+        return Touch(act, op, memory, self.views.allocations_of(view), slot_of(view))
+
+    def _ended_dots(self, wait: Operation, pending: int) -> Iterator[Touch]:
+        """Only of a dot that the same trip issued is the slot known."""
+        first = wait.parent and wait.parent.first_op
+        for dot in {dot for entry in self.flight.before(wait)[max(pending, 0) :] for dot in entry}:
+            is_older = first is None or dot.parent is not wait.parent or self.flight.runs_at(dot, first)
+            for tile in (tile for tile in (dot.a, dot.b) if memory_of(tile.type)):
+                touch = self._on(Act.END_READ, wait, tile)
+                yield touch._replace(slot=None) if is_older else touch
+
+    def _through_mbarrier(self, op: Operation, event: events.BarrierEvent) -> Iterator[Touch]:
+        if isinstance(event, events.Arrive) and event.expects_bytes is None:
+            yield Touch(Act.RELEASE, op)
+        elif isinstance(event, events.Arrive) and self.has_partners:
+            yield Touch(Act.SIGNAL, op)
+        elif isinstance(event, events.AwaitPhase):
+            yield from self._awaited(op, event.barrier) or [Touch(Act.ACQUIRE, op)]
+
+    def _awaited(self, wait: Operation, barrier: SSAValue) -> list[Touch]:
+        """The TMA loads that a wait ends. Empty if its mbarrier may tell of anything else."""
+        own, found = slot_of(barrier), list[Touch]()
+        for buffer in self.views.allocations_of(barrier):
+            for load in self._signals.get(buffer, [None]):
+                if load is None:
+                    return []
+                slot = Slot(load.ring, own.number) if own and load.ring and own.ring is buffer else None
+                found.append(Touch(Act.END_WRITE, wait, SHARED, load.buffers, slot))
+        return found and [*found, Touch(Act.END_READ, wait, GLOBAL)]
+
+    @cached_property
+    def _signals(self) -> dict[SSAValue, set[_Load | None]]:
+        """Per allocation, the TMA loads that end on it, and None if anything else writes or signals it."""
+        found = defaultdict[SSAValue, set[_Load | None]](set)
+        for op, own in self.events.items():
+            for event in own:
+                match event:
+                    case events.Deliver(barrier):
+                        views, load = [barrier], self._load(own, barrier)
+                    case events.Arrive(view, expects_bytes=None) | events.Access(view, writes=True):
+                        views, load = [view], None
+                    case _:
+                        views, load = op.operands if isinstance(event, events.Opaque) else (), None
+                for buffer in (buffer for view in views for buffer in self.views.buffers_of(view)):
+                    found[buffer].add(load)
+        return found
+
+    def _load(self, own: tuple[Event, ...], barrier: SSAValue) -> _Load | None:
+        match own:
+            case (events.Access(writes=False), events.Access(tile, True, Engine.TMA_LOAD), events.Deliver()):
+                slot, named = slot_of(tile), slot_of(barrier)
+                is_named = slot and named and named == (self.views.buffers_of(barrier)[0], slot.number)
+                return _Load(self.views.allocations_of(tile), slot.ring if slot and is_named else None)
+            case _:
+                return None
