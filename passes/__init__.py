@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from tritonlite.passes.base import TritonPass
 
 if TYPE_CHECKING:
+    from tritonlite.passes.advise import AdvisePass
     from tritonlite.passes.check import CheckPass
     from tritonlite.passes.cleanup.canonicalize import CanonicalizePass
     from tritonlite.passes.cleanup.cse import CsePass
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.wgmma.wgmma_subtile import WgmmaSubtilePass
 
 __all__ = [
+    "AdvisePass",
     "CanonicalizePass",
     "CheckPass",
     "CsePass",
@@ -75,6 +77,7 @@ _ROOMS = {
     "cse": "cleanup.",
     "dce": "cleanup.",
     "check": "",
+    "advise": "",
     "optimize": "",
 }
 PASS_NAMES = tuple(_ROOMS)

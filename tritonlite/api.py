@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -15,6 +17,9 @@ from tritonlite.driver.reading import read_module, read_unverified
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.release import Release
 from tritonlite.syntax.printer import module_text
+
+if TYPE_CHECKING:
+    from tritonlite.advice.ranking import Advice
 
 _HOPPER = 90
 
@@ -40,6 +45,15 @@ def to_text(module: Operation) -> str:
 def optimize(text: str, pipeline: Pipeline = "optimize", release: str | Release | None = None) -> str:
     """Text in, text out. `pipeline` is a string as for `-p`, a pass, or a list of both."""
     return _output(run_pipeline(_file(text), build_passes(pipeline), Options(release=_release(release))))
+
+
+def advise_file(path: Path, release: Release | None = None) -> list[Advice]:
+    """For a dump that Triton has compiled, and so has verified."""
+    from tritonlite.advice.compiled import compiled_beside
+    from tritonlite.advice.ranking import appraisals, costliest_first
+
+    module = read_unverified(SourceFile(str(path), path.read_text("utf-8")), release, True)
+    return costliest_first(appraisals(module, compiled_beside(module, is_as_read=True)))
 
 
 def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> str:

@@ -21,6 +21,7 @@ LAYERS = [
     "sync",
     "analysis",
     "checks",
+    "advice",
     "execute",
     "passes",
     "universe",

@@ -22,6 +22,7 @@ class Feature:
         return f"sm_{self.first}" if self.last == self.first else f"sm_{self.first} to sm_{self.last}"
 
 
+MMA_SYNC = Feature("mma.sync with these shapes", 80)
 CP_ASYNC = Feature("cp.async", 80)
 MBARRIER = Feature("mbarrier", 80)
 MBARRIER_TRANSACTIONS = Feature("mbarrier.expect_tx", 90)

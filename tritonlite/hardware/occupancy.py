@@ -7,8 +7,13 @@ allocation units in the toolkit's cuda_occupancy.h.
 from __future__ import annotations
 
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.hardware.throughput import SCHEDULERS
 
-_SCHEDULERS = 4
+MOST_REGISTERS = 255
+"""Of one thread."""
+MOST_THREADS = 1024
+"""Of one CTA."""
+
 _REGISTERS_PER_SCHEDULER = 16384
 _REGISTER_UNIT = 256
 _SHARED_UNIT_BYTES = 128
@@ -20,11 +25,21 @@ def resident_ctas(capability: int, warps: int, registers: int, shared_bytes: int
     """`registers` are those of one thread."""
     most_warps, most_ctas = _SMALL_SMS.get(capability, (64, 32))
     per_warp = _rounded_up(32 * max(registers, 1), _REGISTER_UNIT)
-    limits = [most_ctas, most_warps // warps, _REGISTERS_PER_SCHEDULER // per_warp * _SCHEDULERS // warps]
+    limits = [most_ctas, most_warps // warps, _REGISTERS_PER_SCHEDULER // per_warp * SCHEDULERS // warps]
     if shared_bytes and (limit := shared_memory_limit(capability)):
-        reserved = 1024 if capability >= 80 else 0
+        reserved = _reserved_bytes(capability)
         limits.append((limit + reserved) // _rounded_up(shared_bytes + reserved, _SHARED_UNIT_BYTES))
     return min(limits)
+
+
+def shared_bytes_for(capability: int, ctas: int) -> int:
+    """The most that each may take if that many CTAs are to share an SM."""
+    reserved = _reserved_bytes(capability)
+    return ((shared_memory_limit(capability) or 0) + reserved) // ctas - reserved
+
+
+def _reserved_bytes(capability: int) -> int:
+    return 1024 if capability >= 80 else 0
 
 
 def _rounded_up(count: int, unit: int) -> int:

@@ -18,6 +18,11 @@ def ancestors(op: Operation) -> Iterator[Operation]:
     return takewhile(lambda parent: not isinstance(parent, tt.FuncOp), parents(op))
 
 
+def loop_of(op: Operation) -> Operation | None:
+    """The innermost loop around `op`."""
+    return next((parent for parent in ancestors(op) if isinstance(parent, LOOP)), None)
+
+
 def block_of(value: SSAValue) -> Block:
     block = value.owner if isinstance(value.owner, Block) else value.owner.parent
     assert block is not None

@@ -5,10 +5,11 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
+from tritonlite.dialects import ttg
 from tritonlite.dialects.rules.base import Place
 from tritonlite.dialects.rules.launch import place_inside, place_of
 from tritonlite.syntax.nesting import parents
-from tritonlite.syntax.rules import INT32, int_of
+from tritonlite.syntax.rules import INT32, int_of, ints_of
 
 
 def module_attribute(op: Operation, key: str) -> Attribute | None:
@@ -43,3 +44,10 @@ def warp_size(op: Operation) -> int:
 def warps_at(op: Operation) -> int:
     """The warps that run `op`: its partition's, its function's or its module's."""
     return _launch(op).warps or 4
+
+
+def warps_in_cta(function: Operation) -> int:
+    """With those of its partitions, which Triton adds in whole groups of four."""
+    teams = (op for op in function.walk() if isinstance(op, ttg.WarpSpecializeOp))
+    workers = max((sum(ints_of(team.partition_num_warps)) for team in teams), default=0)
+    return warps_at(function) + workers + -workers % 4

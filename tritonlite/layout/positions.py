@@ -45,3 +45,8 @@ def paired_bits(result: Shape, axis: int) -> BitMap:
     bits = [1 << bit for bit in range(index_bits(result) - 1)]
     bits.insert(index_bits(result[axis + 1 :]), 0)
     return tuple(bits)
+
+
+def position_of_basis(basis: Shape, shape: Shape) -> int:
+    """The row-major position of the element at those coordinates."""
+    return sum(step * prod(shape[axis + 1 :]) for axis, step in enumerate(basis))

@@ -1,0 +1,178 @@
+"""An estimate of where one program of a kernel spends its time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from xdsl.ir import Attribute, Operation
+
+from tritonlite.advice.addresses import Addresses
+from tritonlite.advice.finding import Work
+from tritonlite.advice.instructions import instructions
+from tritonlite.advice.pressure import Pressure, highest_pressure
+from tritonlite.analysis.memory.banks import shared_moves
+from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
+from tritonlite.analysis.memory.shared_memory import shared_use
+from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers, scratch_bytes
+from tritonlite.analysis.tma import tma_copy
+from tritonlite.dialects import scf, tt, ttg, ttng
+from tritonlite.dialects.types import bits_of, encoding_of, shape_of
+from tritonlite.hardware import throughput
+from tritonlite.hardware.cubin import MachineCode
+from tritonlite.hardware.occupancy import resident_ctas
+from tritonlite.ir.nesting import LOOP, ancestors, loop_of
+from tritonlite.ir.target import compute_capability, warp_size, warps_at, warps_in_cta
+from tritonlite.layout.banks import LINE_BYTES, MAX_VECTOR_BYTES
+from tritonlite.layout.encodings import NvidiaMma, Shape
+from tritonlite.layout.queries import shape_per_cta
+
+AnyDot = tt.DotOp | ttng.WarpGroupDotOp | ttng.AnyGen5MMA
+
+ASSUMED_TRIPS = 32
+"""Of a loop whose bounds are known only at run time."""
+_ASSUMED_TARGET = 90
+_BESIDE_TILES = 40
+"""Registers for addresses, counters and what is being computed."""
+_THIN = 16
+"""A product with no more rows or columns reads its other operand once, and so from DRAM."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What Triton made of the module."""
+
+    code: MachineCode
+    shared_bytes: int | None
+
+
+def per_cta(type: Attribute) -> Shape:
+    encoding = encoding_of(type)
+    return shape_per_cta(encoding, shape_of(type)) if encoding else shape_of(type)
+
+
+def products_of(dot: AnyDot) -> int:
+    return prod(per_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
+
+
+class Profile:
+    def __init__(self, function: tt.FuncOp, compiled: Compiled | None) -> None:
+        self.function, self.code = function, compiled and compiled.code
+        self._stated_shared_bytes = compiled and compiled.shared_bytes
+        self.capability = compute_capability(function) or _ASSUMED_TARGET
+        self.ops = list(function.body.walk())
+        self.dots = [op for op in self.ops if isinstance(op, AnyDot)]
+        self.calls = [op for op in self.ops if isinstance(op, tt.CallOp | tt.PrintOp)]
+        self.addresses = Addresses(function, self.ops)
+        self.moves = {move.op: move for move in shared_moves(function)}
+        self.warps = warps_in_cta(function)
+        is_reused = any(min(shape_of(dot.d.type)[-2:]) > _THIN for dot in self.dots)
+        self.bytes_per_cycle = throughput.L2_BYTES if is_reused else throughput.DRAM_BYTES
+        self._around_dots = {parent for dot in self.dots for parent in ancestors(dot)}
+        self._runs: dict[Operation, float] = {function: 1}
+
+    @cached_property
+    def pressure(self) -> Pressure:
+        return highest_pressure(self.function, self.ops, self.addresses.links)
+
+    @cached_property
+    def registers(self) -> int:
+        return (
+            self.code.registers
+            if self.code
+            else min(self.pressure.registers + _BESIDE_TILES, self.pressure.cap)
+        )
+
+    @cached_property
+    def shared_bytes(self) -> int:
+        if self._stated_shared_bytes is not None:
+            return self._stated_shared_bytes
+        use = shared_use(self.function)
+        return likely_bytes(use.side_by_side([*use.buffers.values(), *scratch_buffers(use)]))[0]
+
+    @cached_property
+    def resident_ctas(self) -> int:
+        return max(resident_ctas(self.capability, self.warps, self.registers, self.shared_bytes), 1)
+
+    def stall(self, cycles: float) -> Work:
+        """While one program waits, the others on its SM run."""
+        return Work(waiting=cycles / self.resident_ctas)
+
+    def runs(self, op: Operation) -> float:
+        """How often one program executes it."""
+        return self.runs_inside(op.parent_op() or self.function)
+
+    def runs_inside(self, op: Operation) -> float:
+        if op not in self._runs:
+            self._runs[op] = self.runs(op) * self._repeats(op)
+        return self._runs[op]
+
+    def _repeats(self, op: Operation) -> float:
+        if isinstance(op, scf.ForOp):
+            first, end, step = (self.addresses.known.of(bound).constant for bound in op.operands[:3])
+            if first is not None and end is not None and step:
+                return max(-((first - end) // step), 0)
+        if isinstance(op, LOOP):
+            return ASSUMED_TRIPS
+        # A branch beside a loop's dots is the start or the end of a tile, in a flattened pair of loops.
+        is_rare = (
+            isinstance(op, scf.IfOp) and loop_of(op) in self._around_dots and op not in self._around_dots
+        )
+        return 1 / ASSUMED_TRIPS if is_rare else 1
+
+    @cached_property
+    def total(self) -> Work:
+        """A program also waits for its first load, and for its last store."""
+        return Work.total([self.stall(2 * throughput.MEMORY_LATENCY), self.in_loops, self._of(False)])
+
+    @cached_property
+    def in_loops(self) -> Work:
+        return self._of(True)
+
+    def _of(self, looping: bool) -> Work:
+        chosen = (op for op in self.ops if (loop_of(op) is not None) == looping)
+        return Work.total([Work(), *(self.work(op).times(self.runs(op)) for op in chosen)])
+
+    def work(self, op: Operation) -> Work:
+        """Of one execution."""
+        if access := self.addresses.accesses.get(op):
+            return Work.total([access.work, Work(memory=access.bytes_moved / self.bytes_per_cycle)])
+        if copy := tma_copy(op):
+            return Work(memory=prod(per_cta(copy.type)) * bits_of(copy.type) / 8 / self.bytes_per_cycle)
+        if move := self.moves.get(op):
+            return self.issued(op, move.access.instructions)._replace(
+                l1=move.access.wavefronts * warps_at(op)
+            )
+        if isinstance(op, AnyDot):
+            return self._dot(op)
+        if isinstance(op, ttg.ConvertLayoutOp):
+            return self._conversion(op)
+        count = instructions(op, self.addresses.known, self.capability)
+        return self.issued(op, count) if count else Work()
+
+    def issued(self, op: Operation, count: float) -> Work:
+        """Of `count` instructions in each thread that runs `op`."""
+        return Work(count * warps_at(op) / throughput.SCHEDULERS)
+
+    def moved(self, op: Operation, registers: int) -> Work:
+        """Of moving that many of each thread's registers to or from shared memory, as well as can be."""
+        wavefronts = 4 * registers * warp_size(op) / LINE_BYTES * warps_at(op)
+        return self.issued(op, 4 * registers / MAX_VECTOR_BYTES)._replace(l1=wavefronts)
+
+    def on_tensor_cores(self, dot: AnyDot, *, mma_sync: bool = False) -> Work:
+        rate = throughput.tensor_products(self.capability, max(bits_of(dot.a.type), 8), mma_sync=mma_sync)
+        return Work(tensor=products_of(dot) / rate)
+
+    def _dot(self, dot: AnyDot) -> Work:
+        if not isinstance(dot, tt.DotOp) or isinstance(encoding_of(dot.d.type), NvidiaMma):
+            return self.on_tensor_cores(dot, mma_sync=isinstance(dot, tt.DotOp))
+        return Work(products_of(dot) / warp_size(dot) / throughput.SCHEDULERS)
+
+    def _conversion(self, op: ttg.ConvertLayoutOp) -> Work:
+        if renames_registers(op) or not (known_layout(op.src.type) and known_layout(op.result.type)):
+            return Work()
+        written, read = map(registers_per_thread, (op.src, op.result))
+        if scratch_bytes(op):
+            return self.moved(op, written + read)
+        return self.issued(op, 2 * read)._replace(l1=read * warps_at(op))  # a shuffle and a select each

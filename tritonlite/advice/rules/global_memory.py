@@ -1,0 +1,189 @@
+"""Loads and stores that are narrow, that scatter a warp's request, or that fetch the same data again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from tritonlite.advice.addresses import GlobalAccess
+from tritonlite.advice.assumptions import SPECIALIZED
+from tritonlite.advice.finding import SlowRule, Waste, Work
+from tritonlite.advice.names import listed, name_of
+from tritonlite.advice.profile import Profile
+from tritonlite.analysis.values.trips import Trips
+from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects.traits import memory_of
+from tritonlite.hardware.throughput import SECTOR_BYTES
+from tritonlite.ir.nesting import loop_of
+from tritonlite.layout.banks import BANK_BYTES
+from tritonlite.layout.linear import LANE, REGISTER, WARP
+from tritonlite.syntax.rules import is_set
+from tritonlite.wording import counted
+
+_WIDE_ENOUGH = 8
+"""Bytes."""
+_FEWEST_COPIES = 4
+
+
+def wastes(profile: Profile) -> Iterator[Waste]:
+    for access in profile.addresses.accesses.values():
+        if isinstance(access.op, tt.AtomicRMWOp) or not access.shape:
+            continue
+        found = (
+            _invariant(profile, access) or _repeated(access) or _scattered(profile, access) or _narrow(access)
+        )
+        if found:
+            rule, cause, fix, saved = found
+            yield Waste(rule, access.op, cause, fix, saved.times(profile.runs(access.op)))
+
+
+_Found = tuple[SlowRule, str, str, Work] | None
+
+
+def _noun(access: GlobalAccess) -> str:
+    return "store" if isinstance(access.op, tt.StoreOp) else "load"
+
+
+def _narrow(access: GlobalAccess) -> _Found:
+    possible = access.provable_width(access.addresses.aligned)
+    now, best = (width * access.element_bytes for width in (access.width, possible))
+    # A layout may have short runs on purpose, and with whole words a warp still fills a line.
+    is_chosen = now >= BANK_BYTES and access.provable_width(access.addresses.known) >= possible
+    if now >= min(best, _WIDE_ENOUGH) or is_chosen:
+        return None
+    why, fix = why_narrow(access)
+    cause = f"this {_noun(access)} moves {counted(now, 'byte')} at a time, and could move {best}, {why}"
+    return SlowRule.NARROW_ACCESS, cause, fix, access.work.less(access.requests(possible))
+
+
+def why_narrow(access: GlobalAccess) -> tuple[str, str]:
+    """A clause that starts with "but", and a fix."""
+    addresses = access.addresses
+    possible = access.provable_width(addresses.aligned)
+    culprits = _culprits(access, possible)
+    if not culprits:
+        return (
+            "but its layout gives a thread no more neighbouring elements",
+            f"in Gluon, give the BlockedLayout a size_per_thread of {possible} in dimension {access.axis}; "
+            "in Triton, write the offsets as a start plus tl.arange, or wrap them in tl.max_contiguous",
+        )
+    pointers = [value for value in culprits if memory_of(value.type)]
+    constants = [value for value in culprits if arith.constant_value(value) is not None]
+    numbers = [value for value in culprits if value not in pointers and value not in constants]
+    reasons, fixes = list[str](), list[str]()
+    if pointers:
+        reasons.append(f"nothing is known of the alignment of {listed(map(name_of, pointers))}")
+        if all(isinstance(value, BlockArgument) for value in pointers):
+            fixes.append(f"pass tensors that start at a multiple of {SPECIALIZED} bytes, as a .clone() does")
+        else:
+            fixes.append(f"promise the pointer's alignment with tl.multiple_of(pointer, {SPECIALIZED})")
+    if numbers:
+        names = listed(map(name_of, numbers))
+        reasons.append(f"nothing is known of the divisibility of {names}")
+        remedies = [f"pad {names} to a multiple of {SPECIALIZED}, which Triton notices in an argument"]
+        if access.provable_width(addresses.known, masked=False) < possible:
+            remedies.append(f"promise each row's alignment, as in tl.multiple_of(offset, {possible})")
+        if access.mask_width(addresses.known) < possible:
+            reasons[-1] += ", so its mask may end anywhere"
+            remedies.append("access whole blocks without the mask, and mask only the last")
+        fixes.append(f"{remedies[0]}; or {', and '.join(remedies[1:])}")
+    if constants:
+        names = listed(map(name_of, constants))
+        reasons.append(f"{possible} does not divide {names}")
+        fixes.append(f"pad {names} to a multiple of {possible}")
+    return f"but {' and '.join(reasons)}", "; and ".join(fixes)
+
+
+def _culprits(access: GlobalAccess, wanted: int) -> list[SSAValue]:
+    """Values whose alignment would give vectors of `wanted` elements, of which none can be spared."""
+    addresses = access.addresses
+    if access.provable_width(addresses.known) >= wanted:
+        return []
+    suspects = [
+        value
+        for value in addresses.unaligned_sources(access.inputs)
+        if addresses.known.of(value).alignment < wanted
+    ]
+    needed = frozenset(suspects)
+    for suspect in sorted(suspects, key=lambda value: isinstance(value, BlockArgument)):
+        if access.provable_width(addresses.aligning(needed - {suspect})) >= wanted:
+            needed -= {suspect}
+    return [value for value in suspects if value in needed]
+
+
+def _scattered(profile: Profile, access: GlobalAccess) -> _Found:
+    """Where the addresses come from data, there is nothing to mend."""
+    steps, vector = access.strides(LANE), access.width * access.element_bytes
+    known = [step for step in steps if step]
+    sectors = access.blocks_per_request(SECTOR_BYTES)
+    used = (vector << len(known)) / (sectors * SECTOR_BYTES)
+    if None in steps or sectors == 1 or used > 0.5:
+        return None
+    why, fix = why_scattered(access)
+    cause = f"a warp uses {used:.0%} of the memory that this {_noun(access)} touches, because {why}"
+    saved = access.work.less(access.requests(access.widest))
+    spare = (access.bytes_moved - access.bytes_used) / profile.bytes_per_cycle
+    return SlowRule.UNCOALESCED_ACCESS, cause, fix, saved._replace(memory=spare)
+
+
+def why_scattered(access: GlobalAccess) -> tuple[str, str]:
+    addresses, shape = access.addresses, access.shape
+    run = addresses.aligned.of(access.pointers).contiguity(shape, access.axis) * access.element_bytes
+    if run >= SECTOR_BYTES:
+        return (
+            f"its threads do not follow one another along dimension {access.axis}, the contiguous one",
+            f"in Gluon, put dimension {access.axis} first in the BlockedLayout's order, with "
+            f"threads_per_warp along it and a size_per_thread of {access.widest}",
+        )
+    retile = "let each program take a 2-D tile whose rows are contiguous and 32 bytes or longer"
+    if run > access.element_bytes:
+        return (
+            f"each row of its tile is only {run} bytes",
+            f"{retile}, or store each tile's rows side by side",
+        )
+    step = next(filter(None, access.strides(LANE)), 0)
+    lanes = next((basis for basis in access.layout.bases[LANE] if any(basis)), shape)
+    axis = lanes.index(max(lanes))
+    for stride in (value for value in addresses.sources([access.pointers]) if value in addresses.strides):
+        if addresses.with_strides({stride: 1}).of(access.pointers).contiguity(shape, axis) > 1:
+            name = name_of(stride)
+            fix = f"{retile}, or pass a .contiguous() tensor"
+            if addresses.known.of(stride).alignment == 1:
+                fix += f"; if {name} is always 1, make it a tl.constexpr"
+            return f"neighbouring threads are {name} elements apart", fix
+    if step < SECTOR_BYTES:
+        retile = "access the whole contiguous block once, and use tl.split or tl.join on a tl.reshape of it"
+    return f"neighbouring threads are {counted(step // access.element_bytes, 'element')} apart", retile
+
+
+def _repeated(access: GlobalAccess) -> _Found:
+    copies = access.copies(REGISTER, LANE, WARP)
+    # Each thread needs one request whatever is done.
+    paid = min(copies, access.layout.in_size(REGISTER) // access.width) // access.merged_copies
+    if isinstance(access.op, tt.StoreOp) or copies < _FEWEST_COPIES or paid <= 1:
+        return None
+    return (
+        SlowRule.REPEATED_LOAD,
+        f"this load fetches each of its elements {copies} times",
+        "load each element once, into a smaller tile, and repeat it with tl.broadcast_to and tl.reshape",
+        access.work.times(1 - 1 / paid),
+    )
+
+
+def _invariant(profile: Profile, access: GlobalAccess) -> _Found:
+    op, loop = access.op, loop_of(access.op)
+    if not isinstance(op, tt.LoadOp) or not isinstance(loop, scf.ForOp) or op.parent_op() is not loop:
+        return None
+    if is_set(op.is_volatile) or not Trips(loop).changing.isdisjoint(op.operands):
+        return None
+    sources = profile.addresses.sources
+    written = (inner.operands[0] for inner in loop.walk() if isinstance(inner, tt.StoreOp | tt.AtomicRMWOp))
+    if any(memory_of(value.type) for value in set(sources(written)) & set(sources([op.ptr]))):
+        return None
+    return (
+        SlowRule.REPEATED_LOAD,
+        "this load fetches the same elements on every trip of its loop",
+        "move the tl.load in front of the loop; Triton cannot tell that nothing writes that memory",
+        access.work,
+    )
