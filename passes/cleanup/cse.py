@@ -11,7 +11,7 @@ from xdsl.traits import Commutative, IsolatedFromAbove, IsTerminator
 
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.diagnostics import remark
-from tritonlite.dialects.traits import Commutative, class_has, is_pure, only_reads
+from tritonlite.dialects.traits import class_has, is_pure, only_reads
 from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import replace
