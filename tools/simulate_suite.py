@@ -95,6 +95,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("tests", nargs="+", help="files of tests, and after `--` options for pytest")
     parser.add_argument("--target", default="sm_90")
+    parser.add_argument("--redirect-cuda", action="store_true", help="for tests that name the device")
     parser.add_argument("--size", type=int, default=500, help="how many tests count")
     parser.add_argument("--each", type=int, help="draw no more cases than this of any one test function")
     parser.add_argument("--seed", type=int, default=0)
@@ -102,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--log", type=Path, help="keeps the outcomes; a later run repeats only the failures")
     options = parser.parse_args(argv)
     sample = Sample(options.size, options.each, options.seed, options.seconds, options.log)
-    with tritonlite.simulate(options.target, progress=False):
+    with tritonlite.simulate(options.target, redirect_cuda=options.redirect_cuda, progress=False):
         quiet = ["-p", "no:cacheprovider", "-qq", "--tb=no", "-rN", "--disable-warnings"]
         pytest.main([*quiet, *options.tests], plugins=[sample])
     for record in sample.records.values():

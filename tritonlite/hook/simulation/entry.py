@@ -8,8 +8,8 @@ from __future__ import annotations
 import importlib
 import operator
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, contextmanager
 from threading import RLock, get_ident
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -39,23 +39,21 @@ def _current() -> Simulation:
 _DRIVER = SimulatedDriver(lambda: _current().card)
 
 
-def open_simulation(simulation: Simulation) -> None:
-    with _CHANGING:
-        _require_usable_triton()
-        if not _open:
-            try:
+@contextmanager
+def entered(simulation: Simulation) -> Generator[None]:
+    _require_usable_triton()
+    own = get_ident(), simulation
+    try:
+        with _CHANGING:
+            _open.append(own)
+            if len(_open) == 1:
                 _install()
-            except BaseException:
+        yield
+    finally:
+        with _CHANGING:
+            _open[:] = [other for other in _open if other is not own]
+            if not _open:
                 _undo.close()
-                raise
-        _open.append((get_ident(), simulation))
-
-
-def close_simulation(simulation: Simulation) -> None:
-    with _CHANGING:
-        del _open[max(at for at, (_, other) in enumerate(_open) if other is simulation)]
-        if not _open:
-            _undo.close()
 
 
 def _require_usable_triton() -> None:

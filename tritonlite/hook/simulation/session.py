@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from tritonlite.execute.host.launch import HostRun, Surroundings
 from tritonlite.hardware.cards import CARDS, LARGEST_GRID, Card
 from tritonlite.hook.simulation import autotuning, entry, messages
 from tritonlite.hook.simulation.arguments import flattened
+from tritonlite.hook.simulation.cuda_tensors import cuda_as_cpu
 from tritonlite.hook.simulation.kernels import SimulatedKernel
 from tritonlite.hook.simulation.progress import ProgressLines
 from tritonlite.hook.simulation.tensors import host_array, live_tensors
@@ -38,22 +40,27 @@ class Simulation:
     autotune: Autotune
     allowed: frozenset[FaultKind]
     shows_progress: bool
+    redirects_cuda: bool
     launches: list[SimulatedLaunch] = field(default_factory=list[SimulatedLaunch])
     """In order, those that failed included."""
     kernels: list[SimulatedKernel] = field(default_factory=list[SimulatedKernel])
     """Each specialization that was loaded, once."""
     _exposed: list[HostArray] = field(default_factory=list[HostArray])
+    _undo: list[ExitStack] = field(default_factory=list[ExitStack])
 
     def __post_init__(self) -> None:
         self.configs = autotuning.ConfigChooser(self.autotune)
 
     def __enter__(self) -> Simulation:
-        entry.open_simulation(self)
+        with ExitStack() as undo:
+            undo.enter_context(entry.entered(self))
+            if self.redirects_cuda:
+                undo.enter_context(cuda_as_cpu())
+            self._undo.append(undo.pop_all())
         return self
 
     def __exit__(self, *failure: object) -> None:
-        entry.close_simulation(self)
-        self._exposed.clear()
+        self._undo.pop().close()
 
     def expose(self, **arrays: Any) -> None:
         """Lets kernels reach NumPy arrays by their addresses. PyTorch's tensors are found without it."""
@@ -117,6 +124,7 @@ def simulate(
     autotune: Autotune = "first",
     allow: Collection[str] = (),
     sms: int | None = None,
+    redirect_cuda: bool = False,
     progress: bool = True,
 ) -> Simulation:
     """Inside the block Triton compiles for `target`, and launches run on the CPU's tensors and arrays.
@@ -124,6 +132,7 @@ def simulate(
     A fault raises `TritonliteError`, and leaves the memory as it was. The kinds in `allow` only warn.
     `autotune` picks the config of a `triton.autotune`: the "first" that fits, one by its index, or "all".
     `sms` is the count that the card claims; a small one makes a persistent kernel loop at small sizes.
+    With `redirect_cuda`, PyTorch makes CPU tensors where it is asked for "cuda".
     """
     number = re.fullmatch(r"(?:sm_?)?(\d+)a?", str(target))
     if not number or (card := CARDS.get(int(number[1]))) is None:
@@ -138,6 +147,5 @@ def simulate(
     for kind in kinds:
         if kind not in list(FaultKind):
             raise ValueError(f"unknown kind of fault '{kind}'. {did_you_mean(kind, FaultKind)}".strip())
-    return Simulation(
-        replace(card, sms=sms or card.sms), autotune, frozenset(map(FaultKind, kinds)), progress
-    )
+    card, allowed = replace(card, sms=sms or card.sms), frozenset(map(FaultKind, kinds))
+    return Simulation(card, autotune, allowed, progress, redirect_cuda)
