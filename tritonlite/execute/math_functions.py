@@ -12,7 +12,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tritonlite.execute import numerics
+from tritonlite.execute.intrinsics import INTRINSICS
 from tritonlite.execute.numerics import F64, Array, DType, Function, Rounding, as_unsigned
+from tritonlite.execute.special_functions import SPECIAL_FUNCTIONS
 
 
 def _each(
@@ -62,14 +64,10 @@ _FLOAT_FUNCTIONS: dict[str, Function] = {
     },
     **dict.fromkeys(("pow", "powf", "powi", "fpowi"), np.power),
     **dict.fromkeys(("nearbyint", "roundeven"), np.rint),
-    **dict.fromkeys(("divide", "div_rn", "fdiv_rn", "ddiv_rn"), np.divide),
-    **dict.fromkeys(("fsqrt_rn", "dsqrt_rn"), np.sqrt),
-    **dict.fromkeys(("frcp_rn", "drcp_rn"), np.reciprocal),
+    **dict.fromkeys(("divide", "div_rn"), np.divide),
     **dict.fromkeys(("rsqrt", "frsqrt_rn"), _reciprocal_root),
     **dict.fromkeys(("ldexp", "scalbn"), _scale_by_power_of_two),
-    **dict.fromkeys(("fadd_rn", "dadd_rn"), np.add),
-    **dict.fromkeys(("fsub_rn", "dsub_rn"), np.subtract),
-    **dict.fromkeys(("fmul_rn", "dmul_rn"), np.multiply),
+    **SPECIAL_FUNCTIONS,
     "absf": np.abs,
     "finite": np.isfinite,
     "round": _round_half_away,
@@ -83,39 +81,18 @@ _FLOAT_FUNCTIONS: dict[str, Function] = {
 }
 
 
-def _bits(x: Array) -> Array:
-    """The lowest first, along a new last axis."""
-    words = as_unsigned(x)[..., None]
-    return (words >> np.arange(8 * x.itemsize, dtype=words.dtype)) & 1
-
-
-def _ones(x: Array) -> Array:
-    return _bits(x).sum(axis=-1)
-
-
-def _trailing_zeros(x: Array) -> Array:
-    return (_bits(x).cumsum(axis=-1) == 0).sum(axis=-1)
-
-
-def _leading_zeros(x: Array) -> Array:
-    return (_bits(x)[..., ::-1].cumsum(axis=-1) == 0).sum(axis=-1)
-
-
-def _first_set(x: Array) -> Array:
-    return np.where(x == 0, 0, _trailing_zeros(x) + 1)
-
-
 def _nearest_integer(x: Array) -> Array:
     return numerics.to_integer(x, np.dtype(np.int64), Rounding.NEAREST_EVEN)
 
 
+def _integer_half_away(x: Array) -> Array:
+    return numerics.to_integer(_round_half_away(x), np.dtype(np.int64))
+
+
 _EXACT_FUNCTIONS: dict[str, Function] = {
-    **dict.fromkeys(("fma", "fma_rn", "fmaf_rn"), numerics.fused_multiply_add),
-    **dict.fromkeys(("abs", "absi", "llabs"), np.abs),
-    **dict.fromkeys(("ctpop", "popc", "popcll"), _ones),
-    **dict.fromkeys(("ctlz", "clz", "clzll"), _leading_zeros),
-    **dict.fromkeys(("ffs", "ffsll"), _first_set),
-    "cttz": _trailing_zeros,
+    **INTRINSICS,
+    "fma": numerics.fused_multiply_add,
+    "llround": _integer_half_away,
     "llrint": _nearest_integer,
     "nextafter": np.nextafter,
 }

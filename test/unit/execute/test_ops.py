@@ -110,7 +110,7 @@ def test_libdevice(symbol, type, result_type, a, expected):
     assert values(extern(symbol, type, result_type, a)) == [pytest.approx(expected, rel=5e-8)]
 
 
-@pytest.mark.parametrize("symbol", ["__nv_cyl_bessel_i0f", "my_exp", "exp"])
+@pytest.mark.parametrize("symbol", ["__nv_rcp64h", "my_exp", "exp"])
 def test_unknown_extern_is_not_guessed(symbol):
     result = extern(symbol, "f32", "f32", 1.0)
     assert result.status is Status.UNSUPPORTED and symbol in result.unsupported.message

@@ -1,0 +1,141 @@
+"""libdevice's functions that are exact: those of integers, and arithmetic with a directed rounding."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from tritonlite.execute.numerics import F64, Array, Function, as_unsigned, fused_multiply_add
+
+
+def _bits(x: Array) -> Array:
+    """The lowest first, along a new last axis."""
+    words = as_unsigned(x)[..., None]
+    return (words >> np.arange(8 * x.itemsize, dtype=words.dtype)) & 1
+
+
+def _ones(x: Array) -> Array:
+    return _bits(x).sum(axis=-1)
+
+
+def _trailing_zeros(x: Array) -> Array:
+    return (_bits(x).cumsum(axis=-1) == 0).sum(axis=-1)
+
+
+def _leading_zeros(x: Array) -> Array:
+    return (_bits(x)[..., ::-1].cumsum(axis=-1) == 0).sum(axis=-1)
+
+
+def _first_set(x: Array) -> Array:
+    return np.where(x == 0, 0, _trailing_zeros(x) + 1)
+
+
+def _reversed_bits(x: Array) -> Array:
+    bits = _bits(x)[..., ::-1]
+    return np.bitwise_or.reduce(bits << np.arange(8 * x.itemsize, dtype=bits.dtype), axis=-1)
+
+
+def _whole(function: Callable[..., int], *, unsigned: bool = False) -> Function:
+    """Of Python's integers, which do not overflow."""
+
+    def of_arrays(*operands: Array) -> Array:
+        def low_bits(*numbers: int) -> int:
+            return function(*numbers) % 2**64
+
+        read = map(as_unsigned, operands) if unsigned else operands
+        return np.asarray(np.frompyfunc(low_bits, len(operands), 1)(*read), np.uint64)
+
+    return of_arrays
+
+
+def _signed_24(x: int) -> int:
+    return (x + 2**23) % 2**24 - 2**23
+
+
+def _permuted_bytes(x: int, y: int, selector: int) -> int:
+    return sum(((y << 32 | x) >> 8 * (selector >> 4 * at & 7) & 255) << 8 * at for at in range(4))
+
+
+def _halves_joined(high: Array, low: Array) -> Array:
+    return np.asarray(high.astype(np.int64) << 32 | as_unsigned(low)).view(F64)
+
+
+def _half(shift: int, x: Array) -> Array:
+    return x.view(np.int64) >> shift
+
+
+_EITHER_SIGN: dict[str, Callable[..., int]] = {
+    "mulhi": lambda a, b: a * b >> 32,
+    "mul64hi": lambda a, b: a * b >> 64,
+    "hadd": lambda a, b: a + b >> 1,
+    "rhadd": lambda a, b: a + b + 1 >> 1,
+    "sad": lambda a, b, c: abs(a - b) + c,
+}
+
+
+def _directed(nearest: Function, excess: Callable[..., Any], mode: str, *operands: Array) -> Array:
+    """The nearest result, moved one place if it is on the wrong side. `excess` has the sign of its error."""
+
+    def side(result: float, *numbers: float) -> int:
+        divides_by_zero = nearest in (np.divide, np.reciprocal) and numbers[-1] == 0
+        if divides_by_zero or not all(map(isfinite, numbers)):
+            return 0  # nothing was rounded
+        error = excess(Fraction(result), *map(Fraction, numbers)) if isfinite(result) else result
+        return (error > 0) - (error < 0)
+
+    result = np.asarray(nearest(*operands))
+    if mode == "rd" and nearest in (np.add, np.subtract, fused_multiply_add):
+        # Terms that cancel give -0 in this mode alone, which negating twice brings about.
+        first, *middle, last = operands
+        result = np.asarray(-nearest(-first, *middle, -last))
+    sides = np.asarray(np.frompyfunc(side, len(operands) + 1, 1)(result, *operands), int)
+    wrong = {"rd": sides > 0, "ru": sides < 0, "rz": sides * result > 0}[mode]
+    return np.where(wrong, np.nextafter(result, (-sides * np.inf).astype(result.dtype)), result)
+
+
+def _excess_over(exact: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda result, *numbers: result - exact(*numbers)
+
+
+_ARITHMETIC: dict[str, tuple[Function, Callable[..., Any]]] = {
+    "add": (np.add, _excess_over(operator.add)),
+    "sub": (np.subtract, _excess_over(operator.sub)),
+    "mul": (np.multiply, _excess_over(operator.mul)),
+    "div": (np.divide, _excess_over(operator.truediv)),
+    "rcp": (np.reciprocal, _excess_over(lambda x: 1 / x)),
+    "sqrt": (np.sqrt, lambda root, x: root * root - x),
+}
+_FUSED = (fused_multiply_add, _excess_over(lambda a, b, c: a * b + c))
+_ROUNDED = {
+    **{width + name: pair for name, pair in _ARITHMETIC.items() for width in "fd"},
+    **dict.fromkeys(("fma", "fmaf"), _FUSED),
+}
+
+INTRINSICS: dict[str, Function] = {
+    **{f"{name}_rn": nearest for name, (nearest, _) in _ROUNDED.items()},
+    **{
+        f"{name}_{mode}": partial(_directed, *pair, mode)
+        for name, pair in _ROUNDED.items()
+        for mode in ("rd", "ru", "rz")
+    },
+    **{name: _whole(function) for name, function in _EITHER_SIGN.items()},
+    **{f"u{name}": _whole(function, unsigned=True) for name, function in _EITHER_SIGN.items()},
+    "mul24": _whole(lambda a, b: _signed_24(a) * _signed_24(b)),
+    "umul24": _whole(lambda a, b: (a % 2**24) * (b % 2**24)),
+    "byte_perm": _whole(_permuted_bytes, unsigned=True),
+    **dict.fromkeys(("abs", "absi", "llabs"), np.abs),
+    **dict.fromkeys(("ctpop", "popc", "popcll"), _ones),
+    **dict.fromkeys(("ctlz", "clz", "clzll"), _leading_zeros),
+    **dict.fromkeys(("ffs", "ffsll"), _first_set),
+    **dict.fromkeys(("brev", "brevll"), _reversed_bits),
+    "cttz": _trailing_zeros,
+    "hiloint2double": _halves_joined,
+    "double2hiint": partial(_half, 32),
+    "double2loint": partial(_half, 0),
+}
