@@ -17,6 +17,7 @@ from tritonlite.dialects.types import (
     shape_of,
     tensor_type,
     with_element,
+    with_shape,
 )
 from tritonlite.layout import rearranged
 from tritonlite.layout.encodings import DistributedEncoding, Encoding, Shape, SharedEncoding, Slice
@@ -61,6 +62,10 @@ def of_value(value: Any) -> Attribute:
 
 def cast_to(src: Attribute, element: Attribute) -> Attribute:
     return with_element(src, element)
+
+
+def resized(src: Attribute, shape: Sequence[int]) -> Attribute:
+    return with_shape(src, shape)
 
 
 def addresses(src: Attribute) -> Attribute:
@@ -108,10 +113,6 @@ def splatted(src: Attribute, shape: Sequence[int], encoding: Encoding | None = N
     return tensor_type(shape, src, encoding)
 
 
-def broadcast(src: Attribute, shape: Sequence[int]) -> Attribute:
-    return _rearranged(src, shape, lambda encoding: encoding)
-
-
 def expanded(src: Attribute, axis: Attribute) -> Attribute:
     shape = shape_of(src)
     new = _axis(axis, len(shape) + 1)
@@ -145,8 +146,10 @@ def transposed(src: Attribute, order: Attribute) -> Attribute:
     return _rearranged(src, _in_order(shape, axes), lambda old: rearranged.transposed(old, shape, axes))
 
 
-def joined(lhs: Attribute) -> Attribute:
-    return _rearranged(lhs, (*shape_of(lhs), 2), lambda old: rearranged.joined(old, shape_of(lhs)))
+def joined(cause: Operation | None, lhs: Attribute) -> Attribute:
+    return _rearranged(
+        lhs, (*shape_of(lhs), 2), lambda old: rearranged.joined(old, shape_of(lhs), _keeps_copies(cause))
+    )
 
 
 def split(cause: Operation | None, src: Attribute) -> Attribute:
@@ -164,10 +167,6 @@ def _buffer(src: Attribute) -> MemDescType:
 def slot(src: Attribute) -> Attribute:
     shape = shape_of(src)[1:] or (1,)
     return _buffer(src).changed(shape=shape, alloc_shape=shape)
-
-
-def part(src: Attribute, shape: Sequence[int]) -> Attribute:
-    return _buffer(src).changed(shape=shape)
 
 
 def transposed_view(src: Attribute, order: Attribute) -> Attribute:

@@ -266,5 +266,16 @@ def with_element(type: Attribute, element: Attribute) -> Attribute:
     return element if tensor is None else unchecked.tensor(tensor.get_shape(), element, tensor.encoding)
 
 
+def with_shape(type: Attribute, shape: Sequence[int]) -> Attribute:
+    """Of a memdesc, a slice. A scalar counts as a tensor of the empty shape."""
+    if isinstance(type, MemDescType):
+        return type.changed(shape=shape)
+    if isinstance(type, DescriptorType):
+        return type.of(shape, type.element_type, type.encoding)
+    return (
+        tensor_type(shape, element_of(type), getattr(type, "encoding", None)) if shape else element_of(type)
+    )
+
+
 _ENCODINGS = frozenset[type](ENCODING_ATTRIBUTES)
 _SHAPED = frozenset[type[Attribute]]({TensorType, MemDescType, TensorDescType, TensorDescIm2ColType})

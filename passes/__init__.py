@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.passes import ModulePass
 
-from tritonlite.passes.base import TritonPass
+from tritonlite.passes.base import TritonPass, TtirPass
 
 if TYPE_CHECKING:
     from tritonlite.passes.advise import AdvisePass
@@ -52,6 +52,7 @@ __all__ = [
     "TmemReusePass",
     "TmemSlicePass",
     "TritonPass",
+    "TtirPass",
     "WgmmaPrefetchPass",
     "WgmmaSubtilePass",
     "WidenKPass",

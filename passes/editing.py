@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
-from xdsl.dialects.builtin import i32
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.dialects.builtin import FunctionType, i32
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
 from tritonlite.diagnostics import inherit_location
-from tritonlite.dialects import arith, scf
+from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import TritonOp, schema_of
@@ -223,8 +223,12 @@ def with_results(
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:
-    """In place, so that the value keeps its name, its location and the order of its uses."""
+    """In place, so that the value keeps its name and its uses. A signature follows its argument."""
     value._type = type  # pyright: ignore[reportPrivateUsage]
+    function = value.block.parent_op() if isinstance(value, BlockArgument) else None
+    if isinstance(function, tt.FuncOp) and value.owner is function.body.first_block:
+        inputs = [argument.type for argument in function.arguments]
+        function.function_type = FunctionType.from_lists(inputs, function.function_type.outputs.data)
 
 
 def erase(op: Operation) -> None:

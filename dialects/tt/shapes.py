@@ -45,7 +45,7 @@ class BroadcastOp(TritonOp):
     name = "tt.broadcast"
     src = operand_def(TENSOR)
     result = result_def(TENSOR)
-    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.broadcast))
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"), Infers(inference.resized))
 
 
 class ExpandDimsOp(TritonOp):

@@ -38,7 +38,7 @@ class MemDescSubsliceOp(TritonOp):
         VIEW,
         Available(since("3.5")),
         Syntax(" $src[$offsets]{} : @src -> @result"),
-        Infers(inference.part),
+        Infers(inference.resized),
     )
 
 

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import bits_of, element_of, shape_of
+from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
@@ -19,7 +19,7 @@ from tritonlite.passes.editing import HINTS, set_type
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
-from tritonlite.passes.ttir.writer import Writer, shaped
+from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.nesting import enclosing
 
 
@@ -108,7 +108,7 @@ def _turn(function: tt.FuncOp, turned: set[SSAValue]) -> None:
         if isinstance(op, tt.DotOp) and op.d in turned:
             op.operands = [writer.transpose(op.b), writer.transpose(op.a), op.c]
     for value in turned:
-        set_type(value, shaped(value.type, shape_of(value.type)[::-1]))
+        set_type(value, with_shape(value.type, shape_of(value.type)[::-1]))
         if isinstance(value.owner, Operation):
             value.owner.attributes = {
                 key: held for key, held in value.owner.attributes.items() if key not in HINTS

@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tritonlite.analysis.values.facts import AxisFacts
 from tritonlite.analysis.values.integers import evaluator
 from tritonlite.dialects import arith, tt
-from tritonlite.dialects.types import bits_of, element_of, shape_of, tensor_type
+from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
@@ -24,10 +24,6 @@ _NEUTRAL: dict[type[Operation], int] = {
     **dict.fromkeys((arith.AddIOp, arith.SubIOp, tt.AddPtrOp), 0),
     **dict.fromkeys((arith.MulIOp, arith.DivUIOp, arith.DivSIOp), 1),
 }
-
-
-def shaped(element: Attribute, shape: Shape) -> Attribute:
-    return tensor_type(shape, element_of(element), None) if shape else element_of(element)
 
 
 def common_shape(values: Sequence[SSAValue]) -> Shape:
@@ -65,13 +61,13 @@ def _runs(bits: Sequence[int]) -> list[_Run]:
 
 class Writer(Builder):
     def in_shape(self, op: Operation, operands: Sequence[SSAValue], shape: Shape) -> Operation:
-        return self.copy(op, operands, [shaped(result.type, shape) for result in op.results])
+        return self.copy(op, operands, [with_shape(result.type, shape) for result in op.results])
 
     def spread(self, value: SSAValue, shape: Shape) -> SSAValue:
         """A scalar, or a tensor of the same rank, repeated to `shape`."""
         if shape_of(value.type) == shape:
             return value
-        result, number = shaped(value.type, shape), arith.constant_value(value)
+        result, number = with_shape(value.type, shape), arith.constant_value(value)
         if number is not None and number == number:  # a NaN would lose its bits
             return self.constant(number, result)
         if isinstance(value.owner, tt.SplatOp | tt.BroadcastOp):

@@ -126,7 +126,7 @@ def _refilled(encoding: Blocked, shape: Shape, to: Shape) -> Blocked:
 
 
 @lru_cache(maxsize=1024)
-def joined(encoding: DistributedEncoding, shape: Shape) -> DistributedEncoding:
+def joined(encoding: DistributedEncoding, shape: Shape, copies: bool) -> DistributedEncoding:
     if isinstance(encoding, Blocked):
         return Blocked(
             (*encoding.size_per_thread, 2),
@@ -137,8 +137,8 @@ def joined(encoding: DistributedEncoding, shape: Shape) -> DistributedEncoding:
         )
     layout = linear_layout(encoding, shape).reshape((*shape, 1))
     if isinstance(encoding, Slice) and encoding.dim == len(shape):
-        parent = linear_layout(encoding.parent, (*shape, 2), keep_copies=True)
-        if halved(parent, len(shape)) == layout:
+        pairs = halved(linear_layout(encoding.parent, (*shape, 2), keep_copies=copies), len(shape))
+        if pairs and (pairs if copies else pairs.without_zero_bases(REGISTER)) == layout:
             return encoding.parent
     pair = LinearLayout.identity(2, REGISTER, layout.out_dims[-1])
     return as_encoding((pair * layout).transpose_outs(layout.out_dims))
