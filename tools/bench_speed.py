@@ -19,20 +19,22 @@ from statistics import median
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i32
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 import tritonlite
+from tritonlite.dialects import scf, tt, ttng
 from tritonlite.dialects.rules.launch import WARPS
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import warps_at
 from tritonlite.passes import PASS_NAMES
-from tritonlite.passes.editing import insert_after, insert_before
+from tritonlite.passes.editing import add_carried, insert_after, insert_before
 from tritonlite.release import ALL_RELEASES
 from tritonlite.syntax.source import candidates_of, set_candidates
 
 _OURS = [sys.executable, "-c", "from tritonlite.tools.opt import main; raise SystemExit(main())"]
 _BESIDE_TRITON = ("Dump", "Task", "tritonlite, CPU s", "Triton, CPU s", "Ratio")
 _SCALING = ("Dump", "Pass", "Ten times the", "Process time", "Peak memory", "Pass time")
+_DOTS = tt.DotOp | ttng.WarpGroupDotOp
 _TRITON_PRINT = """
 import sys
 from triton._C.libtriton import ir, nvidia
@@ -96,6 +98,43 @@ def longer_function(texts: list[str], copies: int) -> str:
     return tritonlite.to_text(module)
 
 
+def more_dots(texts: list[str], copies: int) -> str:
+    """As Triton pipelines an unrolled loop: each dot has its own buffers, and all refills come last."""
+    module = tritonlite.parse(texts[0])
+    *ops, end = functions(module)[0].body.block.ops
+    loop = next(filter(_has_dots, ops), None)
+    if not isinstance(loop, scf.ForOp):
+        return texts[0]
+    *body, last = loop.body.block.ops
+    cut = 1 + max(index for index, op in enumerate(body) if isinstance(op, _DOTS | ttng.WarpGroupDotWaitOp))
+    first_refill, at = [*body, last][cut], ops.index(loop)
+    carried = list(zip(loop.init_args, loop.iter_args, last.operands, loop.results))
+    sums = {op.operands[2] for op in body if isinstance(op, _DOTS)}
+    for _ in range(1, copies):
+        values: dict[SSAValue, SSAValue] = {}
+        for op in ops[:at]:
+            insert_before(loop, op.clone(values))
+        places: list[int] = []
+        for first, argument, _, result in carried:
+            if argument in sums:
+                values[argument] = last.operands[result.index]
+            else:
+                _, values[argument], result = add_carried(loop, values.get(first, first))
+                values[loop.results[len(places)]] = result
+            places.append(result.index)
+        for index, op in enumerate(body):
+            insert_before(first_refill if index < cut else last, op.clone(values))
+        for place, (_, _, following, _) in zip(places, carried):
+            last.operands[place] = values.get(following, following)
+        for op in ops[at + 1 :]:
+            insert_before(end, op.clone(values))
+    return tritonlite.to_text(module)
+
+
+def _has_dots(op: Operation) -> bool:
+    return isinstance(op, scf.ForOp) and any(isinstance(inner, _DOTS) for inner in op.body.block.ops)
+
+
 def write_grown(path: Path, grow: Callable[[list[str], int], str], dumps: list[Path], count: int) -> Path:
     """In another process, because a child starts with the peak memory of its parent."""
     with ProcessPoolExecutor(1) as pool:
@@ -126,10 +165,16 @@ def beside_triton(baseline: list[str], dumps: list[Path], scratch: Path, rounds:
 
 
 def scaling(dump: Path, scratch: Path, names: list[str], copies: int, rounds: int) -> None:
-    for what, grow in ("functions", more_functions), ("length", longer_function):
+    for what, grow in (
+        ("functions", more_functions),
+        ("length", longer_function),
+        ("dots in a loop", more_dots),
+    ):
         paths = [
             write_grown(scratch / f"{count}.ttgir", grow, [dump], count) for count in (copies, 10 * copies)
         ]
+        if paths[0].read_bytes() == paths[1].read_bytes():
+            continue
         for name in names:
             small, large = ([*_OURS, str(path), f"--{name}", "-mlir-timing"] for path in paths)
             print_row(dump.stem, name, what, *(f"{ratio:.1f}" for ratio in compared(large, small, rounds)[2]))

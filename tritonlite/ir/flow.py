@@ -23,20 +23,22 @@ def functions(root: Operation) -> list[tt.FuncOp]:
     return []
 
 
-def handovers(op: Operation) -> Iterator[Handover]:
+def handovers(op: Operation) -> Sequence[Handover]:
     """Each way that `op`, or a terminator of its regions, hands a list of values to a list of names."""
     if op.regions:
-        yield from ((giver.operands[start:], names) for giver, start, names in _routes(op))
-    elif isinstance(op, arith.SelectOp):
-        yield [op.true_value], op.results
-        yield [op.false_value], op.results
-    elif op.name == "ttng.warp_group_dot_wait":
-        yield op.operands, op.results
-    elif op.name == "cf.br":
-        yield op.operands, op.successors[0].args
-    elif op.name == "cf.cond_br":
-        for field, block in zip(("true_operands", "false_operands"), op.successors):
-            yield getattr(op, field), block.args
+        return [(giver.operands[start:], names) for giver, start, names in _routes(op)]
+    match op.name:
+        case "arith.select":
+            return [([choice], op.results) for choice in op.operands[1:]]
+        case "ttng.warp_group_dot_wait":
+            return [(op.operands, op.results)]
+        case "cf.br":
+            return [(op.operands, op.successors[0].args)]
+        case "cf.cond_br":
+            fields = zip(("true_operands", "false_operands"), op.successors)
+            return [(getattr(op, field), block.args) for field, block in fields]
+        case _:
+            return ()
 
 
 def handed_to(op: Operation, index: int) -> list[SSAValue]:

@@ -110,15 +110,17 @@ def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None
 
     Like Triton, it places the largest first, each at the lowest offset that is free for all of its life.
     """
-    taken = defaultdict[int, list[tuple[int, int]]](list)
-    moments = sorted({buffer.first for buffer in buffers})
+    # Lives overlap only if they share a moment that is the last before some buffer dies.
+    firsts = sorted(buffer.first for buffer in buffers)
+    moments = sorted({firsts[bisect_right(firsts, buffer.last) - 1] for buffer in buffers})
+    taken = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
     extent, culprit = 0, None
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
-        during = moments[bisect_left(moments, buffer.first) : bisect_right(moments, buffer.last)]
-        size, spans = buffer.size, {span for moment in during for span in taken[moment]}
+        size, life = buffer.size, (bisect_left(moments, buffer.first), bisect_right(moments, buffer.last))
+        spans = (span for (born, dead), own in taken.items() if born < life[1] and life[0] < dead for span in own)
         offset = first_gap(size, min(_LARGEST_ALIGNMENT, size & -size) or 1, spans)
-        for moment in during:
-            taken[moment].append((offset, offset + size))
+        own = taken[life]
+        own.append((own.pop()[0] if own and own[-1][1] == offset else offset, offset + size))
         if offset + size > extent:
             extent, culprit = offset + size, buffer.op
     return extent, culprit

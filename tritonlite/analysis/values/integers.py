@@ -1,6 +1,8 @@
 """What the integer ops compute, one element at a time, and what a kernel promises of an integer."""
 
 from __future__ import annotations
+from typing import cast
+from xdsl.ir import BlockArgument
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -128,8 +130,8 @@ def promised_divisor(value: SSAValue) -> int:
     promise: Attribute | None = None
     if isinstance(value.owner, Operation):
         promise = value.owner.attributes.get("tt.divisibility")
-    elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value in function.arguments:
-        promise = function.argument_attributes(function.arguments.index(value)).get("tt.divisibility")
+    elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value.owner.prev_block is None:
+        promise = function.argument_attributes(cast(BlockArgument, value).index).get("tt.divisibility")
     if isinstance(promise, SplatAttr):
         promise = promise.element
     return max(1, int_of(promise)) if promise and promise.name == IntegerAttr.name else 1
