@@ -31,11 +31,11 @@ from tritonlite.syntax.form import Directive, Parsed, Syntax, Values, print_type
 from tritonlite.syntax.making import Infers
 from tritonlite.syntax.names import give_name
 from tritonlite.syntax.op import TritonOp
-from tritonlite.syntax.rules import ANYTHING, FLAG, INT64, Rule, int_of, keyword_of, one_of
+from tritonlite.syntax.rules import ANYTHING, FLAG, INT64, AttributeRule, int_of, keyword_of, one_of
 
 FASTMATH = flags("fastmath", "fastmath", FastMathAttr)
 _OVERFLOW = flags("overflow", "overflowFlags", OverflowAttr)
-_CONSTANT = Rule[Attribute](
+_CONSTANT = AttributeRule[Attribute](
     "a number or a dense tensor",
     lambda found: isinstance(found, IntegerAttr | FloatAttr | SplatAttr | DenseIntOrFPElementsAttr),
 )

@@ -42,7 +42,7 @@ class Engine(Enum):
         return Proxy.GENERIC if is_generic else Proxy.ASYNC
 
 
-class Scope(Enum):
+class RendezvousScope(Enum):
     """Who takes part in a rendezvous."""
 
     PARTITION = auto()
@@ -141,7 +141,7 @@ class Fence:
 class Rendezvous:
     """A hardware barrier: who waits learns all that those who arrive know."""
 
-    scope: Scope = Scope.PARTITION
+    scope: RendezvousScope = RendezvousScope.PARTITION
     arrives: bool = True
     waits: bool = True
     relaxed: bool = False

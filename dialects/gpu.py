@@ -14,7 +14,7 @@ from tritonlite.dialects.enums import ProgramDim
 from tritonlite.dialects.traits import PURE, RENDEZVOUS
 from tritonlite.syntax.form import Directive, Parsed, Syntax
 from tritonlite.syntax.op import TritonOp
-from tritonlite.syntax.rules import Rule, keyword_of, parse_keyword
+from tritonlite.syntax.rules import AttributeRule, keyword_of, parse_keyword
 
 
 class BarrierOp(TritonOp):
@@ -45,7 +45,7 @@ _DIMENSION = Directive(
     lambda printer, op, _: cast(DimensionAttr, op.properties["dimension"]).print_parameter(printer),
     ("dimension",),
 )
-_IS_DIMENSION = Rule[DimensionAttr]("a dimension", lambda found: isinstance(found, DimensionAttr))
+_IS_DIMENSION = AttributeRule[DimensionAttr]("a dimension", lambda found: isinstance(found, DimensionAttr))
 
 
 class ThreadIdOp(TritonOp):

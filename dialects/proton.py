@@ -9,7 +9,7 @@ from xdsl.parser import Parser
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
 from tritonlite.dialects.constraints import INT_LIKE
-from tritonlite.dialects.traits import Memory
+from tritonlite.dialects.traits import MemorySpace
 from tritonlite.release import since
 from tritonlite.syntax.form import Directive, Parsed, Syntax
 from tritonlite.syntax.op import Available, TritonOp
@@ -21,7 +21,7 @@ class _WritesTheProfile(MemoryEffect):
 
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance]:
-        return {EffectInstance(MemoryEffectKind.WRITE, None, Memory("profile"))}
+        return {EffectInstance(MemoryEffectKind.WRITE, None, MemorySpace("profile"))}
 
 
 def _parse_edge(parser: Parser, parsed: Parsed) -> None:

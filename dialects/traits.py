@@ -42,19 +42,19 @@ PURE = Pure()
 
 
 @dataclass(frozen=True)
-class Memory(Resource):
+class MemorySpace(Resource):
     space: str
 
     def name(self) -> str:
         return self.space
 
 
-GLOBAL, SHARED, TENSOR = Memory("global"), Memory("shared"), Memory("tensor")
-ORDERING = EffectInstance(MemoryEffectKind.WRITE, None, Memory("ordering"))
+GLOBAL, SHARED, TENSOR = MemorySpace("global"), MemorySpace("shared"), MemorySpace("tensor")
+ORDERING = EffectInstance(MemoryEffectKind.WRITE, None, MemorySpace("ordering"))
 """The effect of a wait, a fence or a barrier: it touches no named buffer, but nothing may move across it."""
 
 
-def memory_of(type: Attribute) -> Memory | None:
+def memory_of(type: Attribute) -> MemorySpace | None:
     """What a value of this type points into."""
     if isinstance(type, MemDescType):
         return TENSOR if type.in_tmem else SHARED
@@ -190,11 +190,11 @@ class Elementwise(OpTrait):
     """Each element of the results depends only on the same element of the operands."""
 
 
-class View(OpTrait):
+class BufferView(OpTrait):
     """Its result is a memdesc of the memory that its first operand describes."""
 
 
-ELEMENTWISE, VIEW, COMMUTATIVE = Elementwise(), View(), Commutative()
+ELEMENTWISE, VIEW, COMMUTATIVE = Elementwise(), BufferView(), Commutative()
 
 
 @cache

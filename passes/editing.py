@@ -14,6 +14,7 @@ from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import TritonOp, schema_of
+from tritonlite.syntax.unchecked import retype
 
 HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
 
@@ -224,7 +225,7 @@ def with_results(
 
 def set_type(value: SSAValue, type: Attribute) -> None:
     """In place, so that the value keeps its name and its uses. A signature follows its argument."""
-    value._type = type  # pyright: ignore[reportPrivateUsage]
+    retype(value, type)
     function = value.block.parent_op() if isinstance(value, BlockArgument) else None
     if isinstance(function, tt.FuncOp) and value.owner is function.body.first_block:
         inputs = [argument.type for argument in function.arguments]

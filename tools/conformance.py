@@ -46,7 +46,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conformity:
     path: Path
     outcome: Outcome
     detail: str = ""
@@ -79,16 +79,16 @@ def judge(
     options: Options,
     passes: Sequence[ModulePass] = (),
     compiles: bool = False,
-) -> list[Verdict]:
+) -> list[Conformity]:
     """Without `compiles`, rewritten output need only parse."""
-    verdicts: dict[Path, Verdict] = {}
+    verdicts: dict[Path, Conformity] = {}
     with tempfile.TemporaryDirectory() as folder:
         outputs: dict[Path, Path] = {}
         for index, path in enumerate(paths):
             try:
                 output = _our_output(path, passes, options)
             except TritonliteError as failure:
-                verdicts[path] = Verdict(path, Outcome.REFUSED, str(failure).partition("\n")[0])
+                verdicts[path] = Conformity(path, Outcome.REFUSED, str(failure).partition("\n")[0])
             else:
                 outputs[path] = Path(folder, f"{index}.ttgir")
                 outputs[path].write_text(output, encoding="utf-8", errors="surrogateescape")
@@ -109,28 +109,30 @@ def _cause(answer: Answer) -> str:
     return next((line for line in lines if "error" in line.lower() or "Assertion" in line), lines[0])
 
 
-def _accepted(outputs: dict[Path, Path], python: str, action: str, same_release: bool) -> dict[Path, Verdict]:
+def _accepted(
+    outputs: dict[Path, Path], python: str, action: str, same_release: bool
+) -> dict[Path, Conformity]:
     answers = dict(zip(outputs, ask_triton(python, action, list(outputs.values()))))
-    verdicts = {path: Verdict(path, Outcome.PASSED) for path in outputs}
+    verdicts = {path: Conformity(path, Outcome.PASSED) for path in outputs}
     failed = [path for path, answer in answers.items() if answer.text is None]
-    verdicts |= {path: Verdict(path, Outcome.FAILED, _cause(answers[path])) for path in failed}
+    verdicts |= {path: Conformity(path, Outcome.FAILED, _cause(answers[path])) for path in failed}
     for path, answer in zip(failed, ask_triton(python, action, failed) if failed and same_release else ()):
         if answer.text is None:
-            verdicts[path] = Verdict(path, Outcome.SKIPPED, _cause(answer))
+            verdicts[path] = Conformity(path, Outcome.SKIPPED, _cause(answer))
     return verdicts
 
 
-def _round_trips(outputs: dict[Path, Path], python: str) -> dict[Path, Verdict]:
+def _round_trips(outputs: dict[Path, Path], python: str) -> dict[Path, Conformity]:
     answers = ask_triton(python, "print", [*outputs, *outputs.values()])
-    verdicts: dict[Path, Verdict] = {}
+    verdicts: dict[Path, Conformity] = {}
     for (path, output), theirs, ours in zip(outputs.items(), answers, answers[len(outputs) :]):
         if theirs.text is None:
-            verdicts[path] = Verdict(path, Outcome.SKIPPED, _cause(theirs))
+            verdicts[path] = Conformity(path, Outcome.SKIPPED, _cause(theirs))
         elif ours.text is None:
-            verdicts[path] = Verdict(path, Outcome.FAILED, _cause(ours))
+            verdicts[path] = Conformity(path, Outcome.FAILED, _cause(ours))
         else:
             difference = _first_difference(theirs.text, path, ours.text, output)
-            verdicts[path] = Verdict(path, Outcome.DIFFERS if difference else Outcome.PASSED, difference)
+            verdicts[path] = Conformity(path, Outcome.DIFFERS if difference else Outcome.PASSED, difference)
     return verdicts
 
 

@@ -22,7 +22,7 @@ from types import FrameType
 
 from tritonlite.diagnostics import SourceFile, TritonliteError
 from tritonlite.driver.logs import single_module
-from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.building import build_passes
 from tritonlite.release import Release
@@ -112,7 +112,7 @@ def cases(dumps: Sequence[str], seed: int) -> Iterator[Case]:
         yield Case(text, pipeline, Options(to_release=target, keep_texts=rng.random() < 0.1))
 
 
-def try_case(case: Case) -> Run | None:
+def try_case(case: Case) -> PipelineRun | None:
     """None where the text is refused before parsing. Whatever this raises is a bug."""
     try:
         file = single_module(SourceFile("mutant.ttgir", case.text))

@@ -26,7 +26,7 @@ InFlight = dict[int, int]
 
 
 @dataclass(frozen=True)
-class Instruction:
+class SassInstruction:
     address: str
     text: str
     name: str
@@ -47,7 +47,7 @@ def disassemble(cubin: bytes) -> str:
         return subprocess.run([tool, "-c", file.name], capture_output=True, text=True, check=True).stdout
 
 
-def hazards(sass: str) -> list[Instruction]:
+def hazards(sass: str) -> list[SassInstruction]:
     """The instructions that may overwrite a register under a wgmma in flight."""
     code, labels = _parse(sass)
     before: dict[int, InFlight] = {0: {}} if code else {}
@@ -66,8 +66,8 @@ def hazards(sass: str) -> list[Instruction]:
     return [code[i] for i in sorted(before) if any(register in before[i] for register in _written(code[i]))]
 
 
-def _parse(sass: str) -> tuple[list[Instruction], dict[str, int]]:
-    code: list[Instruction] = []
+def _parse(sass: str) -> tuple[list[SassInstruction], dict[str, int]]:
+    code: list[SassInstruction] = []
     labels: dict[str, int] = {}
     for line in filter(None, map(_LINE.match, sass.splitlines())):
         if line["label"]:
@@ -75,12 +75,12 @@ def _parse(sass: str) -> tuple[list[Instruction], dict[str, int]]:
         elif parts := _INSTRUCTION.fullmatch(line["text"]):
             operands = tuple(operand.strip() for operand in parts["operands"].split(","))
             code.append(
-                Instruction(line["address"], line["text"], parts["name"], operands, bool(parts["guard"]))
+                SassInstruction(line["address"], line["text"], parts["name"], operands, bool(parts["guard"]))
             )
     return code, labels
 
 
-def _successors(code: list[Instruction], labels: dict[str, int], index: int) -> list[int]:
+def _successors(code: list[SassInstruction], labels: dict[str, int], index: int) -> list[int]:
     instruction = code[index]
     targets: list[int] = []
     if instruction.name.startswith(("BRA", "BRX", "CALL")):
@@ -91,7 +91,7 @@ def _successors(code: list[Instruction], labels: dict[str, int], index: int) -> 
     return [target for target in targets if target < len(code)]
 
 
-def _step(instruction: Instruction, in_flight: InFlight) -> InFlight:
+def _step(instruction: SassInstruction, in_flight: InFlight) -> InFlight:
     if instruction.is_wgmma:
         in_flight = in_flight | dict.fromkeys(_registers(instruction.operands[1], _A_REGISTERS), 0)
         if "gsb0" in instruction.operands:
@@ -102,7 +102,7 @@ def _step(instruction: Instruction, in_flight: InFlight) -> InFlight:
     return in_flight
 
 
-def _written(instruction: Instruction) -> range:
+def _written(instruction: SassInstruction) -> range:
     name, operands = instruction.name, instruction.operands
     if name.startswith(_ONLY_READ_FIRST_OPERAND):
         return range(0)
@@ -110,7 +110,7 @@ def _written(instruction: Instruction) -> range:
     return _registers(operands[1 if skip else 0], _width(instruction))
 
 
-def _width(instruction: Instruction) -> int:
+def _width(instruction: SassInstruction) -> int:
     name, *modifiers = instruction.name.split(".")
     if instruction.is_wgmma:
         return int(modifiers[0].split("x")[1]) // (4 if modifiers[1] == "F16" else 2)

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Severity, SourceFile, emit
 from tritonlite.driver.logs import single_module
-from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.driver.reading import read_module, read_unverified
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.release import Release
@@ -90,7 +90,7 @@ def ttir_variants(
             yield Variant(after, warps, num_stages, passes)
 
 
-def _output(run: Run) -> str:
+def _output(run: PipelineRun) -> str:
     for found in run.diagnostics:
         if found.severity is not Severity.ERROR:
             emit(found)

@@ -30,10 +30,10 @@ from tritonlite.syntax.names import take_name
 from tritonlite.syntax.nesting import defined_values
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.printer import TtgirPrinter
-from tritonlite.syntax.rules import BOOL, INT32_ARRAY, STRING, SYMBOL, Rule, one_of
+from tritonlite.syntax.rules import BOOL, INT32_ARRAY, STRING, SYMBOL, AttributeRule, one_of
 
-_SIGNATURE = Rule[FunctionType]("a function type", lambda found: isinstance(found, FunctionType))
-_DICTIONARIES = Rule[ArrayAttr[DictionaryAttr]](
+_SIGNATURE = AttributeRule[FunctionType]("a function type", lambda found: isinstance(found, FunctionType))
+_DICTIONARIES = AttributeRule[ArrayAttr[DictionaryAttr]](
     "an array of dictionaries",
     lambda found: (
         isinstance(found, ArrayAttr)

@@ -24,7 +24,7 @@ from tritonlite.dialects.events import (
     NamedRendezvous,
     Proxy,
     Rendezvous,
-    Scope,
+    RendezvousScope,
 )
 from tritonlite.dialects.traits import Effects
 from tritonlite.release import only, since, until
@@ -157,7 +157,9 @@ class ClusterArriveOp(TritonOp):
     name = "ttng.cluster_arrive"
     relaxed = opt_prop_def(BOOL)
     traits = traits_def(
-        Effects(then=lambda op: [Rendezvous(Scope.CLUSTER, waits=False, relaxed=is_set(op.relaxed))]),
+        Effects(
+            then=lambda op: [Rendezvous(RendezvousScope.CLUSTER, waits=False, relaxed=is_set(op.relaxed))]
+        ),
         Available(until("3.8")),
         Syntax("{}"),
     )
@@ -166,7 +168,7 @@ class ClusterArriveOp(TritonOp):
 class ClusterWaitOp(TritonOp):
     name = "ttng.cluster_wait"
     traits = traits_def(
-        Effects(then=lambda op: [Rendezvous(Scope.CLUSTER, arrives=False)]),
+        Effects(then=lambda op: [Rendezvous(RendezvousScope.CLUSTER, arrives=False)]),
         Available(until("3.8")),
         Syntax("{}"),
     )
@@ -176,7 +178,7 @@ class ClusterBarrierOp(TritonOp):
     name = "ttng.cluster_barrier"
     relaxed = opt_prop_def(BOOL)
     traits = traits_def(
-        Effects(then=lambda op: [Rendezvous(Scope.CLUSTER, relaxed=is_set(op.relaxed))]),
+        Effects(then=lambda op: [Rendezvous(RendezvousScope.CLUSTER, relaxed=is_set(op.relaxed))]),
         Available(since("3.8") | FB),
         Syntax("{}"),
     )

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.cluster.conversions import plan_between
 from tritonlite.analysis.cluster.stock import divided_differently
-from tritonlite.analysis.cluster.surroundings import Surroundings
+from tritonlite.analysis.cluster.surroundings import ClusterSurroundings
 from tritonlite.analysis.memory.coalesced import coalesced
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import ttg
@@ -24,7 +24,7 @@ from tritonlite.syntax.source import candidates_of
 
 def localize(module: ModuleOp, accesses: Sequence[tuple[Operation, SSAValue, SSAValue]]) -> None:
     """Each access comes with its tensor and its buffer."""
-    around, unable = Surroundings(module), candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases
+    around, unable = ClusterSurroundings(module), candidates_of(module) & NEEDS_EQUAL_CTA_LAYOUTS.releases
     for op, tensor, buffer in accesses:
         own = coalesced(op, memdesc(buffer))
         sides = (own, tensor.type) if isinstance(op, ttg.LocalLoadOp) else (tensor.type, own)

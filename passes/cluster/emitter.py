@@ -9,7 +9,7 @@ from typing import cast
 from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp, i32
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from tritonlite.analysis.cluster.surroundings import Surroundings, in_kernel
+from tritonlite.analysis.cluster.surroundings import ClusterSurroundings, in_kernel
 from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, llvm, tt, ttg, ttng
@@ -39,7 +39,7 @@ _SHARED_ADDRESS_SPACE = 3
 
 
 class Emitter(Builder):
-    def __init__(self, convert: ttg.ConvertLayoutOp, surroundings: Surroundings) -> None:
+    def __init__(self, convert: ttg.ConvertLayoutOp, surroundings: ClusterSurroundings) -> None:
         super().__init__(convert)
         self.convert = convert
         self._surroundings = surroundings

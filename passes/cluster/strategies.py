@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.cluster.conversions import Conversion, Decision, Strategy
 from tritonlite.analysis.cluster.stock import common_cga
-from tritonlite.analysis.cluster.surroundings import Surroundings
+from tritonlite.analysis.cluster.surroundings import ClusterSurroundings
 from tritonlite.analysis.memory.registers import register_layout
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.layout.conversion import Scope
@@ -30,7 +30,7 @@ class Strategies:
     """Each method replaces the conversion, unless its decision is to keep it."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self._around = Surroundings(module)
+        self._around = ClusterSurroundings(module)
 
     def explicit(self, conversion: Conversion) -> Decision:
         """For a conversion inside each CTA."""

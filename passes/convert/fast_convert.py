@@ -25,7 +25,7 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.convert import sequences
 from tritonlite.passes.convert.demotion import demote_products
 from tritonlite.passes.convert.lookups import MAX_DEPTH, Lookup, Lookups
-from tritonlite.passes.convert.sequences import Field, Fp8, Half
+from tritonlite.passes.convert.sequences import BitField, Fp8, Half
 from tritonlite.passes.convert.shifted import convert_shifted, shifted_word
 from tritonlite.passes.convert.tables import half_of, has_rule
 from tritonlite.passes.editing import Builder, copy_of, erase_dead, insert_before, replace
@@ -135,7 +135,7 @@ def _fp8_source(op: Operation) -> tuple[SSAValue, Fp8] | None:
 
 
 def _unpack_integers(
-    op: Operation, lookup: Lookup, fields: Sequence[Field], half: Half, capability: int
+    op: Operation, lookup: Lookup, fields: Sequence[BitField], half: Half, capability: int
 ) -> Operation:
     source = lookup.source
     if bits_of(source.type) == 64:

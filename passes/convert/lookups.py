@@ -16,7 +16,7 @@ from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import Range
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import bits_of, shape_of
-from tritonlite.passes.convert.sequences import SOURCE_BITS, Field
+from tritonlite.passes.convert.sequences import SOURCE_BITS, BitField
 from tritonlite.passes.convert.tables import (
     IDENTITY,
     Table,
@@ -39,7 +39,7 @@ class Lookup(NamedTuple):
     tables: tuple[Table, ...]
     moves: tuple[Operation, ...] = ()
 
-    def fields(self) -> tuple[Field, ...]:
+    def fields(self) -> tuple[BitField, ...]:
         """One field, or a byte's two nibbles in either order, or nothing."""
         fields = tuple(field for table in self.tables if (field := field_of(table)))
         nibbles = sorted((field.shift, field.width) for field in fields) == [(0, 4), (4, 4)]
@@ -106,7 +106,7 @@ class Lookups:
             numbers = [table[byte % 256] for table in chain.tables for byte in reachable]
             found = Range(min(numbers), max(numbers))
         for width in range(1, 9):
-            for field in (Field(0, width, False, 0), Field.signed(width)):
+            for field in (BitField(0, width, False, 0), BitField.signed(width)):
                 if found.within(Range(field.bias, field.bias + field.mask)):
                     return Lookup(untethered(cast.src), (table_of(field),))
         return None

@@ -39,7 +39,7 @@ class Fp8(Enum):
     E5M2 = "e5m2"
 
 
-class Field(NamedTuple):
+class BitField(NamedTuple):
     """An integer kept in some bits of a byte. Two's complement is `flipped`, with a bias of minus half."""
 
     shift: int
@@ -48,8 +48,8 @@ class Field(NamedTuple):
     bias: int
 
     @staticmethod
-    def signed(width: int, shift: int = 0) -> Field:
-        return Field(shift, width, True, -(1 << width - 1))
+    def signed(width: int, shift: int = 0) -> BitField:
+        return BitField(shift, width, True, -(1 << width - 1))
 
     @property
     def mask(self) -> int:
@@ -88,7 +88,7 @@ _NATIVE_BF16_SUB = 90
 FIRST_WITH_FP8 = 89
 
 
-def field_to_half(field: Field, source_bits: int, pack: int, half: Half, capability: int) -> InlineAsm:
+def field_to_half(field: BitField, source_bits: int, pack: int, half: Half, capability: int) -> InlineAsm:
     """One field of each element's low byte: 2 to 4 instructions per pair."""
     source = _SOURCES[source_bits, pack]
     # A byte is one bit too wide for bf16's mantissa, but the subnormals and the first binade share one
@@ -112,7 +112,7 @@ def field_to_half(field: Field, source_bits: int, pack: int, half: Half, capabil
     return InlineAsm(_block(steps), source.constraints, pack)
 
 
-def nibbles_to_halves(first: Field, second: Field, half: Half, capability: int) -> InlineAsm:
+def nibbles_to_halves(first: BitField, second: BitField, half: Half, capability: int) -> InlineAsm:
     """Both nibbles of a zero-extended byte, as two results that share a register: 3 instructions."""
     # Two copies of the byte, so placed that its nibbles start at bits 0 and 16. ptxas fuses a funnel shift
     # and an add on the integer pipe. It would make a multiply of a plain shift, on the busier FMA pipe.
@@ -142,7 +142,7 @@ def shifted_to_half(half: Half) -> InlineAsm:
     return InlineAsm(_block(steps), "=r,r,r,h,r,r,r,r", 2)
 
 
-def neighbours_to_bf16(field: Field, is_byte: bool, capability: int) -> InlineAsm:
+def neighbours_to_bf16(field: BitField, is_byte: bool, capability: int) -> InlineAsm:
     """For a pair that is both nibbles of one byte: 3 instructions, and one to fetch the byte."""
     fetch = (
         "mov.b32 w, $1;"
@@ -183,7 +183,7 @@ def _fma(half: Half, factor: float, addend: float, result: str) -> str:
     return f"{constants} fma.rn.{half.value}x2 {result}, x, a, b;"
 
 
-def _remove_offsets(low: Field, high: Field, half: Half, capability: int, result: str) -> str:
+def _remove_offsets(low: BitField, high: BitField, half: Half, capability: int, result: str) -> str:
     first, second = (half.twice((1 << half.mantissa_bits) - field.bias) for field in (low, high))
     offsets = first & 0xFFFF | second & 0xFFFF0000
     if half is Half.BF16 and capability < _NATIVE_BF16_SUB:

@@ -20,7 +20,7 @@ from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 from tritonlite.passes.convert import sequences
-from tritonlite.passes.convert.sequences import Field, Half
+from tritonlite.passes.convert.sequences import BitField, Half
 from tritonlite.passes.convert.tables import half_of
 from tritonlite.passes.editing import Builder, constant_before, copy_of, insert_before, op_after
 from tritonlite.syntax.op import TritonOp
@@ -29,7 +29,7 @@ _F16_ONE, _BF16_ONE = 15, 127
 """Biased exponents."""
 
 
-def shifted_word(source: SSAValue, field: Field, values: Values) -> tuple[SSAValue, SSAValue] | None:
+def shifted_word(source: SSAValue, field: BitField, values: Values) -> tuple[SSAValue, SSAValue] | None:
     """The words and their shifts, if `field` of `source` lies inside one byte of a word for every element."""
     op = source.owner
     if not isinstance(op, arith.ShRSIOp | arith.ShRUIOp):
@@ -47,7 +47,7 @@ def shifted_word(source: SSAValue, field: Field, values: Values) -> tuple[SSAVal
 
 
 def convert_shifted(
-    anchor: Operation, words: SSAValue, shifts: SSAValue, field: Field, values: Values, capability: int
+    anchor: Operation, words: SSAValue, shifts: SSAValue, field: BitField, values: Values, capability: int
 ) -> Operation:
     result, is_byte = anchor.results[0].type, bits_of(words.type) == 8
     half = half_of(result)
@@ -112,7 +112,7 @@ def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:
     return at.cast(arith.TruncIOp, at.apply(arith.ShRUIOp, shift, 3), i8), at.apply(arith.AndIOp, shift, 7)
 
 
-def _invariants(at: _Place, field: Field, half: Half, element: Attribute) -> list[SSAValue]:
+def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> list[SSAValue]:
     """The operands of `sequences.shifted_to_half` after the words."""
     byte, bit = _byte_and_bit(at)
     mask, flip = (at.apply(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))

@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tritonlite.analysis.values.integers import IntegerFunction, integer_function, signed
 from tritonlite.dialects import arith
 from tritonlite.dialects.types import bits_of, element_of
-from tritonlite.passes.convert.sequences import Field, Half
+from tritonlite.passes.convert.sequences import BitField, Half
 
 Table = tuple[int, ...]
 IDENTITY: Table = tuple(range(256))
@@ -78,15 +78,15 @@ def is_float(value: SSAValue) -> bool:
 
 
 @lru_cache(maxsize=256)
-def table_of(field: Field) -> Table:
+def table_of(field: BitField) -> Table:
     return tuple(map(field.read, IDENTITY))
 
 
 @lru_cache(maxsize=256)
-def field_of(table: Table) -> Field | None:
+def field_of(table: Table) -> BitField | None:
     """The field that gives these numbers for all 256 bytes, if there is one."""
     used = [bit for bit in range(8) if table[1 << bit] != table[0]]
     if not used:
         return None
-    field = Field(used[0], used[-1] - used[0] + 1, table[1 << used[-1]] < table[0], min(table))
+    field = BitField(used[0], used[-1] - used[0] + 1, table[1 << used[-1]] < table[0], min(table))
     return field if table_of(field) == table else None

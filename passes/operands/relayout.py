@@ -23,7 +23,7 @@ from tritonlite.layout.linear import REGISTER
 from tritonlite.passes.editing import erase_dead, op_after
 from tritonlite.passes.wgmma.cuts import Cut
 from tritonlite.passes.wgmma.pieces import Cutter, layout_for, like
-from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
+from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
 from tritonlite.syntax.rules import ints_of, is_set
 
 _MOST_LOADS_PER_THREAD = 8
@@ -55,7 +55,7 @@ def remove_conversion(conversion: Operation) -> bool:
     if not isinstance(encoding, DistributedEncoding):
         return False
     root = Want(result, Cut(), shape_of(result.type), encoding)
-    plan = _Plan(block, conversion)
+    plan = _RelayoutPlan(block, conversion)
     if not plan.settle(root):
         return False
     result.replace_all_uses_with(plan.build(root))
@@ -63,10 +63,10 @@ def remove_conversion(conversion: Operation) -> bool:
     return True
 
 
-class _Plan:
+class _RelayoutPlan:
     def __init__(self, block: Block, conversion: Operation) -> None:
         self._block, self._conversion = block, conversion
-        self._rules: dict[Want, Rule | None] = {}
+        self._rules: dict[Want, PieceRule | None] = {}
         self._stops = fragile_ops(block.ops)
         self._built: dict[Want, SSAValue] = {}
 
@@ -118,14 +118,16 @@ class _Plan:
     def _hides_conversion(self, value: SSAValue) -> bool:
         return isinstance(value.owner, Operation) and converted_source(value.owner) is not None
 
-    def _rule(self, op: Operation, want: Want) -> Rule | None:
+    def _rule(self, op: Operation, want: Want) -> PieceRule | None:
         if source := staged_source(want.value):
-            return Rule((want._replace(value=source),))
+            return PieceRule((want._replace(value=source),))
         if source := _transposed_source(op):
             layout = want.own_layout.permute((1, 0))
             needed = Want(source, Cut(), layout.shape, as_encoding(layout))
             return (
-                None if want.cut.mask else Rule((needed,), lambda builder, v: builder.transpose(v[0], (1, 0)))
+                None
+                if want.cut.mask
+                else PieceRule((needed,), lambda builder, v: builder.transpose(v[0], (1, 0)))
             )
         if not isinstance(op, tt.LoadOp):
             return rule_for(want)
@@ -135,7 +137,7 @@ class _Plan:
             return None
         result = like(want.value, want.own_shape, want.own_encoding)
         inputs = tuple(Want(operand, want.cut, want.own_shape, want.own_encoding) for operand in op.operands)
-        return Rule(
+        return PieceRule(
             inputs, lambda builder, operands: builder.copy(op, operands, [result]).results[0], works=True
         )
 

@@ -14,7 +14,7 @@ from tritonlite.analysis.memory.alignment import tile_starts
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy
 from tritonlite.analysis.tma.copies import Strategy
-from tritonlite.analysis.tma.descriptors import Descriptor
+from tritonlite.analysis.tma.descriptors import DescriptorFamily
 from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.graphs import reached
@@ -174,7 +174,7 @@ def _require_tensor_map(copy: DescribedCopy) -> None:
         raise Obstacle(f"its rows have {row} bytes, and TMA moves multiples of {INNER_EXTENT_BYTES}")
 
 
-def _require_one_shape(source: Descriptor) -> None:
+def _require_one_shape(source: DescriptorFamily) -> None:
     shapes = {value.type.shape for value in source.values if isinstance(value.type, DescriptorType)}
     ranks = {len(builder.box_dim) for builder in source.builders} | set(map(len, shapes))
     if len(shapes) > 1 or len(ranks) > 1:

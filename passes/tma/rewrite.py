@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies, tma_copy
-from tritonlite.analysis.tma.copies import Flaw
-from tritonlite.analysis.tma.descriptors import Descriptor
+from tritonlite.analysis.tma.copies import CopyFlaw
+from tritonlite.analysis.tma.descriptors import DescriptorFamily
 from tritonlite.diagnostics import error, record, remark, warning
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
@@ -55,7 +55,7 @@ def legalize(module: ModuleOp) -> None:
         except Obstacle as obstacle:
             for copy, flaw, cause in flaws:
                 # Older releases lower a transposed tile. Any other flaw that they take moves wrong bytes.
-                report = warning if flaw is Flaw.TRANSPOSED else error
+                report = warning if flaw is CopyFlaw.TRANSPOSED else error
                 report(copy.op, f"{cause}; the copy cannot be repaired, because {obstacle}")
     _stage([plan for plan, _ in plans], module)
     for plan, group in plans:
@@ -101,7 +101,7 @@ def _retype_buffer(buffer: BufferPlan, target: NvmmaShared) -> None:
 
 
 def _retype_descriptors(plan: Plan, group: Sequence[DescribedCopy]) -> None:
-    changed: dict[Descriptor, tuple[str, ...] | None] = {}
+    changed: dict[DescriptorFamily, tuple[str, ...] | None] = {}
     for copy in group:
         if copy.source not in changed:
             changed[copy.source] = _retype_descriptor(copy, plan.target)

@@ -130,9 +130,9 @@ def _rewrite_loops(function: Operation, looped: Sequence[Dot], facts: Facts, onl
 def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, Choice]:
     """Returns, per block, the first choice that has work to overlap."""
     from tritonlite.passes.wgmma.cost import Body, choose
-    from tritonlite.passes.wgmma.steps import Steps, subtile
+    from tritonlite.passes.wgmma.steps import StepPlan, subtile
 
-    chosen: list[tuple[DotChain, Steps]] = []
+    chosen: list[tuple[DotChain, StepPlan]] = []
     paying: dict[Block | None, Choice] = {}
     body_of = cache(Body.of)
     for chain in chains:
@@ -140,7 +140,7 @@ def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, 
         steps = "leaves the dots as they are" if choice.k is None else f"takes K in steps of {choice.k}"
         remark(chain.dots[0], f"the cost model {steps}: {choice.reason}")
         if choice.k is not None:
-            chosen.append((chain, Steps(choice.k, choice.loads_ahead, choice.running)))
+            chosen.append((chain, StepPlan(choice.k, choice.loads_ahead, choice.running)))
         if choice.overlaps:
             paying.setdefault(chain.dots[0].parent, choice)
     subtile(facts, chosen)

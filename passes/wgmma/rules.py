@@ -67,7 +67,7 @@ class Want(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class PieceRule:
     inputs: tuple[Want, ...]
     build: Callable[[Cutter, Sequence[SSAValue]], SSAValue] = lambda _, inputs: inputs[0]
     """Gives the piece in any shape and encoding that has it in the wanted threads."""
@@ -96,14 +96,14 @@ def source_piece(value: SSAValue, cut: Cut) -> tuple[SSAValue, Cut] | None:
     return None
 
 
-def rule_for(want: Want) -> Rule | None:
+def rule_for(want: Want) -> PieceRule | None:
     op = want.value.owner
     if not isinstance(op, Operation) or op.regions:
         return None
     if any(as_tensor(used.type) is not None and known_layout(used.type) is None for used in op.operands):
         return None
     if source := source_piece(want.value, want.cut):
-        return Rule((want._replace(value=source[0], cut=source[1]),))
+        return PieceRule((want._replace(value=source[0], cut=source[1]),))
     match op:
         case arith.ConstantOp() | tt.SplatOp():
             return _uniform(op, want)
@@ -123,28 +123,30 @@ def rule_for(want: Want) -> Rule | None:
             return _elementwise(op, want) if class_has(op.__class__, Elementwise) and is_pure(op) else None
 
 
-def _uniform(op: arith.ConstantOp | tt.SplatOp, want: Want) -> Rule | None:
+def _uniform(op: arith.ConstantOp | tt.SplatOp, want: Want) -> PieceRule | None:
     result = like(want.value, want.shape, want.encoding)
     if isinstance(op, tt.SplatOp):
-        return Rule((), lambda builder, _: builder.copy(op, [op.src], [result]).results[0])
+        return PieceRule((), lambda builder, _: builder.copy(op, [op.src], [result]).results[0])
     if not isinstance(op.value, SplatAttr):
         return None
     splat = SplatAttr(op.value.element, result)
-    return Rule((), lambda builder, _: builder.make(arith.ConstantOp, want.value, value=splat, result=result))
+    return PieceRule(
+        (), lambda builder, _: builder.make(arith.ConstantOp, want.value, value=splat, result=result)
+    )
 
 
-def _range(op: tt.MakeRangeOp, want: Want) -> Rule | None:
+def _range(op: tt.MakeRangeOp, want: Want) -> PieceRule | None:
     if (corner := want.cut.corner(shape_of(want.value.type))) is None:
         return None
     start = int_of(op.start) + corner[0]
     result = like(want.value, want.own_shape, want.own_encoding)
     end = start + want.own_shape[0]
-    return Rule(
+    return PieceRule(
         (), lambda builder, _: builder.make(tt.MakeRangeOp, want.value, start=start, end=end, result=result)
     )
 
 
-def _stretch(op: tt.BroadcastOp | tt.ExpandDimsOp, want: Want) -> Rule:
+def _stretch(op: tt.BroadcastOp | tt.ExpandDimsOp, want: Want) -> PieceRule:
     source, encoding = shape_of(op.src.type), want.own_encoding
     result = like(want.value, want.own_shape, encoding)
     if isinstance(op, tt.BroadcastOp):
@@ -152,10 +154,10 @@ def _stretch(op: tt.BroadcastOp | tt.ExpandDimsOp, want: Want) -> Rule:
     else:
         cut, encoding = want.cut, Slice(int_of(op.axis), encoding)
     needed = Want(op.src, cut, cut.shape(source), encoding)
-    return Rule((needed,), lambda builder, inputs: builder.copy(op, inputs, [result]).results[0])
+    return PieceRule((needed,), lambda builder, inputs: builder.copy(op, inputs, [result]).results[0])
 
 
-def _doubled(op: tt.JoinOp, want: Want) -> Rule:
+def _doubled(op: tt.JoinOp, want: Want) -> PieceRule:
     """`tl.interleave(x, x)` is a broadcast, so the two copies need not be in one thread."""
     cut, encoding = want.cut.through(joined_bits(op)), as_encoding(want.own_layout)
     shape = cut.shape(shape_of(op.lhs.type))
@@ -165,18 +167,20 @@ def _doubled(op: tt.JoinOp, want: Want) -> Rule:
         column = builder.make(tt.ExpandDimsOp, want.value, src=inputs[0], axis=len(shape), result=single)
         return builder.make(tt.BroadcastOp, want.value, src=column, result=both)
 
-    return Rule((Want(op.lhs, cut, shape, Slice(len(shape), encoding)),), build)
+    return PieceRule((Want(op.lhs, cut, shape, Slice(len(shape), encoding)),), build)
 
 
-def _transpose(op: tt.TransOp, want: Want) -> Rule:
+def _transpose(op: tt.TransOp, want: Want) -> PieceRule:
     order, source = ints_of(op.order), shape_of(op.src.type)
     cut = want.cut.through(transposed_bits(source, order))
     shape = cut.shape(source)
     layout = moved(want.own_layout, transposed_bits(shape, order), shape)
-    return Rule((Want(op.src, cut, shape, spelt(layout)),), lambda builder, v: builder.transpose(v[0], order))
+    return PieceRule(
+        (Want(op.src, cut, shape, spelt(layout)),), lambda builder, v: builder.transpose(v[0], order)
+    )
 
 
-def _pairs(op: tt.JoinOp | ttg.Fp4ToFpOp, want: Want) -> Rule | None:
+def _pairs(op: tt.JoinOp | ttg.Fp4ToFpOp, want: Want) -> PieceRule | None:
     """Both make two neighbours in one thread from each element of an operand."""
     whole, source = shape_of(op.result.type), shape_of(op.operands[0].type)
     axis = len(source) if isinstance(op, tt.JoinOp) else int_of(op.axis)
@@ -190,14 +194,16 @@ def _pairs(op: tt.JoinOp | ttg.Fp4ToFpOp, want: Want) -> Rule | None:
     encoding = spelt(halved, encoding_of(op.operands[0].type))
     inputs = tuple(Want(operand, cut, halved.shape, encoding) for operand in op.operands)
     if isinstance(op, tt.JoinOp):
-        return Rule(inputs, lambda builder, halves: builder.join(*halves))
+        return PieceRule(inputs, lambda builder, halves: builder.join(*halves))
     if halved.in_size(REGISTER) < 4:  # Triton unpacks four bytes at a time
         return None
     result = like(want.value, layout.shape, spelt(paired, want.encoding))
-    return Rule(inputs, lambda builder, packed: builder.copy(op, packed, [result]).results[0], works=True)
+    return PieceRule(
+        inputs, lambda builder, packed: builder.copy(op, packed, [result]).results[0], works=True
+    )
 
 
-def _elementwise(op: Operation, want: Want) -> Rule | None:
+def _elementwise(op: Operation, want: Want) -> PieceRule | None:
     if isinstance(op, tt.ElementwiseInlineAsmOp) and not _keeps_packs(want, int_of(op.packed_element)):
         return None
     tensors = [operand for operand in op.operands if as_tensor(operand.type) is not None]
@@ -208,7 +214,7 @@ def _elementwise(op: Operation, want: Want) -> Rule | None:
         new = builder.copy(op, [pieces.get(operand, operand) for operand in op.operands], types)
         return new.results[op.results.index(want.value)]
 
-    return Rule(tuple(want._replace(value=tensor) for tensor in tensors), build, works=True)
+    return PieceRule(tuple(want._replace(value=tensor) for tensor in tensors), build, works=True)
 
 
 def _keeps_packs(want: Want, packed: int) -> bool:
@@ -233,7 +239,7 @@ def sliceable_layout(buffer: SSAValue, shape: Shape) -> LinearLayout | None:
     return layout if is_clean and layout.in_size(OFFSET) == prod(layout.shape) else None
 
 
-def _load(op: ttg.LocalLoadOp, want: Want) -> Rule | None:
+def _load(op: ttg.LocalLoadOp, want: Want) -> PieceRule | None:
     corner, shape = want.cut.corner(shape_of(op.src.type)), want.own_shape
     stored = sliceable_layout(op.src, shape)
     if corner is None or stored is None:
@@ -252,4 +258,4 @@ def _load(op: ttg.LocalLoadOp, want: Want) -> Rule | None:
     def build(builder: Cutter, _: Sequence[SSAValue]) -> SSAValue:
         return builder.copy(op, [builder.view(op.src, corner, shape), *op.operands[1:]], [result]).results[0]
 
-    return Rule((), build, works=True, wavefronts=extra)
+    return PieceRule((), build, works=True, wavefronts=extra)

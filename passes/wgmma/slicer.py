@@ -29,7 +29,7 @@ from tritonlite.layout.shared import element_bytes
 from tritonlite.passes.editing import erase_dead, move_before, op_after
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.pieces import Cutter
-from tritonlite.passes.wgmma.rules import Rule, Want, rule_for
+from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
 from tritonlite.syntax.rules import int_of
 
 _DEEPEST_CHAIN = 100
@@ -38,7 +38,7 @@ _BARRIER_WAVEFRONTS = 64
 
 
 class _Plan(NamedTuple):
-    rule: Rule | None
+    rule: PieceRule | None
     wavefronts: float
     slices: bool
     """Some instructions are emitted per piece that were emitted for a larger tensor."""
@@ -85,15 +85,15 @@ class Slicer:
         self._plans[want] = plan
         return plan
 
-    def _rules(self, want: Want) -> Iterator[Rule]:
+    def _rules(self, want: Want) -> Iterator[PieceRule]:
         source = staged_source(want.value)
         if rule := rule_for(want):
             staging = self._present_cost(want.value) if source else 0
             yield replace(rule, wavefronts=rule.wavefronts + staging)
         if source:
-            yield Rule((want._replace(value=source),))
+            yield PieceRule((want._replace(value=source),))
 
-    def _better(self, want: Want, best: _Plan, rule: Rule, depth: int) -> _Plan:
+    def _better(self, want: Want, best: _Plan, rule: PieceRule, depth: int) -> _Plan:
         op = want.value.owner
         inputs = [self._plan(needed, depth + 1) for needed in rule.inputs]
         cost = rule.wavefronts + sum(needed.wavefronts for needed in inputs) * _share(op)
@@ -118,7 +118,7 @@ class Slicer:
             self._kept[value] = cost + (_conversion_wavefronts(value) if moves else 0)
         return self._kept[value]
 
-    def _planned(self, wants: Sequence[Want]) -> Iterator[tuple[Want, Rule | None]]:
+    def _planned(self, wants: Sequence[Want]) -> Iterator[tuple[Want, PieceRule | None]]:
         pending, seen = list(wants), set(wants)
         while pending:
             want = pending.pop()

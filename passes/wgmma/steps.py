@@ -33,7 +33,7 @@ _NEVER_ADDS = 1 << 30
 """The `maxNumImpreciseAcc` with which Triton sums all of K in the tensor core."""
 
 
-class Steps(NamedTuple):
+class StepPlan(NamedTuple):
     """How to issue a chain. `k` is brought into the range that the chain allows."""
 
     k: int
@@ -43,7 +43,7 @@ class Steps(NamedTuple):
     """How many steps may run on while the next is computed, if not all."""
 
 
-def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, Steps]]) -> list[Dot]:
+def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, StepPlan]]) -> list[Dot]:
     """Returns the new dots. Shared memory is waited for as before; the caller must repair register races."""
     flight = facts.flight
     left_running = {wait: flight.after(wait) for wait in flight.waits}
@@ -105,7 +105,7 @@ def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:
     return updated
 
 
-def _reissue(chain: DotChain, steps: Steps, facts: Facts) -> list[Dot]:
+def _reissue(chain: DotChain, steps: StepPlan, facts: Facts) -> list[Dot]:
     k = max(chain.smallest_k, min(steps.k, chain.largest_k))
     first, last = chain.dots[0], chain.dots[-1]
     if k < chain.step_k and sliceable_layout(chain.b, (k, chain.n)) is None:

@@ -15,7 +15,7 @@ from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.facts import Facts
-from tritonlite.passes.wgmma.steps import Steps, subtile
+from tritonlite.passes.wgmma.steps import StepPlan, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
 from tritonlite.syntax.source import supports, surely_supports
@@ -57,7 +57,7 @@ class WgmmaSubtilePass(TritonPass):
             for loop in dot_loops(dots):
                 pin_accumulators(loop, flight)
 
-    def _steps(self, chain: DotChain) -> Steps:
+    def _steps(self, chain: DotChain) -> StepPlan:
         k = chain.smallest_k if self.k is None else self.k or chain.k
         if k < chain.k and _may_lose_slices(chain):
             warning(
@@ -66,7 +66,7 @@ class WgmmaSubtilePass(TritonPass):
                 fix="compile with Triton 3.4 or later, and say so with --triton-release",
             )
             k = chain.k
-        return Steps(k, chain.k if self.early_loads else self.loads_ahead)
+        return StepPlan(k, chain.k if self.early_loads else self.loads_ahead)
 
 
 def _may_lose_slices(chain: DotChain) -> bool:

@@ -5,7 +5,7 @@ import triton
 
 from tritonlite import hook
 from tritonlite.tools.bench_hopper.build import build
-from tritonlite.tools.bench_hopper.problems import Config, Contender, Problem
+from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
 from tritonlite.tools.sass_hazards import disassemble, hazards
 
 RACING_IN_3_6 = [
@@ -31,7 +31,7 @@ def hooked(tmp_path, monkeypatch):
 
 def hazards_of(case, pipeline):
     name, weights, config = case
-    kernel = build(Problem(name, weights, 1024, 1024, 1024, ()), Contender(config, pipeline))
+    kernel = build(HopperProblem(name, weights, 1024, 1024, 1024, ()), Contender(config, pipeline))
     assert kernel.metadata.tritonlite == ("rewritten" if pipeline else "unchanged")
     sass = disassemble(kernel.asm["cubin"])
     assert "HGMMA" in sass

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tritonlite.api import advise_file
-from tritonlite.tools.bench_advice.pairs import PAIRS, Launch, Matrix
+from tritonlite.tools.bench_advice.pairs import PAIRS, AdvisedLaunch, MatrixArgument
 from tritonlite.tools.bench_hopper.card import LaunchGraph, hopper_name, median_microseconds
 
 _TYPES = {"fp32": "float32", "fp16": "float16", "fp8e4nv": "float8_e4m3fn", "i32": "int32", "i8": "int8"}
@@ -27,7 +27,7 @@ def estimate(rule: str) -> float | None:
     return 1 / (1 - share) if share else None
 
 
-def _filled(torch: Any, matrix: Matrix, seed: int) -> Any:
+def _filled(torch: Any, matrix: MatrixArgument, seed: int) -> Any:
     generator = torch.Generator("cuda").manual_seed(seed)
     numbers = torch.randn(matrix.rows, matrix.columns, device="cuda", generator=generator)
     numbers = numbers.T.contiguous() if matrix.by_columns else numbers
@@ -35,10 +35,10 @@ def _filled(torch: Any, matrix: Matrix, seed: int) -> Any:
     return (numbers * spread).to(getattr(torch, _TYPES[matrix.element]))
 
 
-def _captured(torch: Any, launch: Launch) -> tuple[LaunchGraph, dict[str, Any]]:
+def _captured(torch: Any, launch: AdvisedLaunch) -> tuple[LaunchGraph, dict[str, Any]]:
     """The graph, which has run, and the arguments, which must outlive it."""
     arguments = {
-        name: _filled(torch, value, seed) if isinstance(value, Matrix) else value
+        name: _filled(torch, value, seed) if isinstance(value, MatrixArgument) else value
         for seed, (name, value) in enumerate(launch.arguments.items())
     }
     run = launch.compiled()[launch.grid]

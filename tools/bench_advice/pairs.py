@@ -10,7 +10,7 @@ from tritonlite.tools.bench_advice import kernels
 from tritonlite.tools.bench_advice.kernels import gl, triton
 
 
-class Matrix(NamedTuple):
+class MatrixArgument(NamedTuple):
     element: str
     rows: int
     columns: int
@@ -18,7 +18,7 @@ class Matrix(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Launch:
+class AdvisedLaunch:
     kernel: Any
     grid: tuple[int, int, int]
     arguments: dict[str, Any]
@@ -26,7 +26,7 @@ class Launch:
     warps: int = 4
     stages: int = 3
 
-    def having(self, **arguments: Any) -> Launch:
+    def having(self, **arguments: Any) -> AdvisedLaunch:
         return replace(self, arguments=self.arguments | arguments)
 
     def compiled(self) -> Any:
@@ -38,7 +38,7 @@ class Launch:
         hints = {
             (index,): [["tt.divisibility", 16]]
             for index, (name, value) in enumerate(self.arguments.items())
-            if isinstance(value, Matrix) or (signature[name] == "i32" and value % 16 == 0)
+            if isinstance(value, MatrixArgument) or (signature[name] == "i32" and value % 16 == 0)
         }
         source = triton.compiler.ASTSource
         if self.kernel.is_gluon():
@@ -50,10 +50,10 @@ class Launch:
         )
 
 
-def _type(argument: Matrix | int | float) -> str:
+def _type(argument: MatrixArgument | int | float) -> str:
     return (
         f"*{argument.element}"
-        if isinstance(argument, Matrix)
+        if isinstance(argument, MatrixArgument)
         else {int: "i32", float: "fp64"}[type(argument)]
     )
 
@@ -61,43 +61,49 @@ def _type(argument: Matrix | int | float) -> str:
 _SIDE = 4096
 
 
-def _product(element: str, bm: int, bn: int, bk: int, warps: int = 4, stages: int = 3) -> Launch:
-    square = Matrix(element, _SIDE, _SIDE)
-    data = {"a": square, "b": square._replace(by_columns=True), "out": Matrix("fp16", _SIDE, _SIDE)}
+def _product(element: str, bm: int, bn: int, bk: int, warps: int = 4, stages: int = 3) -> AdvisedLaunch:
+    square = MatrixArgument(element, _SIDE, _SIDE)
+    data = {"a": square, "b": square._replace(by_columns=True), "out": MatrixArgument("fp16", _SIDE, _SIDE)}
     sizes = {"N": _SIDE, "K": _SIDE, "BM": bm, "BN": bn, "BK": bk}
     choices = {"K_MAJOR": True, "PRECISION": None, "LOOPS": True}
-    return Launch(kernels.product, (_SIDE // bm, _SIDE // bn, 1), data | sizes | choices, warps, stages)
+    return AdvisedLaunch(
+        kernels.product, (_SIDE // bm, _SIDE // bn, 1), data | sizes | choices, warps, stages
+    )
 
 
-def _elementwise(kernel: Any, grid: tuple[int, int, int], x: Matrix, **rest: Any) -> Launch:
-    return Launch(kernel, grid, {"x": x, "out": x} | rest)
+def _elementwise(kernel: Any, grid: tuple[int, int, int], x: MatrixArgument, **rest: Any) -> AdvisedLaunch:
+    return AdvisedLaunch(kernel, grid, {"x": x, "out": x} | rest)
 
 
-def _columns(rows: int, columns: int) -> Launch:
-    grid, x = (_SIDE // columns, _SIDE // rows, 1), Matrix("fp32", _SIDE, _SIDE)
+def _columns(rows: int, columns: int) -> AdvisedLaunch:
+    grid, x = (_SIDE // columns, _SIDE // rows, 1), MatrixArgument("fp32", _SIDE, _SIDE)
     return _elementwise(kernels.double_columns, grid, x, pitch=_SIDE, ROWS=rows, COLUMNS=columns)
 
 
-_rows = _elementwise(kernels.double_rows, (16384, 1, 1), Matrix("i8", 1 << 20, 72), pitch=72, PROMISED=False)
-_sigmoid = _elementwise(kernels.sigmoid, (32768, 1, 1), Matrix("fp16", 32768, 1024), gain=1.5, NARROWED=False)
-_tiles = Matrix("fp32", 2048 * 64, 64)
+_rows = _elementwise(
+    kernels.double_rows, (16384, 1, 1), MatrixArgument("i8", 1 << 20, 72), pitch=72, PROMISED=False
+)
+_sigmoid = _elementwise(
+    kernels.sigmoid, (32768, 1, 1), MatrixArgument("fp16", 32768, 1024), gain=1.5, NARROWED=False
+)
+_tiles = MatrixArgument("fp32", 2048 * 64, 64)
 _vectors, _words = (gl.BlockedLayout([1, run], [run, 32 // run], [4, 1], [1, 0]) for run in (2, 1))
 _decay = _elementwise(kernels.decay, (2048, 1, 1), _tiles, steps=32, ROWS=_vectors)
 _symmetrize = _elementwise(kernels.symmetrize, (2048, 1, 1), _tiles, steps=32, ROWS=_words)
-_unpacking = Launch(
+_unpacking = AdvisedLaunch(
     kernels.unpacking_product,
     (28672 // 64, 1, 1),
-    {"x": Matrix("fp16", 16, _SIDE), "words": Matrix("i32", _SIDE // 8, 28672)}
-    | {"out": Matrix("fp32", 16, 28672), "N": 28672, "K": _SIDE, "ONCE": False},
+    {"x": MatrixArgument("fp16", 16, _SIDE), "words": MatrixArgument("i32", _SIDE // 8, 28672)}
+    | {"out": MatrixArgument("fp32", 16, 28672), "N": 28672, "K": _SIDE, "ONCE": False},
 )
-_queries, _keys = Matrix("fp16", 1056 * 64, 128), Matrix("fp16", 2048, 128)
-_attend = Launch(
+_queries, _keys = MatrixArgument("fp16", 1056 * 64, 128), MatrixArgument("fp16", 2048, 128)
+_attend = AdvisedLaunch(
     kernels.attend, (1056, 1, 1), {"q": _queries, "k": _keys, "v": _keys, "out": _queries, "length": 2048}
 )
 _wide = _product("fp16", 128, 256, 64, warps=8)
 _fp8, _f32 = _product("fp8e4nv", 128, 128, 128, warps=8), _product("fp32", 64, 64, 32)
 
-PAIRS: dict[str, tuple[Launch, Launch]] = {
+PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-narrow-access": (_rows, _rows.having(PROMISED=True)),
     "slow-uncoalesced-access": (_columns(1024, 1), _columns(32, 32)),
     "slow-repeated-load": (_unpacking, _unpacking.having(ONCE=True)),
@@ -108,7 +114,7 @@ PAIRS: dict[str, tuple[Launch, Launch]] = {
         _decay.having(STATE=gl.BlockedLayout([4, 1], [16, 2], [1, 4], [0, 1])),
         _decay.having(STATE=_vectors),
     ),
-    "slow-transpose": (_fp8.having(b=Matrix("fp8e4nv", _SIDE, _SIDE), K_MAJOR=False), _fp8),
+    "slow-transpose": (_fp8.having(b=MatrixArgument("fp8e4nv", _SIDE, _SIDE), K_MAJOR=False), _fp8),
     "slow-bank-conflicts": (_symmetrize.having(PHASES=1), _symmetrize.having(PHASES=32)),
     "slow-scalar-dot": (_f32.having(PRECISION="ieee"), _f32.having(PRECISION="tf32x3")),
     "slow-old-mma": (_product("fp16", 32, 128, 64), _product("fp16", 64, 128, 64)),

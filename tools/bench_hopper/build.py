@@ -7,14 +7,14 @@ from typing import Any
 
 from tritonlite import hook
 from tritonlite.tools.bench_hopper import kernels
-from tritonlite.tools.bench_hopper.problems import Config, Contender, Problem
+from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
 
 triton: Any = importlib.import_module("triton")
 
 _WEIGHT_TYPES = {"int8": "i8", "fp8": "fp8e4nv", "int4": "i8", "uint4": "u8"}
 
 
-def build(problem: Problem, candidate: Contender) -> Any:
+def build(problem: HopperProblem, candidate: Contender) -> Any:
     """The hook must be on; the candidate's pipeline overrides its default."""
     config = candidate.config
     types, sizes, constants = _arguments(problem, config)
@@ -31,13 +31,15 @@ def build(problem: Problem, candidate: Contender) -> Any:
     return triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32), options)
 
 
-def constants_of(problem: Problem, config: Config) -> dict[str, int]:
+def constants_of(problem: HopperProblem, config: Config) -> dict[str, int]:
     if problem.kernel == "attention":
         return {"BM": config.bm, "BN": config.bn, "D": problem.k}
     return {"BM": config.bm, "BN": config.bn, "BK": config.bk, "PACK": problem.pack, "TMA": config.tma}
 
 
-def _arguments(problem: Problem, config: Config) -> tuple[dict[str, str], dict[str, int], dict[str, int]]:
+def _arguments(
+    problem: HopperProblem, config: Config
+) -> tuple[dict[str, str], dict[str, int], dict[str, int]]:
     def tile(element: str, rows: int, columns: int) -> str:
         return f"tensordesc<{element}[{rows}, {columns}]>" if config.tma else f"*{element}"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.card import LaunchGraph, median_microseconds
-from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, Problem
+from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, HopperProblem
 from tritonlite.tools.bench_hopper.results import Row, Timing
 from tritonlite.tools.bench_hopper.workloads import Launch, Workload, workload
 
@@ -21,7 +21,10 @@ _REFERENCE_TOLERANCE = 1e-2
 
 
 def measure(
-    problem: Problem, candidates: Sequence[Contender], launches: int, announce: Callable[[Contender], object]
+    problem: HopperProblem,
+    candidates: Sequence[Contender],
+    launches: int,
+    announce: Callable[[Contender], object],
 ) -> Row:
     """`announce` hears of each kernel before its first launch, so that a crash or a hang has a name."""
     data, row = workload(problem), Row(problem)
@@ -54,7 +57,7 @@ def measure(
     return row
 
 
-def reference_output(problem: Problem, data: Workload, group: int) -> Any:
+def reference_output(problem: HopperProblem, data: Workload, group: int) -> Any:
     """The un-split, fully waited kernel's result, itself held to PyTorch's in float32."""
     config = problem.reference_configs()[group]
     data.output.fill_(float("nan"))
@@ -75,6 +78,6 @@ def wrong_launches(launch: Launch, output: Any, reference: Any, launches: int) -
     return int(wrong)
 
 
-def _graph(launch: Launch, problem: Problem) -> LaunchGraph:
+def _graph(launch: Launch, problem: HopperProblem) -> LaunchGraph:
     """Enough launches to run for a millisecond or more."""
     return LaunchGraph(launch, max(2, min(42, 10**12 // problem.flops)))

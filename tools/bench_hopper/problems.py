@@ -24,7 +24,7 @@ class Config:
 
 
 @dataclass(frozen=True)
-class Problem:
+class HopperProblem:
     """For attention, `m` counts heads, `n` is the sequence length and `k` the head size."""
 
     kernel: str
@@ -108,16 +108,20 @@ _GEMM_SHAPES = (
 )
 
 PROBLEMS = (
-    *(Problem("gemm", weights, *shape) for shape in _GEMM_SHAPES for weights in ("int8", "fp8", "int4")),
-    Problem("attention", "bf16", 64, 4096, 128, _ATTENTION),
-    Problem("persistent", "int8", 4096, 4096, 4096, _PERSISTENT),
-    Problem("split_k", "uint4", 8192, 16, 8192, _SPLIT),
-    Problem("zero_points", "uint4", 8192, 64, 8192, _MASKED),
-    Problem("weights_as_b", "int8", 4096, 4096, 4096, _TRANSPOSED),
-    Problem("weights_as_b", "fp8", 4096, 4096, 4096, _TRANSPOSED),
+    *(
+        HopperProblem("gemm", weights, *shape)
+        for shape in _GEMM_SHAPES
+        for weights in ("int8", "fp8", "int4")
+    ),
+    HopperProblem("attention", "bf16", 64, 4096, 128, _ATTENTION),
+    HopperProblem("persistent", "int8", 4096, 4096, 4096, _PERSISTENT),
+    HopperProblem("split_k", "uint4", 8192, 16, 8192, _SPLIT),
+    HopperProblem("zero_points", "uint4", 8192, 64, 8192, _MASKED),
+    HopperProblem("weights_as_b", "int8", 4096, 4096, 4096, _TRANSPOSED),
+    HopperProblem("weights_as_b", "fp8", 4096, 4096, 4096, _TRANSPOSED),
     # Ragged in every dimension; then loops of fewer trips than stages.
-    Problem("persistent", "int8", 4000, 1008, 4112, _PERSISTENT),
-    Problem("zero_points", "uint4", 4001, 100, 4128, _MASKED),
-    Problem("gemm", "int8", 8192, 256, 128, _256_TOKENS),
-    Problem("gemm", "int4", 8192, 256, 256, _256_TOKENS),
+    HopperProblem("persistent", "int8", 4000, 1008, 4112, _PERSISTENT),
+    HopperProblem("zero_points", "uint4", 4001, 100, 4128, _MASKED),
+    HopperProblem("gemm", "int8", 8192, 256, 128, _256_TOKENS),
+    HopperProblem("gemm", "int4", 8192, 256, 256, _256_TOKENS),
 )

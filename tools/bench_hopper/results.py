@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tritonlite.tools.bench_hopper.problems import Contender, Problem
+from tritonlite.tools.bench_hopper.problems import Contender, HopperProblem
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Timing:
 
 @dataclass
 class Row:
-    problem: Problem
+    problem: HopperProblem
     timings: list[Timing] = field(default_factory=list[Timing])
     rivals: dict[str, float] = field(default_factory=dict[str, float])
     failures: list[str] = field(default_factory=list[str])
@@ -60,7 +60,7 @@ class Peaks:
     hbm_bytes_per_second: float
     tensor_flops: float
 
-    def share(self, problem: Problem, microseconds: float) -> str:
+    def share(self, problem: HopperProblem, microseconds: float) -> str:
         floor, unit = max(
             (problem.bytes_moved / self.hbm_bytes_per_second, "HBM"),
             (problem.flops / self.tensor_flops, "tensor"),

@@ -9,11 +9,11 @@ from contextlib import closing
 
 from tritonlite import hook
 from tritonlite.tools.bench_hopper.build import build
-from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, Problem
+from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, HopperProblem
 from tritonlite.tools.bench_hopper.processes import CardProcess, ChildFailure, Compiles
 from tritonlite.tools.bench_hopper.results import Row
 
-Plan = Mapping[Problem, Sequence[Contender]]
+Plan = Mapping[HopperProblem, Sequence[Contender]]
 
 _SILENCE_SECONDS = 20
 
@@ -39,17 +39,17 @@ def run(plan: Plan, launches: int) -> Iterator[Row]:
             yield row
 
 
-def _jobs(problem: Problem, candidates: Sequence[Contender]) -> list[tuple[Problem, Contender]]:
+def _jobs(problem: HopperProblem, candidates: Sequence[Contender]) -> list[tuple[HopperProblem, Contender]]:
     references = [Contender(config, REFERENCE) for config in problem.reference_configs().values()]
     return [(problem, candidate) for candidate in [*references, *candidates]]
 
 
-def _compile(job: tuple[Problem, Contender]) -> None:
+def _compile(job: tuple[HopperProblem, Contender]) -> None:
     warnings.simplefilter("error", hook.HookWarning)
     build(*job)
 
 
-def _measure(job: tuple[Problem, list[Contender], int], announce: Callable[[Contender], None]) -> Row:
+def _measure(job: tuple[HopperProblem, list[Contender], int], announce: Callable[[Contender], None]) -> Row:
     from tritonlite.tools.bench_hopper.measure import measure
 
     try:

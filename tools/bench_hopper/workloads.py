@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from tritonlite.tools.bench_hopper.build import constants_of
-from tritonlite.tools.bench_hopper.problems import K_PARTS, Config, Problem
+from tritonlite.tools.bench_hopper.problems import K_PARTS, Config, HopperProblem
 
 torch: Any = importlib.import_module("torch")
 TensorDescriptor: Any = importlib.import_module("triton.tools.tensor_descriptor").TensorDescriptor
@@ -27,7 +27,7 @@ class Workload(Protocol):
     def rivals(self) -> dict[str, Launch]: ...
 
 
-def workload(problem: Problem) -> Workload:
+def workload(problem: HopperProblem) -> Workload:
     torch.manual_seed(0)
     return Attention(problem) if problem.kernel == "attention" else Gemm(problem)
 
@@ -37,7 +37,7 @@ def _tiles(count: int, size: int) -> int:
 
 
 class Gemm:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: HopperProblem) -> None:
         self.problem = problem
         m, n, k = problem.m, problem.n, problem.k
         dtype = torch.float16 if problem.kernel == "zero_points" else torch.bfloat16
@@ -115,7 +115,7 @@ class Gemm:
 
 
 class Attention:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: HopperProblem) -> None:
         self.problem = problem
         shape = (problem.m * problem.n, problem.k)
         self.inputs = [torch.randn(shape, device="cuda").bfloat16() for _ in "qkv"]

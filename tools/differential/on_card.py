@@ -74,7 +74,7 @@ def _input(matrix: Matrix, copy: int = 0) -> Any:
     return pool[start : start + matrix.size]
 
 
-class _Arguments:
+class _CardArguments:
     def __init__(self, workload: SubjectInputs) -> None:
         self.workload, matrices = workload, workload.matrices
         self.flat = {name: _input(matrices[name]) for name in BUFFERS if name not in OUTPUTS}
@@ -113,9 +113,9 @@ class _Arguments:
 
 
 @lru_cache(maxsize=2)
-def _cases(subject: Subject) -> list[tuple[_Arguments, Any]]:
+def _cases(subject: Subject) -> list[tuple[_CardArguments, Any]]:
     """Each workload's arguments and its result in float64, the large one first."""
-    every = [_Arguments(workload) for workload in (subject.large(), *subject.small())]
+    every = [_CardArguments(workload) for workload in (subject.large(), *subject.small())]
     return [(each, subject.expected(each.workload, each.read, _torch())) for each in every]
 
 

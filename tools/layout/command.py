@@ -143,7 +143,7 @@ def _explain(text: str, dump: ModuleOp | None, arguments: _Arguments) -> Explana
 
 def _show(explanation: Explanation, arguments: _Arguments) -> None:
     if arguments.svg:
-        from tritonlite.layout.svg import to_svg
+        from tritonlite.drawing.svg import to_svg
 
         picture = explanation.subject.picture(arguments.rows, arguments.columns or 64, arguments.origin)
         write_output(arguments.svg, to_svg(picture) + "\n")

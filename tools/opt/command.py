@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError
 from tritonlite.driver.files import read_file
 from tritonlite.driver.logs import dumps_in, single_module, split_cases
-from tritonlite.driver.pipeline import Run, run_pipeline
+from tritonlite.driver.pipeline import PipelineRun, run_pipeline
 from tritonlite.passes.building import options_of
 from tritonlite.passes.registry import find_pass, pass_names
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
@@ -65,14 +65,14 @@ def _only_checks_on_a_terminal(arguments: Arguments) -> bool:
     return only_checks and arguments.output is None and bool(sys.stdout) and sys.stdout.isatty()
 
 
-def _verdict(run: Run) -> str:
+def _verdict(run: PipelineRun) -> str:
     counts = Counter(found.severity for found in run.diagnostics)
     found = [counted(counts[kind], kind.value) for kind in (Severity.ERROR, Severity.WARNING) if counts[kind]]
     found += ["not all of it was checked (see --remarks)"] * gave_up(run)
     return f"{run.file.name}: {', '.join(found) or 'clean'}\n"
 
 
-def gave_up(run: Run) -> bool:
+def gave_up(run: PipelineRun) -> bool:
     """Whether a check stopped short, so that its silence does not mean "clean"."""
     from tritonlite.analysis.async_order.machine import Gap
 
@@ -102,7 +102,7 @@ def show(diagnostics: Iterable[Diagnostic]) -> None:
         print(found, file=sys.stderr)
 
 
-def _tell(run: Run, arguments: Arguments) -> bool:
+def _tell(run: PipelineRun, arguments: Arguments) -> bool:
     """Prints all but the IR itself, and says whether the run succeeded."""
     for step in run.steps:
         for when, text in ("Before", step.before), ("After", step.after):
@@ -124,7 +124,7 @@ def _tell(run: Run, arguments: Arguments) -> bool:
     return not any(found.severity is Severity.ERROR for found in diagnostics)
 
 
-def _timing_table(run: Run) -> str:
+def _timing_table(run: PipelineRun) -> str:
     total = sum(seconds for _, seconds in run.cpu_seconds)
     rows = [
         f"  {seconds:8.4f} ({seconds / (total or 1):6.1%})  {name}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import Diagnostic, Severity, python_line
-from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.ir.flow import functions
 from tritonlite.passes.optimize import OptimizePass
 from tritonlite.wording import counted
@@ -52,7 +52,7 @@ def failed_entry(path: str, errors: Sequence[Diagnostic]) -> SurveyEntry:
     return SurveyEntry(path, Path(path).stem, None, None, _FAILED, remarks=_words(errors))
 
 
-def _races_repaired(run: Run, passes: Sequence[ModulePass]) -> int:
+def _races_repaired(run: PipelineRun, passes: Sequence[ModulePass]) -> int:
     """A rewrite for speed can remove a race without a word, so `optimize` is asked for its repairs alone."""
     if any(isinstance(each, OptimizePass) for each in passes):
         run = run_pipeline(run.file, [OptimizePass(rewrites="none")], Options(release=run.release))
@@ -60,7 +60,7 @@ def _races_repaired(run: Run, passes: Sequence[ModulePass]) -> int:
     return sum(int(match[1] or 1) for match in matches if match)
 
 
-def entry_of(path: str, run: Run, passes: Sequence[ModulePass]) -> SurveyEntry:
+def entry_of(path: str, run: PipelineRun, passes: Sequence[ModulePass]) -> SurveyEntry:
     kernels = [function for function in functions(run.module) if function.is_public] if run.module else []
     name = ", ".join(kernel.sym_name.data for kernel in kernels) or Path(path).stem
     place = python_line(kernels[0].location) if kernels else None

@@ -14,7 +14,7 @@ from tritonlite.release import ALL_RELEASES, Release, describe, newest
 from tritonlite.syntax.source import candidates_of, set_candidates
 
 
-class Finding(NamedTuple):
+class FoundFlaw(NamedTuple):
     op: Operation
     flaw: Flaw
     position: Position | None = None
@@ -31,9 +31,9 @@ class Finding(NamedTuple):
         return Diagnostic(Severity.ERROR, message, position, python_line(op.location), fix)
 
 
-def raise_errors(findings: Sequence[Finding], release: Release, repairable: bool = False) -> None:
+def raise_errors(findings: Sequence[FoundFlaw], release: Release, repairable: bool = False) -> None:
     """Raises the first error of each op, in the order of the text."""
-    first: dict[object, Finding] = {}
+    first: dict[object, FoundFlaw] = {}
     for finding in findings:
         if release in finding.flaw.releases and (repairable or finding.flaw.passed_to is None):
             first.setdefault((finding.op, finding.position), finding)
@@ -43,7 +43,7 @@ def raise_errors(findings: Sequence[Finding], release: Release, repairable: bool
         )
 
 
-def settle(module: ModuleOp, findings: Sequence[Finding], passes_follow: bool) -> None:
+def settle(module: ModuleOp, findings: Sequence[FoundFlaw], passes_follow: bool) -> None:
     """Narrows the module's candidates, and raises what the newest of them refuses."""
     candidates = before = candidates_of(module)
     for finding in findings:

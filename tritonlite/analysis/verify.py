@@ -3,8 +3,6 @@
 One walk finds the flaws. Each names the releases that refuse it, and `verdict` turns them into errors.
 """
 
-# pyright: reportPrivateUsage=false
-
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -16,7 +14,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import DiagnosticException
 
-from tritonlite.analysis.verdict import Finding, raise_errors, settle
+from tritonlite.analysis.verdict import FoundFlaw, raise_errors, settle
 from tritonlite.dialects.rules import Rules, apply_rules, rules_of
 from tritonlite.dialects.rules.base import Flaw, Place, show
 from tritonlite.dialects.rules.launch import LAUNCH_KEYS, launch_attribute_flaws, place_inside, place_of
@@ -28,6 +26,7 @@ from tritonlite.layout.queries import root_of
 from tritonlite.syntax.names import source_name
 from tritonlite.syntax.op import TritonOp, identity_key
 from tritonlite.syntax.source import candidates_of, release_of, source_of
+from tritonlite.syntax.unchecked import operands_of, successors_of
 
 _CHECKED_KEYS = LAUNCH_KEYS | PARTITION_KEYS
 
@@ -59,7 +58,7 @@ def verify_repaired(module: ModuleOp) -> None:
     raise_errors(left, release_of(module), repairable=True)
 
 
-def findings_in(root: Operation, more_types: Iterable[Attribute] = ()) -> list[Finding]:
+def findings_in(root: Operation, more_types: Iterable[Attribute] = ()) -> list[FoundFlaw]:
     walk = _Walk()
     walk.visit_all([root], place_of(root), set(root.operands))
     for type in more_types:
@@ -67,7 +66,7 @@ def findings_in(root: Operation, more_types: Iterable[Attribute] = ()) -> list[F
     return walk.findings
 
 
-class _Kind(NamedTuple):
+class _OpKind(NamedTuple):
     rules: Rules
     terminator: bool
     isolated: bool
@@ -78,11 +77,11 @@ class _Kind(NamedTuple):
 
 
 @cache
-def _kind(cls: type[Operation]) -> _Kind:
+def _kind(cls: type[Operation]) -> _OpKind:
     rules = rules_of(cls)
     terminator, isolated = (cls.get_trait(trait) is not None for trait in (IsTerminator, IsolatedFromAbove))
     plain = issubclass(cls, TritonOp) and not (rules.context or terminator or cls.name == "tt.call")
-    return _Kind(rules, terminator, isolated, cls.name == "arith.constant", plain)
+    return _OpKind(rules, terminator, isolated, cls.name == "arith.constant", plain)
 
 
 def _type_identity(value: Attribute) -> Hashable:
@@ -95,7 +94,7 @@ def _is_fatal(flaws: Sequence[Flaw]) -> bool:
 
 class _Walk:
     def __init__(self) -> None:
-        self.findings: list[Finding] = []
+        self.findings: list[FoundFlaw] = []
         # Keyed by identity, which is safe while the IR holds the types and properties.
         self._own: dict[Place, dict[Hashable, Sequence[Flaw]]] = {}
         self._types: dict[int, bool] = {}
@@ -106,10 +105,10 @@ class _Walk:
         self._calls: list[Operation] = []
 
     def report(self, op: Operation, flaws: Iterable[Flaw]) -> None:
-        self.findings += (Finding(op if flaw.at is None else flaw.at, flaw) for flaw in flaws)
+        self.findings += (FoundFlaw(op if flaw.at is None else flaw.at, flaw) for flaw in flaws)
 
     def refuse(self, op: Operation, message: str) -> None:
-        self.findings.append(Finding(op, Flaw(message)))
+        self.findings.append(FoundFlaw(op, Flaw(message)))
 
     # Types. A bad one is blamed once, and the ops that use it are not judged.
 
@@ -122,7 +121,7 @@ class _Walk:
                 position, _ = source_of(op).type_positions.get(id(type), (None, None))
                 for flaw in flaws:
                     message = f"{show(op, type)} is not a valid type: {flaw.message}"
-                    self.findings.append(Finding(op, flaw._replace(message=message), position, True))
+                    self.findings.append(FoundFlaw(op, flaw._replace(message=message), position, True))
         return holds
 
     def fits_launch(self, op: Operation, type: Attribute, place: Place) -> bool:
@@ -133,7 +132,7 @@ class _Walk:
                 if (cause := (root_of(encoding_of(type)), flaw.message)) not in self._misfits:
                     self._misfits.add(cause)
                     message = f"has an invalid layout or size in {show(op, type)}: {flaw.message}"
-                    self.findings.append(Finding(op, flaw._replace(message=message)))
+                    self.findings.append(FoundFlaw(op, flaw._replace(message=message)))
         return holds
 
     # Ops
@@ -142,8 +141,8 @@ class _Walk:
         if op.name == "tt.make_range" and (flaws := apply_rules(rules.local, op, place)):
             return flaws  # its type follows from its range, so the range is the cause
         holds = True
-        for value in (*op._operands, *op.results):
-            type = value._type
+        for value in (*op.operands, *op.results):
+            type = value.type
             if not self.type_holds(op, type) or (rules.fits_launch and not self.fits_launch(op, type, place)):
                 holds = False
         return apply_rules(rules.local, op, place) if holds else _BLAMED_ELSEWHERE
@@ -157,11 +156,11 @@ class _Walk:
                 flaws = known[key] = self.own_flaws(op, kind.rules, place)
             if flaws and flaws is not _BLAMED_ELSEWHERE:
                 self.report(op, flaws)
-            if not visible.issuperset(op._operands):
+            if not visible.issuperset(operands_of(op)):
                 self.refuse_unseen(op, visible)
             if op.attributes and not _CHECKED_KEYS.isdisjoint(op.attributes):
                 self.report(op, apply_rules((launch_attribute_flaws, partition_flaws), op, place))
-            if not kind.plain or op.regions or op._successors:
+            if not kind.plain or op.regions or successors_of(op):
                 self.visit_structure(op, kind, place, visible, sound=not _is_fatal(flaws))
             visible.update(op.results)
 
@@ -182,7 +181,7 @@ class _Walk:
                 self.refuse(op, f"has an {name} whose definition does not dominate this use")
 
     def visit_structure(
-        self, op: Operation, kind: _Kind, place: Place, visible: set[SSAValue], sound: bool
+        self, op: Operation, kind: _OpKind, place: Place, visible: set[SSAValue], sound: bool
     ) -> None:
         if kind.terminator and op.parent is not None:
             if op.next_op is not None:
@@ -204,7 +203,7 @@ class _Walk:
         for index, region in enumerate(op.regions):
             self.visit_region(op, region, place_inside(op, index, place), set() if kind.isolated else visible)
 
-    def visit_context(self, op: TritonOp, kind: _Kind, place: Place) -> None:
+    def visit_context(self, op: TritonOp, kind: _OpKind, place: Place) -> None:
         definition = op.get_irdl_definition()
         if (op.regions and not definition.regions) or (op.successors and not definition.successors):
             self.refuse(op, "takes no regions or successors")

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from tritonlite.analysis.memory.alignment import tile_starts
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy, tma_copies, tma_copy
-from tritonlite.analysis.tma.copies import Flaw
+from tritonlite.analysis.tma.copies import CopyFlaw
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind
@@ -43,11 +43,11 @@ GATHER_SHAPE = Rule(
 )
 
 _RULE_OF = {
-    Flaw.NOT_NVMMA: SHARED_LAYOUT,
-    Flaw.TRANSPOSED: SHARED_LAYOUT,
-    Flaw.WRONG_WIDTH: SWIZZLE_SPAN,
-    Flaw.TOO_SMALL: SWIZZLE_SPAN,
-    Flaw.MISMATCH: DESCRIPTOR_MISMATCH,
+    CopyFlaw.NOT_NVMMA: SHARED_LAYOUT,
+    CopyFlaw.TRANSPOSED: SHARED_LAYOUT,
+    CopyFlaw.WRONG_WIDTH: SWIZZLE_SPAN,
+    CopyFlaw.TOO_SMALL: SWIZZLE_SPAN,
+    CopyFlaw.MISMATCH: DESCRIPTOR_MISMATCH,
 }
 
 
@@ -62,7 +62,7 @@ def check(function: tt.FuncOp, *, before_legalizing: bool = False) -> None:
     families = Families(function)
     for copy in tma_copies(function, families):
         if flaw := copy.flaw():
-            certain = not (before_legalizing and flaw[0] is Flaw.NOT_NVMMA and copy.tiling)
+            certain = not (before_legalizing and flaw[0] is CopyFlaw.NOT_NVMMA and copy.tiling)
             _RULE_OF[flaw[0]].report(copy.op, flaw[1], certain=certain)
         elif copy.error and isinstance(copy.encoding, NvmmaShared):
             BOX_EXTENT.report(copy.op, copy.error)

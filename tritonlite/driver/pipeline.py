@@ -54,7 +54,7 @@ class Step:
 
 
 @dataclass
-class Run:
+class PipelineRun:
     """All that happened to one module. `output` is None when there was an error."""
 
     file: SourceFile
@@ -83,8 +83,8 @@ class Run:
             return read_module(self.file, self.options.release, self.options.allow_unregistered)
 
 
-def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Options) -> Run:
-    run = Run(file, options)
+def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Options) -> PipelineRun:
+    run = PipelineRun(file, options)
     with collecting() as sink:
         try:
             _Runner(run, sink).run_all(passes)
@@ -97,7 +97,7 @@ def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Option
 
 
 class _Runner:
-    def __init__(self, run: Run, sink: Sink) -> None:
+    def __init__(self, run: PipelineRun, sink: Sink) -> None:
         self.run = run
         self.sink = sink
         self.options = run.options

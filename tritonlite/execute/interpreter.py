@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, Region
 from tritonlite.dialects import cf
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Halt
-from tritonlite.execute.state import Blocked, Partition, Runtime, Steps
+from tritonlite.execute.state import Partition, Runtime, Stalled, Steps
 from tritonlite.layout.errors import LayoutError
 
 Outcome = Runtime | list[Runtime]
@@ -72,7 +72,7 @@ def run_region(region: Region, arguments: Sequence[Runtime], partition: Partitio
     return ()
 
 
-def _run_block(block: Block, partition: Partition) -> Generator[Blocked | None, None, Operation]:
+def _run_block(block: Block, partition: Partition) -> Generator[Stalled | None, None, Operation]:
     """Returns the terminator, which it does not execute."""
     op = block.first_op
     assert op is not None
@@ -111,7 +111,7 @@ def run_to_end(steps: Steps) -> Sequence[Runtime]:
 
 def run_together(partitions: Sequence[Steps]) -> Steps:
     """Runs each until it has to wait. Returns the results of the first."""
-    waiting: dict[Steps, Blocked | None] = dict.fromkeys(partitions)
+    waiting: dict[Steps, Stalled | None] = dict.fromkeys(partitions)
     results: Sequence[Runtime] = ()
     while waiting:
         runnable = [steps for steps, blocked in waiting.items() if blocked is None or blocked.ready()]

@@ -38,14 +38,14 @@ _Kind = TypeVar("_Kind", Value, View)
 
 
 @dataclass(frozen=True)
-class Blocked:
+class Stalled:
     """A partition that cannot go on until `ready`."""
 
     ready: Callable[[], bool]
     deadlock: Callable[[], Fault]
 
 
-Steps = Generator[Blocked | None, None, Sequence[Runtime]]
+Steps = Generator[Stalled | None, None, Sequence[Runtime]]
 """Work that may wait, or give way with None, before it returns its results."""
 
 

@@ -13,7 +13,7 @@ from functools import cache, partial, wraps
 from threading import Lock
 from typing import Any
 
-from tritonlite.hook.places import Place
+from tritonlite.hook.places import PipelinePlace
 from tritonlite.hook.stock.catalogue import Adder, added_by, adders, library
 
 _Stage = Callable[[Any, Any], Any]
@@ -34,7 +34,7 @@ class _Arrived(BaseException):
 class Detour:
     """For the candidates of one compile."""
 
-    place: Place
+    place: PipelinePlace
     rewrite: Callable[[str], str]
     parse: Callable[[str, str], Any]
     was_taken: bool = False

@@ -36,10 +36,10 @@ def product_digest() -> str:
 
 def fingerprint(step: object) -> str:
     """Of an object's fields and its class's code, and of every closure and global that this code names."""
-    return hashed(*_Walk(type(step).__module__.partition(".")[0]).parts(step))
+    return hashed(*_SourceWalk(type(step).__module__.partition(".")[0]).parts(step))
 
 
-class _Walk:
+class _SourceWalk:
     def __init__(self, own_package: str) -> None:
         self._own_package = own_package
         self._seen: dict[int, object] = {}
@@ -58,7 +58,9 @@ class _Walk:
         if isinstance(value, str | bytes | int | float | None):
             yield repr(value)
         elif isinstance(value, set | frozenset):
-            yield from sorted(hashed(*_Walk(self._own_package).parts(item)) for item in cast(Any, value))
+            yield from sorted(
+                hashed(*_SourceWalk(self._own_package).parts(item)) for item in cast(Any, value)
+            )
         elif isinstance(value, tuple):
             yield from self._all(cast("tuple[object, ...]", value))
         elif id(value) in self._seen:

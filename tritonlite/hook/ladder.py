@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tritonlite.hook import policy
 from tritonlite.hook.arithmetic import other_bits
 from tritonlite.hook.detour import Detour
-from tritonlite.hook.lowering import Lowered, Lowering, StageInput
+from tritonlite.hook.lowering import Lowered, StageInput, TritonLowering
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
@@ -65,7 +65,7 @@ class Candidate:
 class Ladder:
     steps: Steps
     release: Release
-    lowering: Lowering
+    lowering: TritonLowering
     tried: list[Candidate] = field(default_factory=list[Candidate])
     baseline: Candidate | None = None
     failure: Exception | None = None

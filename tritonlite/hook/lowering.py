@@ -58,7 +58,7 @@ class Lowered:
 
 
 @dataclass
-class Lowering:
+class TritonLowering:
     options: Any
     stages_for: Callable[[Any], Stages]
     parse: Callable[[str, str], Any]

@@ -15,22 +15,22 @@ _PAST_TTGIR = re.compile("llvm|line-info|variable-info")
 
 
 @dataclass(frozen=True)
-class Place:
+class PipelinePlace:
     is_before: bool
     pass_name: str
     occurrence: int
     """Triton runs some passes several times in a compile. The first time is 1."""
 
     @staticmethod
-    def named(at: str) -> Place:
+    def named(at: str) -> PipelinePlace:
         if (match := re.fullmatch(r"(before|after):([^#]*)(?:#([1-9]\d{0,3}))?", at.strip())) is None:
             raise ValueError(f"a place is 'ttir', 'before:PASS' or 'after:PASS', not '{at}'. {_listed()}")
-        place = Place(match[1] == "before", match[2].strip(), int(match[3] or 1))
+        place = PipelinePlace(match[1] == "before", match[2].strip(), int(match[3] or 1))
         if place.pass_name not in catalogue():
             hint = did_you_mean(place.pass_name, _pass_names())
             unknown = f"this Triton has no pass '{place.pass_name}'"
             raise ValueError(f"{unknown}{f'; {hint}' if hint else '.'} {_listed()}")
-        if _PAST_TTGIR.search(place.pass_name) and place != Place(True, _LAST, 1):
+        if _PAST_TTGIR.search(place.pass_name) and place != PipelinePlace(True, _LAST, 1):
             raise ValueError(f"at '{at}' the kernel is no longer TTGIR; the last place is 'before:{_LAST}'")
         return place
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tritonlite.hook.fingerprint import fingerprint, hashed, product_digest
-from tritonlite.hook.places import TTIR, Place
+from tritonlite.hook.places import TTIR, PipelinePlace
 from tritonlite.hook.recipes import Recipe
 
 if TYPE_CHECKING:
@@ -31,14 +31,14 @@ class Steps:
     placed_passes: tuple[ModulePass, ...] = ()
     """They run at `place`, or else on the TTIR."""
     reorder: bool = False
-    place: Place | None = None
+    place: PipelinePlace | None = None
     recipe: Recipe | None = None
     """The one candidate to compile, where the tuner asks for it."""
 
     @staticmethod
     def of(pipeline: Pipeline | None, at: str | None = None) -> Steps:
         """`optimize` does not move to `at`: it repairs races that Triton's later passes make."""
-        place = None if at is None or at == TTIR else Place.named(at)
+        place = None if at is None or at == TTIR else PipelinePlace.named(at)
         if pipeline == OPTIMIZE:
             return Steps(OPTIMIZE, (OPTIMIZE,))
         if not pipeline:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE, Candidate, Ladder
-from tritonlite.hook.lowering import Lowering, Metadata, StageInput, Stages, stages_after_ttgir
+from tritonlite.hook.lowering import Metadata, StageInput, Stages, TritonLowering, stages_after_ttgir
 from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.reports import plain_report, report_of
 from tritonlite.hook.settings import Settings, Steps
@@ -118,7 +118,7 @@ class HookedStages:
             # Lowering uses a module up. Triton's own is the one lowered, so that its kernel is stock's.
             original, module = module, parse(text, "ttgir")
             start = StageInput(ttir, self._options.num_warps, self._options.num_stages)
-            lowering = Lowering(
+            lowering = TritonLowering(
                 self._options, self._stages_for, parse, dict(metadata), start, original, self._frontend_text
             )
             return self._climb(Ladder(steps, self._job.release, lowering), module, metadata)

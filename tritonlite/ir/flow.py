@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
-from tritonlite.dialects import arith, scf, tt, ttg
+from tritonlite.dialects import scf, tt, ttg
 from tritonlite.graphs import reached
 
 Handover = tuple[Sequence[SSAValue], Sequence[SSAValue]]

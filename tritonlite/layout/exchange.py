@@ -22,7 +22,7 @@ from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
 
 
 @dataclass(frozen=True)
-class Access:
+class ExchangeAccess:
     width: int
     """How many of a thread's consecutive registers one instruction moves."""
     ways: int
@@ -38,8 +38,8 @@ class Exchange:
     elements: int
     """How many distinct elements one CTA holds."""
     element_bytes: int
-    store: Access
-    load: Access
+    store: ExchangeAccess
+    load: ExchangeAccess
 
     @property
     def size_bytes(self) -> int:
@@ -117,9 +117,9 @@ def _phase(layout: LinearLayout, vector_bytes: int) -> tuple[int, ...]:
     return layout.images(LANE)[: log2(LINE_BYTES // max(BANK_BYTES, vector_bytes))]
 
 
-def _access(layout: LinearLayout, size: int, offsets: Sequence[int], width: int) -> Access:
+def _access(layout: LinearLayout, size: int, offsets: Sequence[int], width: int) -> ExchangeAccess:
     phase = _phase(layout, width * size)
     addresses = all_sums(combine(offsets, image) * size for image in phase)
     ways = max(bank_loads(addresses, width * size))
     phases = layout.in_size(REGISTER) // width * layout.in_size(LANE) >> len(phase)
-    return Access(width, ways, ways * phases)
+    return ExchangeAccess(width, ways, ways * phases)

@@ -333,8 +333,8 @@ class LinearLayout:
 
     def _repr_svg_(self) -> str:
         """Notebooks call this to draw the layout."""
-        from tritonlite.layout.picture import picture_of
-        from tritonlite.layout.svg import to_svg
+        from tritonlite.drawing.picture import picture_of
+        from tritonlite.drawing.svg import to_svg
 
         return to_svg(picture_of(self))
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tritonlite.driver.pipeline import Run
+    from tritonlite.driver.pipeline import PipelineRun
 
 
-def render(run: Run, kind: str) -> str:
+def render(run: PipelineRun, kind: str) -> str:
     """The report of a run whose input could be read, as "json", "text" or "html"."""
     from tritonlite.report.findings import collect
 

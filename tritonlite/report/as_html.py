@@ -19,7 +19,7 @@ from tritonlite.report.figures.shapes import Figure, hue
 from tritonlite.report.figures.tmem import tmem_map
 from tritonlite.report.figures.transfers import bank_bars, tma_boxes, traffic
 from tritonlite.report.findings import Findings, Function
-from tritonlite.report.places import KernelSources, Place
+from tritonlite.report.places import KernelSources, SourcePlace
 from tritonlite.report.sections import distinct_diagnostics, placement_title, sections
 from tritonlite.version import VERSION
 
@@ -45,7 +45,7 @@ class _KernelLines:
     def mention(self, python: PythonLine, anchor: str, title: str) -> _KernelLine:
         key = python.file, python.line
         if key not in self._lines:
-            label, text = Place(None, python).python_label, self._sources.text_at(python)
+            label, text = SourcePlace(None, python).python_label, self._sources.text_at(python)
             self._lines[key] = _KernelLine(f"python-{len(self._lines)}", label, text, {})
         self._lines[key].mentions[anchor] = title
         return self._lines[key]
@@ -105,7 +105,7 @@ def to_html(findings: Findings) -> str:
         diffs=pass_diffs(run),
         most_diff_lines=_MOST_DIFF_LINES,
         kernel_lines=_KernelLines(KernelSources(run.file.name)),
-        place_of=Place.of,
+        place_of=SourcePlace.of,
         figure_of=_figure,
         swatch_of=_swatch,
     )

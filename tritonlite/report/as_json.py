@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from tritonlite.analysis.tmem import PlacedBuffer
 from tritonlite.analysis.wgmma.schedule import Schedule
 from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem
-from tritonlite.report.places import Place
+from tritonlite.report.places import SourcePlace
 from tritonlite.report.shared_json import access_json, plan_json
 
 VERSION = 1
@@ -31,7 +31,7 @@ def to_json(findings: Findings) -> str:
 
 
 def _place(op: Operation) -> Json:
-    place = Place.of(op)
+    place = SourcePlace.of(op)
     return {"line": place.line, "python": place.python and place.python._asdict()}
 
 

@@ -13,7 +13,7 @@ from rich.text import Text
 from tritonlite.layout.conversion import ConversionPlan
 from tritonlite.report.diffs import pass_diffs
 from tritonlite.report.findings import Findings
-from tritonlite.report.places import Place
+from tritonlite.report.places import SourcePlace
 from tritonlite.report.sections import Section, distinct_diagnostics, sections
 from tritonlite.report.terminal import printable, rendered
 
@@ -50,7 +50,7 @@ def _parts(findings: Findings) -> Iterator[RenderableType]:
             yield from _section(section)
     if run.diagnostics:
         rows = (
-            ((d.severity.value, d.message + (f"; fix: {d.fix}" if d.fix else ""), str(Place.of(d))), "")
+            ((d.severity.value, d.message + (f"; fix: {d.fix}" if d.fix else ""), str(SourcePlace.of(d))), "")
             for d in distinct_diagnostics(run)
         )
         yield from _table("Diagnostics", ("", "message", "at"), rows)

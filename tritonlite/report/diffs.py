@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from tritonlite.diagnostics import PythonLine, python_line
-from tritonlite.driver.pipeline import Run, Step
-from tritonlite.report.places import Place
+from tritonlite.driver.pipeline import PipelineRun, Step
+from tritonlite.report.places import SourcePlace
 from tritonlite.syntax.source import source_of
 
 _CONTEXT_LINES = 2
@@ -24,7 +24,7 @@ Change = Literal["same", "removed", "added", "gap"]
 class DiffLine:
     change: Change
     text: str
-    place: Place
+    place: SourcePlace
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PassDiff:
         return sum(line.change == change for line in self.lines)
 
 
-def pass_diffs(run: Run) -> list[PassDiff]:
+def pass_diffs(run: PipelineRun) -> list[PassDiff]:
     aliases = source_of(run.module).aliases if run.module else []
     python_lines = {alias.name: python_line(alias.value) for alias in aliases}
     return [PassDiff(step.name, tuple(_changed_lines(step, python_lines))) for step in run.steps]
@@ -45,7 +45,7 @@ def pass_diffs(run: Run) -> list[PassDiff]:
 def _changed_lines(step: Step, python_lines: Mapping[str, PythonLine | None]) -> Iterator[DiffLine]:
     def line(change: Change, text: str) -> DiffLine:
         location = _TRAILING_LOCATION.search(text)
-        return DiffLine(change, text, Place(None, python_lines.get(location[1]) if location else None))
+        return DiffLine(change, text, SourcePlace(None, python_lines.get(location[1]) if location else None))
 
     # A pass that failed left no text.
     if not step.after or step.before == step.after:

@@ -18,7 +18,7 @@ from tritonlite.analysis.tmem.usage import tmem_placement
 from tritonlite.analysis.wgmma.schedule import Schedule, schedules
 from tritonlite.diagnostics import TritonliteError, collecting, offset_of
 from tritonlite.dialects import tt
-from tritonlite.driver.pipeline import Run
+from tritonlite.driver.pipeline import PipelineRun
 from tritonlite.ir.flow import functions
 
 _T = TypeVar("_T")
@@ -76,12 +76,12 @@ class Function:
 
 @dataclass(frozen=True)
 class Findings:
-    run: Run
+    run: PipelineRun
     functions: tuple[Function, ...]
 
 
 class _Records:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: PipelineRun) -> None:
         self._at: dict[int, list[object]] = defaultdict(list)
         for step in run.steps:
             for op, result in step.records:
@@ -91,7 +91,7 @@ class _Records:
         return next((found for found in reversed(self._at[offset_of(op)]) if isinstance(found, kind)), None)
 
 
-def collect(run: Run) -> Findings:
+def collect(run: PipelineRun) -> Findings:
     records = _Records(run)
     # A pass that failed may have left the module half rewritten.
     rewritten = functions(run.module) if run.module and run.steps and not run.errors else []

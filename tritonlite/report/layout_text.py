@@ -8,11 +8,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tritonlite.drawing.picture import INK, Picture
 from tritonlite.layout.banks import SharedAccess, bank_loads, widest_vector
 from tritonlite.layout.conversion import ConversionPlan
 from tritonlite.layout.encodings import DistributedEncoding, SharedEncoding
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
-from tritonlite.layout.picture import INK, Picture
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.layout.tma import TmaBox

@@ -13,17 +13,17 @@ _MOST_SOURCE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Place:
+class SourcePlace:
     line: int | None
     python: PythonLine | None
 
     @staticmethod
-    def of(origin: Operation | Diagnostic) -> Place:
+    def of(origin: Operation | Diagnostic) -> SourcePlace:
         if isinstance(origin, Diagnostic):
             position, python = origin.position, origin.python_line
         else:
             position, python = position_of(origin), python_line(origin.location)
-        return Place(position.line if position else None, python)
+        return SourcePlace(position.line if position else None, python)
 
     @property
     def python_label(self) -> str:

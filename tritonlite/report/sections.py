@@ -13,9 +13,9 @@ from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects.types import element_of, shape_of
-from tritonlite.driver.pipeline import Run
+from tritonlite.driver.pipeline import PipelineRun
 from tritonlite.report.findings import Convert, Copy, Function, Tmem, distinct
-from tritonlite.report.places import Place
+from tritonlite.report.places import SourcePlace
 from tritonlite.report.wording import SCOPE_COSTS, conflicts
 from tritonlite.wording import counted, extents
 
@@ -23,9 +23,9 @@ _MOST_SLOTS = 8
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     cells: tuple[str, ...]
-    place: Place
+    place: SourcePlace
     subject: object
     """What the row describes, for the page to draw."""
     alarming: bool = False
@@ -36,14 +36,14 @@ class Section:
     key: str
     title: str
     headings: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
     notes: tuple[str, ...] = ()
 
 
-def distinct_diagnostics(run: Run) -> list[Diagnostic]:
+def distinct_diagnostics(run: PipelineRun) -> list[Diagnostic]:
     """Errors first and remarks last. One that is repeated for a Python line says how often."""
     ordered = sorted(run.diagnostics, key=lambda found: list(Severity).index(found.severity))
-    groups = distinct(ordered, lambda found: (found.severity, found.message, str(Place.of(found))))
+    groups = distinct(ordered, lambda found: (found.severity, found.message, str(SourcePlace.of(found))))
     return [replace(found, message=found.message + _times(count)) for found, count in groups]
 
 
@@ -79,13 +79,13 @@ def _tmem(tmem: Tmem) -> Section:
     notes = [f"{placement_title(placement)}." for placement in (tmem.before, tmem.after) if placement]
     live = ", ".join(f"%{name}" for name in final.peak)
     peak = counted(final.lower_bound, "column")
-    notes.append(f"At the peak, at {Place.of(final.peak_op)}, {peak} must be live: {live}.")
+    notes.append(f"At the peak, at {SourcePlace.of(final.peak_op)}, {peak} must be live: {live}.")
     if tmem.after and not final.applied:
         notes.append("This placement was not applied: the IR is as it was.")
     notes.append("No placement has been run on Blackwell hardware.")
     earlier = {b.name: b for b in reversed(tmem.before.buffers)} if tmem.before and tmem.after else {}
     rows = (
-        Row(
+        TableRow(
             (
                 f"%{buffer.name}",
                 f"{buffer.rows}" + (f" from row {buffer.row}" if buffer.row else ""),
@@ -93,7 +93,7 @@ def _tmem(tmem: Tmem) -> Section:
                 slots(buffer.slots),
                 *([slots(earlier[buffer.name].slots) if buffer.name in earlier else ""] if earlier else []),
             ),
-            Place.of(buffer.op),
+            SourcePlace.of(buffer.op),
             buffer,
         )
         for buffer in final.buffers
@@ -118,7 +118,7 @@ def _order(schedule: Schedule) -> str:
 
 def _loops(function: Function) -> Section:
     rows = (
-        Row((name, _order(schedule)), Place.of(schedule.loop), schedule)
+        TableRow((name, _order(schedule)), SourcePlace.of(schedule.loop), schedule)
         for loop in function.loops
         for name, schedule in loop.versions
     )
@@ -136,11 +136,16 @@ def _copy_cells(copy: Copy) -> tuple[str, ...]:
 
 
 def _copies(function: Function) -> Section:
-    def rows() -> Iterator[Row]:
-        for copy, count in distinct(function.copies, lambda c: (_copy_cells(c), str(Place.of(c.found.op)))):
+    def rows() -> Iterator[TableRow]:
+        for copy, count in distinct(
+            function.copies, lambda c: (_copy_cells(c), str(SourcePlace.of(c.found.op)))
+        ):
             kind, *rest = _copy_cells(copy)
-            yield Row(
-                (kind + _times(count), *rest), Place.of(copy.found.op), copy.found, copy.found.box is None
+            yield TableRow(
+                (kind + _times(count), *rest),
+                SourcePlace.of(copy.found.op),
+                copy.found,
+                copy.found.box is None,
             )
 
     return Section("tma", "TMA copies", ("copy", "tile", "box", "messages", "swizzle"), tuple(rows()))
@@ -163,12 +168,14 @@ def _convert_cells(convert: Convert) -> tuple[str, ...]:
 
 def _converts(function: Function) -> Section:
     def key(convert: Convert) -> tuple[object, ...]:
-        return convert.found.plan, _convert_cells(convert), str(Place.of(convert.found.op))
+        return convert.found.plan, _convert_cells(convert), str(SourcePlace.of(convert.found.op))
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         for convert, count in distinct(function.converts, key):
             tensor, *rest = _convert_cells(convert)
-            yield Row((tensor + _times(count), *rest), Place.of(convert.found.op), convert.found.plan)
+            yield TableRow(
+                (tensor + _times(count), *rest), SourcePlace.of(convert.found.op), convert.found.plan
+            )
 
     return Section(
         "converts", "Layout conversions", ("tensor", "scope", "between CTAs", "outcome"), tuple(rows())
@@ -176,9 +183,9 @@ def _converts(function: Function) -> Section:
 
 
 def _banks(function: Function) -> Section:
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         for move, count in distinct(
-            function.moves, lambda m: (m.op.name, m.tensor, m.access, str(Place.of(m.op)))
+            function.moves, lambda m: (m.op.name, m.tensor, m.access, str(SourcePlace.of(m.op)))
         ):
             access = move.access
             cells = (
@@ -189,7 +196,7 @@ def _banks(function: Function) -> Section:
                 conflicts(access),
                 str(access.wavefronts),
             )
-            yield Row(cells, Place.of(move.op), access, access.conflicts > 0)
+            yield TableRow(cells, SourcePlace.of(move.op), access, access.conflicts > 0)
 
     headings = ("op", "tensor", "instruction", "vector", "banks", "wavefronts")
     return Section("banks", "Shared memory banks", headings, tuple(rows()))

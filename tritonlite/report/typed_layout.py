@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
+from tritonlite.drawing.picture import Picture, picture_of
 from tritonlite.layout.banks import SharedAccess, shared_accesses, widest_vector
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.conversion import ConversionPlan, plan_conversion
 from tritonlite.layout.encodings import DistributedEncoding, Encoding, Shape, SharedEncoding, TmemEncoding
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.linear import BLOCK, LinearLayout
-from tritonlite.layout.picture import Picture, picture_of
+from tritonlite.layout.shared import padded_offset
 from tritonlite.layout.tma import TmaBox, TmaError, checked_tma_box
 from tritonlite.layout.tmem import TmemSize, tmem_size
 from tritonlite.report.shared_json import access_json, plan_json
@@ -57,7 +59,7 @@ class TypedLayout:
         return picture_of(
             self.layout,
             element_bits=self.element_bits,
-            encoding=shared,
+            padded=partial(padded_offset, shared) if shared else int,
             rows=rows,
             columns=columns,
             origin=origin,

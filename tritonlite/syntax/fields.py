@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
-from tritonlite.syntax.rules import INT32_ARRAY, Rule, TypeRule, ints_of
+from tritonlite.syntax.rules import INT32_ARRAY, AttributeRule, TypeRule, ints_of
 
 OPERAND_SEGMENTS = "operandSegmentSizes"
 RESULT_SEGMENTS = "resultSegmentSizes"
@@ -51,7 +51,7 @@ class Fields:
         self.by_name = {found.name: found for found in self.operands + self.results}
         self.segmented = {key for key in (OPERAND_SEGMENTS, RESULT_SEGMENTS) if key in definition.properties}
         self.property_rules = {
-            key: cast(Rule[Any], entry.constr)
+            key: cast(AttributeRule[Any], entry.constr)
             for key, entry in definition.properties.items()
             if key not in self.segmented
         }

@@ -54,7 +54,7 @@ class _Template(NamedTuple):
     result_types: Sequence[Attribute]
 
 
-class _Use:
+class _OperandUse:
     """Stands in for xDSL's `UnresolvedOperand`."""
 
     __slots__ = ("index", "span")
@@ -267,13 +267,13 @@ class TtgirParser(AttributeParser):
             return None
         self.current_token = self._lexer.lex()
         if self.current_token.kind is not MLIRTokenKind.HASH_IDENT:
-            return _Use(token, 0)
+            return _OperandUse(token, 0)
         if not (index := self.current_token.text[1:]).isdigit() or len(index) > 9:
             self.raise_error(f"expected the number of a result, but found {self.found()}")
         self._consume_token()
-        return _Use(token, int(index))
+        return _OperandUse(token, int(index))
 
-    def resolve_operand(self, operand: UnresolvedOperand | _Use, type: Any) -> SSAValue[Any]:
+    def resolve_operand(self, operand: UnresolvedOperand | _OperandUse, type: Any) -> SSAValue[Any]:
         name, start = operand.span.text[1:], operand.span.start
         values = self.ssa_values.get(name)
         if values is None:

@@ -31,7 +31,7 @@ _E = TypeVar("_E", bound=IntEnum)
 
 
 @dataclass(frozen=True)
-class Rule(AttrConstraint[_A], Generic[_A]):
+class AttributeRule(AttrConstraint[_A], Generic[_A]):
     description: str
     accepts: Callable[[Attribute], bool]
 
@@ -44,7 +44,7 @@ class Rule(AttrConstraint[_A], Generic[_A]):
 
 
 @dataclass(frozen=True)
-class TypeRule(Rule[Attribute]):
+class TypeRule(AttributeRule[Attribute]):
     fixed: Attribute | None = None
     """The only type allowed, which the text then need not give."""
     bare: type[ParametrizedAttribute] | None = None
@@ -56,7 +56,7 @@ def exactly(type: Attribute, description: str | None = None) -> TypeRule:
 
 
 @dataclass(frozen=True)
-class PropertyRule(Rule[_A], Generic[_A]):
+class PropertyRule(AttributeRule[_A], Generic[_A]):
     wrap: Callable[[Any], Attribute | None]
     """From a plain Python value."""
     parse: Callable[[Parser], Any]
@@ -119,7 +119,7 @@ SYMBOL = PropertyRule[SymbolRefAttr](
     lambda parser: parser.parse_symbol_name(),
     str,
 )
-ANYTHING = Rule[Attribute]("an attribute", lambda found: True)
+ANYTHING = AttributeRule[Attribute]("an attribute", lambda found: True)
 
 
 def parse_keyword(parser: AttrParser, choices: type[_E]) -> _E:

@@ -6,7 +6,7 @@ import pytest
 from tritonlite.execute.numerics import BF16, E4M3, E5M2, F16
 from tritonlite.execute.ptx import run_elementwise
 from tritonlite.passes.convert.sequences import (
-    Field,
+    BitField,
     Fp8,
     Half,
     field_to_half,
@@ -25,18 +25,18 @@ def signed(values, bits):
 
 
 FIELDS = {
-    "int8": (Field.signed(8), signed(BYTES, 8)),
-    "uint8": (Field(0, 8, False, 0), BYTES),
-    "uint8 - 128": (Field(0, 8, False, -128), BYTES - 128),
-    "int8 + 1": (Field(0, 8, True, -127), signed(BYTES, 8) + 1),
-    "low int4": (Field.signed(4), signed(LOW, 4)),
-    "high int4": (Field.signed(4, shift=4), signed(HIGH, 4)),
-    "low uint4": (Field(0, 4, False, 0), LOW),
-    "high uint4": (Field(4, 4, False, 0), HIGH),
-    "low uint4 - 8": (Field(0, 4, False, -8), LOW - 8),
-    "high uint4 + 200": (Field(4, 4, False, 200), HIGH + 200),
-    "uint2": (Field(2, 2, False, 0), BYTES // 4 % 4),
-    "int7": (Field.signed(7, shift=1), signed(BYTES // 2, 7)),
+    "int8": (BitField.signed(8), signed(BYTES, 8)),
+    "uint8": (BitField(0, 8, False, 0), BYTES),
+    "uint8 - 128": (BitField(0, 8, False, -128), BYTES - 128),
+    "int8 + 1": (BitField(0, 8, True, -127), signed(BYTES, 8) + 1),
+    "low int4": (BitField.signed(4), signed(LOW, 4)),
+    "high int4": (BitField.signed(4, shift=4), signed(HIGH, 4)),
+    "low uint4": (BitField(0, 4, False, 0), LOW),
+    "high uint4": (BitField(4, 4, False, 0), HIGH),
+    "low uint4 - 8": (BitField(0, 4, False, -8), LOW - 8),
+    "high uint4 + 200": (BitField(4, 4, False, 200), HIGH + 200),
+    "uint2": (BitField(2, 2, False, 0), BYTES // 4 % 4),
+    "int7": (BitField.signed(7, shift=1), signed(BYTES // 2, 7)),
 }
 
 
@@ -93,6 +93,6 @@ def test_fp8_with_its_nans_and_infinities(pack, source, dtype, nans, half):
 
 
 def test_a_field_that_would_round_does_not_fit():
-    assert Field(0, 8, False, 1).fits(Half.BF16) and not Field(0, 8, False, 2).fits(Half.BF16)
-    assert not Field(0, 4, False, -129).fits(Half.BF16)
-    assert Field(0, 4, False, -129).fits(Half.F16)
+    assert BitField(0, 8, False, 1).fits(Half.BF16) and not BitField(0, 8, False, 2).fits(Half.BF16)
+    assert not BitField(0, 4, False, -129).fits(Half.BF16)
+    assert BitField(0, 4, False, -129).fits(Half.F16)

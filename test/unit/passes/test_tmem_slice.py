@@ -8,7 +8,7 @@ import pytest
 import tritonlite
 from support.dumps import ROOT
 from support.tmem import Desc, Kernel, slice_module
-from tritonlite.analysis.tmem.slice_rules import Address, Slice, Source
+from tritonlite.analysis.tmem.slice_rules import Address, SlicedBuffer, TmemSlice
 from tritonlite.diagnostics import TritonliteError
 from tritonlite.layout.encodings import TensorMemory, TensorMemoryScales
 from tritonlite.release import Release
@@ -39,7 +39,7 @@ def test_a_slice_that_names_no_dimension_takes_the_rows_of_a_multi_buffer():
 
 
 def part(encoding, shape, dim, offset, size, bits=32, whole=None):
-    return Slice(Source(encoding, shape, whole or shape, bits), dim, offset, size)
+    return TmemSlice(SlicedBuffer(encoding, shape, whole or shape, bits), dim, offset, size)
 
 
 @pytest.mark.parametrize(

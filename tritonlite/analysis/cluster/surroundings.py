@@ -19,7 +19,7 @@ _ALIGNMENT_SLACK = 1024
 _SMALLEST_LIMIT = 48 * 1024
 
 
-class Surroundings:
+class ClusterSurroundings:
     """Facts about a module as it was before any conversion was lowered."""
 
     def __init__(self, module: Operation) -> None:

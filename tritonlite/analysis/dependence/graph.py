@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from tritonlite.analysis.dependence.contacts import Contact, Contacts
 from tritonlite.analysis.dependence.rules import RULES, Act, EdgeKind, OrderRule
-from tritonlite.analysis.dependence.touches import Touch, Touches
 from tritonlite.analysis.memory.parts import Slot
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import scf
@@ -43,7 +43,7 @@ class Edge(NamedTuple):
     reason: str
 
 
-class Dependences(Touches):
+class Dependences(Contacts):
     """Of the ops of one function. An op with regions counts for all that it holds."""
 
     def __init__(self, function: Operation) -> None:
@@ -120,7 +120,7 @@ def _reason(first: Operation, second: Operation, trips: int, why: str) -> str:
     return f"'{second.name}' must stay after the '{first.name}'{when}, {why}"
 
 
-_Entry = tuple[Rank, Operation, Touch]
+_Entry = tuple[Rank, Operation, Contact]
 
 
 class Crossing:
@@ -133,10 +133,10 @@ class Crossing:
             self.add(op, (index if comes_first else -index,))
 
     def add(self, op: Operation, rank: Rank) -> None:
-        for touch in self._graph.of(op):
-            for buffer in touch.buffers or (None,):
-                file = self._files[touch.act].setdefault((touch.space, buffer), [])
-                insort(file, (rank, op, touch), key=itemgetter(0))
+        for contact in self._graph.of(op):
+            for buffer in contact.buffers or (None,):
+                file = self._files[contact.act].setdefault((contact.space, buffer), [])
+                insort(file, (rank, op, contact), key=itemgetter(0))
 
     def nearest(self, op: Operation, trips: int = 0, recounts: bool = False) -> Edge | None:
         edges = self.edges(op, trips)
@@ -145,24 +145,26 @@ class Crossing:
     def edges(self, op: Operation, trips: int = 0, above: Rank = ()) -> Iterator[Edge]:
         """Between `op` and those of a rank above `above`, from the highest down."""
         found = (
-            self._edges(op, touch, rule, takewhile(lambda entry: entry[0] > above, reversed(file)), trips)
-            for touch in self._graph.of(op)
-            for act, rule in _rules_for(touch.act, self._comes_first)
+            self._edges(op, contact, rule, takewhile(lambda entry: entry[0] > above, reversed(file)), trips)
+            for contact in self._graph.of(op)
+            for act, rule in _rules_for(contact.act, self._comes_first)
             if act in self._files
-            for file in self._files_for(touch, act, rule)
+            for file in self._files_for(contact, act, rule)
         )
         return (edge for _, edge in merge(*found, key=itemgetter(0), reverse=True))
 
-    def _files_for(self, touch: Touch, act: Act, rule: OrderRule) -> Iterable[list[_Entry]]:
+    def _files_for(self, contact: Contact, act: Act, rule: OrderRule) -> Iterable[list[_Entry]]:
         files = self._files[act]
-        if rule.needs_overlap and touch.buffers:
+        if rule.needs_overlap and contact.buffers:
             return (
-                files[key] for buffer in (*touch.buffers, None) if (key := (touch.space, buffer)) in files
+                files[key] for buffer in (*contact.buffers, None) if (key := (contact.space, buffer)) in files
             )
-        return (file for (space, _), file in files.items() if not rule.needs_overlap or space is touch.space)
+        return (
+            file for (space, _), file in files.items() if not rule.needs_overlap or space is contact.space
+        )
 
     def _edges(
-        self, op: Operation, own: Touch, rule: OrderRule, entries: Iterable[_Entry], trips: int
+        self, op: Operation, own: Contact, rule: OrderRule, entries: Iterable[_Entry], trips: int
     ) -> Iterator[tuple[Rank, Edge]]:
         loop = op.parent_op()
         by_slot = rule.needs_overlap and own.slot and isinstance(loop, scf.ForOp)

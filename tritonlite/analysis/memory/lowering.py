@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.cluster.stock import needs_shared_memory
-from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.analysis.memory.registers import known_layout, needs_shared_memory
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import Views
 from tritonlite.dialects import tt, ttg

@@ -117,7 +117,9 @@ def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None
     extent, culprit = 0, None
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         size, life = buffer.size, (bisect_left(moments, buffer.first), bisect_right(moments, buffer.last))
-        spans = (span for (born, dead), own in taken.items() if born < life[1] and life[0] < dead for span in own)
+        spans = (
+            span for (born, dead), own in taken.items() if born < life[1] and life[0] < dead for span in own
+        )
         offset = first_gap(size, min(_LARGEST_ALIGNMENT, size & -size) or 1, spans)
         own = taken[life]
         own.append((own.pop()[0] if own and own[-1][1] == offset else offset, offset + size))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.dialects.traits import View, class_has
+from tritonlite.dialects.traits import BufferView, class_has
 from tritonlite.dialects.types import MemDescType
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Handover, Links, handovers
@@ -15,7 +15,7 @@ from tritonlite.syntax.nesting import defined_values
 
 
 def is_view(op: Operation) -> bool:
-    return class_has(op.__class__, View)
+    return class_has(op.__class__, BufferView)
 
 
 def view_root(value: SSAValue) -> SSAValue:

@@ -30,7 +30,7 @@ from tritonlite.syntax.source import candidates_of, release_of, supports
 
 if TYPE_CHECKING:
     from tritonlite.analysis.memory.families import Families
-    from tritonlite.analysis.tma.descriptors import Descriptor, Origin
+    from tritonlite.analysis.tma.descriptors import DescriptorFamily, Origin
 
 Kind = Literal["load", "store", "reduce", "gather", "scatter"]
 Strategy = Literal["identical", "retype", "stage", "descriptor"]
@@ -44,7 +44,7 @@ _KINDS: dict[type[Operation], Kind] = {
 }
 
 
-class Flaw(Enum):
+class CopyFlaw(Enum):
     """What is wrong with a copy's layout. `tma-legalize` repairs each."""
 
     NOT_NVMMA = auto()
@@ -150,26 +150,29 @@ class TmaCopy:
     def message_list(self) -> tuple[Message, ...]:
         return self.placement.messages() if self.placement else ()
 
-    def flaw(self) -> tuple[Flaw, str] | None:
+    def flaw(self) -> tuple[CopyFlaw, str] | None:
         """Why the release refuses this copy's layout, crashes on it, or lowers it to the wrong bytes."""
         encoding = self.encoding
         if encoding is None or not self.shape or not release_of(self.op).has(TMA_FOLLOWS_LAYOUT):
             return None
         if not isinstance(encoding, NvmmaShared):
             name = self.type.encoding.name.removeprefix("ttg.")
-            return Flaw.NOT_NVMMA, f"Triton lowers a TMA copy only for nvmma_shared, and this tile is {name}"
+            return (
+                CopyFlaw.NOT_NVMMA,
+                f"Triton lowers a TMA copy only for nvmma_shared, and this tile is {name}",
+            )
         if encoding.element_bits != (bits := bits_of(self.type)):
             stated = f"elementBitWidth = {encoding.element_bits}"
-            return Flaw.WRONG_WIDTH, f"the layout has {stated}, but the elements have {bits} bits"
+            return CopyFlaw.WRONG_WIDTH, f"the layout has {stated}, but the elements have {bits} bits"
         if misfit := swizzle_misfit(encoding, self.shape):
-            return Flaw.TOO_SMALL, misfit
+            return CopyFlaw.TOO_SMALL, misfit
         if encoding.transposed and not self._takes_transposed():
-            return Flaw.TRANSPOSED, "the layout of a TMA tile must not be transposed"
+            return CopyFlaw.TRANSPOSED, "the layout of a TMA tile must not be transposed"
         stated = self.declared and encoding_of(self.declared)
         if stated is not None and tensor_map_of(stated) != tensor_map_of(encoding):
-            return Flaw.MISMATCH, "the descriptor's layout differs from that of the tile in shared memory"
+            return CopyFlaw.MISMATCH, "the descriptor's layout differs from that of the tile in shared memory"
         if self.declared and stated is None and release_of(self.op).has(DESCRIPTOR_STATES_LAYOUT):
-            return Flaw.MISMATCH, "the descriptor's type has no layout, and needs that of the tile"
+            return CopyFlaw.MISMATCH, "the descriptor's type has no layout, and needs that of the tile"
         return None
 
     def _takes_transposed(self) -> bool:
@@ -180,7 +183,7 @@ class TmaCopy:
 
 @dataclass(frozen=True)
 class DescribedCopy(TmaCopy):
-    source: Descriptor
+    source: DescriptorFamily
 
     @property
     def descriptor(self) -> Origin:
@@ -206,7 +209,7 @@ def tma_copies(root: Operation, families: Families | None = None) -> tuple[Descr
     from tritonlite.analysis.tma.descriptors import describe_descriptor
 
     families = families or Families(root)
-    sources: dict[SSAValue, Descriptor] = {}
+    sources: dict[SSAValue, DescriptorFamily] = {}
     for copy in copies:
         if copy.op.desc not in sources:
             source = describe_descriptor(families, copy.op.desc)

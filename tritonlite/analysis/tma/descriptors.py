@@ -16,7 +16,7 @@ Origin = Literal["host", "device", "unknown"]
 
 
 @dataclass(frozen=True, eq=False)
-class Descriptor:
+class DescriptorFamily:
     """Every value that may name the same tensor map, or one that takes its place in a loop or branch."""
 
     values: Family
@@ -28,7 +28,7 @@ class Descriptor:
     origin: Origin
 
 
-def describe_descriptor(families: Families, value: SSAValue) -> Descriptor:
+def describe_descriptor(families: Families, value: SSAValue) -> DescriptorFamily:
     values = families.of(value)
     users = dict.fromkeys(use.operation for member in values for use in member.uses if use.index == 0)
     builders = tuple(user for user in users if isinstance(user, CreateTensormapOp))
@@ -38,4 +38,4 @@ def describe_descriptor(families: Families, value: SSAValue) -> Descriptor:
     made = [origin for origin in origins if isinstance(origin.owner, tt.MakeTensorDescOp)]
     opaque = not builders and len(arguments) + len(made) < len(origins)
     origin = "device" if builders or made else "host" if passed else "unknown"
-    return Descriptor(values, builders, arguments, opaque, origin)
+    return DescriptorFamily(values, builders, arguments, opaque, origin)

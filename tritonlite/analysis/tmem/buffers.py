@@ -34,7 +34,7 @@ def remember_members(alloc: Operation, pool_members: tuple[Member, ...]) -> None
     vars(alloc)[_MEMBERS_KEY] = pool_members
 
 
-class Buffer:
+class TmemBuffer:
     """A `tmem_alloc`, or a TLX pool that is not lowered yet."""
 
     def __init__(self, op: Operation) -> None:
@@ -65,7 +65,7 @@ class Buffers:
         self.ops = list(self.order.start)
         self.users = [op for op in self.ops if any(in_tmem(v.type) for v in (*op.operands, *op.results))]
         """The ops that take or give a TMEM descriptor."""
-        self.all = [Buffer(op) for op in self.ops if is_allocation(op)]
+        self.all = [TmemBuffer(op) for op in self.ops if is_allocation(op)]
         self.index_of = {buffer.op: index for index, buffer in enumerate(self.all)}
         self._index_of_value = {
             value: index for index, buffer in enumerate(self.all) for value in buffer.values

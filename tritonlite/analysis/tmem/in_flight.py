@@ -39,13 +39,13 @@ NO_SYNC = Sync()
 
 
 @dataclass(frozen=True)
-class InFlight:
+class TmemInFlight:
     buffers: int = 0
     uncovered: dict[Signal, int] = field(default_factory=dict[Signal, int])
     """What is still in flight once the signal arrives. A signal that is not listed covers nothing."""
     unawaited: frozenset[Hashable] = frozenset()
 
-    def after(self, sync: Sync) -> InFlight:
+    def after(self, sync: Sync) -> TmemInFlight:
         left = 0 if sync.drains else self.buffers
         for signal in sync.awaits:
             left &= self.uncovered.get(signal, left)
@@ -64,12 +64,12 @@ class InFlight:
         unawaited |= {signal.source for signal in sync.covers_all + sync.covers_own if signal.phased}
         return _trimmed(left | sync.starts, uncovered, unawaited)
 
-    def keeping(self, matters: Callable[[Hashable], bool]) -> InFlight:
+    def keeping(self, matters: Callable[[Hashable], bool]) -> TmemInFlight:
         """Forgets the signals whose source no longer `matters`."""
         uncovered = {signal: mask for signal, mask in self.uncovered.items() if matters(signal.source)}
-        return InFlight(self.buffers, uncovered, frozenset(filter(matters, self.unawaited)))
+        return TmemInFlight(self.buffers, uncovered, frozenset(filter(matters, self.unawaited)))
 
-    def __or__(self, other: InFlight) -> InFlight:
+    def __or__(self, other: TmemInFlight) -> TmemInFlight:
         uncovered = {
             signal: self.uncovered.get(signal, self.buffers) | other.uncovered.get(signal, other.buffers)
             for signal in self.uncovered | other.uncovered
@@ -77,6 +77,6 @@ class InFlight:
         return _trimmed(self.buffers | other.buffers, uncovered, self.unawaited | other.unawaited)
 
 
-def _trimmed(buffers: int, uncovered: dict[Signal, int], unawaited: frozenset[Hashable]) -> InFlight:
+def _trimmed(buffers: int, uncovered: dict[Signal, int], unawaited: frozenset[Hashable]) -> TmemInFlight:
     covering = {signal: mask for signal, mask in uncovered.items() if mask != buffers}
-    return InFlight(buffers, covering, unawaited)
+    return TmemInFlight(buffers, covering, unawaited)

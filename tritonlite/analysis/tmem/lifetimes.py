@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.tmem.in_flight import NO_SYNC, InFlight, Sync
+from tritonlite.analysis.tmem.in_flight import NO_SYNC, Sync, TmemInFlight
 from tritonlite.analysis.tmem.problem import members, union
-from tritonlite.analysis.tmem.steps import Actor, Step, earliest_reachable, solve
+from tritonlite.analysis.tmem.steps import TmemActor, TmemStep, earliest_reachable, solve
 
 
 class Clobber(NamedTuple):
@@ -31,7 +31,7 @@ class Clobber(NamedTuple):
 class Lifetimes(NamedTuple):
     """Each tuple has one set of buffers per step."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[TmemStep, ...]
     holding: tuple[int, ...]
     """Written by the end of the step, and read after it."""
     unfinished: tuple[int, ...]
@@ -59,10 +59,10 @@ class Lifetimes(NamedTuple):
         """The first harm that each pair of overlapping buffers comes to."""
         reported = [0] * len(overlaps)
         for step, holding, in_flight in zip(self.steps, self.holding, self.in_flight):
-            if step.actor is Actor.NOBODY:
+            if step.actor is TmemActor.NOBODY:
                 continue
             # The tensor core works in order, so only the warps can overtake an op in flight.
-            busy = in_flight if step.actor is Actor.WARPS else 0
+            busy = in_flight if step.actor is TmemActor.WARPS else 0
             needed = holding | step.reads
             for writer in members(step.writes):
                 for victim in members(overlaps[writer] & (needed | busy) & ~reported[writer]):
@@ -71,7 +71,7 @@ class Lifetimes(NamedTuple):
                     yield Clobber(step.op, writer, victim, not needed >> victim & 1)
 
 
-def lifetimes(steps: Sequence[Step]) -> Lifetimes:
+def lifetimes(steps: Sequence[TmemStep]) -> Lifetimes:
     written = solve(steps, 0, lambda step, before: before & ~step.allocates | step.writes)
     needed = solve(
         steps, 0, lambda step, later: later & ~(step.overwrites | step.allocates) | step.reads, backward=True
@@ -81,31 +81,31 @@ def lifetimes(steps: Sequence[Step]) -> Lifetimes:
     return Lifetimes(tuple(steps), tuple(holding), unfinished, _in_flight(steps, lambda step: step.presumed))
 
 
-def _in_flight(steps: Sequence[Step], sync_of: Callable[[Step], Sync]) -> tuple[int, ...]:
+def _in_flight(steps: Sequence[TmemStep], sync_of: Callable[[TmemStep], Sync]) -> tuple[int, ...]:
     """It drops the signals that nothing can await any more, or a long function would pile them up."""
     last_await = {signal.source: at for at, step in enumerate(steps) for signal in sync_of(step).awaits}
     earliest = dict(zip(steps, earliest_reachable(steps)))
 
-    def transfer(step: Step, state: InFlight) -> InFlight:
+    def transfer(step: TmemStep, state: TmemInFlight) -> TmemInFlight:
         if (sync := sync_of(step)) is NO_SYNC:
             return state
         return state.after(sync).keeping(lambda source: last_await.get(source, -1) >= earliest[step])
 
-    return tuple(state.buffers for state in solve(steps, InFlight(), transfer))
+    return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer))
 
 
-def missing_barriers(steps: Sequence[Step], overlaps: Sequence[int]) -> list[Operation]:
+def missing_barriers(steps: Sequence[TmemStep], overlaps: Sequence[int]) -> list[Operation]:
     """The ops that write columns which some warp may still be loading or storing as another buffer."""
-    guarded: dict[Step, None] = {}
+    guarded: dict[TmemStep, None] = {}
 
-    def transfer(step: Step, unfenced: int) -> int:
-        if step.actor is Actor.NOBODY:
+    def transfer(step: TmemStep, unfenced: int) -> int:
+        if step.actor is TmemActor.NOBODY:
             return unfenced
         if any(overlaps[writer] & unfenced for writer in members(step.writes)):
             guarded[step] = None
-        if step.actor is Actor.BARRIER or step in guarded:
+        if step.actor is TmemActor.BARRIER or step in guarded:
             unfenced = 0
-        return unfenced | step.reads | step.writes if step.actor is Actor.WARPS else unfenced
+        return unfenced | step.reads | step.writes if step.actor is TmemActor.WARPS else unfenced
 
     solve(steps, 0, transfer)
     return [step.op for step in guarded]

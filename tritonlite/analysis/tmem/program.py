@@ -12,7 +12,7 @@ from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.completion import Completion, condition
 from tritonlite.analysis.tmem.in_flight import Sync
 from tritonlite.analysis.tmem.problem import union
-from tritonlite.analysis.tmem.steps import Actor, Step
+from tritonlite.analysis.tmem.steps import TmemActor, TmemStep
 from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.enums import BarrierSpace
 from tritonlite.dialects.traits import class_has
@@ -28,18 +28,18 @@ _SIGNALS = ttng.WaitBarrierOp | ttng.TCGen5CommitOp
 _KNOWN_CONTROL = scf.ForOp | scf.WhileOp | scf.IfOp | ttg.WarpSpecializeOp | ttg.MaskOp
 
 
-class Program(NamedTuple):
-    steps: tuple[Step, ...]
+class TmemProgram(NamedTuple):
+    steps: tuple[TmemStep, ...]
     teams: tuple[tuple[range, ...], ...]
     """For each `warp_specialize`, the steps of each region that runs beside the others."""
     opaque: tuple[Operation, ...]
     """Ops that take or make a TMEM descriptor, and whose use of it we cannot see."""
 
 
-def build_program(buffers: Buffers) -> Program:
+def build_program(buffers: Buffers) -> TmemProgram:
     builder = _Builder(buffers)
     builder.region(buffers.function.body, [])
-    return Program(tuple(builder.steps), tuple(builder.teams), tuple(builder.opaque))
+    return TmemProgram(tuple(builder.steps), tuple(builder.teams), tuple(builder.opaque))
 
 
 class _Builder:
@@ -48,7 +48,7 @@ class _Builder:
     def __init__(self, buffers: Buffers) -> None:
         self.buffers = buffers
         self.completion = Completion(buffers)
-        self.steps: list[Step] = []
+        self.steps: list[TmemStep] = []
         self.teams: list[tuple[range, ...]] = []
         self.opaque: list[Operation] = []
         self.relevant: set[Operation] = set()
@@ -61,7 +61,7 @@ class _Builder:
         for op in (*syncs, *buffers.users, *buffers.index_of):
             self.relevant.update((op, *ancestors(op)))
 
-    def add(self, step: Step, exits: list[int]) -> list[int]:
+    def add(self, step: TmemStep, exits: list[int]) -> list[int]:
         self.steps.append(step)
         self.link(exits, len(self.steps) - 1)
         return [len(self.steps) - 1]
@@ -81,7 +81,7 @@ class _Builder:
         ends: dict[Block, list[int]] = {}
         for block in blocks:
             sync = Sync(iterates=self.buffers.function)
-            (entries[block],) = self.add(Step(parent, proven=sync), exits if block is blocks[0] else [])
+            (entries[block],) = self.add(TmemStep(parent, proven=sync), exits if block is blocks[0] else [])
             ends[block] = self.block(block, [entries[block]])
         leaving: list[int] = []
         for block in blocks:
@@ -103,23 +103,23 @@ class _Builder:
     def control(self, op: Operation, exits: list[int]) -> list[int]:
         if not isinstance(op, _KNOWN_CONTROL):
             self.opaque.append(op)
-        head = self.add(Step(op, mentions=self.mask(*op.operands, *op.results)), exits)
+        head = self.add(TmemStep(op, mentions=self.mask(*op.operands, *op.results)), exits)
         if isinstance(op, ttg.WarpSpecializeOp):
             return self.team(op, head)
         if isinstance(op, scf.ForOp | scf.WhileOp):
             self.steps[-1].proven = Sync(iterates=op)
             leaving = self.region(op.before, head) if isinstance(op, scf.WhileOp) else head
             self.link(self.region(op.regions[-1], leaving), head[0])
-            return self.add(Step(op), leaving)
+            return self.add(TmemStep(op), leaving)
         leaving = [end for region in op.regions for end in self.region(region, head)]
         # The wait after a pipelined loop is under the condition that the loop ran.
         inside = (step.presumed.awaits for step in self.steps[head[0] :])
         presumed = Sync(awaits=tuple(signal for awaits in inside for signal in awaits))
-        return self.add(Step(op, presumed=presumed), leaving + ([] if isinstance(op, scf.IfOp) else head))
+        return self.add(TmemStep(op, presumed=presumed), leaving + ([] if isinstance(op, scf.IfOp) else head))
 
     def team(self, op: ttg.WarpSpecializeOp, head: list[int]) -> list[int]:
         """A buffer from outside may be touched by any region at any time, so it is live all through."""
-        fork = self.add(Step(op, Actor.BARRIER), head)
+        fork = self.add(TmemStep(op, TmemActor.BARRIER), head)
         spans: list[range] = []
         leaving: list[int] = []
         for region in (op.default_region, *op.partition_regions):
@@ -134,27 +134,27 @@ class _Builder:
         for step in self.steps[fork[0] :]:
             step.overwrites &= local
         self.steps[head[0]].writes = outer = touched & ~local
-        join = self.add(Step(op, reads=outer, presumed=Sync(drains=True)), leaving)
-        return self.add(Step(op, Actor.BARRIER), join)
+        join = self.add(TmemStep(op, reads=outer, presumed=Sync(drains=True)), leaving)
+        return self.add(TmemStep(op, TmemActor.BARRIER), join)
 
-    def simple(self, op: Operation) -> Step:
-        step = Step(op, mentions=self.mask(*op.operands, *op.results))
+    def simple(self, op: Operation) -> TmemStep:
+        step = TmemStep(op, mentions=self.mask(*op.operands, *op.results))
         if is_allocation(op):
             step.allocates = 1 << self.buffers.index_of[op]
             if op.operands:
-                step.actor, step.writes = Actor.WARPS, step.allocates
+                step.actor, step.writes = TmemActor.WARPS, step.allocates
             step.mentions = step.writes
         elif isinstance(op, ttng.TMEMLoadOp):
-            step.actor, step.reads = Actor.WARPS, self.mask(op.src)
+            step.actor, step.reads = TmemActor.WARPS, self.mask(op.src)
             step.proven, step.presumed = self.completion.access(op.src, None)
         elif isinstance(op, ttng.TMEMStoreOp):
-            step.actor, step.writes = Actor.WARPS, self.mask(op.dst)
+            step.actor, step.writes = TmemActor.WARPS, self.mask(op.dst)
             step.overwrites = 0 if condition(op.pred) else self.buffers.whole(op.dst)
             step.proven, step.presumed = self.completion.access(op.dst, op.pred)
         elif isinstance(op, ttng.AnyGen5MMA):
             self.mma(op, step)
         elif isinstance(op, ttng.TMEMCopyOp):
-            step.actor, step.writes = Actor.TENSOR_CORE, self.mask(op.dst)
+            step.actor, step.writes = TmemActor.TENSOR_CORE, self.mask(op.dst)
             step.overwrites = self.buffers.whole(op.dst)
             commits = [(op.barrier, None)] if op.barrier else []
             step.proven, step.presumed = self.completion.issue(step.writes, op.dst, None, commits)
@@ -164,7 +164,7 @@ class _Builder:
             step.proven, step.presumed = self.completion.wait(op)
         elif op.name in _BARRIERS:
             spaces = int_of(op.addr_space) if isinstance(op, ttg.BarrierOp) else BarrierSpace.LOCAL
-            step.actor = Actor.BARRIER if spaces & BarrierSpace.LOCAL else Actor.NOBODY
+            step.actor = TmemActor.BARRIER if spaces & BarrierSpace.LOCAL else TmemActor.NOBODY
         elif isinstance(op, ttg.LocalDeallocOp):
             step.mentions = 0
         elif op.name == "tt.return" or not (
@@ -174,9 +174,9 @@ class _Builder:
             step.reads = step.writes = step.mentions
         return step
 
-    def mma(self, op: ttng.AnyGen5MMA, step: Step) -> None:
+    def mma(self, op: ttng.AnyGen5MMA, step: TmemStep) -> None:
         fresh = arith.constant_value(op.use_d) == 0
-        step.actor, step.writes = Actor.TENSOR_CORE, self.mask(op.d)
+        step.actor, step.writes = TmemActor.TENSOR_CORE, self.mask(op.d)
         step.reads = self.mask(op.a, *op.scales) | (0 if fresh else step.writes)
         step.overwrites = self.buffers.whole(op.d) if fresh and not condition(op.pred) else 0
         if op.barriers or is_set(op.is_async) or self.commits_later:

@@ -11,11 +11,11 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.problem import members, passed_by, union
-from tritonlite.analysis.tmem.steps import Step
+from tritonlite.analysis.tmem.steps import TmemStep
 from tritonlite.ir.nesting import LOOP, ancestors
 
 
-def outlived(buffers: Buffers, steps: Sequence[Step]) -> dict[int, Operation]:
+def outlived(buffers: Buffers, steps: Sequence[TmemStep]) -> dict[int, Operation]:
     """Each such buffer, with the first op that may use the earlier one."""
     found: dict[int, Operation] = {}
     read_indirectly = 0

@@ -34,7 +34,7 @@ class _Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class SlicedBuffer:
     """The descriptor being sliced."""
 
     encoding: TmemEncoding
@@ -61,8 +61,8 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Slice:
-    source: Source
+class TmemSlice:
+    source: SlicedBuffer
     dim: int
     offset: int
     size: int

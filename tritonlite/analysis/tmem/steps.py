@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 from tritonlite.analysis.tmem.in_flight import NO_SYNC, Sync
 
 
-class Actor(Enum):
+class TmemActor(Enum):
     NOBODY = auto()
     WARPS = auto()
     """A load or store, which each warp does in its own time."""
@@ -24,11 +24,11 @@ class Actor(Enum):
 
 
 @dataclass(eq=False)
-class Step:
+class TmemStep:
     """Sets of buffers are bit masks."""
 
     op: Operation
-    actor: Actor = Actor.NOBODY
+    actor: TmemActor = TmemActor.NOBODY
     allocates: int = 0
     mentions: int = 0
     """What the op's descriptors may refer to, whether it touches the memory or not."""
@@ -44,7 +44,7 @@ class Step:
     predecessors: list[int] = field(default_factory=list[int])
 
 
-def earliest_reachable(steps: Sequence[Step]) -> list[int]:
+def earliest_reachable(steps: Sequence[TmemStep]) -> list[int]:
     """For each step, an index below which no path from it leads."""
     targets = [min([index, *step.successors]) for index, step in enumerate(steps)]
     found = list(accumulate(reversed(targets), min))[::-1]
@@ -61,7 +61,11 @@ State = TypeVar("State", bound=Joinable)
 
 
 def solve(
-    steps: Sequence[Step], empty: State, transfer: Callable[[Step, State], State], *, backward: bool = False
+    steps: Sequence[TmemStep],
+    empty: State,
+    transfer: Callable[[TmemStep, State], State],
+    *,
+    backward: bool = False,
 ) -> list[State]:
     """The state on the far side of each step, joined over all paths to it."""
     sign = -1 if backward else 1

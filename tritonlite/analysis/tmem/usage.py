@@ -15,7 +15,7 @@ from tritonlite.analysis.tmem.placement import PlacedBuffer, TmemPlacement
 from tritonlite.analysis.tmem.problem import UPPER, Item, Problem, Spot, maximal, members, union
 from tritonlite.analysis.tmem.program import build_program
 from tritonlite.analysis.tmem.reallocation import outlived
-from tritonlite.analysis.tmem.steps import Actor
+from tritonlite.analysis.tmem.steps import TmemActor
 from tritonlite.analysis.tmem.stock import (
     ALLOCATOR_TRAITS,
     Erasure,
@@ -96,7 +96,7 @@ class Usage:
         place orders it after that CTA's loads. So what it writes shares columns with nothing.
         """
         paired = any(isinstance(step.op, ttng.AnyGen5MMA) and is_set(step.op.two_ctas) for step in self.steps)
-        written = (step.writes for step in self.steps if paired and step.actor is Actor.TENSOR_CORE)
+        written = (step.writes for step in self.steps if paired and step.actor is TmemActor.TENSOR_CORE)
         always = union(written)
         return [live | always for live in self.lifetimes.may_be_live]
 

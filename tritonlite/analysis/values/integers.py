@@ -1,15 +1,13 @@
 """What the integer ops compute, one element at a time, and what a kernel promises of an integer."""
 
 from __future__ import annotations
-from typing import cast
-from xdsl.ir import BlockArgument
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.enums import CmpIPredicate

@@ -52,7 +52,7 @@ class HostRun:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class LaunchHost:
     """What a launch asks of its caller, and tells it."""
 
     other_arrays: Callable[[], Sequence[HostArray]]
@@ -72,7 +72,7 @@ class HostKernel:
     def offset_arithmetic(self) -> frozenset[Operation]:
         return offset_arithmetic(self.module)
 
-    def run(self, arguments: Sequence[HostArgument], grid: Shape, around: Surroundings) -> HostRun:
+    def run(self, arguments: Sequence[HostArgument], grid: Shape, around: LaunchHost) -> HostRun:
         """Changes no memory: `Written.apply` does. Raises `Unsupported`."""
         if len(arguments) != len(self.function.arguments):
             raise ArgumentError(
@@ -98,7 +98,7 @@ class _Pass:
     """One execution of the whole grid."""
 
     def __init__(
-        self, kernel: HostKernel, arguments: Sequence[HostArgument], grid: Shape, around: Surroundings
+        self, kernel: HostKernel, arguments: Sequence[HostArgument], grid: Shape, around: LaunchHost
     ) -> None:
         self.kernel, self.arguments, self.grid, self.around = kernel, arguments, grid, around
         self.faults: list[ProgramFault] = []
@@ -184,7 +184,7 @@ class _TracingPass(_Pass):
         kernel: HostKernel,
         arguments: Sequence[HostArgument],
         grid: Shape,
-        around: Surroundings,
+        around: LaunchHost,
         suspects: Collection[Shape],
     ) -> None:
         super().__init__(kernel, arguments, grid, around)

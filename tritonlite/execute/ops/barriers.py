@@ -15,7 +15,7 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.interpreter import executes, executes_in_steps
 from tritonlite.execute.local_memory import View
-from tritonlite.execute.state import Blocked, Partition, Steps
+from tritonlite.execute.state import Partition, Stalled, Steps
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import BLOCK, LinearLayout
 from tritonlite.sync.clocks import Clock
@@ -186,7 +186,7 @@ def _pass(
 ) -> Steps:
     """Each CTA waits for its barrier, and learns what that has published."""
     while not all(map(is_open, barriers)):
-        yield Blocked(
+        yield Stalled(
             lambda: all(map(is_open, barriers)), lambda: deadlock(next(filterfalse(is_open, barriers)))
         )
     for actor, barrier in zip(partition.actors, barriers):

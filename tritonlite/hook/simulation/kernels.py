@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError, collecting
-from tritonlite.driver.pipeline import Options, Run, run_pipeline
+from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.driver.reading import read_unverified
 from tritonlite.execute.host.launch import HostKernel
 from tritonlite.hardware.cards import MOST_THREADS_PER_CTA
@@ -71,7 +71,7 @@ class SimulatedKernel:
             shared_bytes=metadata.shared,
         )
 
-    def _through(self, pipeline: Pipeline) -> Run:
+    def _through(self, pipeline: Pipeline) -> PipelineRun:
         options = Options(release=self._release, keep_texts=True)
         return run_pipeline(SourceFile(self.path, self.ttgir), build_passes(pipeline), options)
 

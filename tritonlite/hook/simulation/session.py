@@ -13,7 +13,7 @@ from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import FaultKind
 from tritonlite.execute.host.arrays import HostArray
-from tritonlite.execute.host.launch import HostRun, Surroundings
+from tritonlite.execute.host.launch import HostRun, LaunchHost
 from tritonlite.hardware.cards import CARDS, LARGEST_GRID, Card
 from tritonlite.hook.simulation import autotuning, entry, messages
 from tritonlite.hook.simulation.arguments import flattened
@@ -95,7 +95,7 @@ class Simulation:
             raise TritonliteError(messages.at(function, Severity.ERROR, reason, "too-large"))
         if not prod(grid):
             return HostRun((), ())
-        around = Surroundings(
+        around = LaunchHost(
             lambda: [*self._exposed, *live_tensors()],
             print,
             ProgressLines(kernel.name, grid) if self.shows_progress else lambda _: None,

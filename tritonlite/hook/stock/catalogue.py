@@ -29,7 +29,7 @@ _PROBES: dict[str, tuple[object, object]] = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     add: Adder
     probe: tuple[object, ...]
     """Arguments that `add` accepts."""
@@ -68,13 +68,13 @@ def added_by(add: Adder, arguments: tuple[object, ...], context: Any) -> PassTex
 
 
 @cache
-def catalogue() -> dict[str, Entry]:
+def catalogue() -> dict[str, CatalogueEntry]:
     context = library().ir.context()
     entries = (_probed(getattr(module, name), context) for module, name in adders(library()))
     return {entry.printed.name: entry for entry in entries if entry}
 
 
-def _probed(add: Adder, context: Any) -> Entry | None:
+def _probed(add: Adder, context: Any) -> CatalogueEntry | None:
     """None for Proton's pass that takes enumerations."""
     longest = max(re.findall(r"pass_manager(.*)\) ->", add.__doc__ or ""), key=len)
     types = re.findall(r"\w+: (?:\w+\.)*(\w+)", longest)
@@ -85,4 +85,4 @@ def _probed(add: Adder, context: Any) -> Entry | None:
     for at, type in enumerate(types):
         other = added_by(add, (*probe[:at], _PROBES[type][1], *probe[at + 1 :]), context)
         positions |= {key: at for key, value in other.options.items() if value != printed.options.get(key)}
-    return Entry(add, probe, positions, printed)
+    return CatalogueEntry(add, probe, positions, printed)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
-from tritonlite.layout.svg import CHARACTER_WIDTH
+from tritonlite.drawing.svg import CHARACTER_WIDTH
 from tritonlite.report.figures.shapes import Box, Figure, Label, Line, hue
-from tritonlite.report.places import Place
+from tritonlite.report.places import SourcePlace
 from tritonlite.report.sections import event_text
 from tritonlite.wording import counted, extents
 
@@ -53,7 +53,7 @@ def schedule_chart(schedule: Schedule) -> Figure:
 
 def _tip(event: Event) -> str:
     listed = f": {', '.join(op.name for op in event.ops)}" if event.unit is Unit.MATH else ""
-    return f"{event_text(event)} at {Place.of(event.ops[0])}{listed}"
+    return f"{event_text(event)} at {SourcePlace.of(event.ops[0])}{listed}"
 
 
 def _draw_dots(figure: Figure, events: Sequence[Event], edges: Sequence[float], top: float) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tritonlite.layout.svg import CHARACTER_WIDTH
+from tritonlite.drawing.svg import CHARACTER_WIDTH
 
 HUES = 8
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.hardware.tmem import ROWS
 from tritonlite.report.figures.shapes import Box, Figure, Label, Line, hue
-from tritonlite.report.places import Place
+from tritonlite.report.places import SourcePlace
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 40, 22, 470, 280
 
@@ -40,7 +40,7 @@ def tmem_map(placement: TmemPlacement, extent: int, hues: Mapping[str, int]) -> 
             under = sum(start < last and first < end for start, end in bars)
             bars.append((first, last))
             cells = f"columns {first} to {last - 1}, {buffer.rows} rows from row {buffer.row}"
-            tip = f"%{buffer.name}: {cells}, at {Place.of(buffer.op)}"
+            tip = f"%{buffer.name}: {cells}, at {SourcePlace.of(buffer.op)}"
             for start, end in buffer.live:
                 left = x(end - (end - start) / (1 + 2 * under))
                 top = y(first) + (height if buffer.row else 0)

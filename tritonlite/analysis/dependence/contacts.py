@@ -16,7 +16,7 @@ from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.wgmma.in_flight import InFlight
 from tritonlite.dialects import events, llvm, ttg
 from tritonlite.dialects.events import Engine, Event, Proxy
-from tritonlite.dialects.traits import GLOBAL, SHARED, TENSOR, Memory, class_has, events_of, memory_of
+from tritonlite.dialects.traits import GLOBAL, SHARED, TENSOR, MemorySpace, class_has, events_of, memory_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 
 _ENDED_BY_WAIT = {
@@ -26,10 +26,10 @@ _ENDED_BY_WAIT = {
 }
 
 
-class Touch(NamedTuple):
+class Contact(NamedTuple):
     act: Act
     op: Operation
-    space: Memory | Engine | None = None
+    space: MemorySpace | Engine | None = None
     buffers: tuple[SSAValue, ...] = ()
     """Empty for anywhere in the space. No two pointers are taken to differ."""
     slot: Slot | None = None
@@ -41,19 +41,21 @@ class _Load(NamedTuple):
     """If it fills the slot of this ring that has the number of its mbarrier."""
 
 
-class Touches:
+class Contacts:
     def __init__(self, function: Operation) -> None:
         self.function = function
-        self._known: dict[Operation, list[Touch]] = {}
+        self._known: dict[Operation, list[Contact]] = {}
 
-    def of(self, op: Operation) -> list[Touch]:
+    def of(self, op: Operation) -> list[Contact]:
         """With those of the ops inside it."""
         if class_has(op.__class__, NoMemoryEffect):
             return []
         if (own := self._known.get(op)) is None:
-            own = self._known[op] = [touch for event in events_of(op) for touch in self._of_event(op, event)]
+            own = self._known[op] = [
+                contact for event in events_of(op) for contact in self._of_event(op, event)
+            ]
         inner = (each for region in op.regions for block in region.blocks for each in block.ops)
-        return [*own, *(touch for each in inner for touch in self.of(each))] if op.regions else own
+        return [*own, *(contact for each in inner for contact in self.of(each))] if op.regions else own
 
     @cached_property
     def views(self) -> Views:
@@ -75,16 +77,16 @@ class Touches:
         """Of each op that has any."""
         return {op: found for op in self.function.walk() if (found := events_of(op))}
 
-    def _of_event(self, op: Operation, event: Event) -> Iterator[Touch]:
+    def _of_event(self, op: Operation, event: Event) -> Iterator[Contact]:
         match event:
             case events.Access(buffer, writes, engine):
                 yield self._on(Act.WRITE if writes else Act.READ, op, buffer)
                 if engine.proxy is Proxy.ASYNC:
-                    yield Touch(Act.ASYNC_PROXY, op)
+                    yield Contact(Act.ASYNC_PROXY, op)
                 if writes and engine is Engine.CP_ASYNC:
-                    yield Touch(Act.ENQUEUE, op, engine)
+                    yield Contact(Act.ENQUEUE, op, engine)
                 if writes and engine in (Engine.CP_ASYNC, Engine.TMA_LOAD) and self.has_partners:
-                    yield Touch(Act.SIGNAL, op)
+                    yield Contact(Act.SIGNAL, op)
             case events.Allocate(buffer) | events.Free(buffer):
                 yield self._on(Act.WRITE, op, buffer)
             case events.Initialize(barrier) | events.Invalidate(barrier):
@@ -93,56 +95,56 @@ class Touches:
                 yield self._on(Act.MBARRIER, op, barrier)
                 yield from self._through_mbarrier(op, event)
             case events.Commit(engine):
-                yield Touch(Act.COMMIT, op, engine)
+                yield Contact(Act.COMMIT, op, engine)
             case events.Wait(Engine.WGMMA as engine, pending):
-                yield Touch(Act.WAIT, op, engine)
+                yield Contact(Act.WAIT, op, engine)
                 yield from self._ended_dots(op, pending)
             case events.Wait(engine) if engine in _ENDED_BY_WAIT:
-                yield Touch(Act.WAIT, op, engine)
-                yield from (Touch(act, op, memory) for act, memory in _ENDED_BY_WAIT[engine])
+                yield Contact(Act.WAIT, op, engine)
+                yield from (Contact(act, op, memory) for act, memory in _ENDED_BY_WAIT[engine])
             case events.Fence(Proxy.ASYNC):
-                yield Touch(Act.FENCE, op)
+                yield Contact(Act.FENCE, op)
                 if self.has_partners:  # Triton itself fences the refills of one partition
-                    yield Touch(Act.FENCE_READS, op)
+                    yield Contact(Act.FENCE_READS, op)
             case events.Ordered() if isinstance(op, llvm.AssumeOp):
-                yield Touch(Act.ASSUME, op)
+                yield Contact(Act.ASSUME, op)
             case events.Ordered() if events.Commit(Engine.WGMMA) in events_of(op):
                 pass  # its place in the queue is all that it keeps
             case _:
-                yield Touch(Act.PIN, op)
+                yield Contact(Act.PIN, op)
 
-    def _on(self, act: Act, op: Operation, view: SSAValue) -> Touch:
+    def _on(self, act: Act, op: Operation, view: SSAValue) -> Contact:
         if (memory := memory_of(view.type)) is GLOBAL:
-            return Touch(Act.LOAD if act is Act.READ else act, op, GLOBAL)
-        return Touch(act, op, memory, self.views.allocations_of(view), slot_of(view))
+            return Contact(Act.LOAD if act is Act.READ else act, op, GLOBAL)
+        return Contact(act, op, memory, self.views.allocations_of(view), slot_of(view))
 
-    def _ended_dots(self, wait: Operation, pending: int) -> Iterator[Touch]:
+    def _ended_dots(self, wait: Operation, pending: int) -> Iterator[Contact]:
         """Only of a dot that the same trip issued is the slot known."""
         first = wait.parent and wait.parent.first_op
         for dot in {dot for entry in self.flight.before(wait)[max(pending, 0) :] for dot in entry}:
             is_older = first is None or dot.parent is not wait.parent or self.flight.runs_at(dot, first)
             for tile in (tile for tile in (dot.a, dot.b) if memory_of(tile.type)):
-                touch = self._on(Act.END_READ, wait, tile)
-                yield touch._replace(slot=None) if is_older else touch
+                contact = self._on(Act.END_READ, wait, tile)
+                yield contact._replace(slot=None) if is_older else contact
 
-    def _through_mbarrier(self, op: Operation, event: events.BarrierEvent) -> Iterator[Touch]:
+    def _through_mbarrier(self, op: Operation, event: events.BarrierEvent) -> Iterator[Contact]:
         if isinstance(event, events.Arrive) and event.expects_bytes is None:
-            yield Touch(Act.RELEASE, op)
+            yield Contact(Act.RELEASE, op)
         elif isinstance(event, events.Arrive) and self.has_partners:
-            yield Touch(Act.SIGNAL, op)
+            yield Contact(Act.SIGNAL, op)
         elif isinstance(event, events.AwaitPhase):
-            yield from self._awaited(op, event.barrier) or [Touch(Act.ACQUIRE, op)]
+            yield from self._awaited(op, event.barrier) or [Contact(Act.ACQUIRE, op)]
 
-    def _awaited(self, wait: Operation, barrier: SSAValue) -> list[Touch]:
+    def _awaited(self, wait: Operation, barrier: SSAValue) -> list[Contact]:
         """The TMA loads that a wait ends. Empty if its mbarrier may tell of anything else."""
-        own, found = slot_of(barrier), list[Touch]()
+        own, found = slot_of(barrier), list[Contact]()
         for buffer in self.views.allocations_of(barrier):
             for load in self._signals.get(buffer, [None]):
                 if load is None:
                     return []
                 slot = Slot(load.ring, own.number) if own and load.ring and own.ring is buffer else None
-                found.append(Touch(Act.END_WRITE, wait, SHARED, load.buffers, slot))
-        return found and [*found, Touch(Act.END_READ, wait, GLOBAL)]
+                found.append(Contact(Act.END_WRITE, wait, SHARED, load.buffers, slot))
+        return found and [*found, Contact(Act.END_READ, wait, GLOBAL)]
 
     @cached_property
     def _signals(self) -> dict[SSAValue, set[_Load | None]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tritonlite.layout.picture import INK, Picture
+from tritonlite.drawing.picture import INK, Picture
 
 CHARACTER_WIDTH = 6.7
 _ROW_HEIGHT = 18

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
-
-from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES, MAX_VECTOR_BYTES
-from tritonlite.layout.encodings import SharedEncoding
-from tritonlite.layout.linear import BLOCK, COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
-from tritonlite.layout.shared import element_bytes, padded_offset
-from tritonlite.layout.tmem import COLUMN_BITS
+from typing import Protocol
 
 PALETTE = (
     ("#bcd7f7", "#8fbcf0"),
@@ -26,6 +21,22 @@ PALETTE = (
 """Eight hues in two shades, all light enough for dark text on any background."""
 INK = "#1b1f24"
 _EMPTY = "#ffffff"
+_FOUR_BANKS, _ALL_BANKS, _COLUMN_BITS = 16, 128, 32
+
+
+class Drawable(Protocol):
+    """A `LinearLayout`."""
+
+    @property
+    def shape(self) -> Sequence[int]: ...
+    @property
+    def in_dims(self) -> Sequence[str]: ...
+    @property
+    def bases(self) -> Mapping[str, Sequence[Sequence[int]]]: ...
+    @property
+    def copies(self) -> int: ...
+    def in_size(self, name: str, /) -> int: ...
+    def holders(self, coordinates: Sequence[int], /) -> Iterator[Mapping[str, int]]: ...
 
 
 @dataclass(frozen=True)
@@ -53,16 +64,19 @@ _Painter = Callable[[Mapping[str, int]], Cell]
 
 
 def picture_of(
-    layout: LinearLayout,
+    layout: Drawable,
     *,
     element_bits: int = 32,
-    encoding: SharedEncoding | None = None,
+    padded: Callable[[int], int] = int,
     rows: int = 32,
     columns: int = 32,
     origin: Sequence[int] = (),
 ) -> Picture:
-    """Up to `rows` by `columns` elements from `origin` on, each with its lowest holder."""
-    paint, legend = _painter(layout, element_bits, encoding)
+    """Up to `rows` by `columns` elements from `origin` on, each with its lowest holder.
+
+    `padded` gives the true place of an offset into shared memory.
+    """
+    paint, legend = _painter(layout, element_bits, padded)
     start = tuple(origin) or (0,) * len(layout.shape)
     next(layout.holders(start), None)  # Raises if the origin is outside.
     ranges = [range(first, size) for first, size in zip(start, layout.shape)]
@@ -90,46 +104,44 @@ def _colour(hue: int, shade: int) -> str:
     return PALETTE[hue % len(PALETTE)][shade % 2]
 
 
-def _painter(
-    layout: LinearLayout, element_bits: int, encoding: SharedEncoding | None
-) -> tuple[_Painter, str]:
-    names = set(layout.in_dims) - {BLOCK}
-    clustered = layout.in_size(BLOCK) > 1
+def _painter(layout: Drawable, element_bits: int, padded: Callable[[int], int]) -> tuple[_Painter, str]:
+    names = set(layout.in_dims) - {"block"}
+    clustered = layout.in_size("block") > 1
     cta_legend = "C<cta>:" if clustered else ""
     checker = _checker_mask(layout)
 
     def cta(holder: Mapping[str, int]) -> str:
-        return f"C{holder[BLOCK]}:" if clustered else ""
+        return f"C{holder['block']}:" if clustered else ""
 
     def in_register(holder: Mapping[str, int]) -> Cell:
-        lane, warp = holder.get(LANE, 0), holder.get(WARP, 0)
-        label = f"{cta(holder)}T{warp * layout.in_size(LANE) + lane}:{holder.get(REGISTER, 0)}"
+        lane, warp = holder.get("lane", 0), holder.get("warp", 0)
+        label = f"{cta(holder)}T{warp * layout.in_size('lane') + lane}:{holder.get('register', 0)}"
         return Cell(
-            label, _colour(warp + holder.get(BLOCK, 0) * layout.in_size(WARP), (lane & checker).bit_count())
+            label,
+            _colour(warp + holder.get("block", 0) * layout.in_size("warp"), (lane & checker).bit_count()),
         )
 
     def in_shared_memory(holder: Mapping[str, int]) -> Cell:
-        offset = padded_offset(encoding, holder[OFFSET]) if encoding else holder[OFFSET]
-        address = offset * element_bytes(element_bits)
-        return Cell(f"{cta(holder)}{offset}", _colour(address // MAX_VECTOR_BYTES, address // LINE_BYTES))
+        offset = padded(holder["offset"])
+        address = offset * max(1, element_bits // 8)
+        return Cell(f"{cta(holder)}{offset}", _colour(address // _FOUR_BANKS, address // _ALL_BANKS))
 
     def in_tensor_memory(holder: Mapping[str, int]) -> Cell:
-        column = holder[COL] * element_bits // COLUMN_BITS
-        return Cell(f"{cta(holder)}{holder[ROW]}:{column}", _colour(holder[ROW] // 16, column))
+        column = holder["col"] * element_bits // _COLUMN_BITS
+        return Cell(f"{cta(holder)}{holder['row']}:{column}", _colour(holder["row"] // 16, column))
 
     def anywhere(holder: Mapping[str, int]) -> Cell:
         values = list(holder.values())
         return Cell(":".join(map(str, values)), _colour(sum(values[1:]), sum(values[:1])))
 
-    if names and names <= {REGISTER, LANE, WARP}:
+    if names and names <= {"register", "lane", "warp"}:
         return in_register, f"{cta_legend}T<thread>:<register>, with one colour per warp."
-    if names == {OFFSET}:
-        banks = MAX_VECTOR_BYTES // BANK_BYTES
+    if names == {"offset"}:
         return (
             in_shared_memory,
-            f"{cta_legend}<offset> of {element_bits}-bit elements, with one colour per {banks} banks.",
+            f"{cta_legend}<offset> of {element_bits}-bit elements, with one colour per 4 banks.",
         )
-    if names == {ROW, COL}:
+    if names == {"row", "col"}:
         return (
             in_tensor_memory,
             f"{cta_legend}<row>:<column> of {element_bits}-bit elements, with one colour per 16 rows.",
@@ -137,10 +149,10 @@ def _painter(
     return anywhere, ":".join(f"<{name}>" for name in layout.in_dims)
 
 
-def _checker_mask(layout: LinearLayout) -> int:
+def _checker_mask(layout: Drawable) -> int:
     """The lane bits with the smallest step along each axis. Their parity tells neighbouring threads apart."""
     mask = 0
-    for steps in zip(*layout.bases.get(LANE, ())):
+    for steps in zip(*layout.bases.get("lane", ())):
         if any(steps):
             mask |= 1 << steps.index(min(step for step in steps if step))
     return mask
