@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import f32, i64
 from xdsl.ir import Operation
 
 from tritonlite.analysis.async_order.findings import Finding
-from tritonlite.analysis.async_order.machine import Fault, Hazard
 from tritonlite.analysis.memory.families import Families
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, tt, ttg, ttng
@@ -19,16 +18,25 @@ from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.layout.encodings import DistributedEncoding, Slice, SwizzledShared
-from tritonlite.passes.editing import constant_before, erase, insert_before
+from tritonlite.passes.editing import constant_before, erase, insert_after, insert_before
 from tritonlite.passes.hazards.places import place_between, share_a_loop
 from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.passes.tma.staging import finish_load
 from tritonlite.release.synchronization import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.syntax.source import surely_supports
 
 _UNFENCED = (Hazard.MISSING_FENCE, Hazard.UNFENCED_REFILL)
-_UNWAITED = (Hazard.EARLY_READ, Hazard.EARLY_WRITE, Hazard.EARLY_FREE, Hazard.REUSED, Hazard.EARLY_EXIT)
-_SIGNALLING_ENGINES = (Engine.TMA_LOAD, Engine.TCGEN05)
+_UNWAITED = (
+    Hazard.EARLY_READ,
+    Hazard.EARLY_WRITE,
+    Hazard.EARLY_FREE,
+    Hazard.REUSED,
+    Hazard.EARLY_EXIT,
+    Hazard.MAP_REWRITTEN,
+)
+_BETWEEN_WARPS = (Hazard.WARP_RACE, Hazard.REUSED_BY_WARPS)
+_GROUPING_ENGINES = (Engine.CP_ASYNC, Engine.TMA_STORE, Engine.WGMMA)
 
 
 class _Wait(NamedTuple):
@@ -38,39 +46,47 @@ class _Wait(NamedTuple):
 
 
 def apply_remedies(function: tt.FuncOp, findings: Sequence[Finding]) -> bool:
-    """Says whether it changed anything. Fences come last, since a wait may make one needless."""
-    faults = [fault for finding in findings for fault in finding.occurrences]
-    unwaited = [fault for fault in faults if fault.hazard in _UNWAITED and fault.is_started]
+    """Says whether it changed anything. Barriers and fences come last, since a wait may make one needless."""
+    incidents = [incident for finding in findings for incident in finding.occurrences]
+    unwaited = [incident for incident in incidents if incident.hazard in _UNWAITED and incident.is_started]
     return (
-        _wait_for_groups(function, [fault for fault in unwaited if fault.engine not in _SIGNALLING_ENGINES])
-        or _finish_at_once(function, [fault for fault in unwaited if fault.engine in _SIGNALLING_ENGINES])
-        or _keep_buffers([fault for fault in faults if fault.hazard is Hazard.USE_AFTER_FREE])
-        or _fence([fault for fault in faults if fault.hazard in _UNFENCED])
+        _wait_for_groups(
+            function, [incident for incident in unwaited if incident.engine in _GROUPING_ENGINES]
+        )
+        or _finish_at_once(
+            function, [incident for incident in unwaited if incident.engine not in _GROUPING_ENGINES]
+        )
+        or _keep_buffers([incident for incident in incidents if incident.hazard is Hazard.USE_AFTER_FREE])
+        or _hold_warps([incident for incident in incidents if incident.hazard in _BETWEEN_WARPS])
+        or _acquire_maps([incident for incident in incidents if incident.hazard is Hazard.UNFENCED_MAP])
+        or _fence([incident for incident in incidents if incident.hazard in _UNFENCED])
     )
 
 
-def _work_of(fault: Fault) -> Operation:
-    return fault.op if fault.hazard is Hazard.EARLY_EXIT else cast(Operation, fault.other)
+def _work_of(incident: Incident) -> Operation:
+    return incident.op if incident.hazard is Hazard.EARLY_EXIT else cast(Operation, incident.other)
 
 
-def _places(function: tt.FuncOp, fault: Fault) -> Iterator[Operation]:
+def _places(function: tt.FuncOp, incident: Incident) -> Iterator[Operation]:
     exits = (op for block in function.body.blocks if isinstance(op := block.last_op, tt.ReturnOp))
-    for second in exits if fault.hazard is Hazard.EARLY_EXIT else [fault.op]:
-        yield place_between(_work_of(fault), second)
+    for second in exits if incident.hazard is Hazard.EARLY_EXIT else [incident.op]:
+        yield place_between(_work_of(incident), second)
 
 
-def _wait_for_groups(function: tt.FuncOp, faults: Sequence[Fault]) -> bool:
+def _wait_for_groups(function: tt.FuncOp, incidents: Sequence[Incident]) -> bool:
     """In a loop, the groups that were always younger run on."""
     waits: dict[tuple[Operation, Engine], _Wait] = {}
-    for fault in faults:
-        work = _work_of(fault)
-        for place in _places(function, fault):
+    for incident in incidents:
+        work = _work_of(incident)
+        for place in _places(function, incident):
             in_step = (
-                team_of(work)[1] is team_of(fault.op)[1] and place is fault.op and share_a_loop(work, place)
+                team_of(work)[1] is team_of(incident.op)[1]
+                and place is incident.op
+                and share_a_loop(work, place)
             )
-            wait = _Wait(work, (fault.younger or 0) if in_step else 0, fault.younger is None)
-            known = waits.get((place, fault.engine), wait)
-            waits[place, fault.engine] = _Wait(
+            wait = _Wait(work, (incident.younger or 0) if in_step else 0, incident.younger is None)
+            known = waits.get((place, incident.engine), wait)
+            waits[place, incident.engine] = _Wait(
                 work, min(wait.pending, known.pending), wait.commits or known.commits
             )
     # One wait for each piece of work in a round: the first may well serve the later places too.
@@ -99,10 +115,10 @@ def _add_wait(place: Operation, engine: Engine, wait: _Wait) -> None:
     insert_before(place, gpu.BarrierOp.make(place))  # each warp has waited only for its own share
 
 
-def _finish_at_once(function: tt.FuncOp, faults: Sequence[Fault]) -> bool:
+def _finish_at_once(function: tt.FuncOp, incidents: Sequence[Incident]) -> bool:
     """The phase to wait for is not known where the wait is missing, so the work gets a barrier of its own."""
     finished: list[Operation] = []
-    for work in dict.fromkeys(map(_work_of, faults)):
+    for work in dict.fromkeys(map(_work_of, incidents)):
         if isinstance(work, ttng.AnyTMALoad):
             with suppress(Obstacle):
                 finish_load(Families(function), work)
@@ -138,23 +154,43 @@ def _finish_tcgen05(work: Operation) -> None:
         insert_before(place, op)
 
 
-def _keep_buffers(faults: Sequence[Fault]) -> bool:
+def _keep_buffers(incidents: Sequence[Incident]) -> bool:
     """With no `local_dealloc`, a buffer lives until its last use."""
-    for dealloc in dict.fromkeys(fault.other for fault in faults if fault.other):
+    for dealloc in dict.fromkeys(incident.other for incident in incidents if incident.other):
         remark(dealloc, "removed: the buffer is used after this")
         erase(dealloc)
-    return bool(faults)
+    return bool(incidents)
 
 
-def _fence(faults: Sequence[Fault]) -> bool:
+def _hold_warps(incidents: Sequence[Incident]) -> bool:
+    """One for each access in a round: the first may well serve the later places too."""
+    places: dict[Operation | None, Operation] = {}
+    for incident in incidents:
+        places.setdefault(incident.other, incident.op)
+    for place in dict.fromkeys(places.values()):
+        remark(place, "added a barrier: another warp may still be using the memory")
+        insert_before(place, gpu.BarrierOp.make(place))
+    return bool(incidents)
+
+
+def _acquire_maps(incidents: Sequence[Incident]) -> bool:
+    for create in dict.fromkeys(cast(Operation, incident.other) for incident in incidents):
+        remark(create, "added a fence: a copy may not see this tensor map")
+        is_new = isinstance(create, ttng.TensormapCreateOp)
+        kind = ttng.TensormapFenceproxyAcquireOp if is_new else tt.ExperimentalTensormapFenceproxyAcquireOp
+        insert_after(create, kind.make(create, desc_ptr=create.operands[0]))
+    return bool(incidents)
+
+
+def _fence(incidents: Sequence[Incident]) -> bool:
     """One for each access in a round: the first may well serve the later places too."""
     served = set[Operation]()
-    for fault in faults:
-        access = cast(Operation, fault.other)
+    for incident in incidents:
+        access = cast(Operation, incident.other)
         if access in served:
             continue
         served.add(access)
-        if not isinstance((place := place_between(access, fault.op)).prev_op, ttng.FenceAsyncSharedOp):
-            remark(place, f"added a proxy fence between the threads' access and a {fault.engine.value}")
+        if not isinstance((place := place_between(access, incident.op)).prev_op, ttng.FenceAsyncSharedOp):
+            remark(place, f"added a proxy fence between the threads' access and a {incident.engine.value}")
             insert_before(place, ttng.FenceAsyncSharedOp.make(place, b_cluster=False))
-    return bool(faults)
+    return bool(incidents)

@@ -28,7 +28,7 @@ def repair_hazards(function: tt.FuncOp) -> Hazards:
     if found > len(hazards.findings):
         remark(function, f"repaired {counted(found - len(hazards.findings), 'hazard')}")
     for finding in hazards.findings:
-        remark(finding.fault.op, f"not repaired: {rule_of(finding).name}; --check explains it")
+        remark(finding.incident.op, f"not repaired: {rule_of(finding).name}; --check explains it")
     for gap in hazards.gaps:
         remark(gap.op, f"asynchronous hazards were not all checked: {gap.why}")
     return hazards

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
-from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
@@ -31,6 +30,7 @@ from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_lo
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
+from tritonlite.sync.hazards import Hazard
 from tritonlite.syntax.nesting import enclosing
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _may_gain(dot: Dot) -> bool:
 def _obstacle(hazards: Hazards) -> tuple[Operation, str] | None:
     """A partition that waits for ever on some inputs does so at any speed."""
     for finding in hazards.findings:
-        fault = finding.fault
+        fault = finding.incident
         is_steady = fault.hazard is Hazard.NEVER_COMPLETES and not (fault.timing or finding.certain)
         if not (is_steady and team_of(fault.op)[0]):
             return fault.op, f"a hazard is left ({rule_of(finding).name}), which other timing could expose"

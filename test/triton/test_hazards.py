@@ -16,10 +16,8 @@ from support.hazard_kernels import (
     transposed_weights,
 )
 from support.real_triton import HOPPER, RELEASE, lower, parse
-from tritonlite.analysis.async_order.engines import fenced_by_triton
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.diagnostics import TritonliteError
-from tritonlite.dialects.events import Engine
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.flow import functions
 from tritonlite.release import Release
@@ -117,33 +115,3 @@ def test_the_same_sums_are_fused(form, weights, math, stages, is_rewritten):
     assert is_rewritten == (
         len(re.findall("arith.(?:addf|subf)", text)) > len(re.findall("arith.(?:addf|subf)", stock))
     )
-
-
-@pytest.mark.parametrize("engine", [Engine.TMA_LOAD, Engine.TMA_STORE])
-def test_which_proxy_fences_triton_adds(engine):
-    block = "64x64xf16, #s" if RELEASE in (Release.V3_8, Release.V3_9) else "tensor<64x64xf16, #s>"
-    copy = {
-        Engine.TMA_LOAD: "global_to_local %d[%c0, %c0] %tile, %bar, %true : !desc, !bar -> !tile",
-        Engine.TMA_STORE: "local_to_global %d[%c0, %c0] %tile : !desc, !tile",
-    }
-    text = f"""
-#b = #ttg.blocked<{{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}}>
-#s = #ttg.nvmma_shared<{{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16}}>
-#flat = #ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}}>
-!tile = !ttg.memdesc<64x64xf16, #s, #ttg.shared_memory, mutable>
-!bar = !ttg.memdesc<1xi64, #flat, #ttg.shared_memory, mutable>
-!desc = !tt.tensordesc<{block}>
-module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "cuda:90", "ttg.threads-per-warp" = 32 : i32}} {{
-  tt.func public @kernel(%d: !desc) {{
-    %c0 = arith.constant 0 : i32
-    %true = arith.constant true
-    %ones = arith.constant dense<1.0> : tensor<64x64xf16, #b>
-    %bar = ttg.local_alloc : () -> !bar
-    %tile = ttg.local_alloc : () -> !tile
-    ttg.local_store %ones, %tile : tensor<64x64xf16, #b> -> !tile
-    ttng.async_tma_copy_{copy[engine]}
-    tt.return
-  }}
-}}"""
-    is_fenced = re.search(r"fence\.proxy", lower(text)[1]) is not None
-    assert is_fenced == (engine in fenced_by_triton(tritonlite.parse(text, RELEASE)))

@@ -74,7 +74,7 @@ def _verdict(run: PipelineRun) -> str:
 
 def gave_up(run: PipelineRun) -> bool:
     """Whether a check stopped short, so that its silence does not mean "clean"."""
-    from tritonlite.analysis.async_order.machine import Gap
+    from tritonlite.analysis.async_order.gaps import Gap
 
     return any(isinstance(found, Gap) for step in run.steps for _, found in step.records)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
-from tritonlite.analysis.async_order.machine import Hazard
 from tritonlite.checks.rule import Rule
 from tritonlite.diagnostics import record, remark
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.events import Engine
 from tritonlite.hardware.shared_memory import MBARRIER_MAX_COUNT
+from tritonlite.sync.hazards import Hazard
 from tritonlite.syntax.rules import int_of
 
 EARLY_READ = Rule("async-read-before-wait", "wait for the write first")
@@ -22,6 +22,9 @@ EARLY_ACCUMULATOR = Rule(
 PARTITION_RACE = Rule(
     "async-partition-race", "arrive on a barrier after the first, and wait before the second"
 )
+WARP_RACE = Rule("async-warp-race", "put a gpu.barrier between the two, after the wait if there is one")
+CTA_RACE = Rule("async-cta-race", "put a cluster barrier between the two")
+MAP_REWRITTEN = Rule("tma-map-rewritten", "wait for the copy first, or give each map in flight its own slot")
 MISSING_FENCE = Rule("async-proxy-fence", "put a ttng.fence_async_shared after the threads' access")
 UNINITIALIZED = Rule(
     "barrier-uninitialized", "use it only between its ttng.init_barrier and ttng.inval_barrier"
@@ -61,6 +64,32 @@ _MESSAGES = {
         "no barrier orders this with another partition's access to the same buffer",
         "the other access",
     ),
+    Hazard.WARP_RACE: (
+        WARP_RACE,
+        "no barrier orders this after {engine} of another warp, which may still be {detail} the buffer",
+        "the other access",
+    ),
+    Hazard.REUSED_BY_WARPS: (
+        WARP_RACE,
+        "this may get the memory of a buffer that is past its last use, but that {engine} of another warp "
+        "may still be {detail}",
+        "it starts here",
+    ),
+    Hazard.CTA_RACE: (
+        CTA_RACE,
+        "no barrier orders this with another CTA's access to the same buffer",
+        "the other access",
+    ),
+    Hazard.MAP_REWRITTEN: (
+        MAP_REWRITTEN,
+        "this rewrites a tensor map that {engine} may still be reading",
+        "it starts here",
+    ),
+    Hazard.UNFENCED_MAP: (
+        MISSING_FENCE,
+        "{engine} may not see a tensor map that no ttng.tensormap_fenceproxy_acquire follows",
+        "the map is written here",
+    ),
     Hazard.MISSING_FENCE: (
         MISSING_FENCE,
         "{engine} may not see a store that no proxy fence follows",
@@ -84,15 +113,15 @@ _MESSAGES = {
     Hazard.EXTRA_ARRIVAL: (BARRIER_COUNT, "this makes {detail}", "the barrier is initialized here"),
     Hazard.WRONG_BYTES: (EXPECT_BYTES, "{detail}", "the last of those copies"),
 }
+_WAIT_FOR_BYTES = "ttng.wait_barrier on its barrier and phase"
 _WAITS = {
     Engine.CP_ASYNC: "ttg.async_commit_group, then ttg.async_wait with a small enough 'num'",
-    Engine.TMA_LOAD: "ttng.wait_barrier on its barrier and phase",
     Engine.TMA_STORE: "ttng.async_tma_store_wait",
     Engine.WGMMA: "ttng.warp_group_dot_wait with small enough 'pendings'",
     Engine.TCGEN05: "ttng.wait_barrier on a barrier that it commits to",
 }
-_ONLY_POSSIBLE = (Hazard.PARTITION_RACE, Hazard.MISSING_FENCE, Hazard.UNFENCED_REFILL, Hazard.USE_AFTER_FREE)
-"""Global memory or assembly may order two partitions, and a fence meant for other memory may serve.
+_ONLY_POSSIBLE = (PARTITION_RACE, WARP_RACE, CTA_RACE, MISSING_FENCE, USE_AFTER_FREE)
+"""Global memory or assembly may order two actors, and a barrier or fence meant for other memory may serve.
 A use after a dealloc is undefined, but today's allocators keep a buffer until its last use."""
 
 
@@ -116,25 +145,30 @@ def check(function: tt.FuncOp) -> None:
 
 def check_expected_bytes(function: tt.FuncOp) -> None:
     for finding in find_hazards(function).findings:
-        if finding.fault.hazard is Hazard.WRONG_BYTES:
+        if finding.incident.hazard is Hazard.WRONG_BYTES:
             _report(finding)
 
 
 def rule_of(finding: Finding) -> Rule:
-    return _MESSAGES[finding.fault.hazard][0]
+    return _MESSAGES[finding.incident.hazard][0]
 
 
 def _report(finding: Finding) -> None:
-    fault = finding.fault
-    rule, message, note = _MESSAGES[fault.hazard]
-    cause = message.format(engine=f"a {fault.engine.value}", detail=fault.detail)
-    if not finding.certain and not fault.timing:
-        cause = f"for some inputs, {cause}"
-    waits = rule in (EARLY_READ, EARLY_WRITE, EARLY_FREE, EARLY_EXIT)
+    incident = finding.incident
+    rule, message, note = _MESSAGES[incident.hazard]
+    engine = "an access" if incident.engine is Engine.THREADS else f"a {incident.engine.value}"
+    cause = message.format(engine=engine, detail=incident.detail)
+    if not finding.certain and not incident.timing:
+        cause = f"for some inputs, {cause}" + f" (as with {finding.launch})" * bool(finding.launch)
+    fix = None
+    if rule in (EARLY_READ, EARLY_WRITE, EARLY_FREE, EARLY_EXIT, MAP_REWRITTEN):
+        fix = f"{rule.fix}; the wait is {_WAITS.get(incident.engine, _WAIT_FOR_BYTES)}"
+    elif incident.hazard is Hazard.UNFENCED_MAP:
+        fix = "acquire the map after it is written"
     rule.report(
-        fault.op,
+        incident.op,
         cause,
-        certain=finding.certain and fault.hazard not in _ONLY_POSSIBLE,
-        fix=f"{rule.fix}; the wait is {_WAITS[fault.engine]}" if waits else None,
-        notes=[(fault.other, note)] if fault.other is not None and note else [],
+        certain=finding.certain and rule not in _ONLY_POSSIBLE,
+        fix=fix,
+        notes=[(incident.other, note)] if incident.other is not None and note else [],
     )

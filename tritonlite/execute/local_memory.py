@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.diagnostics import Severity
 from tritonlite.dialects.events import Engine
 from tritonlite.execute.addressing import COLUMN_BYTES, Leg, Window, elements_by_warp, footprint, legs
 from tritonlite.execute.faults import UNWRITTEN, Fault, FaultKind, FaultLog, Halt
@@ -131,7 +132,9 @@ class LocalAccess:
                 marks = value.taint.reshape(-1)[leg.elements].repeat(data.itemsize).view(data.dtype)
             buffer.marks[leg.owner].view(data.dtype)[positions] = marks
 
-    def release(self, buffer: Buffer, verb: str, matters: Callable[[Touch], bool]) -> None:
+    def release(
+        self, buffer: Buffer, verb: str, matters: Callable[[Touch], bool], severity: Severity = Severity.ERROR
+    ) -> None:
         """The memory goes to another user, which is like writing all of it."""
         for actor, log in zip(self._actors, buffer.logs):
             for earlier in log:
@@ -139,7 +142,7 @@ class LocalAccess:
                     is_plain = earlier.engine is Engine.THREADS
                     hazard = earlier.unordered_with(actor) if is_plain else Hazard.EARLY_FREE
                     incident = earlier.incident(hazard, self._op, actor)
-                    self._log.report(race_fault(incident, buffer.space, verb))
+                    self._log.report(replace(race_fault(incident, buffer.space, verb), severity=severity))
 
     def _enter(
         self, buffer: Buffer, base: int, leg: Leg, size: int, *, write: bool

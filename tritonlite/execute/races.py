@@ -25,7 +25,7 @@ FAULT_KINDS = {
     Hazard.NEVER_COMPLETES: FaultKind.DEADLOCK,
     Hazard.WRONG_BYTES: FaultKind.DEADLOCK,
 }
-"""A run gives each buffer memory of its own, so it cannot see `Hazard.REUSED`."""
+"""A run gives each buffer memory of its own, so it cannot see the hazards of reusing it."""
 _OTHERS = {
     Hazard.WARP_RACE: ("another warp", "barrier"),
     Hazard.PARTITION_RACE: ("another partition", "barrier"),

@@ -31,10 +31,14 @@ def cluster_size(op: Operation) -> int:
     return _launch(op).ctas or 1
 
 
-def has_explicit_cluster(op: Operation) -> bool:
-    """fbtriton's clusters, whose CTAs each run a program of their own."""
+def explicit_cluster_shape(op: Operation) -> list[int]:
+    """Of fbtriton's clusters, whose CTAs each run a program of their own."""
     sides = (module_attribute(op, f"ttg.cluster-dim-{axis}") for axis in "xyz")
-    return any(side is not None and INT32.accepts(side) and int_of(side) > 1 for side in sides)
+    return [max(1, int_of(side)) if side is not None and INT32.accepts(side) else 1 for side in sides]
+
+
+def has_explicit_cluster(op: Operation) -> bool:
+    return max(explicit_cluster_shape(op)) > 1
 
 
 def warp_size(op: Operation) -> int:

@@ -15,6 +15,7 @@ class Hazard(Enum):
     EARLY_WRITE = auto()
     EARLY_FREE = auto()
     REUSED = auto()
+    REUSED_BY_WARPS = auto()
     USE_AFTER_FREE = auto()
     EARLY_EXIT = auto()
     EARLY_ACCUMULATOR = auto()

@@ -7,28 +7,31 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
-from tritonlite.analysis.async_order.machine import Fault, Gap, Hazard
-from tritonlite.analysis.async_order.scalars import LAUNCHES, RAGGED, Inputs
-from tritonlite.analysis.async_order.skeleton import Skeleton
+from tritonlite.analysis.async_order.gaps import Gap
+from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, RAGGED, SMALL, Inputs
+from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
 from tritonlite.analysis.async_order.trace import Trace
-from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.diagnostics import offset_of
-from tritonlite.dialects import scf, tt, ttng, ub
+from tritonlite.dialects import nvg, scf, tt, ttng, ub
+from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.syntax.nesting import enclosing
 
 _Key = tuple[Hazard, Operation]
 _FEW_TRIPS = 3
+_NO_SIZE = tt.GetProgramIdOp | tt.GetNumProgramsOp | nvg.ClusterIdOp | ttng.ClusterSize1DOp | ub.PoisonOp
 _OF_BARRIERS = (Hazard.UNINITIALIZED, Hazard.NEVER_COMPLETES, Hazard.EXTRA_ARRIVAL)
 
 
 @dataclass(frozen=True)
 class Finding:
-    occurrences: tuple[Fault, ...]
+    occurrences: tuple[Incident, ...]
     """Each way in which it showed."""
     certain: bool
+    launch: str = ""
+    """The inputs with which it first showed, if any steer the function."""
 
     @property
-    def fault(self) -> Fault:
+    def incident(self) -> Incident:
         return self.occurrences[0]
 
 
@@ -44,45 +47,64 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
     """A finding is certain if it happens in every traced launch that runs its ops, and nothing could have
     prevented it: no value read from memory, and no wait that was never traced.
     """
-    skeleton = Skeleton(function)
-    if not skeleton.acting:
+    if not may_have_hazards(function):
         return Hazards()
-    shared = shared_use(function)
+    skeleton = Skeleton(function)
     launches = _distinct(LAUNCHES, skeleton)
-    traces = [Trace(skeleton, shared, inputs) for inputs in launches]
+    traces = [Trace(skeleton, inputs) for inputs in launches]
+    is_sized = _steered_by(skeleton)[1]
+    if is_sized and traces[0].is_too_long and not traces[0].incidents:
+        traces[0] = Trace(skeleton, SMALL)
     if _dot_loops_below(_FEW_TRIPS, skeleton, traces):
         more = _distinct([*launches, RAGGED], skeleton)[len(launches) :]
-        traces += (Trace(skeleton, shared, inputs) for inputs in more)
-    faults: dict[_Key, dict[Fault, None]] = {}
+        traces += (Trace(skeleton, inputs) for inputs in more)
+    incidents: dict[_Key, dict[Incident, Trace]] = {}
     firm = set[_Key]()
     suffering: list[set[_Key]] = []
     for trace in traces:
         doubts = {
             hazard: _first_doubt(trace, traces, skeleton, hazard)
-            for hazard in {f.hazard for f, _ in trace.faults}
+            for hazard in {f.hazard for f, _ in trace.incidents}
         }
-        suffering.append({(fault.hazard, fault.op) for fault, _ in trace.faults})
-        for fault, time in trace.faults:
-            faults.setdefault((fault.hazard, fault.op), {})[fault] = None
-            if not fault.timing and ((doubt := doubts[fault.hazard]) is None or time < doubt):
-                firm.add((fault.hazard, fault.op))
+        suffering.append({(incident.hazard, incident.op) for incident, _ in trace.incidents})
+        for incident, time in trace.incidents:
+            incidents.setdefault((incident.hazard, incident.op), {}).setdefault(incident, trace)
+            if not incident.timing and ((doubt := doubts[incident.hazard]) is None or time < doubt):
+                firm.add((incident.hazard, incident.op))
     findings: list[Finding] = []
-    for key, (fault, *others) in faults.items():
+    for key, shown in incidents.items():
+        incident = next(iter(shown))
         # A launch that was not followed to its end may well escape it.
         spared = [trace for trace, found in zip(traces, suffering) if key not in found]
-        escaped = any((trace.stopped and trace.gaps) or _runs(trace, fault) for trace in spared)
-        findings.append(Finding((fault, *others), key in firm and not escaped))
-    findings.sort(key=lambda finding: shared.positions[finding.fault.op])
+        escaped = any((trace.stopped and trace.gaps) or _runs(trace, incident) for trace in spared)
+        findings.append(
+            Finding(tuple(shown), key in firm and not escaped, shown[incident].unknowns.describe())
+        )
+    if not any(hazard is Hazard.NEVER_COMPLETES for hazard, _ in incidents):
+        findings += _hangs_of_an_empty_share(skeleton)
+    findings.sort(key=lambda finding: skeleton.shared.positions[finding.incident.op])
     return Hazards(tuple(findings), _gaps(skeleton, traces))
+
+
+def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
+    """Such a launch may well be out of bounds, so it says nothing of other hazards."""
+    if not skeleton.blocking or _steered_by(skeleton) != (True, True):
+        return []
+    trace = Trace(skeleton, EMPTY_SHARE)
+    hangs = (incident for incident, _ in trace.incidents if incident.hazard is Hazard.NEVER_COMPLETES)
+    return [Finding((hang,), False, trace.unknowns.describe()) for hang in hangs]
+
+
+def _steered_by(skeleton: Skeleton) -> tuple[bool, bool]:
+    """Whether the program's id steers the function, and whether sizes or data do."""
+    owners = [value.owner for value in skeleton.inputs]
+    by_program = any(isinstance(owner, tt.GetProgramIdOp) for owner in owners)
+    return by_program, not all(isinstance(owner, _NO_SIZE) for owner in owners)
 
 
 def _distinct(launches: Sequence[Inputs], skeleton: Skeleton) -> list[Inputs]:
     """The first of those that differ in what steers the function."""
-    owners = [value.owner for value in skeleton.inputs]
-    by_program = any(isinstance(owner, tt.GetProgramIdOp) for owner in owners)
-    by_size = not all(
-        isinstance(owner, tt.GetProgramIdOp | tt.GetNumProgramsOp | ub.PoisonOp) for owner in owners
-    )
+    by_program, by_size = _steered_by(skeleton)
     found: dict[object, Inputs] = {}
     for inputs in launches:
         found.setdefault((by_program and inputs.program, by_size and (inputs.tiles, inputs.flag)), inputs)
@@ -91,14 +113,14 @@ def _distinct(launches: Sequence[Inputs], skeleton: Skeleton) -> list[Inputs]:
 
 def _dot_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> set[scf.ForOp]:
     """The loops around dots of which no trace made so many trips."""
-    dots = (op for op in skeleton.acting if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA))
-    loops = (loop for dot in dots if isinstance(loop := enclosing(dot, scf.ForOp), scf.ForOp))
+    loops = (loop for dot in skeleton.dots if isinstance(loop := enclosing(dot, scf.ForOp), scf.ForOp))
     return {loop for loop in loops if all(trace.most_trips[loop] < trips for trace in traces)}
 
 
 def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     by_cause: dict[str, Gap] = {}
-    for gap in (gap for trace in traces for gap in trace.gaps):
+    # With no tiles at all, many a kernel indexes its rings out of range.
+    for gap in (gap for trace in traces if trace.unknowns.inputs.tiles for gap in trace.gaps):
         by_cause.setdefault(gap.why, gap)
     if not any(trace.stopped for trace in traces) and (unentered := _dot_loops_below(1, skeleton, traces)):
         return (*by_cause.values(), Gap(min(unentered, key=offset_of), "no traced launch enters this loop"))
@@ -116,7 +138,8 @@ def _first_doubt(trace: Trace, traces: list[Trace], skeleton: Skeleton, hazard: 
         and not any(part in other.first_run for other in traces)
         and (hazard not in _OF_BARRIERS or _signals(part, trace, skeleton, hazard))
     ]
-    return min([*untraced, *([] if trace.first_guess is None else [trace.first_guess])], default=None)
+    guess = trace.unknowns.first_guess
+    return min([*untraced, *([] if guess is None else [guess])], default=None)
 
 
 def _signals(part: Operation | Block, trace: Trace, skeleton: Skeleton, hazard: Hazard) -> bool:
@@ -130,8 +153,8 @@ def _signals(part: Operation | Block, trace: Trace, skeleton: Skeleton, hazard: 
     return False
 
 
-def _runs(trace: Trace, fault: Fault) -> bool:
+def _runs(trace: Trace, incident: Incident) -> bool:
     """Whether it runs the fault's ops in the order that could go wrong."""
-    if fault.op not in trace.last_run or fault.other is None or fault.hazard is Hazard.WRONG_BYTES:
-        return fault.op in trace.last_run
-    return trace.first_run.get(fault.other, trace.last_run[fault.op]) < trace.last_run[fault.op]
+    if incident.op not in trace.last_run or incident.other is None or incident.hazard is Hazard.WRONG_BYTES:
+        return incident.op in trace.last_run
+    return trace.first_run.get(incident.other, trace.last_run[incident.op]) < trace.last_run[incident.op]

@@ -20,7 +20,7 @@ Entry = tuple[Operation, Sequence[int]]
 
 _FIRST_TRIPS = 8
 _LONGEST_PERIOD = 128
-_LINEAR = ("addi", "subi", "extsi", "extui", "index_cast", "index_castui", "select")
+_LINEAR = ("tt.addptr", "addi", "subi", "extsi", "extui", "index_cast", "index_castui", "select")
 _COMPARING = ("cmpi", "minsi", "minui", "maxsi", "maxui")
 
 

@@ -5,28 +5,49 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
+from tritonlite.analysis.async_order.places import BufferPlace
+from tritonlite.analysis.memory.lowering import lowering_of
+from tritonlite.analysis.memory.parts import Part
+from tritonlite.analysis.memory.shared_memory import SharedUse, shared_use
+from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.values.integers import Evaluator, evaluator, is_scalar
-from tritonlite.dialects import arith, scf, tt, ttg, ttng
-from tritonlite.dialects.traits import effects_of
-from tritonlite.dialects.ttng.mma import Gen5MMAOp
-from tritonlite.dialects.types import MemDescType
+from tritonlite.dialects import arith, nvg, scf, tt, ttg, ttng
+from tritonlite.dialects.events import (
+    Access,
+    Allocate,
+    AwaitPhase,
+    BarrierEvent,
+    Commit,
+    Deliver,
+    Event,
+    Fence,
+    NamedRendezvous,
+    Opaque,
+    Ordered,
+    Rendezvous,
+    Scope,
+    Wait,
+)
+from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
+from tritonlite.dialects.ttng.tma import TMAOp
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
+from tritonlite.ir.target import cluster_size, explicit_cluster_shape
+from tritonlite.layout.queries import shape_per_cta
+from tritonlite.sync.lowering import MAY_USE_SCRATCH
+from tritonlite.sync.routes import replicating_bits, route_of
 from tritonlite.syntax.op import TritonOp, schema_of
 
 STRUCTURED = scf.ForOp | scf.IfOp | scf.WhileOp | ttg.MaskOp | ttg.WarpSpecializeOp
-SYNCHRONIZING = (
-    ttg.AsyncCommitGroupOp | ttg.AsyncWaitOp | ttng.TMAStoreWaitOp | ttng.WarpGroupDotWaitOp
-    | ttng.FenceAsyncSharedOp | ttng.InitBarrierOp | ttng.BarrierExpectOp | ttng.WaitBarrierOp
-    | ttng.ArriveBarrierOp | ttng.TCGen5CommitOp | Gen5MMAOp | ttng.AsyncCopyMbarrierArriveOp
-    | ttng.AnyTMALoad | ttng.TMAStoreTokenWaitOp
-    | ttng.NamedBarrierWaitOp | ttng.NamedBarrierArriveOp
-)  # fmt: skip
-MAY_NEED_SCRATCH = ttg.ConvertLayoutOp | tt.ReduceOp | tt.ScanOp
+FIRST_ADDRESS = 1 << 40
+"""Each pointer that may lead to a tensor map starts at its own multiple of this."""
+_SYNCHRONIZING = Commit | Wait | BarrierEvent | Fence | NamedRendezvous
 _SYNCHRONIZING_PTX = re.compile(r"\b(?:m?bar|barrier|fence|membar|wgmma|tcgen05|cp)\.|\.async\b")
 _WAIT_FOR_GLOBAL = "cp.async.bulk.wait_group "
 """`--to-release` puts this beside a wait for the same stores, which the trace follows."""
@@ -37,6 +58,9 @@ _STEERING_FIELDS = (
     "phase",
     "barrier_preds",
     "index",
+    "cta_rank",
+    "multicast_targets",
+    "bulk_size",
     "condition",
     "lower_bound",
     "upper_bound",
@@ -46,49 +70,139 @@ _DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.CeilDivSIOp | arith.CeilDivUI
 _LARGEST_TILE = 1 << 16
 
 
+def may_have_hazards(function: tt.FuncOp) -> bool:
+    """It has a buffer or a named barrier. Most kernels have neither, and should not pay for a trace."""
+    return any(value.type.__class__ is MemDescType for value in function.arguments) or any(
+        isinstance(op, ttng.NamedBarrierWaitOp)
+        or any(each.type.__class__ is MemDescType for each in op.results)
+        for op in function.walk()
+    )
+
+
 class Skeleton:
     def __init__(self, function: tt.FuncOp) -> None:
         self.function = function
+        self.views = Views(function)
+        self.lowering = lowering_of(function, self.views, cautious=True)
         self.evaluators: dict[Operation, Evaluator] = {}
         self.inputs: dict[SSAValue, int] = {}
         """Steering values that only the launch or the data decide, each with its tile: the step or
         divisor that it meets. A few tiles of it then give a few iterations."""
+        self.events: dict[Operation, list[Event]] = {}
+        """Those that matter to a trace, and do not block."""
+        self.blocking: dict[Operation, Event] = {}
+        self.predicates: dict[Operation, SSAValue] = {}
+        self.deliveries: dict[Operation, Deliver] = {}
         self.synchronizing = set[Block | Operation]()
         self._kept = set[Operation]()
         self._steering: list[tuple[SSAValue, int]] = []
         self._blocks: dict[Block, list[Operation]] = {}
+        self._wholes: dict[SSAValue, BufferPlace] = {}
+        self._sizes: dict[Operation, int] = {}
         ops = [op for block in function.body.blocks for outer in block.ops for op in outer.walk()]
         self._links = Links(ops)
-        products: list[SSAValue] = [op.d for op in ops if isinstance(op, ttng.WarpGroupDotOp)]
+        self._makes_maps = any(isinstance(op, CreateTensormapOp) for op in self.lowering.events)
+        self.dots = [
+            op for op in self.lowering.events if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA)
+        ]
+        products: list[SSAValue] = [op.d for op in self.dots if isinstance(op, ttng.WarpGroupDotOp)]
         self.accumulators = set(reached(products, self._links.receivers))
         """Tensors that may be the result of an asynchronous dot."""
-        self.acting = {op for op in ops if self._acts(op)}
-        if self.acting:
-            self.acting.update(op for op in ops if isinstance(op, MAY_NEED_SCRATCH))
+        for op, events in self.lowering.events.items():
+            self._sort(op, events)
         for op in ops:
-            if op in self.acting:
+            if self._acts(op):
                 self._keep(op)
-            if isinstance(op, SYNCHRONIZING):
-                self._mark_synchronizing(op)
         self._slice()
         self.size = len(self._kept)
+        self.ctas = self._ctas_to_trace()
 
     @cached_property
-    def views(self) -> Views:
-        return Views(self.function)
+    def shared(self) -> SharedUse:
+        return shared_use(self.function)
 
     def ops_of(self, block: Block) -> list[Operation]:
         if block not in self._blocks:
             self._blocks[block] = [op for op in block.ops if op in self._kept and op is not block.last_op]
         return self._blocks[block]
 
+    def whole(self, buffer: SSAValue) -> BufferPlace:
+        if buffer not in self._wholes:
+            self._wholes[buffer] = BufferPlace(Part.whole(buffer))
+        return self._wholes[buffer]
+
+    def takes_memory(self, op: Operation) -> bool:
+        if op not in self._sizes:
+            self._sizes[op] = 1 if isinstance(op, ttg.LocalAllocOp) else scratch_bytes(op)
+        return self._sizes[op] > 0
+
+    def written_bytes(self, op: Operation) -> int:
+        """What an asynchronous write delivers to one CTA."""
+        if op not in self._sizes:
+            type = next(
+                each.buffer.type for each in self.events[op] if isinstance(each, Access) and each.writes
+            )
+            encoding, shape = encoding_of(type), shape_of(type)
+            self._sizes[op] = prod(shape_per_cta(encoding, shape) if encoding else shape) * bits_of(type) // 8
+        return self._sizes[op]
+
+    def cluster_members(self, team: ttg.WarpSpecializeOp | None) -> int:
+        """How many partitions of the cluster meet at a cluster barrier: those that have one."""
+        regions = [team.default_region, *team.partition_regions] if team else []
+        barriers = [op for op, event in self.blocking.items() if isinstance(event, Rendezvous)]
+        return self.ctas * max(1, sum(any(map(region.is_ancestor, barriers)) for region in regions))
+
+    def _sort(self, op: Operation, events: Sequence[Event]) -> None:
+        if (pred := getattr(op, "pred", None)) is not None:
+            self.predicates[op] = pred
+        for event in events:
+            is_cluster_wide = isinstance(event, Rendezvous) and event.scope is Scope.CLUSTER
+            if is_cluster_wide or isinstance(event, AwaitPhase | NamedRendezvous):
+                self.blocking[op] = event
+            elif self._matters(op, event):
+                self.events.setdefault(op, []).append(event)
+            if isinstance(event, Deliver):
+                self.deliveries[op] = event
+            if isinstance(event, _SYNCHRONIZING):
+                self._mark_synchronizing(op)
+
+    def _matters(self, op: Operation, event: Event) -> bool:
+        if isinstance(event, Access | Allocate) and not isinstance(event.buffer.type, MemDescType):
+            if uses_map := self._makes_maps and isinstance(
+                op, TMAOp | CreateTensormapOp | AcquireTensormapOp
+            ):
+                self._steering.append((event.buffer, 1))
+            return uses_map
+        if isinstance(event, Opaque):
+            return not op.regions and may_synchronize(op)
+        return not isinstance(event, Ordered)
+
     def _acts(self, op: Operation) -> bool:
-        if isinstance(op, SYNCHRONIZING) or len(op.successors) > 1:
+        if op in self.events or op in self.blocking or op in self.lowering.after or len(op.successors) > 1:
             return True
-        values = (*op.operands, *op.results)
-        if any(value.type.__class__ is MemDescType or value in self.accumulators for value in values):
+        if isinstance(op, MAY_USE_SCRATCH) or any(
+            value.type.__class__ is MemDescType for value in op.results
+        ):
             return True
-        return not op.regions and effects_of(op) is None and may_synchronize(op)
+        return not self.accumulators.isdisjoint(op.operands)
+
+    def _ctas_to_trace(self) -> int:
+        """One stands for all, unless they signal each other or use each other's memory."""
+        ctas = max(cluster_size(self.function), prod(explicit_cluster_shape(self.function)))
+
+        def crosses(op: Operation) -> bool:
+            shared = (each.barrier for each in self.events.get(op, ()) if isinstance(each, BarrierEvent))
+            is_local = route_of(op, 1, ctas, lambda _: 0) == ([1], [1], [1]) and not any(
+                map(replicating_bits, shared)
+            )
+            return not is_local or isinstance(op, nvg.ClusterIdOp)
+
+        if ctas == 1 or not any(map(crosses, self._kept)):
+            return 1
+        # Triton lets no CTA go on until all have initialized their barriers.
+        if inits := [op for op in self.function.body.blocks[0].ops if isinstance(op, ttng.InitBarrierOp)]:
+            self.lowering.after[inits[-1]] = [Rendezvous(Scope.CLUSTER, relaxed=True)]
+        return ctas
 
     def _keep(self, op: Operation | None) -> None:
         """Keeps it and the ops around it, with the values that decide whether and where it runs."""
@@ -109,13 +223,15 @@ class Skeleton:
         tiles: dict[SSAValue, int] = {}
         while self._steering:
             value, tile = self._steering.pop()
-            if tiles.get(value, 0) >= (tile := min(tile, _LARGEST_TILE)) or not is_scalar(value):
+            if tiles.get(value, 0) >= (tile := min(tile, _LARGEST_TILE)):
                 continue
             tiles[value], owner = tile, value.owner
             if givers := self._links.givers(value):
                 self._steering += ((giver, tile) for giver in givers)
                 for op in _handing_to(value):
                     self._keep(op)
+            elif not is_scalar(value):
+                self._follow_pointer(owner)
             elif isinstance(owner, Operation) and (evaluate := evaluator(owner)):
                 self.evaluators[owner] = evaluate
                 tile *= self._constant(owner.rhs) if isinstance(owner, _DIVISIONS) else 1
@@ -127,10 +243,26 @@ class Skeleton:
                 self.inputs[value] = tile
                 self._keep(owner if isinstance(owner, Operation) else None)
 
+    def _follow_pointer(self, owner: Operation | Block) -> None:
+        """Tensor maps are told apart by their addresses."""
+        if isinstance(owner, ttg.GlobalScratchAllocOp):
+            address = FIRST_ADDRESS * (len(self.function.arguments) + len(self.evaluators) + 1)
+            self.evaluators[owner] = lambda _: address
+        elif isinstance(owner, tt.AddPtrOp | ReinterpretPointerOp):
+            self.evaluators[owner] = sum
+            self._steering += ((operand, 1) for operand in owner.operands)
+        else:
+            return
+        self._keep(owner)
+
     def _constant(self, value: SSAValue) -> int:
         """A positive constant, also where a partition has captured it; otherwise 1."""
         given = self._links.givers(value) or [value]
         return max(1, int(arith.constant_value(given[0]) or 1))
+
+
+def address_of_argument(argument: BlockArgument) -> int:
+    return FIRST_ADDRESS * (argument.index + 1)
 
 
 def may_synchronize(op: Operation) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.dialects import arith, ttg, ttng
@@ -84,7 +84,7 @@ class Part(NamedTuple):
 
     root: SSAValue
     boxes: tuple[Box, ...]
-    frames: tuple[object, ...]
+    frames: tuple[tuple[Attribute, tuple[int, ...]], ...]
     """What each box after the first is measured in. Boxes compare only in equal frames."""
     dims: tuple[int, ...]
     """For each dimension of the view, the dimension of the last box."""

@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.analysis.tmem.pools import plan_pool
+from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tlx, tt, ttg, ttng
 from tritonlite.dialects.attributes import ReduceModifierAttr
 from tritonlite.dialects.enums import StorageKind
@@ -94,7 +95,7 @@ def release_at_exit(op: Operation, partition: Partition) -> None:
 
     for buffer in partition.program.buffers.values():
         if buffer.freed_by is None:
-            partition.access(op).release(buffer, "gives up", matters)
+            partition.access(op).release(buffer, "gives up", matters, Severity.WARNING)
 
 
 @executes(ttg.LocalLoadOp)

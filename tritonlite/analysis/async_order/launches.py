@@ -14,8 +14,15 @@ class Inputs:
     program: int
     programs: int = 16
 
+    def size(self, tile: int) -> int:
+        return max(int(self.tiles * tile), self.tiles > 0)
+
 
 LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(0, False, 0))
 """Enough iterations to go round a ring twice; one; two with the other branches; and none."""
+SMALL = Inputs(3, True, 3)
+"""For a kernel whose loops multiply several sizes, so that the first of those is too long."""
 RAGGED = Inputs(9.5, True, 0)
 """For a kernel whose later programs return early, and for the remainder of an unrolled loop."""
+EMPTY_SHARE = Inputs(1e-9, True, 15)
+"""The least work there can be, and the last program, which a split of that work leaves with none."""

@@ -1,0 +1,70 @@
+"""Which CTAs of a cluster an op involves: who issues it, and whose memory and barriers it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from tritonlite.dialects import ttng
+from tritonlite.dialects.types import MemDescType, encoding_of
+from tritonlite.ir.target import module_attribute
+from tritonlite.layout.queries import cga_of
+from tritonlite.syntax.rules import int_of, is_set
+
+_PAIR_BIT = 1
+
+
+class Route(NamedTuple):
+    """Each names CTAs by rank. A view of another CTA's memory goes there, whatever its route."""
+
+    reads: Sequence[int]
+    writes: Sequence[int]
+    signals: Sequence[int]
+
+
+def cta_group(cta: int, masks: Iterable[int], ctas: int) -> list[int]:
+    """The CTAs whose ranks differ from `cta` only in the bits of one of the masks."""
+    masks = [0, *masks]
+    return [other for other in range(ctas) if any((other ^ cta) & ~mask == 0 for mask in masks)]
+
+
+def replicating_bits(buffer: SSAValue) -> int:
+    """The bits of a CTA's rank that do not change what it stores."""
+    encoding = encoding_of(buffer.type)
+    return sum(1 << bit for bit, basis in enumerate(cga_of(encoding) if encoding else ()) if not any(basis))
+
+
+def route_of(op: Operation, cta: int, ctas: int, number: Callable[[SSAValue], int]) -> Route | None:
+    """None if another CTA issues the op for this one."""
+    own = [cta]
+    if isinstance(op, ttng.AnyGen5MMA | ttng.TCGen5CommitOp | ttng.TMEMCopyOp):
+        is_paired = is_set(module_attribute(op, "ttng.two-ctas")) or is_set(op.properties.get("two_ctas"))
+        pair = _PAIR_BIT if is_paired and ctas > 1 else 0
+        both = cta_group(cta, [pair], ctas)
+        masks = [pair, *(replicating_bits(operand) | pair for operand in _multicast_operands(op))]
+        return None if cta & pair else Route(both, both, cta_group(cta, masks, ctas))
+    if isinstance(op, ttng.CLCTryCancelOp | ttng.AsyncCLCTryCancelOp):
+        return None if cta else Route(own, range(ctas), range(ctas))
+    if isinstance(op, ttng.AnyTMALoad):
+        if (targets := getattr(op, "multicast_targets", None)) is not None:
+            group = [other for other in range(ctas) if number(targets) >> other & 1]
+            return Route(own, group, group)
+        bits = replicating_bits(op.dst) if is_set(op.multicast) else 0
+        return None if cta & bits else Route(own, *[cta_group(cta, [bits], ctas)] * 2)
+    if isinstance(op, ttng.ArriveBarrierOp | ttng.BarrierExpectOp):
+        if cta & ~(issuers := int_of(op.from_cta, -1)):
+            return None
+        return Route(own, own, cta_group(cta, [~issuers | int_of(op.properties.get("multicastCTA"))], ctas))
+    if (rank := getattr(op, "cta_rank", None)) is not None:
+        return Route(own, *[[number(rank) % ctas]] * 2)
+    return Route(own, own, own)
+
+
+def _multicast_operands(op: Operation) -> Sequence[SSAValue]:
+    """A commit also tells the CTAs that would refill these."""
+    if isinstance(op, ttng.AnyGen5MMA) and is_set(op.multicast):
+        operands = (op.a, op.b, *op.scales)
+        return [each for each in operands if isinstance(each.type, MemDescType) and not each.type.in_tmem]
+    return op.descs if isinstance(op, ttng.TCGen5CommitOp) else ()
