@@ -11,7 +11,6 @@ from tritonlite.analysis.dependence.graph import Crossing
 from tritonlite.analysis.dependence.rules import Act
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, paired_ops
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
@@ -22,6 +21,7 @@ from tritonlite.passes.editing import insert_before
 from tritonlite.passes.loops.motion import move_before
 from tritonlite.passes.loops.rotation import Rotation, can_rotate
 from tritonlite.passes.wgmma.facts import Facts
+from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.wording import counted
 

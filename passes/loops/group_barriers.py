@@ -11,7 +11,6 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Crossing
 from tritonlite.analysis.wgmma.chains import dot_loops
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma.rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import gpu, scf, ttg, ttng
@@ -24,6 +23,7 @@ from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.motion import makers_after, move_before
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
+from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
 

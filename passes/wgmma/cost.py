@@ -12,7 +12,6 @@ from tritonlite.analysis.memory.register_budget import tile_budget
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.wgmma.chains import DotChain
 from tritonlite.analysis.wgmma.hoisting import can_be_tethered, stays_in_place
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.rings import is_in_deep_ring
 from tritonlite.dialects import arith, tt, ttg
@@ -21,6 +20,7 @@ from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.wgmma.steps import is_one_tile
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import candidates_of, surely_supports
 

@@ -14,7 +14,6 @@ from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
-from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
@@ -31,6 +30,7 @@ from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.sync.hazards import Hazard
+from tritonlite.sync.running_dots import Dot
 from tritonlite.syntax.nesting import enclosing
 
 if TYPE_CHECKING:

@@ -18,7 +18,6 @@ from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import Sum, deciding_operands, fusable_terms, terms_of
-from tritonlite.analysis.wgmma.in_flight import Dot
 from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
@@ -30,6 +29,7 @@ from tritonlite.passes.editing import erase_dead, move_before, op_after
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.pieces import Cutter
 from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
+from tritonlite.sync.running_dots import Dot
 from tritonlite.syntax.rules import int_of
 
 _DEEPEST_CHAIN = 100

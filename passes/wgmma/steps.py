@@ -11,7 +11,6 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.wgmma.chains import DotChain, imprecise_period
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait, next_wait
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects.traits import only_reads
@@ -25,6 +24,7 @@ from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
 from tritonlite.passes.wgmma.waits import limit_running, recounted, set_pendings, wait_after
+from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted

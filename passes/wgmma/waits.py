@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.values.aliases import TETHER_ASM
-from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Queue, Wait, next_wait
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.diagnostics import remark
@@ -18,6 +17,7 @@ from tritonlite.ir.order import Order
 from tritonlite.passes.editing import Builder, insert_after, insert_before
 from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
+from tritonlite.sync.running_dots import Dot, InFlight, Queue, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
 

@@ -8,7 +8,6 @@ from itertools import filterfalse
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
-from tritonlite.analysis.wgmma.in_flight import InFlight
 from tritonlite.diagnostics import remark, warning
 from tritonlite.ir.flow import functions
 from tritonlite.layout.gf2 import is_power_of_two
@@ -18,6 +17,7 @@ from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.steps import StepPlan, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.sync.running_dots import InFlight
 from tritonlite.syntax.source import supports, surely_supports
 
 

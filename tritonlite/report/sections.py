@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 
 from tritonlite.analysis.cluster.conversions import Strategy
 from tritonlite.analysis.tmem import TmemPlacement
-from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
+from tritonlite.analysis.wgmma.schedule import Activity, Schedule, Unit
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.driver.pipeline import PipelineRun
@@ -102,7 +102,7 @@ def _tmem(tmem: Tmem) -> Section:
     return Section("tmem", "Tensor memory", headings, tuple(rows), tuple(notes))
 
 
-def event_text(event: Event) -> str:
+def event_text(event: Activity) -> str:
     if event.unit is Unit.WAIT:
         return f"wait({event.pendings})"
     if event.unit is Unit.MATH:

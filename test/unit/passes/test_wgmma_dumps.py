@@ -9,7 +9,6 @@ from support.dumps import DATA, dump_id, dumps
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.memory.register_budget import register_cap
 from tritonlite.analysis.wgmma.chains import dot_chains
-from tritonlite.analysis.wgmma.in_flight import InFlight
 from tritonlite.analysis.wgmma.races import races
 from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare
@@ -17,6 +16,7 @@ from tritonlite.ir.flow import functions
 from tritonlite.passes.wgmma.cost import Body, choose
 from tritonlite.passes.wgmma.optimize import optimize_hopper
 from tritonlite.release import since
+from tritonlite.sync.running_dots import InFlight
 from tritonlite.syntax.source import set_candidates
 
 MIXED = dumps("*/mixed_*sm90*")

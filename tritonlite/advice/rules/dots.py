@@ -11,7 +11,6 @@ from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.profile import Profile, per_cta, products_of
 from tritonlite.advice.rules.resources import spilled_registers
 from tritonlite.analysis.memory.views import view_root
-from tritonlite.analysis.wgmma.in_flight import next_wait
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.enums import InputPrecision
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_of
@@ -21,6 +20,7 @@ from tritonlite.hardware.throughput import WGMMA_LATENCY
 from tritonlite.ir.nesting import loop_of, team_of
 from tritonlite.ir.target import warps_at
 from tritonlite.layout.encodings import NvidiaMma
+from tritonlite.sync.running_dots import next_wait
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.wording import counted
 

@@ -13,11 +13,11 @@ from xdsl.traits import NoMemoryEffect
 from tritonlite.analysis.dependence.rules import Act
 from tritonlite.analysis.memory.parts import Slot, slot_of
 from tritonlite.analysis.memory.views import Views
-from tritonlite.analysis.wgmma.in_flight import InFlight
 from tritonlite.dialects import events, llvm, ttg
 from tritonlite.dialects.events import Engine, Event, Proxy
 from tritonlite.dialects.traits import GLOBAL, SHARED, TENSOR, MemorySpace, class_has, events_of, memory_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
+from tritonlite.sync.running_dots import InFlight
 
 _ENDED_BY_WAIT = {
     Engine.CP_ASYNC: ((Act.END_READ, GLOBAL), (Act.END_WRITE, SHARED)),

@@ -14,11 +14,11 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.parts import narrowing
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.tmem.buffers import Buffers
-from tritonlite.analysis.tmem.in_flight import NO_SYNC, Signal, Sync
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.arith import constant_value
 from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.layout.encodings import Shape
+from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync
 
 Commit = tuple[SSAValue, SSAValue | None]
 """A barrier, and the predicate under which it is signalled."""

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.tmem.in_flight import NO_SYNC, Sync, TmemInFlight
 from tritonlite.analysis.tmem.problem import members, union
 from tritonlite.analysis.tmem.steps import TmemActor, TmemStep, earliest_reachable, solve
+from tritonlite.sync.running_mmas import NO_SYNC, Sync, TmemInFlight
 
 
 class Clobber(NamedTuple):

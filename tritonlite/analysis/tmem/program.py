@@ -10,7 +10,6 @@ from xdsl.traits import IsTerminator
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.completion import Completion, condition
-from tritonlite.analysis.tmem.in_flight import Sync
 from tritonlite.analysis.tmem.problem import union
 from tritonlite.analysis.tmem.steps import TmemActor, TmemStep
 from tritonlite.dialects import arith, scf, ttg, ttng
@@ -18,6 +17,7 @@ from tritonlite.dialects.enums import BarrierSpace
 from tritonlite.dialects.traits import class_has
 from tritonlite.ir.nesting import ancestors
 from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
+from tritonlite.sync.running_mmas import Sync
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import surely_supports
 

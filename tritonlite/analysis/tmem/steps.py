@@ -11,7 +11,7 @@ from typing import Protocol, Self, TypeVar
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.tmem.in_flight import NO_SYNC, Sync
+from tritonlite.sync.running_mmas import NO_SYNC, Sync
 
 
 class TmemActor(Enum):

@@ -12,11 +12,11 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.parts import slice_origin
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.memory.views import view_root
-from tritonlite.analysis.wgmma.in_flight import Dot, Wait
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.sync.running_dots import Dot, Wait
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of, is_set
 

@@ -13,13 +13,13 @@ from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.values.contraction import fragile_ops
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.analysis.wgmma.hoisting import earliest_place
-from tritonlite.analysis.wgmma.in_flight import Dot, InFlight, Wait
 from tritonlite.analysis.wgmma.rings import COPIES
 from tritonlite.dialects import arith, scf, ttg
 from tritonlite.dialects.types import as_tensor
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links, functions
 from tritonlite.ir.order import ops_from
+from tritonlite.sync.running_dots import Dot, InFlight, Wait
 from tritonlite.syntax.rules import is_set
 
 
@@ -81,7 +81,7 @@ class _Registers:
 
     def __init__(self, flight: InFlight) -> None:
         self._flight = flight
-        self._links = Links(op for events in flight.events.values() for op in events)
+        self._links = Links(op for events in flight.paths.stops.values() for op in events)
 
     def overwritten(self, dot: Dot) -> Iterator[Race]:
         operand: list[SSAValue] = [dot.a] if as_tensor(dot.a.type) is not None else []

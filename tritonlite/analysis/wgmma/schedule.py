@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -10,10 +9,12 @@ from enum import StrEnum
 from xdsl.ir import Operation
 
 from tritonlite.dialects import scf, ttg, ttng
-from tritonlite.dialects.traits import Elementwise, class_has
+from tritonlite.dialects.events import Engine
+from tritonlite.dialects.traits import Elementwise, class_has, events_of
 from tritonlite.dialects.types import PointerType, as_tensor, bits_of, element_of, shape_of
 from tritonlite.layout.encodings import Shape
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.sync.clocks import Actor, Stamp
+from tritonlite.syntax.rules import int_of
 
 
 class Unit(StrEnum):
@@ -44,7 +45,7 @@ _TRIPS_FOLLOWED = 4
 
 
 @dataclass(frozen=True)
-class Event:
+class Activity:
     """One op, or a run of arithmetic ops."""
 
     unit: Unit
@@ -60,7 +61,7 @@ class Event:
 @dataclass(frozen=True)
 class Schedule:
     loop: Operation
-    events: tuple[Event, ...]
+    events: tuple[Activity, ...]
 
 
 def schedules(root: Operation) -> tuple[Schedule, ...]:
@@ -110,7 +111,7 @@ def _shape(op: Operation, unit: Unit) -> Shape:
     return next(filter(None, (shape_of(value.type) for value in (*op.results, *op.operands))), ())
 
 
-def _events(body: Sequence[Operation]) -> list[Event]:
+def _events(body: Sequence[Operation]) -> list[Activity]:
     addresses = _address_arithmetic(body)
     groups: list[tuple[Unit, list[Operation]]] = []
     for op in body:
@@ -119,22 +120,23 @@ def _events(body: Sequence[Operation]) -> list[Event]:
             groups[-1][1].append(op)
         elif unit:
             groups.append((unit, [op]))
-    return [Event(unit, tuple(ops), _shape(ops[-1], unit), _pendings(ops[-1])) for unit, ops in groups]
+    return [Activity(unit, tuple(ops), _shape(ops[-1], unit), _pendings(ops[-1])) for unit, ops in groups]
 
 
 def _pendings(op: Operation) -> int | None:
     return int_of(op.pendings, 0) if isinstance(op, ttng.WarpGroupDotWaitOp) else None
 
 
-def _retire(events: list[Event]) -> tuple[Event, ...]:
-    """Dots finish in order, so a wait retires all but the newest few, and a synchronous dot retires all."""
-    in_flight = deque[int]()
+def _retire(events: list[Activity]) -> tuple[Activity, ...]:
+    """Runs the body a few times, to see at which event each dot of the first trip is known to be done."""
+    actor, running = Actor(warps=1), dict[int, Stamp]()
     for time, event in enumerate(events * _TRIPS_FOLLOWED):
-        op, allowed = event.ops[0], event.pendings
-        if isinstance(op, ttng.WarpGroupDotOp):
-            in_flight.append(time)
-            allowed = None if is_set(op.is_async) else 0
-        while allowed is not None and len(in_flight) > allowed:
-            if (issued := in_flight.popleft()) < len(events):
+        if event.unit is Unit.WGMMA:
+            running[time] = actor.issue(Engine.WGMMA)
+        for declared in events_of(event.ops[0]):
+            actor.perform(declared)
+        for issued in [issued for issued, end in running.items() if actor.knows(end)]:
+            del running[issued]
+            if issued < len(events):
                 events[issued] = replace(events[issued], retired_at=time)
     return tuple(events)

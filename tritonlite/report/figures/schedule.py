@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
-from tritonlite.analysis.wgmma.schedule import Event, Schedule, Unit
+from tritonlite.analysis.wgmma.schedule import Activity, Schedule, Unit
 from tritonlite.drawing.svg import CHARACTER_WIDTH
 from tritonlite.report.figures.shapes import Box, Figure, Label, Line, hue
 from tritonlite.report.places import SourcePlace
@@ -24,7 +24,7 @@ _LANES = {
 }
 
 
-def _name(event: Event) -> str:
+def _name(event: Activity) -> str:
     if event.unit is Unit.MATH:
         return counted(len(event.ops), "op")
     if event.unit is Unit.WAIT:
@@ -51,12 +51,12 @@ def schedule_chart(schedule: Schedule) -> Figure:
     return figure
 
 
-def _tip(event: Event) -> str:
+def _tip(event: Activity) -> str:
     listed = f": {', '.join(op.name for op in event.ops)}" if event.unit is Unit.MATH else ""
     return f"{event_text(event)} at {SourcePlace.of(event.ops[0])}{listed}"
 
 
-def _draw_dots(figure: Figure, events: Sequence[Event], edges: Sequence[float], top: float) -> float:
+def _draw_dots(figure: Figure, events: Sequence[Activity], edges: Sequence[float], top: float) -> float:
     """Each bar runs to the wait that retires its dot, around the back edge if need be. Returns the height."""
     count, style = len(events), hue(_LANES[Unit.WGMMA][1])
     lanes: list[set[int]] = []

@@ -1,0 +1,73 @@
+"""Which asynchronous wgmmas may be in flight at each op, on any path: a `WorkQueue` for all runs at once."""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+
+from xdsl.ir import Operation
+
+from tritonlite.dialects import ttg, ttng
+from tritonlite.sync.paths import Paths
+from tritonlite.syntax.rules import int_of, is_set
+
+Dot = ttng.WarpGroupDotOp
+Wait = ttng.WarpGroupDotWaitOp
+
+Queue = tuple[frozenset[Dot], ...]
+"""Youngest first. Entry n holds each dot that, on some path, is in flight with n others issued after it."""
+
+_LONGEST_QUEUE = 256
+
+
+def _merged(first: Queue, second: Queue) -> Queue:
+    if not first or not second or first is second:
+        return first or second
+    return tuple(a | b for a, b in zip_longest(first, second, fillvalue=frozenset[Dot]()))
+
+
+class InFlight:
+    """Dots finish in the order of issue, and a wait lets only its youngest `pendings` run on."""
+
+    def __init__(self, function: Operation) -> None:
+        self.paths = Paths(function, lambda op: isinstance(op, Dot | Wait))
+        self.dots = [op for op in self.paths.mattering if isinstance(op, Dot)]
+        self.waits = [op for op in self.paths.mattering if isinstance(op, Wait)]
+        # No wait tells older entries apart, so they share the last one.
+        self._length = min(max([0, *(int_of(wait.pendings) for wait in self.waits)]) + 1, _LONGEST_QUEUE)
+        self._before = self.paths.solve(Queue(()), self._transfer, _merged) if self.dots else {}
+
+    def before(self, op: Operation) -> Queue:
+        return self._before.get(self.paths.next_stop.get(op, op), ())
+
+    def runs_at(self, dot: Dot, op: Operation) -> bool:
+        return any(dot in entry for entry in self.before(op))
+
+    def is_same_stretch(self, first: Operation, second: Operation) -> bool:
+        """No dot, wait or region comes between the two."""
+        return self.paths.next_stop[first] is self.paths.next_stop[second]
+
+    def after(self, op: Dot | Wait) -> Queue:
+        return self._transfer(op, self.before(op))
+
+    def _transfer(self, op: Operation, queue: Queue) -> Queue:
+        if isinstance(op, Wait):
+            pendings = max(0, int_of(op.pendings))
+            return queue[:pendings] if pendings < self._length else queue
+        if not isinstance(op, Dot):
+            return () if isinstance(op, ttg.WarpSpecializePartitionsOp) else queue
+        if not is_set(op.is_async):
+            return ()
+        queue = (frozenset({op}), *queue)
+        return queue if len(queue) <= self._length else (*queue[:-2], queue[-2] | queue[-1])
+
+
+def next_wait(dot: Dot, before: Operation | None = None) -> Wait | None:
+    """The first wait after `dot` in its block, unless another dot, a region or `before` comes first."""
+    op = dot.next_op
+    while op is not None and op is not before and not isinstance(op, Dot | Wait) and not _has_dots(op):
+        op = op.next_op
+    return op if isinstance(op, Wait) else None
+
+
+def _has_dots(op: Operation) -> bool:
+    return bool(op.regions) and any(isinstance(inner, Dot) for inner in op.walk())
