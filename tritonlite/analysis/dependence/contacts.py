@@ -68,7 +68,7 @@ class Contacts:
     @cached_property
     def has_partners(self) -> bool:
         """Other partitions or CTAs may be waiting for what this one does."""
-        holders = (op for ops in self.flight.events.values() for op in ops)
+        holders = (op for ops in self.flight.paths.stops.values() for op in ops)
         in_cluster = cluster_size(self.function) > 1 or has_explicit_cluster(self.function)
         return in_cluster or any(isinstance(op, ttg.WarpSpecializeOp) for op in holders)
 
