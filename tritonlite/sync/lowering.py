@@ -28,7 +28,7 @@ from tritonlite.dialects.events import (
     Fence,
     Proxy,
     Rendezvous,
-    Scope,
+    RendezvousScope,
     Wait,
 )
 from tritonlite.dialects.traits import events_of
@@ -164,7 +164,7 @@ class Lowering:
         elif isinstance(op, MAY_USE_SCRATCH | AtomicOp | tt.AssertOp) and self._has_barrier_inside(op):
             self._put(op, after=True, clears=not isinstance(op, tt.AssertOp))
         elif self._has(does.PAIRS_MEET_BEFORE_MMA) and _is_plain_pair_mma(op):
-            self.before.setdefault(op, []).append(Rendezvous(Scope.CLUSTER))
+            self.before.setdefault(op, []).append(Rendezvous(RendezvousScope.CLUSTER))
         for event in events:
             match event:
                 case Rendezvous(waits=True):

@@ -30,7 +30,7 @@ from tritonlite.dialects.events import (
     Opaque,
     Ordered,
     Rendezvous,
-    Scope,
+    RendezvousScope,
     Wait,
 )
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
@@ -156,7 +156,7 @@ class Skeleton:
         if (pred := getattr(op, "pred", None)) is not None:
             self.predicates[op] = pred
         for event in events:
-            is_cluster_wide = isinstance(event, Rendezvous) and event.scope is Scope.CLUSTER
+            is_cluster_wide = isinstance(event, Rendezvous) and event.scope is RendezvousScope.CLUSTER
             if is_cluster_wide or isinstance(event, AwaitPhase | NamedRendezvous):
                 self.blocking[op] = event
             elif self._matters(op, event):
@@ -201,7 +201,7 @@ class Skeleton:
             return 1
         # Triton lets no CTA go on until all have initialized their barriers.
         if inits := [op for op in self.function.body.blocks[0].ops if isinstance(op, ttng.InitBarrierOp)]:
-            self.lowering.after[inits[-1]] = [Rendezvous(Scope.CLUSTER, relaxed=True)]
+            self.lowering.after[inits[-1]] = [Rendezvous(RendezvousScope.CLUSTER, relaxed=True)]
         return ctas
 
     def _keep(self, op: Operation | None) -> None:

@@ -16,7 +16,7 @@ from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton, steer
 from tritonlite.analysis.async_order.unknowns import Unknowns
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.dialects import arith, cf, scf, ttg, ttng
-from tritonlite.dialects.events import AwaitPhase, Event, NamedRendezvous, Rendezvous, Scope
+from tritonlite.dialects.events import AwaitPhase, Event, NamedRendezvous, Rendezvous, RendezvousScope
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.target import warps_at
 from tritonlite.sync.clocks import Actor
@@ -200,7 +200,7 @@ class _Walker:
 
     def _added(self, op: Operation, events: Sequence[Event]) -> Generator[_Blocked]:
         for event in events:
-            if isinstance(event, Rendezvous) and event.scope is Scope.CLUSTER:
+            if isinstance(event, Rendezvous) and event.scope is RendezvousScope.CLUSTER:
                 yield from self._block(op, event)
             else:
                 self._actor.perform(event)
@@ -265,7 +265,7 @@ class _Walker:
                 barrier, phase = cta.arrive_by_name(op, event, actor)
                 if waits:
                     yield from self._meet(op, barrier, phase)
-            case Rendezvous(Scope.CLUSTER, arrives, waits, relaxed):
+            case Rendezvous(RendezvousScope.CLUSTER, arrives, waits, relaxed):
                 if self._team not in trace.cluster_barriers:
                     trace.cluster_barriers[self._team] = Mbarrier(
                         op, self._skeleton.cluster_members(self._team)
