@@ -56,9 +56,9 @@ def in_order(ops: Collection[Operation]) -> list[Operation]:
     down = next(iter(ops), None)
     up = down and down.prev_op
     while (up or down) and len(earlier) + len(later) < len(wanted):
-        if up in wanted:
+        if up and up in wanted:
             earlier.append(up)
-        if down in wanted:
+        if down and down in wanted:
             later.append(down)
         up, down = up and up.prev_op, down and down.next_op
     return earlier[::-1] + later

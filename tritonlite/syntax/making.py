@@ -153,5 +153,4 @@ class Maker:
 def _listed(value: Any) -> list[Any]:
     if value is None:
         return []
-    is_one = isinstance(value, SSAValue | Operation | Attribute) or not hasattr(value, "__iter__")
-    return [value] if is_one else list(value)
+    return list(value) if hasattr(value, "__iter__") and not isinstance(value, Attribute) else [value]

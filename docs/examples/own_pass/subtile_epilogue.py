@@ -19,7 +19,7 @@ class SubtileEpilogue(TtirPass):
         stores = [op for op in module.walk() if isinstance(op, tt.DescriptorStoreOp)]
         for desc in dict.fromkeys(store.desc for store in stores):
             own = [store for store in stores if store.desc is desc]
-            if reason := obstacle(desc, own):
+            if reason := obstacle(module, desc, own):
                 remark(own[0], f"not subtiled: {reason}")
                 continue
             rows, columns = shape_of(desc.type)
@@ -29,13 +29,15 @@ class SubtileEpilogue(TtirPass):
                 subtile(store, columns // 2)
 
 
-def obstacle(desc: SSAValue, stores: Sequence[tt.DescriptorStoreOp]) -> str | None:
+def obstacle(module: ModuleOp, desc: SSAValue, stores: Sequence[tt.DescriptorStoreOp]) -> str | None:
     block, function = shape_of(desc.type), desc.owner.parent_op()
     is_argument = isinstance(function, tt.FuncOp) and function.is_public and desc in function.arguments
     if not is_argument and not isinstance(desc.owner, tt.MakeTensorDescOp):
         return "its descriptor is made elsewhere"
     if any(use.operation not in stores for use in desc.uses):
         return "its descriptor has other users, which need the whole block"
+    if any("tt.warp_specialize" in op.attributes for op in module.walk()):
+        return "Triton's warp specialization for Hopper crashes on a split"
     if any(encoding_of(store.src.type) for store in stores):
         return "layouts are already chosen; run this pass on TTIR"
     if len(block) != 2 or any(shape_of(store.src.type) != block for store in stores):
