@@ -77,7 +77,10 @@ class Dependences(Contacts):
         if isinstance(op.parent_op(), scf.ForOp):
             whole = Crossing(self, body)
             found += (edge for trips in range(1, most_trips + 1) for edge in whole.edges(op, trips))
-        return list({(edge.first, edge.kind): edge for edge in reversed(found)}.values())[::-1]
+        nearest: dict[tuple[Operation, EdgeKind], Edge] = {}
+        for edge in sorted(found, key=lambda edge: edge.trips):
+            nearest.setdefault((edge.first, edge.kind), edge)
+        return [edge for edge in nearest.values() if edge.trips <= most_trips]
 
     def broken_edges(self, loop: scf.ForOp, places: Mapping[Operation, tuple[int, float]]) -> Iterator[Edge]:
         """Those that a schedule turns round. An op at `(stage, order)` does trip t in round t + stage.
