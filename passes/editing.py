@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator, MemoryEffectKind
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
+from tritonlite.dialects.types import element_of
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.unchecked import retype
@@ -67,9 +68,10 @@ def copy_of(
 
 
 class Builder:
-    """Puts new ops before an op, or at the end of a block. They take the location of `cause`.
+    """Puts new ops before an op, or last in a block but for its terminator.
 
-    `make`, `constant` and `copy` give the same op for the same arguments; `make` only if it is pure.
+    They take the location of `cause`. `make`, `constant` and `copy` give the same op for the same
+    arguments; `make` only if it is pure.
     """
 
     def __init__(self, place: Operation | Block, cause: Operation | None = None) -> None:
@@ -81,6 +83,8 @@ class Builder:
     def add(self, op: _Op) -> _Op:
         if isinstance(self.place, Operation):
             return insert_before(self.place, op)
+        if (last := self.place.last_op) and class_has(last.__class__, IsTerminator):
+            return insert_before(last, op)
         self.place.add_op(op)
         return op
 
@@ -93,13 +97,19 @@ class Builder:
         return self.add(op)
 
     def make(self, kind: type[TritonOp], like: SSAValue | str | None = None, /, **fields: Any) -> SSAValue:
+        if not schema_of(kind).results:
+            raise TypeError(f"{kind.__name__} has no result; build it with 'op'")
         return self.make_all(kind, like, **fields)[0]
 
     def make_all(
         self, kind: type[TritonOp], like: SSAValue | str | None = None, /, **fields: Any
     ) -> Sequence[SSAValue]:
         """The results of such an op."""
-        key = (kind, *fields, *map(_hashable, fields.values()))
+        key = (
+            kind,
+            *fields,
+            *(tuple(cast(list[Any], v)) if isinstance(v, list) else v for v in fields.values()),
+        )
         op = self._once(key, lambda: self.op(kind, like, **fields))
         if not is_pure(op):
             del self._made[key]
@@ -109,6 +119,10 @@ class Builder:
         """A scalar, or a splat."""
         key = (repr(number), type)  # which tells 0.0 from -0.0
         return self._once(key, lambda: self.add(arith.ConstantOp.of(number, type, self.cause))).results[0]
+
+    def cast(self, kind: type[TritonOp], value: SSAValue, element: Attribute) -> SSAValue:
+        """Nothing is built if `value` has that element type."""
+        return value if element_of(value.type) == element else self.make(kind, src=value, element=element)
 
     def copy(self, op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
         """`op` on operands of other shapes. Triton's hints are left out, since they describe the old ones."""
@@ -130,10 +144,6 @@ class Builder:
         if (op := self._made.get(key)) is None or op.parent is None:
             op = self._made[key] = build()
         return op
-
-
-def _hashable(field: Any) -> Hashable:
-    return tuple(cast(list[Any], field)) if isinstance(field, list) else field
 
 
 def twin_of(op: _Op) -> _Op:
@@ -200,10 +210,8 @@ class Carried(NamedTuple):
 def add_carried(loop: scf.ForOp, first: SSAValue) -> Carried:
     """In place. The loop hands `first` on unchanged until `set_next` is called."""
     body = loop.body.block
-    argument, result = (
-        body.insert_arg(first.type, len(body.args)),
-        OpResult(first.type, loop, len(loop.results)),
-    )
+    argument = body.insert_arg(first.type, len(body.args))
+    result = OpResult(first.type, loop, len(loop.results))
     loop.operands = [*loop.operands, first]
     loop.terminator.operands = [*loop.terminator.operands, argument]
     loop.results = SSAValues([*loop.results, result])

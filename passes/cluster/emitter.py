@@ -100,24 +100,14 @@ class Emitter(Builder):
 
     def to_integers(self, value: SSAValue, bits: int) -> SSAValue:
         """The elements' bits, zero-extended."""
-        element, integer = element_of(value.type), IntegerType(bits_of(value.type))
-        if isinstance(element, PointerType):
-            value = self.make(tt.PtrToIntOp, src=value)
-        elif element != integer:
-            value = self.make(tt.BitcastOp, src=value, element=integer)
-        return (
-            value
-            if bits == integer.bitwidth
-            else self.make(arith.ExtUIOp, src=value, element=IntegerType(bits))
-        )
+        if isinstance(element_of(value.type), PointerType):
+            return self.make(tt.PtrToIntOp, src=value)
+        value = self.cast(tt.BitcastOp, value, IntegerType(bits_of(value.type)))
+        return self.cast(arith.ExtUIOp, value, IntegerType(bits))
 
     def from_integers(self, value: SSAValue, kind: Attribute) -> SSAValue:
-        integers = with_element(kind, IntegerType(bits_of(kind)))
-        if value.type != integers:
-            value = self.make(arith.TruncIOp, src=value, result=integers)
-        if isinstance(element_of(kind), PointerType):
-            return self.make(tt.IntToPtrOp, src=value, result=kind)
-        return value if kind == integers else self.make(tt.BitcastOp, src=value, result=kind)
+        back = tt.IntToPtrOp if isinstance(element_of(kind), PointerType) else tt.BitcastOp
+        return self.cast(back, self.cast(arith.TruncIOp, value, IntegerType(bits_of(kind))), element_of(kind))
 
     def linear_map(self, images: Sequence[int], like: Attribute) -> SSAValue:
         """For each element of a tensor like `like`, the xor of the `images` of its coordinates' set bits.

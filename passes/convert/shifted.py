@@ -85,26 +85,19 @@ def _pairs_share_a_byte(words: SSAValue, shifts: SSAValue, values: Values) -> bo
     return is_aligned and amounts.at(step) == amounts.offset + 4 and not any(image & step for image in others)
 
 
-class _Place:
+class _Place(Builder):
     """Emits elementwise ops just after `value`, in its layout."""
 
     def __init__(self, value: SSAValue) -> None:
+        super().__init__(op_after(value.owner))
         self.value = value
-        self._before = op_after(value.owner)
 
-    def constant(self, number: float, element: Attribute = i16) -> SSAValue:
-        return constant_before(self._before, number, with_element(self.value.type, element))
+    def splat(self, number: float, element: Attribute = i16) -> SSAValue:
+        return constant_before(self.cause, number, with_element(self.value.type, element))
 
     def apply(self, kind: type[TritonOp], left: SSAValue | int, right: SSAValue | int) -> SSAValue:
-        lhs, rhs = (self.constant(side) if isinstance(side, int) else side for side in (left, right))
-        return Builder(self._before).make(kind, lhs=lhs, rhs=rhs)
-
-    def cast(self, kind: type[TritonOp], value: SSAValue, element: Attribute) -> SSAValue:
-        return (
-            value
-            if element_of(value.type) == element
-            else Builder(self._before).make(kind, src=value, element=element)
-        )
+        lhs, rhs = (self.splat(side) if isinstance(side, int) else side for side in (left, right))
+        return self.make(kind, lhs=lhs, rhs=rhs)
 
 
 def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:
@@ -116,7 +109,7 @@ def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> 
     """The operands of `sequences.shifted_to_half` after the words."""
     byte, bit = _byte_and_bit(at)
     mask, flip = (at.apply(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))
-    bias = at.constant(float(field.bias), element)
+    bias = at.splat(float(field.bias), element)
 
     def power_of_two(exponent: int) -> SSAValue:
         """The bits of 2 ** (that biased exponent - bit)."""

@@ -18,7 +18,7 @@ from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.layout.encodings import DistributedEncoding, Slice, SwizzledShared
-from tritonlite.passes.editing import constant_before, erase, insert_after, insert_before
+from tritonlite.passes.editing import Builder, constant_before, erase, insert_after, op_after
 from tritonlite.passes.hazards.places import place_between, share_a_loop
 from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.passes.tma.staging import finish_load
@@ -102,17 +102,17 @@ def _wait_for_groups(function: tt.FuncOp, incidents: Sequence[Incident]) -> bool
 def _add_wait(place: Operation, engine: Engine, wait: _Wait) -> None:
     if engine is Engine.CP_ASYNC:
         if wait.commits:
-            insert_before(place, ttg.AsyncCommitGroupOp.make(place, input_tokens=[]))
-        insert_before(place, ttg.AsyncWaitOp.make(place, async_token=[], num=wait.pending))
+            Builder(place).op(ttg.AsyncCommitGroupOp, input_tokens=[])
+        Builder(place).op(ttg.AsyncWaitOp, async_token=[], num=wait.pending)
     elif engine is Engine.TMA_STORE:
-        insert_before(place, ttng.TMAStoreWaitOp.make(place, pendings=wait.pending))
+        Builder(place).op(ttng.TMAStoreWaitOp, pendings=wait.pending)
     else:
         # The op needs an operand, and the dot's own may not reach this far.
         product = wait.work.results[0].type
         rows = Slice(len(shape_of(product)) - 1, cast(DistributedEncoding, encoding_of(product)))
         filler = constant_before(place, 0.0, tensor_type(shape_of(product)[:-1], f32, rows))
-        insert_before(place, ttng.WarpGroupDotWaitOp.make(place, inputs=[filler], pendings=wait.pending))
-    insert_before(place, gpu.BarrierOp.make(place))  # each warp has waited only for its own share
+        Builder(place).op(ttng.WarpGroupDotWaitOp, inputs=[filler], pendings=wait.pending)
+    Builder(place).op(gpu.BarrierOp)  # each warp has waited only for its own share
 
 
 def _finish_at_once(function: tt.FuncOp, incidents: Sequence[Incident]) -> bool:
@@ -137,21 +137,15 @@ def _can_commit(work: ttng.AnyGen5MMA | ttng.TMEMCopyOp) -> bool:
 
 
 def _finish_tcgen05(work: Operation) -> None:
-    place = cast(Operation, work.next_op)
     type = MemDescType.of((1,), i64, SwizzledShared(1, 1, 1, (0,)))
-    barrier = insert_before(
-        work, ttg.LocalAllocOp.make(work, result=type)
-    ).result  # while its operands are live
-    phase = constant_before(place, 0)
-    for op in (
-        ttng.InitBarrierOp.make(work, alloc=barrier, count=1),
-        gpu.BarrierOp.make(work),
-        ttng.TCGen5CommitOp.make(work, barrier=barrier),
-        ttng.WaitBarrierOp.make(work, alloc=barrier, phase=phase),
-        gpu.BarrierOp.make(work),
-        ttng.InvalBarrierOp.make(work, alloc=barrier),
-    ):
-        insert_before(place, op)
+    barrier = Builder(work).make(ttg.LocalAllocOp, result=type)  # while its operands are live
+    phase, after = constant_before(place := op_after(work), 0), Builder(place, work)
+    after.op(ttng.InitBarrierOp, alloc=barrier, count=1)
+    after.op(gpu.BarrierOp)
+    after.op(ttng.TCGen5CommitOp, barrier=barrier)
+    after.op(ttng.WaitBarrierOp, alloc=barrier, phase=phase)
+    after.op(gpu.BarrierOp)
+    after.op(ttng.InvalBarrierOp, alloc=barrier)
 
 
 def _keep_buffers(incidents: Sequence[Incident]) -> bool:
@@ -169,7 +163,7 @@ def _hold_warps(incidents: Sequence[Incident]) -> bool:
         places.setdefault(incident.other, incident.op)
     for place in dict.fromkeys(places.values()):
         remark(place, "added a barrier: another warp may still be using the memory")
-        insert_before(place, gpu.BarrierOp.make(place))
+        Builder(place).op(gpu.BarrierOp)
     return bool(incidents)
 
 
@@ -192,5 +186,5 @@ def _fence(incidents: Sequence[Incident]) -> bool:
         served.add(access)
         if not isinstance((place := place_between(access, incident.op)).prev_op, ttng.FenceAsyncSharedOp):
             remark(place, f"added a proxy fence between the threads' access and a {incident.engine.value}")
-            insert_before(place, ttng.FenceAsyncSharedOp.make(place, b_cluster=False))
+            Builder(place).op(ttng.FenceAsyncSharedOp, b_cluster=False)
     return bool(incidents)

@@ -14,7 +14,7 @@ from tritonlite.dialects.ttng.mma import Gen5MMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, memdesc
 from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import SwizzledShared
-from tritonlite.passes.editing import erase, insert_before, replace, set_properties
+from tritonlite.passes.editing import Builder, erase, replace, set_properties
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import spelling
 from tritonlite.syntax.op import TritonOp, schema_of
@@ -39,7 +39,7 @@ def respell_mbarriers(move: Move) -> None:
     for op in pairs:
         # Up to 3.6, a dot of two CTAs first waits for both. Later, the kernel itself sees to that.
         if not was_wide:
-            insert_before(op, ttng.ClusterBarrierOp.make(op))
+            Builder(op).op(ttng.ClusterBarrierOp)
             move.module.attributes["ttng.two-ctas"] = IntegerAttr.from_bool(True)
     move.changed()
     before, after = (ctas, 1) if was_wide else (1, ctas)
@@ -78,7 +78,7 @@ def respell_cta_barriers(move: Move) -> None:
 
 def respell_cluster_barriers(move: Move) -> None:
     for op in move.ops(ttng.ClusterBarrierOp) if not _exists(move, ttng.ClusterBarrierOp) else ():
-        insert_before(op, ttng.ClusterArriveOp.make(op, relaxed=is_set(op.relaxed)))
+        Builder(op).op(ttng.ClusterArriveOp, relaxed=is_set(op.relaxed))
         replace(op, ttng.ClusterWaitOp.make(op))
     for op in move.ops(ttng.ClusterArriveOp):
         if _exists(move, ttng.ClusterArriveOp):

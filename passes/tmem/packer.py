@@ -15,7 +15,7 @@ from tritonlite.analysis.tmem.search import Packing, pack
 from tritonlite.diagnostics import record, remark, warning
 from tritonlite.dialects import gpu
 from tritonlite.hardware.tmem import align_up
-from tritonlite.passes.editing import insert_before
+from tritonlite.passes.editing import Builder
 from tritonlite.passes.tmem.arena import build_arena
 from tritonlite.passes.tmem.baseline import NONE_SMALLER, Baseline
 from tritonlite.passes.tmem.steering import plan_steering, steer
@@ -134,7 +134,7 @@ class Packer:
         if not has(self.function, can.ADDS_REUSE_BARRIERS):
             barriers = missing_barriers(self.usage.steps, option.problem.overlaps(option.packing.spots))
         for op in barriers:
-            insert_before(op, gpu.BarrierOp.make(op))
+            Builder(op).op(gpu.BarrierOp)
         option.impose()
         source_of(self.function).was_refused |= not self.stock.fits
         placement = option.placement

@@ -79,11 +79,8 @@ class Cutter(Builder):
         return self.fit(value, layout.shape, as_encoding(layout))
 
     def transpose(self, value: SSAValue, order: Sequence[int]) -> SSAValue:
-        if list(order) == sorted(order):
-            return value
-        layout = layout_of(value).permute(order)
-        result = like(value, layout.shape, as_encoding(layout))
-        return self.make(tt.TransOp, value, src=value, order=tuple(order), result=result)
+        is_moved = list(order) != sorted(order)
+        return self.make(tt.TransOp, value, src=value, order=tuple(order)) if is_moved else value
 
     def join(self, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         layout = widened(layout_of(lhs), 1, (*shape_of(lhs.type), 2))

@@ -66,7 +66,7 @@ def repair_races(root: Operation) -> int:
                 orders[block] = _DotOrder(block)
             orders[block].retire(race.dot, race.deadline)
         if race.kind is RaceKind.SLOT:
-            insert_before(race.op, gpu.BarrierOp.make(race.op))  # every warp must be past that wait
+            Builder(race.op).op(gpu.BarrierOp)  # every warp must be past that wait
     for cast in dict.fromkeys(race.loose_cast for race in found if race.loose_cast is not None):
         _tether(cast)
     # Those waits may have settled some of the other kind.

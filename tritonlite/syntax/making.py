@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.syntax.fields import Arity, Field, Fields
+from tritonlite.syntax.fields import Arity, Fields
 from tritonlite.syntax.form import Form, Types, Unique
 from tritonlite.syntax.rules import PropertyRule
 
@@ -24,130 +23,95 @@ class Infers(Unique):
     def __init__(self, function: Callable[..., Attribute | Sequence[Attribute]]) -> None:
         self.function = function
 
-    @cached_property
-    def parameters(self) -> dict[str, bool]:
-        """Whether each must be given."""
-        found = inspect.signature(self.function).parameters
-        return {name: parameter.default is parameter.empty for name, parameter in found.items()}
-
-
-class Parts(NamedTuple):
-    operands: list[SSAValue]
-    result_types: list[Attribute]
-    properties: dict[str, Attribute]
-
 
 class Maker:
     """Raises `TypeError` for a field that is missing or unknown, and `ValueError` where no type follows."""
 
     def __init__(self, kind: type[Operation], fields: Fields, form: Form | None) -> None:
-        self._kind = kind.__name__
-        self._operands = {field.name: field for field in fields.operands}
-        self._fields, self._form, self._infers = fields, form, kind.get_trait(Infers)
-        self._known = dict.fromkeys([*fields.by_name, *fields.properties])
-        asked = self._infers.parameters if self._infers else {}
-        self.keywords = {name: asked[name] for name in asked if name not in self._known and name != "cause"}
+        self._kind, self._fields, self._form, self._infers = (
+            kind.__name__,
+            fields,
+            form,
+            kind.get_trait(Infers),
+        )
+        self._asked = inspect.signature(self._infers.function).parameters if self._infers else {}
+        own = [*fields.by_name, *fields.properties]
+        self.keywords = {n: p.default is p.empty for n, p in self._asked.items() if n not in (*own, "cause")}
         """What can stand in for the type of the first result, and whether each must then be given."""
-        self._known |= self.keywords
+        self._known = [*own, *self.keywords]
 
-    def parts(self, cause: Operation | None, given: dict[str, Any]) -> Parts:
-        if unknown := given.keys() - self._known:
-            raise TypeError(f"{self._kind} has no field '{min(unknown)}'; it has {', '.join(self._known)}")
+    def parts(
+        self, cause: Operation | None, given: dict[str, Any]
+    ) -> tuple[list[SSAValue], list[Attribute], dict[str, Attribute]]:
+        """The operands, result types and properties."""
         fields = self._fields
+        for name in given:
+            self._require(name, "field", self._known)
         values = {
             field.name: self.operand_values(field.name, given.get(field.name)) for field in fields.operands
         }
+        entries = (self.property_entry(name, given.get(name)) for name in fields.properties)
+        properties = {key: value for key, value in entries if value is not None}
         types = {name: [value.type for value in group] for name, group in values.items()}
-        properties = self._properties(given)
         for result in fields.results:
             if result.name in given:
                 types[result.name] = _listed(given[result.name])
-        if self._infers and fields.results[0].name not in types:
-            types[fields.results[0].name] = self._inferred(self._infers, cause, given, types, properties)
-        elif surplus := given.keys() & self.keywords:
-            raise TypeError(f"{self._kind} takes '{min(surplus)}' or '{fields.results[0].name}', not both")
-        for result in fields.results:
-            if result.name not in types:
-                types[result.name] = self._implied(result, types)
-        return Parts(
-            [value for group in values.values() for value in group],
-            [type for result in fields.results for type in types[result.name]],
-            fields.segments(types) | properties,
-        )
+                if result is fields.results[0] and (surplus := given.keys() & self.keywords):
+                    raise TypeError(f"{self._kind} takes '{min(surplus)}' or '{result.name}', not both")
+            elif self._infers and result is fields.results[0]:
+                types[result.name] = self._inferred(self._infers, given | {"cause": cause}, types, properties)
+        for result in (result for result in fields.results if result.name not in types):
+            count = int(result.arity is Arity.ONE)
+            types[result.name] = (self._form and self._form.implied_types(result, count, types)) or []
+            if count and not types[result.name]:
+                raise TypeError(f"{self._kind} needs the type of '{result.name}'")
+        operands = [value for group in values.values() for value in group]
+        results = [type for result in fields.results for type in types[result.name]]
+        return operands, results, fields.segments(types) | properties
 
     def operand_values(self, name: str, given: Any) -> list[SSAValue]:
-        if (field := self._operands.get(name)) is None:
-            raise TypeError(f"{self._kind} has no operand '{name}'; it has {', '.join(self._operands)}")
+        self._require(name, "operand", [field.name for field in self._fields.operands])
+        arity = self._fields.by_name[name].arity
         values = [
-            value.results[0] if isinstance(value, Operation) and len(value.results) == 1 else value
-            for value in _listed(given)
+            v.results[0] if isinstance(v, Operation) and len(v.results) == 1 else v for v in _listed(given)
         ]
-        if not values and field.arity is Arity.ONE:
-            raise TypeError(f"{self._kind} needs the operand '{field.name}'")
-        if len(values) > 1 and field.arity is not Arity.MANY:
-            raise TypeError(f"{self._kind} takes one value as '{field.name}', not {len(values)}")
-        for value in values:
-            if not isinstance(value, SSAValue):
-                raise TypeError(
-                    f"{self._kind} takes values, or ops with one result, as '{field.name}', "
-                    f"not {type(value).__name__}"
-                )
+        if not values and arity is Arity.ONE:
+            raise TypeError(f"{self._kind} needs the operand '{name}'")
+        if len(values) > 1 and arity is not Arity.MANY:
+            raise TypeError(f"{self._kind} takes one value as '{name}', not {len(values)}")
+        if wrong := [type(value).__name__ for value in values if not isinstance(value, SSAValue)]:
+            raise TypeError(f"{self._kind} takes values, or ops with one result, as '{name}', not {wrong[0]}")
         return cast(list[SSAValue], values)
 
     def property_entry(self, name: str, given: Any) -> tuple[str, Attribute | None]:
         """Its key among the op's properties, and its attribute unless it is to be left out."""
-        if name not in self._fields.properties:
-            raise TypeError(
-                f"{self._kind} has no property '{name}'; it has {', '.join(self._fields.properties)}"
-            )
+        self._require(name, "property", self._fields.properties)
         key, rule = self._fields.properties[name]
-        if given is None or isinstance(given, Attribute):
-            return key, given
-        if not isinstance(rule, PropertyRule):
-            raise TypeError(f"{self._kind} takes an xDSL attribute as '{name}'")
-        return key, rule.wrap(given)
+        if given is not None and not isinstance(given, Attribute):
+            if not isinstance(rule, PropertyRule):
+                raise TypeError(f"{self._kind} takes an xDSL attribute as '{name}'")
+            given = rule.wrap(given)
+        if given is None and key in self._fields.required:
+            raise TypeError(f"{self._kind} needs the property '{name}'")
+        return key, given
 
-    def _properties(self, given: dict[str, Any]) -> dict[str, Attribute]:
-        entries = (
-            self.property_entry(name, given[name]) for name in given if name in self._fields.properties
-        )
-        properties = {key: value for key, value in entries if value is not None}
-        for name, (key, _) in self._fields.properties.items():
-            if key not in properties and key in self._fields.required:
-                raise TypeError(f"{self._kind} needs the property '{name}'")
-        return properties
+    def _require(self, name: str, role: str, known: Collection[str]) -> None:
+        if name not in known:
+            raise TypeError(f"{self._kind} has no {role} '{name}'; it has {', '.join(known) or 'none'}")
 
     def _inferred(
-        self,
-        infers: Infers,
-        cause: Operation | None,
-        given: dict[str, Any],
-        types: Types,
-        properties: dict[str, Attribute],
+        self, infers: Infers, given: dict[str, Any], types: Types, properties: dict[str, Attribute]
     ) -> list[Attribute]:
         fields = self._fields
-        arguments: dict[str, Any] = {}
-        for name, required in infers.parameters.items():
-            if name in fields.by_name:
-                many = fields.by_name[name].arity is Arity.MANY
-                arguments[name] = types[name] if many else next(iter(types[name]), None)
-            elif name in fields.properties:
-                arguments[name] = properties.get(fields.properties[name][0])
-            elif name == "cause" or name in given:
-                arguments[name] = given.get(name, cause)
-            elif required:
-                raise TypeError(f"{self._kind} needs '{name}', or the type of '{fields.results[0].name}'")
+        if missing := [name for name, needed in self.keywords.items() if needed and name not in given]:
+            raise TypeError(f"{self._kind} needs '{missing[0]}', or the type of '{fields.results[0].name}'")
+        given |= {name: properties.get(key) for name, (key, _) in fields.properties.items()}
+        for name, arity, _ in fields.operands:
+            given[name] = types[name] if arity is Arity.MANY else next(iter(types[name]), None)
         try:
-            return _listed(infers.function(**arguments))
+            return _listed(infers.function(**{name: given[name] for name in self._asked if name in given}))
         except ValueError as failure:
             raise ValueError(f"{self._kind} finds no result type: {failure}") from None
-
-    def _implied(self, result: Field, types: Types) -> list[Attribute]:
-        count = int(result.arity is Arity.ONE)
-        implied = self._form.implied_types(result, count, types) if self._form else None
-        if implied is None and count:
-            raise TypeError(f"{self._kind}.make needs the type of '{result.name}'")
-        return implied or []
 
 
 def _listed(value: Any) -> list[Any]:

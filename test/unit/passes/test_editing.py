@@ -68,6 +68,8 @@ def test_a_builder_repeats_only_ops_with_effects(kernel):
     assert build.constant(0.0, f32) is not build.constant(-0.0, f32)
     first = build.make(arith.SubIOp, lhs=v["x"], rhs=v["y"])
     assert build.make(arith.SubIOp, rhs=v["x"], lhs=v["y"]) is not first
+    with pytest.raises(TypeError, match="StoreOp has no result"):
+        build.make(tt.StoreOp, ptr=v["at"], value=once)
     erase(once.owner)
     assert build.make(arith.MulIOp, lhs=v["x"], rhs=build.constant(3)).owner.parent is not None
 
@@ -97,7 +99,8 @@ def test_a_builder_fills_a_new_block(kernel):
     _, v = kernel
     build = Builder(block := Block(), v["x"].owner)
     last = build.op(scf.YieldOp, values=[build.constant(2)])
-    assert block.last_op is last and last.location == v["x"].owner.location
+    build.constant(3)
+    assert len(block.ops) == 3 and block.last_op is last and last.location == v["x"].owner.location
 
 
 def test_a_carried_value_goes_round_the_loop(kernel):
