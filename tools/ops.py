@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,12 @@ def _class_of(kind: type[TritonOp]) -> str:
 
 def _only_in(releases: frozenset[Release]) -> str:
     return "" if releases == ALL_RELEASES else f"; only in {describe(releases)}"
+
+
+def _readable(template: str) -> str:
+    """In the manner of MLIR's assembly formats, with what is optional in `(...)?`."""
+    text = template.replace("(?", "(").replace("?)", ")?").replace("{}", " attr-dict")
+    return re.sub(r"&(\w+)", r" <\1>", re.sub(r"@~?(\w+)", r"type(\1)", text)).replace("  ", " ")
 
 
 def _inferred(kind: type[TritonOp], result: Field) -> str:
@@ -96,7 +103,7 @@ def entry(kind: type[TritonOp]) -> str:
         ("effects", _effects(kind)),
         ("traits", ", ".join(sorted(name for name in traits if not name.startswith("_")))),
         *sorted(
-            ("form", kind.name + form.template + _only_in(form.releases))
+            ("form", kind.name + _readable(form.template) + _only_in(form.releases))
             for form in kind.get_traits_of_type(Syntax)
         ),
     ]
