@@ -144,7 +144,7 @@ def test_no_two_classes_share_a_name():
     homes = defaultdict(list)
     for module, node in NODES:
         is_op = module[1] == "dialects" and getattr(node, "name", "").endswith("Op")
-        if isinstance(node, ast.ClassDef) and not is_op and "async_order" not in module:
+        if isinstance(node, ast.ClassDef) and not is_op:
             homes[node.name].append(".".join(module[1:]))
     assert len(homes) > 300
     assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

@@ -10,6 +10,7 @@ from support.shuffling import shuffle
 from support.wgmma_kernels import Gemm
 from tritonlite.dialects import scf
 from tritonlite.execute import compare
+from tritonlite.passes.editing import insert_before
 from tritonlite.passes.queries import Dependences, EdgeKind, functions
 
 VALUE, MEMORY, ORDER, COUNT = EdgeKind
@@ -171,6 +172,12 @@ def test_a_ring_has_its_distances():
         "'ttng.async_tma_copy_global_to_local' must stay after the 'ttg.local_load' of 2 trips before, "
         "which may read what it overwrites"
     )
+
+
+def test_a_wait_that_is_newer_than_the_graph_may_end_any_dot():
+    graph, (_, wait, write) = loop_of("dot now, dots-done 0, write other")
+    assert graph.edge(wait, write) is None
+    assert graph.edge(insert_before(write, wait.clone()), write).kind is ORDER
 
 
 def test_the_nearest_obstacle_is_named():

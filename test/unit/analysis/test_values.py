@@ -9,6 +9,7 @@ import tritonlite
 from support.ttir import Kernel
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.signs import natural_indices
+from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import tt
 from tritonlite.execute import run
 
@@ -153,3 +154,60 @@ def test_every_claim_holds(seed):
             assert facts.range.least <= numbers.min() and numbers.max() <= facts.range.greatest
             assert not facts.is_natural or numbers.min() >= 0
             assert (numbers <= numbers[places & ~facts.falls]).all()
+
+
+FLOW = """
+module attributes {"ttg.num-warps" = 4 : i32} {
+tt.func @kernel(%aligned: i32 {tt.divisibility = 16 : i32}, %any: i32, %yes: i1) {
+  %0 = arith.constant 0 : i32
+  %2 = arith.constant 2 : i32
+  %6 = arith.constant 6 : i32
+  %8 = arith.constant 8 : i32
+  %branch:2 = scf.if %yes -> (i32, i32) {
+    scf.yield %aligned, %aligned : i32, i32
+  } else {
+    scf.yield %8, %any : i32, i32
+  }
+  %loop:2 = scf.for %trip = %0 to %any step %2 iter_args(%slot = %0, %late = %2) -> (i32, i32) : i32 {
+    %more = arith.addi %slot, %2 : i32
+    %wraps = arith.cmpi eq, %more, %6 : i32
+    %next = arith.select %wraps, %0, %more : i32
+    scf.yield %next, %aligned : i32, i32
+  }
+  %until = scf.while (%count = %8) : (i32) -> i32 {
+    scf.condition(%yes) %count : i32
+  } do {
+  ^bb0(%again: i32):
+    %odd = arith.addi %again, %any : i32
+    scf.yield %odd : i32
+  }
+  ttg.warp_specialize(%aligned)
+  default {
+    ttg.warp_yield
+  }
+  partition0(%captured: i32) num_warps(4) {
+    ttg.warp_return
+  } : (i32) -> ()
+  tt.return
+}}
+"""
+
+
+def test_facts_pass_through_control_flow():
+    ops = {op.name: op for op in tritonlite.parse(FLOW).walk()}
+    loop, of = ops["scf.for"], Values().of
+    [captured] = ops["ttg.warp_specialize"].partition_regions[0].block.args
+    assert [of(value).alignment for value in ops["scf.if"].results] == [8, 1]
+    assert of(loop.results[1]).alignment == 2  # there may be no trip
+    assert of(ops["scf.while"].results[0]).alignment == 1
+    assert of(captured).alignment == 16
+    assert (of(loop.iter_args[0]).range, of(loop.iter_args[0]).alignment) == ((0, 4), 2)
+
+
+def test_a_counter_is_known_on_every_trip():
+    [loop] = [op for op in tritonlite.parse(FLOW).walk() if op.name == "scf.for"]
+    slot, late = loop.iter_args
+    counters = Trips(loop).counters([slot, loop.terminator.operands[0]])
+    assert [counters.on(trip) for trip in (0, 1, 2, 3, 3001)] == [(0, 2), (2, 4), (4, 0), (0, 2), (2, 4)]
+    assert Trips(loop).counters([late]) is None
+    assert Trips(loop).counters([loop.induction_variable]) is None

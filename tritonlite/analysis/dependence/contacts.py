@@ -120,9 +120,12 @@ class Contacts:
 
     def _ended_dots(self, wait: Operation, pending: int) -> Iterator[Contact]:
         """Only of a dot that the same trip issued is the slot known."""
-        first = wait.parent and wait.parent.first_op
-        for dot in {dot for entry in self.flight.before(wait)[max(pending, 0) :] for dot in entry}:
-            is_older = first is None or dot.parent is not wait.parent or self.flight.runs_at(dot, first)
+        flight, first = self.flight, wait.parent and wait.parent.first_op
+        if first is None or wait not in flight.paths.next_stop:  # it is newer than the graph
+            yield Contact(Act.END_READ, wait, SHARED)
+            return
+        for dot in {dot for entry in flight.before(wait)[max(pending, 0) :] for dot in entry}:
+            is_older = dot.parent is not wait.parent or flight.runs_at(dot, first)
             for tile in (tile for tile in (dot.a, dot.b) if memory_of(tile.type)):
                 contact = self._on(Act.END_READ, wait, tile)
                 yield contact._replace(slot=None) if is_older else contact

@@ -42,8 +42,8 @@ def pointers_behind(values: Iterable[SSAValue], links: Links) -> set[SSAValue]:
     """The pointers and descriptors among `values`, and all that those are computed from."""
 
     def sources(value: SSAValue) -> Iterator[SSAValue]:
-        owner = value.owner
-        return _pointers(links.givers(value) or (owner.operands if isinstance(owner, Operation) else ()))
+        maker = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+        return _pointers(links.givers(value) or (maker.operands if maker else ()))
 
     return set(reached(_pointers(values), sources))
 

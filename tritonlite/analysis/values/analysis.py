@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, reduce
 
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -11,16 +11,18 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from tritonlite.analysis.values import arithmetic
 from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
-from tritonlite.analysis.values.integers import integer_function, promised_divisor
+from tritonlite.analysis.values.integers import integer_function, is_scalar, promised_divisor
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
 from tritonlite.analysis.values.trips import Trips
-from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.ir.flow import Links
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.positions import index_bits
 from tritonlite.syntax.rules import int_of, is_set
 
+_CONTROL_FLOW = scf.IfOp | scf.ForOp | scf.WhileOp | ttg.WarpSpecializeOp
 _DEEPEST_CHAIN = 120
 _LARGEST_GRID = (2**31 - 1, 2**16 - 1, 2**16 - 1)
 _EXACT_IN_F32 = Range(0, 1 << 24)
@@ -34,6 +36,7 @@ class Values:
         self._found: dict[SSAValue, AxisFacts] = {}
         self._depth = 0
         self._trips = cache(Trips)
+        self._links = cache(_links_of)
 
     def of(self, value: SSAValue) -> AxisFacts:
         if (found := self._found.get(value)) is not None:
@@ -72,6 +75,8 @@ class Values:
         if isinstance(value, BlockArgument):
             return self._argument(value)
         assert isinstance(op, Operation)
+        if isinstance(op, _CONTROL_FLOW):
+            return self._handed(op, value)
         if (number := arith.constant_value(value)) is not None:
             return (
                 AxisFacts((0,) * positions, number) if isinstance(number, int) else self._uniform(positions)
@@ -125,19 +130,28 @@ class Values:
             size = max(bits_of(element.pointee) // 8, 1) if not shape_of(element.pointee) else 1
             if isinstance(holder, tt.FuncOp):
                 return AxisFacts.unknown(0, 0, max(power_of_two_in(promised_divisor(value)) // size, 1))
+        if isinstance(holder, ttg.WarpSpecializePartitionsOp):
+            holder = holder.parent_op()
         if not isinstance(holder, scf.ForOp):
-            return None
+            return self._handed(holder, value) if isinstance(holder, _CONTROL_FLOW) else None
         if value is holder.induction_variable:
             return self._counter(holder)
         trips = self._trips(holder)
         first = self.of(trips.first(value))
         if (steps := trips.steps(value)) is None:
+            if is_scalar(value) and (counters := trips.counters([value])):
+                return reduce(either, (arithmetic.constant(number, first) for (number,) in counters.trips))
             return either(first, self.of(trips.following(value)))
         count = self._uniform(len(first.weights)).bounded(Range(0, self._most_trips(holder)), True)
         for step in steps:
             moved = arithmetic.multiply(self.of(trips.amount(step)), count)
             first = (arithmetic.subtract if isinstance(step, arith.SubIOp) else arithmetic.add)(first, moved)
         return first
+
+    def _handed(self, holder: Operation, value: SSAValue) -> AxisFacts | None:
+        """All of a tensor comes by the same way."""
+        givers = self._links(holder).givers(value)
+        return reduce(either, map(self.of, givers)) if givers else None
 
     def _counter(self, loop: scf.ForOp) -> AxisFacts | None:
         first, end, step = map(self.of, loop.operands[:3])
@@ -153,6 +167,10 @@ class Values:
         return (
             1 << 64 if is_set(loop.unsigned) else max(end.greatest - first.least, 1) // max(step.least, 1) + 1
         )
+
+
+def _links_of(holder: Operation) -> Links:
+    return Links([holder])
 
 
 def _bits_for(size: int) -> int:

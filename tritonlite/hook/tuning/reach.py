@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
+from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import encoding_of
-from tritonlite.graphs import reached
 from tritonlite.hook.tuning.launch import NotTunable
-from tritonlite.ir.flow import Handover, Links, functions, handovers
+from tritonlite.ir.flow import Links, functions
 from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of, is_set
 
@@ -40,14 +39,14 @@ def reach_of(ttir: ModuleOp) -> Reach:
     (kernel,) = (each for each in functions(ttir) if each.sym_visibility in (None, StringAttr("public")))
     ops = list(ttir.walk())
     pointers = [argument for argument in kernel.body.blocks[0].args if _points(argument)]
-    links = Links(ops, _derivations)
+    links = Links(ops)
     touched = {MemoryEffectKind.READ: set[SSAValue](), MemoryEffectKind.WRITE: set[SSAValue]()}
     for op in (op for op in ops if not op.regions):
         if why := _why_not_repeatable(op):
             raise NotTunable(why)
         for effect in effects_of(op) or ():
             if effect.resource == GLOBAL and isinstance(effect.value, SSAValue) and effect.kind in touched:
-                touched[effect.kind].update(reached([effect.value], links.givers))
+                touched[effect.kind].update(pointers_behind([effect.value], links))
     read, written = (
         frozenset(at for at, each in enumerate(pointers) if each in values) for values in touched.values()
     )
@@ -57,15 +56,6 @@ def reach_of(ttir: ModuleOp) -> Reach:
 
 def _points(value: SSAValue) -> bool:
     return memory_of(value.type) == GLOBAL
-
-
-def _derivations(op: Operation) -> Iterator[Handover]:
-    if handed := list(handovers(op)):
-        yield from handed
-    else:
-        inner = [argument for region in op.regions for block in region.blocks for argument in block.args]
-        made = list(filter(_points, [*op.results, *inner]))
-        yield from (([given] * len(made), made) for given in op.operands if _points(given))
 
 
 def _why_not_repeatable(op: Operation) -> str | None:
