@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from math import lcm, prod
 from typing import Any, cast
 
 import numpy as np
@@ -27,13 +27,14 @@ from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.given_arrays import converted, given_memory
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.roles import Flow
+from tritonlite.execute.roles import Flow, Role
 from tritonlite.execute.seeded_data import Memory, Placement, Style, seeded, seeded_memory, seeded_scalar
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.names import argument_name
 
 Given = Mapping[str, Any] | Sequence[Any]
 _BLOCKS_PER_SIDE = 16
+_LEAST_VARIATION = 16
 _IM2COL_RANKS = (3, 4, 5)
 Argument = Memory | Array
 
@@ -184,6 +185,25 @@ class Seeding:
     @property
     def has_arrays(self) -> bool:
         return any(isinstance(own, Memory) and own.given for own in self._given.values())
+
+    def varied(self, arguments: Sequence[Argument]) -> list[Argument] | None:
+        """With other integers for those of our choice, and indices that all differ. None if we chose none."""
+        signature, changes = self.signature, dict[int, Argument]()
+        extents = {position for extras in signature.extras.values() for position in extras}
+        for position, (value, argument) in enumerate(zip(signature.values, arguments)):
+            if value.first_use is None or position in self._given or position in extents:
+                continue
+            if not isinstance(argument, Memory):
+                if position in self.free:
+                    step = lcm(self.free[position], _LEAST_VARIATION) * (1 + len(changes) % 3)
+                    changes[position] = np.asarray(argument + np.array(step).astype(argument.dtype))
+            elif argument.contents.dtype.kind == "i" and self.flow.role_of(value) in (
+                Role.INDEX,
+                Role.LOOP_BOUND,
+            ):
+                contents = np.arange(argument.contents.size).astype(argument.contents.dtype)
+                changes[position] = replace(argument, contents=contents)
+        return [changes.get(position, each) for position, each in enumerate(arguments)] if changes else None
 
     def _is_integer(self, position: int) -> bool:
         type = self.signature.values[position].type

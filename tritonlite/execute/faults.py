@@ -23,6 +23,7 @@ class FaultKind(StrEnum):
     REGISTER_IN_FLIGHT = "register-in-flight"
     UNSYNCHRONISED = "unsynchronised"
     MISSING_FENCE = "missing-fence"
+    GLOBAL_RACE = "global-race"
     UNINITIALISED = "uninitialised"
     OUT_OF_BOUNDS = "out-of-bounds"
     MISALIGNED = "misaligned"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from xdsl.ir import Operation
@@ -73,7 +73,11 @@ class Region:
         self._pool = np.zeros((3, 0), np.uint8)
         self.writers: dict[Operation, int] = {}
 
-    def _locate(self, offsets: Array, size: int) -> Array:
+    @property
+    def capacity_bytes(self) -> int:
+        return self._pool.shape[1]
+
+    def locate(self, offsets: Array, size: int) -> Array:
         """Where those bytes are in the pool, counted in elements of `size` bytes."""
         pages = offsets >> _PAGE_BITS
         # Neighbours are mostly on one page, so look up only the first of each run.
@@ -110,17 +114,19 @@ class Region:
         data, marks, writers = (plane.view(unsigned_type(size)) for plane in self._pool)
         return data, marks, writers
 
-    def read(self, offsets: Array, size: int) -> tuple[Array, Array | None]:
-        positions = self._locate(offsets, size)
+    def read(self, positions: Array, size: int) -> tuple[Array, Array | None]:
         data, marks, _ = self._planes(size)
         if not self.writers and not self._initial_mark:
             return data[positions], None
         return data[positions], per_element(marks[positions])
 
-    def write(self, op: Operation, offsets: Array, words: Array, taint: Array) -> None:
-        positions = self._locate(offsets, words.itemsize)
+    def write(self, op: Operation, offsets: Array, positions: Array, words: Array, taint: Array) -> Array:
+        """Returns which of the words differ from what was there."""
         data, marks, writers = self._planes(words.itemsize)
         every_byte = np.ones(words.itemsize, np.uint8).view(words.dtype)
+        changed = data[positions] != words
+        if self._initial_mark:
+            changed |= marks[positions] != 0
         data[positions] = words
         if (lost := data[positions] != words).any():
             self._contested += [
@@ -129,6 +135,7 @@ class Region:
         marks[positions] = taint * every_byte
         writer = min(self.writers.setdefault(op, len(self.writers) + 1), _MOST_WRITERS)
         writers[positions] = writer * every_byte
+        return changed
 
     def stores(self) -> Stores | None:
         if not self.writers:
@@ -149,6 +156,35 @@ class Region:
         )
 
 
+class Touched(NamedTuple):
+    """The part of an access that falls in one region."""
+
+    region: Region
+    is_private: bool
+    elements: Array | slice
+    """Of the access, in row-major order."""
+    offsets: Array
+    positions: Array
+    size: int
+
+    def index(self, which: int) -> int:
+        return which if isinstance(self.elements, slice) else int(self.elements[which])
+
+    def element(self, which: int) -> str:
+        region = self.region
+        return f"element {int(self.offsets[which]) // region.dtype.itemsize - region.first} of {region.name}"
+
+
+class Witness(Protocol):
+    """Is told what one access touches."""
+
+    def loaded(self, touched: Touched) -> Array | None:
+        """Returns marks for the elements."""
+        ...
+
+    def stored(self, touched: Touched, changed: Array) -> None: ...
+
+
 class GlobalMemory:
     def __init__(self, log: FaultLog, known_reach: Mapping[str, int] | None = None) -> None:
         """`known_reach` is how far another module accessed each endless array, which may so end there."""
@@ -156,6 +192,8 @@ class GlobalMemory:
         self._known_reach = known_reach or {}
         self._regions: list[Region] = []
         self._private: set[Region] = set()
+        self.changes = 0
+        """How many stores have changed a bit."""
 
     def add(self, region: Region, *, private: bool = False) -> int:
         """Returns the region's address. What a kernel writes to a `private` one is no result."""
@@ -163,6 +201,10 @@ class GlobalMemory:
         if private:
             self._private.add(region)
         return (len(self._regions) << _REGION_BITS) + _ORIGIN + region.first * region.dtype.itemsize
+
+    def region_at(self, address: int) -> Region | None:
+        number = region_numbers(address)
+        return self._regions[number - 1] if 0 < number <= len(self._regions) else None
 
     def as_integers(self, pointers: Array) -> Array:
         return pointers
@@ -189,6 +231,7 @@ class GlobalMemory:
         mask: Array | None = None,
         *,
         vouched: bool = True,
+        by: Witness | None = None,
     ) -> Value:
         """Elements that are masked off are zero, as in the code that Triton generates.
 
@@ -199,9 +242,16 @@ class GlobalMemory:
         for region, chosen, offsets in self._resolve(op, addresses, dtype.itemsize, mask):
             if not vouched and region.name in self._known_reach:
                 self._check_reach(op, region, int(offsets.max()))
-            data[chosen], marks = region.read(offsets, dtype.itemsize)
+            positions = region.locate(offsets, dtype.itemsize)
+            data[chosen], marks = region.read(positions, dtype.itemsize)
             if marks is not None and marks.any():
                 taint[chosen] = np.where(marks == UNWRITTEN, self._log.mark_undefined(op), marks)
+            if by:
+                raced = by.loaded(
+                    Touched(region, region in self._private, chosen, offsets, positions, dtype.itemsize)
+                )
+                if raced is not None:
+                    taint[chosen] = np.maximum(taint[chosen], raced)
         shape = addresses.shape
         return Value(data.view(dtype).reshape(shape), taint.reshape(shape) if taint.any() else None)
 
@@ -214,12 +264,27 @@ class GlobalMemory:
             )
             self._log.report(Fault(FaultKind.OUT_OF_BOUNDS, op, message))
 
-    def store(self, op: Operation, addresses: Array, value: Value, mask: Array | None = None) -> None:
+    def store(
+        self,
+        op: Operation,
+        addresses: Array,
+        value: Value,
+        mask: Array | None = None,
+        *,
+        by: Witness | None = None,
+    ) -> None:
         words, taint = as_unsigned(value.data).reshape(-1), value.marks().reshape(-1)
         for region, chosen, offsets in self._resolve(op, addresses, words.itemsize, mask):
             if region not in self._private:
                 self._log.observe(op, taint[chosen], f"is stored to {region.name}")
-            region.write(op, offsets, words[chosen], taint[chosen])
+            positions = region.locate(offsets, words.itemsize)
+            changed = region.write(op, offsets, positions, words[chosen], taint[chosen])
+            self.changes += bool(changed.any())
+            if by:
+                by.stored(
+                    Touched(region, region in self._private, chosen, offsets, positions, words.itemsize),
+                    changed,
+                )
 
     def _resolve(
         self, op: Operation, addresses: Array, size: int, mask: Array | None

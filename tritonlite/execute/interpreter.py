@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, Region
 
 from tritonlite.dialects import cf
+from tritonlite.dialects.events import Commit, Event, Fence, Rendezvous, Wait
+from tritonlite.dialects.traits import events_of
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Halt
 from tritonlite.execute.state import Partition, Runtime, Stalled, Steps
@@ -41,11 +44,22 @@ def executes_in_steps(*kinds: type[Operation]) -> Callable[[_Waiter], _Waiter]:
     return register
 
 
+def _says_it_all(event: Event) -> bool:
+    """An op with no results and only such events needs no handler."""
+    if isinstance(event, Wait):
+        return event.token is None
+    return isinstance(event, Commit | Fence) or event == Rendezvous()
+
+
 def execute(op: Operation, partition: Partition) -> None:
     """Runs an op that finishes at once, and binds its results."""
     handler = _HANDLERS.get(op.__class__)
     if handler is None:
-        raise Unsupported(f"the op '{op.name}'")
+        if op.results or op.regions or not all(map(_says_it_all, events_of(op))):
+            raise Unsupported(f"the op '{op.name}'")
+        if partition.holds(getattr(op, "pred", None)):
+            partition.synchronize(op)
+        return
     outcome = handler(op, partition)
     partition.bind(op.results, outcome if isinstance(outcome, list) else (outcome,))
 
@@ -77,10 +91,16 @@ def _run_block(block: Block, partition: Partition) -> Generator[Stalled | None, 
     op = block.first_op
     assert op is not None
     before, after = partition.program.lowering.before, partition.program.lowering.after
+    peers = partition.program.peers
     while (following := op.next_op) is not None:
+        if peers and op in peers.added.hoisted:
+            op = following
+            continue
         partition.op = op
         if op in before:
             partition.perform(before[op])
+        if peers and op in peers.added.before:
+            yield from peers.meet(op, partition)
         try:
             if waiter := _WAITERS.get(op.__class__):
                 partition.bind(op.results, (yield from waiter(op, partition)))
@@ -116,7 +136,7 @@ def run_together(partitions: Sequence[Steps]) -> Steps:
     while waiting:
         runnable = [steps for steps, blocked in waiting.items() if blocked is None or blocked.ready()]
         if not runnable:
-            yield next(iter(waiting.values()))
+            yield _any_of([blocked for blocked in waiting.values() if blocked])
         for steps in runnable:
             try:
                 waiting[steps] = next(steps)
@@ -124,3 +144,9 @@ def run_together(partitions: Sequence[Steps]) -> Steps:
                 del waiting[steps]
                 results = finished.value if steps is partitions[0] else results
     return results
+
+
+def _any_of(waits: Sequence[Stalled]) -> Stalled:
+    """Where one polls global memory, the others most likely wait for it."""
+    cause = next((each for each in waits if each.on_global_memory), waits[0])
+    return replace(cause, ready=lambda: any(each.ready() for each in waits))

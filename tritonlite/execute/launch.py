@@ -1,10 +1,9 @@
-"""Runs a kernel's programs, one after another."""
+"""A launch: a grid and arguments, and what running a kernel on them gives."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -14,24 +13,25 @@ from xdsl.ir import Attribute, Operation
 from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import MemDescType, shape_of
+from tritonlite.dialects.types import shape_of
 from tritonlite.execute.arguments import Argument, Given, Seeding, argument_names
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
-from tritonlite.execute.faults import FaultLog, Halt
+from tritonlite.execute.faults import FaultKind, FaultLog, Halt
 from tritonlite.execute.given_arrays import final_contents
 from tritonlite.execute.global_memory import GlobalMemory, Region
-from tritonlite.execute.interpreter import run_region, run_to_end
+from tritonlite.execute.global_races.detector import Collisions, RaceDetector
+from tritonlite.execute.global_races.survey import RaceSurvey
+from tritonlite.execute.grid import GridRun, aliased_arguments
 from tritonlite.execute.limits import Progress, require_bounded
 from tritonlite.execute.numerics import as_numbers
-from tritonlite.execute.ops.buffers import filled_buffer, release_at_exit
 from tritonlite.execute.ops.tma import with_layout
 from tritonlite.execute.results import Run
 from tritonlite.execute.seeded_data import Memory
-from tritonlite.execute.state import Observer, Partition, Program, Runtime
+from tritonlite.execute.state import Observer, Program, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.ir.flow import functions
-from tritonlite.ir.target import cluster_size, warps_at
+from tritonlite.ir.target import cluster_size, explicit_cluster_shape
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.errors import LayoutError
 from tritonlite.syntax.rules import int_of
@@ -68,7 +68,9 @@ def find_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:
 def default_grid(module: ModuleOp) -> Shape:
     """A second program shows the mistakes that an id of zero hides."""
     asked = {int_of(op.axis) for op in module.walk() if isinstance(op, tt.GetProgramIdOp)}
-    return tuple(2 if axis in asked else 1 for axis in range(AXES))
+    return tuple(
+        max(side, 2 if axis in asked else 1) for axis, side in enumerate(explicit_cluster_shape(module))
+    )
 
 
 def _grid(grid: int | Sequence[int]) -> Shape:
@@ -76,6 +78,12 @@ def _grid(grid: int | Sequence[int]) -> Shape:
     if not 1 <= len(sides) <= AXES or min(sides) < 1:
         raise ArgumentError("a grid has one to three sides, each at least 1")
     return (*sides, 1, 1)[:AXES]
+
+
+def require_whole_clusters(kernel: tt.FuncOp, grid: Shape) -> None:
+    cluster = explicit_cluster_shape(kernel)
+    if any(side % step for side, step in zip(grid, cluster)):
+        raise ArgumentError(f"a grid of {extents(grid)} is no multiple of the {extents(cluster)} cluster")
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,7 @@ class Launch:
     may_wait_for_ever: bool = False
     """For a program that is left out. It is then stopped early."""
     observer: Observer | None = None
+    seeks_global_races: bool = True
 
     @staticmethod
     def of(
@@ -104,6 +113,7 @@ class Launch:
         if seed < 0:
             raise ArgumentError("a seed is not negative")
         sides, names = default_grid(module) if grid is None else _grid(grid), argument_names(kernel)
+        require_whole_clusters(kernel, sides)
         try:
             with np.errstate(all="ignore"):
                 seeding = Seeding(kernel, functions_by_name(module), {} if given is None else given, sides)
@@ -112,7 +122,33 @@ class Launch:
             return Launch(sides, names, (), None, _cannot_execute(kernel, refusal))
 
     def run(self, module: ModuleOp, kernel: tt.FuncOp, first: Run | None = None) -> Run:
-        """`first` is another module's run of this launch, whose arrays and length bound this one's."""
+        """`first` is another module's run of this launch, whose arrays and length bound this one's.
+
+        Seeded sizes, strides and indices make tiles overlap that never would. So a race in global memory
+        counts only if the same elements meet again when those are other numbers.
+        """
+        varied = self.seeding and self.seeks_global_races and self.seeding.varied(self.arguments)
+        collisions = Collisions() if varied else None
+        result = self._run_once(module, kernel, first, collisions)
+        if (
+            not varied
+            or not collisions
+            or all(fault.kind is not FaultKind.GLOBAL_RACE for fault in result.faults)
+        ):
+            return result
+        again = Collisions()
+        is_telling = replace(self, arguments=varied)._run_once(module, kernel, None, again).finished
+        confirmed = {
+            key[:2] for key, elements in collisions.items() if again.get(key) == elements or not is_telling
+        }
+        faults = (
+            f for f in result.faults if f.kind is not FaultKind.GLOBAL_RACE or (f.op, f.other) in confirmed
+        )
+        return replace(result, faults=tuple(faults))
+
+    def _run_once(
+        self, module: ModuleOp, kernel: tt.FuncOp, first: Run | None, collisions: Collisions | None
+    ) -> Run:
         log, progress = FaultLog(), Progress(first.blocks if first else 0 if self.may_wait_for_ever else None)
         memory, refusal, finished = GlobalMemory(log, first and first.reach_bytes), self.refusal, False
         try:
@@ -120,7 +156,7 @@ class Launch:
                 programs = 1 if self.only_program else prod(self.grid)
                 require_bounded(kernel, functions_by_name(module), programs)
                 with np.errstate(all="ignore"):
-                    self._run_programs(module, kernel, memory, log, progress)
+                    self._run_programs(module, kernel, memory, log, progress, collisions)
                 finished = True
         except Halt as halt:
             log.report(halt.fault)
@@ -175,38 +211,28 @@ class Launch:
         ]
 
     def _run_programs(
-        self, module: ModuleOp, kernel: tt.FuncOp, memory: GlobalMemory, log: FaultLog, progress: Progress
+        self,
+        module: ModuleOp,
+        kernel: tt.FuncOp,
+        memory: GlobalMemory,
+        log: FaultLog,
+        progress: Progress,
+        collisions: Collisions | None = None,
     ) -> None:
         values = self.place(kernel, memory)
-        known, constants, returned = functions_by_name(module), dict[Operation, Value](), dict[str, int]()
+        known, constants = functions_by_name(module), dict[Operation, Value]()
         ctas, lowering = cluster_size(kernel), lowering_of(module)
-        every = (backwards[::-1] for backwards in product(*map(range, reversed(self.grid))))
-        for number, index in enumerate([self.only_program] if self.only_program else every):
-            program = Program(known, memory, log, ctas, self.grid, index, constants, progress, lowering)
-            program.observer = self.observer
-            partition = Partition(program, warps_at(kernel))
-            arguments = [
-                filled_buffer(kernel, name.type, value, partition)
-                if isinstance(name.type, MemDescType) and isinstance(value, Value)
-                else value
-                for name, value in zip(kernel.arguments, values)
-            ]
-            results = run_to_end(run_region(kernel.body, arguments, partition))
-            exit_op = partition.op or kernel
-            release_at_exit(exit_op, partition)
-            for position, result in enumerate(results):
-                if isinstance(result, Value):
-                    _store_result(exit_op, f"result{position}", result, number, returned, memory)
+        races = None
+        if self.seeks_global_races:
+            races = RaceDetector(
+                RaceSurvey(known, aliased_arguments(kernel, values, memory)), log, collisions
+            )
 
+        def new_program(grid: Shape, index: Shape) -> Program:
+            shared = constants, progress, lowering, self.observer
+            return Program(known, memory, log, ctas, grid, index, *shared, races=races)
 
-def _store_result(
-    op: Operation, name: str, result: Value, program: int, addresses: dict[str, int], memory: GlobalMemory
-) -> None:
-    """What a function returns counts as stored, each program's after the last one's."""
-    data = result.data
-    if name not in addresses:
-        addresses[name] = memory.add(Region(name, np.zeros(1, data.dtype), bounded=False))
-    memory.store(op, addresses[name] + (program * data.size + np.arange(data.size)) * data.itemsize, result)
+        GridRun(kernel, values, new_program, self.grid, self.only_program).run(progress)
 
 
 def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) -> Runtime:

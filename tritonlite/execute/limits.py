@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import inf
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from tritonlite.dialects import tt
 from tritonlite.execute.errors import Unsupported
@@ -28,11 +28,17 @@ class Progress:
         """`expected` is how many another module entered in the same launch."""
         self.entered: set[Block] = set()
         self.count = 0
+        self.stalls = 0
+        """How often no program could go on, which is when a wait with a timeout gives up."""
         self._most = inf if expected is None else _MOST_TIMES_LONGER * expected + _ALWAYS_ALLOWED_BLOCKS
 
     @property
     def overran(self) -> bool:
         return self.count > self._most
+
+    def give_up(self, what: str, op: Operation) -> Unsupported:
+        self._most = -1
+        return Unsupported(what, op)
 
     def enter(self, block: Block) -> None:
         self.entered.add(block)

@@ -32,8 +32,13 @@ _WIDEST_ELEMENT = 8
 class Buffer:
     """One allocation. Where Triton will put it is not known, so no access may leave it."""
 
-    def __init__(self, op: Operation, size_bytes: int, ctas: int, *, tensor_memory: bool) -> None:
+    def __init__(
+        self, op: Operation, size_bytes: int, ctas: int, *, tensor_memory: bool, rank: int = 0
+    ) -> None:
         self.op = op
+        self.rank = rank
+        """Of its program, in an explicit cluster."""
+        self.is_allocated = False
         self.size_bytes = size_bytes
         self.tensor_memory = tensor_memory
         self.data = np.zeros((ctas, size_bytes + -size_bytes % _WIDEST_ELEMENT), np.uint8)

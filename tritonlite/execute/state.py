@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -21,6 +21,7 @@ from tritonlite.execute.dot_registers import DotRegisters
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog
 from tritonlite.execute.global_memory import GlobalMemory
+from tritonlite.execute.global_races.detector import RaceDetector
 from tritonlite.execute.limits import MOST_OPEN_TRIPS, Progress
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
 from tritonlite.execute.numerics import Array
@@ -31,6 +32,9 @@ from tritonlite.sync.accesses import AccessLog, Space, Touch
 from tritonlite.sync.clocks import Actor, Clock, Stamp, merged
 from tritonlite.sync.lowering import Lowering
 from tritonlite.sync.mbarrier import Mbarrier
+
+if TYPE_CHECKING:
+    from tritonlite.execute.peers import Peers
 
 Runtime = Value | View | Descriptor | None
 """A token holds None."""
@@ -43,6 +47,8 @@ class Stalled:
 
     ready: Callable[[], bool]
     deadlock: Callable[[], Fault]
+    on_global_memory: bool = False
+    """Then another program may end the wait."""
 
 
 Steps = Generator[Stalled | None, None, Sequence[Runtime]]
@@ -78,14 +84,26 @@ class Program:
     )
     """By their number and how many threads meet there, one for each CTA."""
     scratch_addresses: dict[Operation, int] = field(default_factory=dict[Operation, int])
-    scratch: dict[range, AccessLog] = field(default_factory=dict[range, AccessLog])
-    """The addresses of each scratch allocation, through which CTAs and partitions may pass data."""
+    races: RaceDetector | None = None
+    take_over: Callable[[], tuple[int, ...] | None] = lambda: None
+    """Cancels the launch of another cluster, and returns its first program's id."""
+    peers: Peers | None = None
+    """In one of fbtriton's explicit clusters, where each CTA is a program."""
+    rank: int = 0
+    partitions: int = 1
+    """How many are running."""
 
     def allocate(self, op: Operation, size_bytes: int, *, tensor_memory: bool) -> Buffer:
-        if op in self.buffers:
-            self.buffers[op].renew()
-        else:
-            self.buffers[op] = Buffer(op, size_bytes, self.ctas, tensor_memory=tensor_memory)
+        buffer = self.buffer_of(op, size_bytes, tensor_memory=tensor_memory)
+        if buffer.is_allocated:
+            buffer.renew()
+        buffer.is_allocated = True
+        return buffer
+
+    def buffer_of(self, op: Operation, size_bytes: int, *, tensor_memory: bool) -> Buffer:
+        """A peer may address it before this program comes to the allocation."""
+        if op not in self.buffers:
+            self.buffers[op] = Buffer(op, size_bytes, self.ctas, tensor_memory=tensor_memory, rank=self.rank)
         return self.buffers[op]
 
 
@@ -97,7 +115,8 @@ class Partition:
         self.log = program.log
         self.warps = warps
         self.actors: list[Actor] = [
-            Actor(warps, cta, parent.actors[cta] if parent else None) for cta in range(program.ctas)
+            Actor(warps, program.rank + cta, parent.actors[cta] if parent else None)
+            for cta in range(program.ctas)
         ]
         self.bindings: dict[SSAValue, Runtime] = {}
         self.dots = DotRegisters(program.log, self.actors[0])
@@ -115,7 +134,6 @@ class Partition:
         """Inside a branch that only some threads take: which do."""
 
     def count_trip(self, loop: Operation) -> None:
-        """A loop with no bound may be spinning on another program, and programs run one after another."""
         self._open_trips += 1
         if self._open_trips > MOST_OPEN_TRIPS:
             raise Unsupported(f"a loop that has not ended after {MOST_OPEN_TRIPS} trips", loop)
@@ -141,7 +159,10 @@ class Partition:
         return value
 
     def view(self, name: SSAValue) -> View:
-        return self._expect(name, View)
+        view, peers = self._expect(name, View), self.program.peers
+        if peers and view.buffer.rank != self.program.rank and self.op in self.program.lowering.events:
+            peers.visit(self, view.buffer.rank)
+        return view
 
     def _expect(self, name: SSAValue, kind: type[_Kind]) -> _Kind:
         found = self.bindings[name]

@@ -31,10 +31,10 @@ def cluster_size(op: Operation) -> int:
     return _launch(op).ctas or 1
 
 
-def explicit_cluster_shape(op: Operation) -> list[int]:
+def explicit_cluster_shape(op: Operation) -> tuple[int, ...]:
     """Of fbtriton's clusters, whose CTAs each run a program of their own."""
     sides = (module_attribute(op, f"ttg.cluster-dim-{axis}") for axis in "xyz")
-    return [max(1, int_of(side)) if side is not None and INT32.accepts(side) else 1 for side in sides]
+    return tuple(max(1, int_of(side)) if side is not None and INT32.accepts(side) else 1 for side in sides)
 
 
 def has_explicit_cluster(op: Operation) -> bool:

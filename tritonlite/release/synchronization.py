@@ -11,6 +11,7 @@ BARRIER_BEFORE_SIGNAL = Capability("puts a barrier before an expect and a tcgen0
 BARRIER_AFTER_DOT_WAIT = Capability(
     "puts a barrier after a wait for the dots of several warpgroups", since("3.9")
 )
+BARRIERS_AROUND_ATOMICS = Capability("puts a barrier before a release and after an acquire", since("3.9"))
 TRACKS_MMA_BARRIERS = Capability("counts an MMA as a write of the barriers that it signals", since("3.8"))
 TRACKS_EVERY_BARRIER_OP = Capability("puts a barrier between any two ops on one mbarrier", until("3.6"))
 CONVERTS_WITH_CTA_BARRIER = Capability(

@@ -25,7 +25,6 @@ class Space(Enum):
     SHARED = "shared memory"
     TENSOR = "tensor memory"
     TENSOR_MAP = "a tensor map"
-    SCRATCH = "scratch memory"
 
 
 class Touch(NamedTuple):

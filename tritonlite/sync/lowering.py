@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt, ttg, ttng
-from tritonlite.dialects.enums import BarrierSpace
+from tritonlite.dialects.enums import BarrierSpace, MemSemantic
 from tritonlite.dialects.events import (
     Access,
     Arrive,
@@ -165,6 +165,10 @@ class Lowering:
             self._put(op, after=True, clears=not isinstance(op, tt.AssertOp))
         elif self._has(does.PAIRS_MEET_BEFORE_MMA) and _is_plain_pair_mma(op):
             self.before.setdefault(op, []).append(Rendezvous(RendezvousScope.CLUSTER))
+        if isinstance(op, AtomicOp) and self._has(does.BARRIERS_AROUND_ATOMICS):
+            for after, order in (False, MemSemantic.RELEASE), (True, MemSemantic.ACQUIRE):
+                if int_of(op.sem) in (order, MemSemantic.ACQ_REL):
+                    self._put(op, after=after, clears=False)
         for event in events:
             match event:
                 case Rendezvous(waits=True):

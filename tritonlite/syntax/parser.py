@@ -18,13 +18,14 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tritonlite.diagnostics import Position, SourceFile, TritonliteError
-from tritonlite.release import Release
+from tritonlite.release import Release, spelling
 from tritonlite.syntax import limits
 from tritonlite.syntax.attribute_parser import AMD_MESSAGE, AttributeParser
 from tritonlite.syntax.form import parse_keyword_dictionary
 from tritonlite.syntax.lexer import SUFFIX_ID, Token
 from tritonlite.syntax.names import give_name
 from tritonlite.syntax.op import DECLARED_OPS, TritonOp, schema_of
+from tritonlite.syntax.rules import INT32, int_of
 from tritonlite.syntax.source import attach_source
 from tritonlite.syntax.verbatim import NOT_YET_TYPED, is_verbatim, parse_verbatim
 from tritonlite.wording import did_you_mean
@@ -102,6 +103,11 @@ class TtgirParser(AttributeParser):
         vars(module).setdefault("position", Position(self.file, 0))
         if len(module.regions) != 1 or len(module.body.blocks) != 1:
             self.raise_error("a module holds one region of one block", vars(module)["position"].offset)
+        if self.source.candidates & spelling.FB and any(
+            key.startswith("ttg.cluster-dim-") and INT32.accepts(side) and int_of(side) > 1
+            for key, side in module.attributes.items()
+        ):
+            self.source.candidates &= spelling.FB  # the others read its clusters, and cannot launch them
         attach_source(module, self.source)
         return module
 
@@ -183,8 +189,8 @@ class TtgirParser(AttributeParser):
             op.location = location
         vars(op)["position"] = Position(self.file, start)
         if isinstance(op, TritonOp):
-            for spelling in op.spellings():
-                self.require(spelling, name_start)
+            for needed in op.spellings():
+                self.require(needed, name_start)
         if bound and (count := sum(size for _, size in bound)) != len(op.results):
             self.raise_error(f"'{name}' has {len(op.results)} results, but {count} are named", start)
         first = 0

@@ -1,9 +1,9 @@
-"""TMA copies other than plain tiles."""
+"""Copies by the TMA engine other than plain tiles."""
 
 import numpy as np
 import pytest
 
-from support.snippets import arrays, kernel
+from support.snippets import arrays, executed, kernel, pointers
 
 PLAIN = "#plain = #ttg.nvmma_shared<{swizzlingByteWidth = 0, transposed = false, elementBitWidth = 32}>"
 TILE = "!ttg.memdesc<16x8xi32, #plain, #smem, mutable>"
@@ -45,3 +45,27 @@ def test_a_counting_reduction_wraps_at_its_operand(kind, expected):
         tt.descriptor_reduce {kind}, %out[%c0, %c0], %limit : {TILED}, tensor<16x8xi32, #tile>"""
     before = np.resize(np.array([0, 2, 3, 9], np.int32), (16, 8))
     assert arrays(kernel(f"%out: {TILED}", body, aliases=PLAIN), [before])["out"][0, :4].tolist() == expected
+
+
+def bulk_copied(size):
+    body = f"""{pointers("%o", "%out")}
+        %size = arith.constant {size} : i32
+        %slot = ttg.local_alloc %i : (!ints) -> !buffer
+        %bar = ttg.local_alloc : () -> !bar
+        ttng.init_barrier %bar, 1 : !bar
+        ttng.fence_async_shared {{bCluster = false}}
+        ttng.barrier_expect %bar, {size}, %true : !bar
+        %token = ttg.async_copy_global_to_local %in, %slot bulk_size %size : i32 barrier %bar : !bar
+          {{useBulk = true}} : !ptr -> !buffer
+        ttng.wait_barrier %bar, %c0 : !bar
+        %x = ttg.local_load %slot : !buffer -> !ints
+        tt.store %o, %x : !ptrs"""
+    return executed(
+        kernel("%in: !ptr, %out: !ptr", body), [np.full(256, -1, np.int32), np.zeros(128, np.int32)]
+    )
+
+
+def test_a_bulk_copy_moves_as_many_bytes_as_it_is_told():
+    result = bulk_copied(48)
+    assert result.ok and result.arrays["out"].tolist() == [-1] * 12 + list(range(12, 128))
+    assert [bulk_copied(size).faults[0].kind for size in (40, 528)] == ["misaligned", "out-of-bounds"]

@@ -152,3 +152,16 @@ def test_a_packed_map_takes_each_source_in_turn():
           tt.map_elementwise.return %y0, %y1 : i32, i32
         }) : (!ints, !ints) -> !ints"""
     assert arrays(*mapped(body))["io"].tolist() == (DATA - np.arange(128)).tolist()
+
+
+def test_atomics_in_shared_memory_take_turns():
+    body = """
+        %zero = arith.constant dense<0> : !ints
+        %one = arith.constant dense<1> : !ints
+        %bins = ttg.local_alloc %zero : (!ints) -> !buffer
+        %valid = arith.cmpi sge, %x, %zero : !ints
+        %old = ttg.local_atomic_scatter_rmw add, %bins[%x], %one, %valid {axis = 0 : i32}
+          : (!buffer, !ints, !ints, !flags) -> !ints
+        %y = ttg.local_load %bins : !buffer -> !ints"""
+    keys = DATA // 100
+    assert arrays(*mapped(body, keys))["io"].tolist() == np.bincount(keys[keys >= 0], minlength=128).tolist()

@@ -17,14 +17,14 @@ from tritonlite.dialects.types import PointerType
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import Fault, FaultLog, Halt
-from tritonlite.execute.global_memory import GlobalMemory
+from tritonlite.execute.global_memory import GlobalMemory, Witness
 from tritonlite.execute.host.arrays import HostArgument, HostArray, HostDescriptor
 from tritonlite.execute.host.memory import HostMemory, Written
 from tritonlite.execute.host.non_finite import SilentLog, Tracer, non_finite_lanes
 from tritonlite.execute.host.offsets import mark_wrapped, offset_arithmetic
 from tritonlite.execute.host.printing import printed_lines
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.launch import Launch, find_kernel, functions_by_name
+from tritonlite.execute.launch import Launch, find_kernel, functions_by_name, require_whole_clusters
 from tritonlite.execute.limits import Progress, require_bounded
 from tritonlite.execute.numerics import BF16, F32, Array, DType, Rounding, as_numbers, is_float, round_to
 from tritonlite.execute.ops.tma import with_layout
@@ -78,6 +78,7 @@ class HostKernel:
             raise ArgumentError(
                 f"the kernel takes {len(self.function.arguments)} values, not {len(arguments)}"
             )
+        require_whole_clusters(self.function, grid)
         first = _FirstPass(self, arguments, grid, around)
         if not first.run():
             return HostRun(first.faults, ())
@@ -114,7 +115,14 @@ class _Pass:
             if isinstance(argument, HostArray | HostDescriptor)
         ]
         self.memory = _WatchedMemory(self, log, arrays)
-        launch = _HostLaunch(self.grid, (), (), observer=self, given=self.arguments)
+        launch = _HostLaunch(
+            self.grid,
+            (),
+            (),
+            observer=self,
+            given=self.arguments,
+            seeks_global_races=not isinstance(log, SilentLog),
+        )
         try:
             require_bounded(function, functions_by_name(module), 1)
             with np.errstate(all="ignore"), collecting():
@@ -224,13 +232,22 @@ class _WatchedMemory(HostMemory):
         mask: Array | None = None,
         *,
         vouched: bool = True,
+        by: Witness | None = None,
     ) -> Value:
-        value = super().load(op, addresses, dtype, mask, vouched=vouched)
+        value = super().load(op, addresses, dtype, mask, vouched=vouched, by=by)
         self._owner.loaded(op, value)
         return value
 
-    def store(self, op: Operation, addresses: Array, value: Value, mask: Array | None = None) -> None:
-        super().store(op, addresses, value, mask)
+    def store(
+        self,
+        op: Operation,
+        addresses: Array,
+        value: Value,
+        mask: Array | None = None,
+        *,
+        by: Witness | None = None,
+    ) -> None:
+        super().store(op, addresses, value, mask, by=by)
         if (lanes := non_finite_lanes(value, mask)).size:
             self._owner.stores_non_finite(op, addresses, value, lanes)
 

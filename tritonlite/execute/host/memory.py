@@ -17,7 +17,7 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import Severity
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, FaultLog, Halt
-from tritonlite.execute.global_memory import GlobalMemory, Region, Stores, region_numbers
+from tritonlite.execute.global_memory import GlobalMemory, Region, Stores, Witness, region_numbers
 from tritonlite.execute.host.arrays import HostArray
 from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
 from tritonlite.execute.values import Value
@@ -163,7 +163,15 @@ class HostMemory(GlobalMemory):
             self._wholes[storage] = self._enter(array, storage)
         return self._wholes[storage]
 
-    def store(self, op: Operation, addresses: Array, value: Value, mask: Array | None = None) -> None:
+    def store(
+        self,
+        op: Operation,
+        addresses: Array,
+        value: Value,
+        mask: Array | None = None,
+        *,
+        by: Witness | None = None,
+    ) -> None:
         if value.taint is not None:
             suspect = np.flatnonzero((value.taint != 0) & (True if mask is None else mask))
             if suspect.size and (element := self.element_at(int(addresses.flat[suspect[0]]))):
@@ -174,7 +182,7 @@ class HostMemory(GlobalMemory):
                     element = entrance.array.element_at(int(pointers[0]) - entrance.shift)
                     message = f"{op.name} writes {element}, and that array is read-only"
                     raise Halt(Fault(FaultKind.READ_ONLY, op, message))
-        super().store(op, addresses, value, mask)
+        super().store(op, addresses, value, mask, by=by)
 
     def _resolve(
         self, op: Operation, addresses: Array, size: int, mask: Array | None

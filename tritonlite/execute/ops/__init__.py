@@ -3,7 +3,9 @@
 from tritonlite.execute.ops import (
     barriers,
     buffers,
+    bulk,
     casts,
+    cluster,
     control,
     dots,
     elementwise,
@@ -23,7 +25,9 @@ from tritonlite.execute.ops import (
 __all__ = [
     "barriers",
     "buffers",
+    "bulk",
     "casts",
+    "cluster",
     "control",
     "dots",
     "elementwise",

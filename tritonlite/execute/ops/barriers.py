@@ -20,7 +20,7 @@ from tritonlite.execute.values import Value
 from tritonlite.layout.linear import BLOCK, LinearLayout
 from tritonlite.sync.clocks import Clock
 from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.syntax.rules import int_of
 
 
 def _places(op: Operation, view: View, ctas: int) -> list[tuple[int, int]]:
@@ -31,9 +31,9 @@ def _places(op: Operation, view: View, ctas: int) -> list[tuple[int, int]]:
     return [(elements.index(own), view.base + int(table[cta, own])) for cta, own in enumerate(elements)]
 
 
-def barriers_of(op: Operation, name: SSAValue, partition: Partition) -> list[Mbarrier]:
+def barriers_of(op: Operation, name: SSAValue | View, partition: Partition) -> list[Mbarrier]:
     """The barrier that each CTA uses."""
-    view = partition.view(name)
+    view = name if isinstance(name, View) else partition.view(name)
     try:
         return [view.buffer.barriers[place] for place in _places(op, view, partition.program.ctas)]
     except KeyError:
@@ -60,7 +60,7 @@ def write_with_barrier(
     partition: Partition,
     view: View,
     value: Value,
-    barrier: SSAValue,
+    barrier: SSAValue | View,
     *,
     registers: LinearLayout | None = None,
     multicast_bits: int = 0,
@@ -192,22 +192,3 @@ def _pass(
     for actor, barrier in zip(partition.actors, barriers):
         barrier.pass_wait(actor)
     return ()
-
-
-def cluster_arrive(op: Operation, partition: Partition, *, relaxed: bool) -> None:
-    if not partition.cluster_arrive(relaxed=relaxed):
-        message = "the CTA arrives at the cluster barrier again before it has waited"
-        partition.log.report(Fault(FaultKind.BARRIER_MISUSE, op, message))
-
-
-@executes(ttng.ClusterWaitOp)
-def cluster_wait(op: Operation, partition: Partition) -> None:
-    if not partition.cluster_wait():
-        raise Halt(Fault(FaultKind.DEADLOCK, op, "this wait can never complete: no CTA has arrived"))
-
-
-@executes(ttng.ClusterArriveOp, ttng.ClusterBarrierOp)
-def cluster_barrier(op: ttng.ClusterArriveOp | ttng.ClusterBarrierOp, partition: Partition) -> None:
-    cluster_arrive(op, partition, relaxed=is_set(op.relaxed))
-    if isinstance(op, ttng.ClusterBarrierOp):
-        cluster_wait(op, partition)

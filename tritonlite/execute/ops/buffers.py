@@ -12,7 +12,7 @@ from tritonlite.analysis.tmem.pools import plan_pool
 from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tlx, tt, ttg, ttng
 from tritonlite.dialects.attributes import ReduceModifierAttr
-from tritonlite.dialects.enums import StorageKind
+from tritonlite.dialects.enums import RMWKind, StorageKind
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import MemDescType
 from tritonlite.execute.addressing import ABSENT, COLUMN_BYTES, Leg, Window
@@ -21,10 +21,10 @@ from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of, tiling_of
 from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.ops.global_access import masked_load
+from tritonlite.execute.ops.global_access import UPDATES, turns
 from tritonlite.execute.ops.shapes import gathered, require_indices_below
 from tritonlite.execute.state import Partition, Runtime
-from tritonlite.execute.values import Value
+from tritonlite.execute.values import Value, derived
 from tritonlite.sync.accesses import Touch
 from tritonlite.syntax.rules import int_of, is_set
 
@@ -114,30 +114,52 @@ def local_gather(op: ttg.LocalGatherOp, partition: Partition) -> Value:
     return gathered(op, source, partition.value(op.indices), int_of(op.axis))
 
 
-@executes(ttg.LocalScatterOp)
-def local_scatter(op: ttg.LocalScatterOp, partition: Partition) -> None:
+def _scattered_to(
+    op: ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp, partition: Partition, active: Array
+) -> Array:
+    """The element of the buffer that each index names."""
     view, indices, axis = partition.view(op.dst), partition.value(op.indices), int_of(op.axis)
     view.require_inside(op)
     shape = view.window.shape
-    partition.log.observe(op, indices.taint, "is used as an address")
-    require_indices_below(op, indices.data, shape[axis])
+    partition.log.observe(op, indices.marks()[active], "is used as an address")
+    require_indices_below(op, indices.data[active], shape[axis])
     coordinates: Array = np.indices(indices.data.shape)
-    coordinates[axis] = indices.data
-    targets = np.arange(prod(shape)).reshape(shape)[tuple(coordinates)].ravel()
+    coordinates[axis] = np.where(active, indices.data, 0)
+    return np.arange(prod(shape)).reshape(shape)[tuple(coordinates)].ravel()
+
+
+def _legs_to(view: View, targets: Array, ctas: int) -> list[Leg]:
     parts: list[Leg] = []
-    for cta, table in enumerate(view.window.table(partition.program.ctas)):
+    for cta, table in enumerate(view.window.table(ctas)):
         stored = np.flatnonzero(table[targets] != ABSENT)
         parts.append(Leg.at(cta, cta, stored, table[targets[stored]], view.dtype.itemsize))
-    partition.access(op).write_legs(view.buffer, view.base, parts, partition.value(op.values))
+    return parts
 
 
-@executes(ttg.AsyncCopyGlobalToLocalOp)
-def async_copy(op: ttg.AsyncCopyGlobalToLocalOp, partition: Partition) -> None:
-    if op.barrier is not None:
-        raise Unsupported("a bulk ttg.async_copy_global_to_local")
-    view = partition.view(op.dst)
-    loaded = masked_load(op, partition, op.src, op.mask, op.other, view.dtype)
-    partition.issue(op, Engine.CP_ASYNC).write(view, loaded, partition.registers(op.src))
+@executes(ttg.LocalScatterOp)
+def local_scatter(op: ttg.LocalScatterOp, partition: Partition) -> None:
+    view, values = partition.view(op.dst), partition.value(op.values)
+    targets = _scattered_to(op, partition, np.ones(values.data.shape, np.bool_))
+    partition.access(op).write_legs(
+        view.buffer, view.base, _legs_to(view, targets, partition.program.ctas), values
+    )
+
+
+@executes(ttg.LocalAtomicScatterRMWOp)
+def local_update(op: ttg.LocalAtomicScatterRMWOp, partition: Partition) -> Value:
+    view, values, access = partition.view(op.dst), partition.value(op.values), partition.access(op)
+    active = np.ones(values.data.shape, np.bool_) if op.mask is None else partition.value(op.mask).data
+    targets, update = _scattered_to(op, partition, active), UPDATES[RMWKind(int_of(op.atomic_rmw_op)).name]
+    found, taint = np.zeros(targets.shape, view.dtype), np.zeros(targets.shape, np.uint8)
+    for turn in turns(targets, np.flatnonzero(active)):
+        parts = _legs_to(view, targets[turn], partition.program.ctas)
+        old = access.read_legs(view.buffer, view.base, parts, view.dtype, len(turn))
+        operand = values.moved(lambda array, turn=turn: array.ravel()[turn])
+        access.write_legs(
+            view.buffer, view.base, parts, derived(update(old.data, operand.data), (old, operand))
+        )
+        found[turn], taint[turn] = old.data, old.marks()
+    return Value(found, taint if taint.any() else None).moved(lambda array: array.reshape(active.shape))
 
 
 @executes(ttng.TMEMLoadOp)

@@ -20,6 +20,7 @@ from tritonlite.execute.limits import MOST_TRIPS
 from tritonlite.execute.numerics import Array, as_unsigned
 from tritonlite.execute.ops.reductions import runs_on_whole_arrays
 from tritonlite.execute.ops.shapes import spread
+from tritonlite.execute.spins import SpinWatch
 from tritonlite.execute.state import Partition, Runtime, Steps
 from tritonlite.execute.values import Value, selected
 from tritonlite.syntax.rules import int_of, ints_of, is_set
@@ -56,7 +57,10 @@ def for_loop(op: scf.ForOp, partition: Partition) -> Steps:
 @executes_in_steps(scf.WhileOp)
 def while_loop(op: scf.WhileOp, partition: Partition) -> Steps:
     carried: Sequence[Runtime] = partition.passed_on(op.inits)
+    watch = SpinWatch(op, partition)
     while True:
+        if idle := watch.idle_wait(carried):
+            yield idle
         condition, *carried = yield from run_region(op.before, carried, partition)
         assert isinstance(condition, Value)
         if condition.data.ndim:
@@ -131,12 +135,14 @@ def warp_specialize(op: ttg.WarpSpecializeOp, partition: Partition) -> Steps:
     partition.perform([Rendezvous()])
     workers = [Partition(partition.program, warps, partition) for warps in ints_of(op.partition_num_warps)]
     regions: Sequence[Region] = op.partition_regions
+    partition.program.partitions += len(workers)
     results = yield from run_together(
         [
             run_region(op.default_region, (), partition),
             *(run_region(region, captures, worker) for region, worker in zip(regions, workers)),
         ]
     )
+    partition.program.partitions -= len(workers)
     partition.perform([Rendezvous()])
     for worker in workers:
         for actor, finished in zip(partition.actors, worker.actors):
@@ -156,11 +162,6 @@ def program_id(op: tt.GetProgramIdOp, partition: Partition) -> Value:
 @executes(tt.GetNumProgramsOp)
 def num_programs(op: tt.GetNumProgramsOp, partition: Partition) -> Value:
     return _int32(partition.program.grid[int_of(op.axis)])
-
-
-@executes(ttng.ClusterSize1DOp)
-def cluster_size(op: ttng.ClusterSize1DOp, partition: Partition) -> Value:
-    return _int32(partition.program.ctas)
 
 
 @executes(proton.AllocateEventOp)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
@@ -9,17 +12,17 @@ from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.enums import RMWKind
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import shape_of
-from tritonlite.execute.addressing import footprint, holders
 from tritonlite.execute.global_memory import Region
-from tritonlite.execute.interpreter import executes
+from tritonlite.execute.global_races.detector import WitnessedAccess
+from tritonlite.execute.global_races.shadow import Use
+from tritonlite.execute.interpreter import executes, executes_in_steps
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F32, Array, DType, Function, as_unsigned, flush_subnormals, is_float
 from tritonlite.execute.ops.threads import as_stored, by_holder
-from tritonlite.execute.races import race_fault
-from tritonlite.execute.state import Partition
+from tritonlite.execute.ops.witnesses import by_pointers
+from tritonlite.execute.spins import until_memory_changes
+from tritonlite.execute.state import Partition, Steps
 from tritonlite.execute.values import Value, derived, selected
-from tritonlite.sync.accesses import AccessLog, Space, Touch
-from tritonlite.sync.hazards import Hazard
 from tritonlite.syntax.rules import int_of
 
 Update = Function
@@ -96,9 +99,11 @@ def masked_load(
     mask: SSAValue | None,
     other: SSAValue | None,
     dtype: DType,
+    engine: Engine = Engine.THREADS,
 ) -> Value:
     addresses, active = _addresses(op, partition, pointer, mask)
-    loaded = partition.program.memory.load(op, addresses, dtype, active, vouched=False)
+    by = by_pointers(op, partition, Use.LOAD, pointer, addresses, engine)
+    loaded = partition.program.memory.load(op, addresses, dtype, active, vouched=False, by=by)
     return (
         loaded if other is None or active is None else selected(Value(active), loaded, partition.value(other))
     )
@@ -106,19 +111,43 @@ def masked_load(
 
 @executes(tt.LoadOp, tt.AtomicLoadOp)
 def load(op: tt.LoadOp | tt.AtomicLoadOp, partition: Partition) -> Value:
-    other = None
-    if isinstance(op, tt.LoadOp):
-        other = op.other
-        _order_scratch(op, partition)
+    other = op.other if isinstance(op, tt.LoadOp) else None
     return masked_load(op, partition, op.ptr, op.mask, other, dtype_of(op.result.type))
 
 
 @executes(tt.StoreOp, tt.AtomicStoreOp)
 def store(op: tt.StoreOp | tt.AtomicStoreOp, partition: Partition) -> None:
     addresses, active = _addresses(op, partition, op.ptr, op.mask)
-    partition.program.memory.store(op, addresses, as_stored(partition, op.value), active)
-    if isinstance(op, tt.StoreOp):
-        _order_scratch(op, partition)
+    by = by_pointers(
+        op, partition, Use.STORE if isinstance(op, tt.StoreOp) else Use.UPDATE, op.ptr, addresses
+    )
+    partition.program.memory.store(op, addresses, as_stored(partition, op.value), active, by=by)
+
+
+@executes_in_steps(tt.AtomicPollOp)
+def poll(op: tt.AtomicPollOp, partition: Partition) -> Steps:
+    """A timeout expires only once nothing else can run."""
+    expected, progress = partition.value(op.expected), partition.program.progress
+    stalls, found = progress.stalls, np.zeros(expected.data.shape, np.bool_)
+
+    def has_timed_out() -> bool:
+        return op.timeout is not None and progress.stalls != stalls
+
+    while True:
+        seen = masked_load(op, partition, op.ptr, None, None, expected.data.dtype)
+        found = found | (seen.data == expected.data)
+        if found.all() or has_timed_out():
+            return [derived(found, (seen, expected))]
+        wait = until_memory_changes(partition, op, op)
+        yield replace(wait, ready=lambda changed=wait.ready: changed() or has_timed_out())
+
+
+def turns(addresses: Array, waiting: Array) -> Iterator[Array]:
+    """The elements that are `waiting`, in groups within which no address comes twice."""
+    while waiting.size:
+        firsts = np.unique(addresses[waiting], return_index=True)[1]
+        yield waiting[firsts]
+        waiting = np.delete(waiting, firsts)
 
 
 def update_atomically(
@@ -128,6 +157,7 @@ def update_atomically(
     active: Array | None,
     update: Update,
     *operands: Value,
+    by: WitnessedAccess | None,
 ) -> Value:
     """Returns what each element found. Those with the same address take turns, in row-major order.
 
@@ -139,12 +169,11 @@ def update_atomically(
     waiting = np.arange(flat.size) if active is None else np.flatnonzero(active)
     if update is _add and is_float(dtype):
         waiting = waiting[np.argsort(as_unsigned(operands[0].data)[waiting], kind="stable")]
-    while waiting.size:
-        firsts = np.unique(flat[waiting], return_index=True)[1]
-        turn, waiting = waiting[firsts], np.delete(waiting, firsts)
-        old = memory.load(op, flat[turn], dtype)
+    for turn in turns(flat, waiting):
+        witness = by and by.narrowed(turn)
+        old = memory.load(op, flat[turn], dtype, by=witness)
         inputs = [old, *(operand.moved(lambda array, turn=turn: array[turn]) for operand in operands)]
-        memory.store(op, flat[turn], derived(update(*(value.data for value in inputs)), inputs))
+        memory.store(op, flat[turn], derived(update(*(value.data for value in inputs)), inputs), by=witness)
         found[turn], taint[turn] = old.data, old.marks()
     return Value(found, taint if taint.any() else None).moved(lambda array: array.reshape(addresses.shape))
 
@@ -153,14 +182,16 @@ def update_atomically(
 def read_modify_write(op: tt.AtomicRMWOp, partition: Partition) -> Value:
     update = UPDATES[RMWKind(int_of(op.atomic_rmw_op)).name]
     addresses, active = _addresses(op, partition, op.ptr, op.mask)
-    return update_atomically(op, partition, addresses, active, update, as_stored(partition, op.val))
+    by = by_pointers(op, partition, Use.UPDATE, op.ptr, addresses)
+    return update_atomically(op, partition, addresses, active, update, as_stored(partition, op.val), by=by)
 
 
 @executes(tt.AtomicCASOp)
 def compare_and_swap(op: tt.AtomicCASOp, partition: Partition) -> Value:
     addresses, active = _addresses(op, partition, op.ptr, None)
     operands = as_stored(partition, op.cmp), as_stored(partition, op.val)
-    return update_atomically(op, partition, addresses, active, _compare_and_swap, *operands)
+    by = by_pointers(op, partition, Use.UPDATE, op.ptr, addresses)
+    return update_atomically(op, partition, addresses, active, _compare_and_swap, *operands, by=by)
 
 
 @executes(ttg.GlobalScratchAllocOp)
@@ -171,26 +202,4 @@ def scratch(op: ttg.GlobalScratchAllocOp, partition: Partition) -> Value:
     contents = np.zeros(max(1, int_of(op.nbytes)), np.uint8)
     region = Region("the scratch allocation", contents, bounded=True, defined=False)
     address = partition.program.scratch_addresses[op] = partition.program.memory.add(region, private=True)
-    partition.program.scratch[range(address, address + len(contents))] = AccessLog(Space.SCRATCH)
     return Value(np.array(address, np.int64))
-
-
-def _order_scratch(op: tt.LoadOp | tt.StoreOp, partition: Partition) -> None:
-    """Other global memory is not checked for races, as a dump does not show how programs share it."""
-    write = isinstance(op, tt.StoreOp)
-    size = dtype_of(op.value.type if write else op.result.type).itemsize
-    for span, log in partition.program.scratch.items():
-        addresses, active = _addresses(op, partition, op.ptr, op.mask)
-        inside = (
-            (addresses >= span.start) & (addresses < span.stop) & (True if active is None else active)
-        ).ravel()
-        if not inside.any():
-            continue
-        layout = partition.registers(op.ptr)
-        for actor in partition.actors:
-            own = inside if layout is None else inside & holders(layout, partition.program.ctas)[actor.cta]
-            touched = footprint(addresses.ravel()[own] - span.start, size)
-            touch = Touch(op, write, Engine.THREADS, actor, touched, actor.issue(writes=write), actor.step())
-            for incident, earlier in log.add(touch):
-                if earlier.op is not op and incident.hazard is not Hazard.WARP_RACE:
-                    partition.log.report(race_fault(incident, log.space, "overwrites" if write else "reads"))

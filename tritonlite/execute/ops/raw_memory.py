@@ -19,7 +19,7 @@ from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array, unsigned_type
-from tritonlite.execute.ops.barriers import cluster_arrive, cluster_wait
+from tritonlite.execute.ops.cluster import cluster_arrive, cluster_ranks, cluster_wait
 from tritonlite.execute.ptx import Surroundings, Threads
 from tritonlite.execute.ptx_arithmetic import types_of
 from tritonlite.execute.ptx_syntax import Instruction
@@ -71,9 +71,9 @@ class Cluster(Surroundings):
         program = self._partition.program
         match name:
             case "%cluster_ctarank":
-                return self.ctas
+                return self.ctas + program.rank
             case "%cluster_nctarank":
-                return np.full_like(self.ctas, program.ctas)
+                return np.full_like(self.ctas, len(cluster_ranks(self._partition)))
             case "%laneid" if self._by_warp[1] == WARP_LANES:
                 return self._lanes
             case "global_smem":
@@ -98,7 +98,12 @@ class Cluster(Surroundings):
             self._partition.perform([Wait(Engine.TMA_STORE, int(threads.read(operands[0][0])[0]))])
         elif instruction.name.startswith("fence.proxy.async"):
             self._partition.perform([Fence(Proxy.ASYNC)])
-        elif opcode == "mapa" and _CLUSTER_SPACE in modifiers and len(operands) == 3:
+        elif (
+            opcode == "mapa"
+            and not self._partition.program.peers
+            and _CLUSTER_SPACE in modifiers
+            and len(operands) == 3
+        ):
             (target,), (address,), (rank,) = operands
             local = threads.read(address) & ((1 << _CTA_SHIFT) - 1)
             threads.write(target, local | (threads.read(rank) + 1) << _CTA_SHIFT, active)

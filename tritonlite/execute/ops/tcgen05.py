@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -10,16 +11,17 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import ttng
 from tritonlite.dialects.events import Engine, Wait
+from tritonlite.execute.addressing import Window
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
-from tritonlite.execute.local_memory import LocalAccess
+from tritonlite.execute.local_memory import LocalAccess, View
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.ops.barriers import arrive_on, barriers_of, cta_group, replicating_bits
+from tritonlite.execute.ops.cluster import mapped_to, works_in_pairs
 from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_product
 from tritonlite.execute.state import Partition
-from tritonlite.execute.values import Value
-from tritonlite.ir.target import module_attribute
-from tritonlite.layout.encodings import TensorMemoryScales
+from tritonlite.execute.values import Value, combined
+from tritonlite.layout.encodings import Shape, TensorMemoryScales
 from tritonlite.sync.clocks import merged
 from tritonlite.syntax.rules import is_set
 
@@ -28,16 +30,31 @@ _SCALE_BLOCK = (32, 4, 4)
 """128 rows of four scales, as tcgen05.cp takes them: row modulo 32, then row over 32, then K."""
 
 
-def _works_in_pairs(op: Operation) -> bool:
-    return is_set(module_attribute(op, "ttng.two-ctas")) or is_set(op.properties.get("two_ctas"))
+def _served(op: Operation, partition: Partition) -> Sequence[int | None]:
+    """Where each CTA is a program, the ranks of the pair on whose memory an op works. None is its own."""
+    rank = partition.program.rank
+    if not partition.program.peers or not works_in_pairs(op):
+        return [None]
+    return [] if rank & _PAIR_BIT else [rank, rank | _PAIR_BIT]
+
+
+def _view_in(op: Operation, partition: Partition, name: SSAValue, rank: int | None) -> View:
+    view = partition.view(name)
+    return view if rank is None else mapped_to(op, partition, view, rank)
 
 
 def _commit(
     op: Operation, partition: Partition, barrier: SSAValue, multicast: Sequence[SSAValue] = ()
 ) -> None:
     """Arrives once all earlier tcgen05 ops are done. The first CTA of a pair does so for both."""
-    ctas, barriers = partition.program.ctas, barriers_of(op, barrier, partition)
-    pair = _PAIR_BIT if ctas > 1 and _works_in_pairs(op) else 0
+    ctas = partition.program.ctas
+    if partition.program.peers:
+        for signal in [_view_in(op, partition, barrier, rank) for rank in _served(op, partition)]:
+            arrive_on(
+                barriers_of(op, signal, partition)[0], op, partition.actors[0].release(after=Engine.TCGEN05)
+            )
+        return
+    barriers, pair = barriers_of(op, barrier, partition), _PAIR_BIT if ctas > 1 and works_in_pairs(op) else 0
     masks = [pair, *(replicating_bits(partition.view(operand)) | pair for operand in multicast)]
     for issuer in range(0, ctas, pair + 1):
         actors = partition.actors[issuer : issuer + pair + 1]
@@ -57,36 +74,53 @@ def _scales_by_row(blocks: Value, rows: int) -> Value:
     return by_row.moved(lambda array: array.reshape(128 * tall, -1)[:rows])
 
 
-def _scaled(
-    op: ttng.TCGen5MMAScaledOp, partition: Partition, access: LocalAccess, accumulator: Value
+def _with_rows(scales: View, rows: int) -> View:
+    """fbtriton may type scales in tensor memory as 128 rows, when their bytes are those of more."""
+    tiling, (height, width) = scales.window.tiling, scales.window.shape[-2:]
+    if not isinstance(tiling.encoding, TensorMemoryScales) or height >= rows or height * width % rows:
+        return scales
+    return replace(scales, window=Window.whole(replace(tiling, shape=(rows, height * width // rows))))
+
+
+def _rows_of_scales(blocks: Shape) -> int:
+    """A source in blocks counts its groups of 128 rows along its first dimension, or after a leading 1."""
+    sides = blocks[1:] if len(blocks) == 5 and blocks[0] == 1 and blocks[-1] == 256 else blocks
+    return 128 * sides[0] if len(sides) > 2 and prod(sides[1:]) >= prod(_SCALE_BLOCK) else 0
+
+
+def _product(
+    op: ttng.AnyGen5MMA, access: LocalAccess, operands: Sequence[View], b: Value, accumulator: Value
 ) -> Value:
-    rows, columns = accumulator.data.shape
-    a, b, a_scales, b_scales = (
-        access.read(partition.view(name)) for name in (op.a, op.b, op.a_scale, op.b_scale)
+    """`operands` are A and any scales."""
+    a = access.read(operands[0])
+    if isinstance(op, ttng.TCGen5MMAOp):
+        if is_set(op.is_unsigned):
+            a, b = (Value(as_unsigned(operand.data), operand.taint) for operand in (a, b))
+        return tensor_core_product(a, b, accumulator)
+    rows, columns = sides = accumulator.data.shape
+    a_scales, b_scales = (
+        _scales_by_row(access.read(_with_rows(view, side) if view.buffer.tensor_memory else view), side)
+        for view, side in zip(operands[1:], sides)
     )
     a = decoded(a, op.a_type, -1 if a.data.shape[0] == rows else -2)
     b = decoded(b, op.b_type, -2 if b.data.shape[1] == columns else -1)
-    return scaled_product(
-        a, _scales_by_row(a_scales, rows), b, _scales_by_row(b_scales, columns), accumulator
-    )
+    return scaled_product(a, a_scales, b, b_scales, accumulator)
 
 
 @executes(ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp)
 def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
-    if not partition.holds(op.pred):
+    """Each CTA of a pair has its own rows of A and of the result, and half of the columns of B."""
+    ranks = _served(op, partition)
+    if not ranks or not partition.holds(op.pred):
         return
-    access, target = partition.issue(op, Engine.TCGEN05), partition.view(op.d)
-    fresh = Value(np.zeros(target.window.shape, target.dtype))
-    accumulator = access.read(target) if partition.holds(op.use_d) else fresh
-    operands = [op.a, op.b, *op.scales]
-    if isinstance(op, ttng.TCGen5MMAScaledOp):
-        result = _scaled(op, partition, access, accumulator)
-    else:
-        a, b = (access.read(partition.view(name)) for name in operands)
-        if is_set(op.is_unsigned):
-            a, b = (Value(as_unsigned(operand.data), operand.taint) for operand in (a, b))
-        result = tensor_core_product(a, b, accumulator)
-    access.write(target, result)
+    access, operands = partition.issue(op, Engine.TCGEN05), [op.a, op.b, *op.scales]
+    halves = [access.read(_view_in(op, partition, op.b, rank)) for rank in ranks]
+    b = halves[0] if len(halves) == 1 else combined(np.hstack, halves)
+    for rank in ranks:
+        target, *own = (_view_in(op, partition, name, rank) for name in (op.d, op.a, *op.scales))
+        fresh = Value(np.zeros(target.window.shape, target.dtype))
+        accumulator = access.read(target) if partition.holds(op.use_d) else fresh
+        access.write(target, _product(op, access, own, b, accumulator))
     shared = [
         name for name in operands if is_set(op.multicast) and not partition.view(name).buffer.tensor_memory
     ]
@@ -107,12 +141,18 @@ def commit(op: ttng.TCGen5CommitOp, partition: Partition) -> None:
 
 @executes(ttng.TMEMCopyOp)
 def copy_to_tmem(op: ttng.TMEMCopyOp, partition: Partition) -> None:
-    access, target = partition.issue(op, Engine.TCGEN05), partition.view(op.dst)
-    source, shape = access.read(partition.view(op.src)), target.window.shape
-    if isinstance(target.window.tiling.encoding, TensorMemoryScales):
-        source = _scales_by_row(source, shape[0])
-    if source.data.shape != shape or source.data.itemsize != target.dtype.itemsize:
-        raise Unsupported("a ttng.tmem_copy between buffers of different sizes")
-    access.write(target, source)
+    """Each CTA of a pair copies its own."""
+    access = partition.issue(op, Engine.TCGEN05)
+    for rank in _served(op, partition):
+        source, target = (
+            access.read(_view_in(op, partition, op.src, rank)),
+            _view_in(op, partition, op.dst, rank),
+        )
+        if isinstance(target.window.tiling.encoding, TensorMemoryScales):
+            target = _with_rows(target, _rows_of_scales(source.data.shape))
+            source = _scales_by_row(source, target.window.shape[0])
+        if source.data.shape != target.window.shape or source.data.itemsize != target.dtype.itemsize:
+            raise Unsupported("a ttng.tmem_copy between buffers of different sizes")
+        access.write(target, source)
     if op.barrier is not None:
         _commit(op, partition, op.barrier)

@@ -11,19 +11,23 @@ from xdsl.ir import Attribute, SSAValue
 
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
-from tritonlite.dialects.events import Engine, Wait
+from tritonlite.dialects.events import Engine, Rendezvous, Wait
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.types import element_of, encoding_of, shape_of
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
+from tritonlite.execute.global_races.detector import WitnessedAccess
+from tritonlite.execute.global_races.shadow import Use
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array, DType, is_float, round_to_tf32
-from tritonlite.execute.ops.barriers import replicating_bits, write_with_barrier
+from tritonlite.execute.ops.barriers import arrive_on, barriers_of, replicating_bits, write_with_barrier
+from tritonlite.execute.ops.cluster import reached_in, works_in_pairs
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
+from tritonlite.execute.ops.witnesses import by_copy_engine, by_tile
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, selected
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES, SWIZZLE_MODES
@@ -36,6 +40,7 @@ from tritonlite.syntax.source import supports
 from tritonlite.wording import extents
 
 _SWIZZLE_PERIOD = 1024
+_MULTICAST_MASK_BITS = 16
 _Gather = ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp | tt.DescriptorGatherOp | tt.DescriptorScatterOp
 _Async = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp
 TileCopy = _Gather | _Async | tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp
@@ -157,10 +162,15 @@ def _tile(
 
 
 def _load(
-    op: TileCopy, partition: Partition, shape: Shape, dtype: DType, encoding: Encoding | None = None
+    op: TileCopy,
+    partition: Partition,
+    shape: Shape,
+    dtype: DType,
+    by: WitnessedAccess | None,
+    encoding: Encoding | None = None,
 ) -> Value:
     addresses, inside = _tile(op, partition, shape, dtype, encoding)
-    loaded = partition.program.memory.load(op, addresses, dtype, inside)
+    loaded = partition.program.memory.load(op, addresses, dtype, inside, by=by)
     descriptor = _descriptor(op, partition)
     if descriptor.rounds_to_tf32:
         loaded = Value(round_to_tf32(loaded.data), loaded.taint)
@@ -169,18 +179,20 @@ def _load(
     return loaded
 
 
-def _store(
-    op: TileCopy, partition: Partition, value: Value, kind: Attribute | None, encoding: Encoding | None = None
-) -> None:
+def _store(op: TileCopy, partition: Partition, value: Value, view: View | None = None) -> None:
+    """`view` is where an asynchronous copy took the tile from."""
+    encoding = view and view.window.tiling.encoding
     addresses, inside = _tile(op, partition, value.data.shape, value.data.dtype, encoding)
-    name = DescriptorReduceKind(int_of(kind)).name
-    if name == "NONE":
-        partition.program.memory.store(op, addresses, value, inside)
+    name = DescriptorReduceKind(int_of(op.properties.get("kind") or op.properties.get("reduce_kind"))).name
+    use = Use.STORE if name == "NONE" else Use.UPDATE
+    by = by_copy_engine(op, partition, use, view) if view else by_tile(op, partition, use)
+    if use is Use.STORE:
+        partition.program.memory.store(op, addresses, value, inside, by=by)
         return
     unsigned = not is_float(value.data.dtype) and not str(element_of(op.desc.type)).startswith("si")
     if unsigned and name in ("MIN", "MAX"):
         name = f"U{name}"
-    update_atomically(op, partition, addresses, inside, UPDATES[name], value)
+    update_atomically(op, partition, addresses, inside, UPDATES[name], value, by=by)
 
 
 def _as_tma_sees(op: TileCopy, partition: Partition, view: View) -> View:
@@ -217,12 +229,35 @@ def _as_tma_sees(op: TileCopy, partition: Partition, view: View) -> View:
 def copy_to_shared(op: ttng.AnyTMALoad, partition: Partition) -> None:
     if not partition.holds(op.pred):
         return
-    if isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp) and op.multicast_targets is not None:
-        raise Unsupported("a TMA copy with explicit multicast targets")
     view = _as_tma_sees(op, partition, partition.view(op.dst))
-    tile = _load(op, partition, view.window.shape, view.dtype, view.window.tiling.encoding)
+    if not (places := _destinations(op, partition, view, partition.view(op.barrier))):
+        return
+    # It reads once for all, and is done when its own CTA or else the first has the tile.
+    _, signal = min(places, key=lambda place: place[1].buffer.rank != partition.program.rank)
+    ends = [barrier.phase_end() for barrier in barriers_of(op, signal, partition)]
+    by = by_copy_engine(op, partition, Use.LOAD, view, ends)
+    tile = _load(op, partition, view.window.shape, view.dtype, by, view.window.tiling.encoding)
     multicast_bits = replicating_bits(view) if is_set(op.multicast) else 0
-    write_with_barrier(op, partition, view, tile, op.barrier, multicast_bits=multicast_bits)
+    for target, barrier in places:
+        write_with_barrier(op, partition, target, tile, barrier, multicast_bits=multicast_bits)
+
+
+def _destinations(
+    op: ttng.AnyTMALoad, partition: Partition, view: View, barrier: View
+) -> list[tuple[View, View]]:
+    """Each buffer that gets the tile, and its barrier. In a pair, that is on the given barrier's side."""
+    if not isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp) or op.multicast_targets is None:
+        return [(view, barrier)]
+    mask = partition.integer(op.multicast_targets)
+    in_pairs = is_set(op.two_cta) or works_in_pairs(op)
+    return [
+        (
+            reached_in(op, partition, view, rank),
+            reached_in(op, partition, barrier, rank & ~1 | barrier.buffer.rank & 1 if in_pairs else rank),
+        )
+        for rank in range(_MULTICAST_MASK_BITS)
+        if mask >> rank & 1
+    ]
 
 
 @executes(ttng.AsyncTMACopyLocalToGlobalOp, ttng.AsyncTMAReduceOp, ttng.AsyncTMAScatterOp)
@@ -230,29 +265,31 @@ def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
     view = _as_tma_sees(op, partition, partition.view(op.src))
     tile = partition.issue(op, Engine.TMA_STORE).read(view)
     partition.synchronize(op)
-    kind = op.kind if isinstance(op, ttng.AsyncTMAReduceOp) else None
-    _store(op, partition, tile, kind, view.window.tiling.encoding)
+    _store(op, partition, tile, view)
     # fbtriton's token, which names the store by its place in the queue.
     return Value(np.array(partition.last_issued(Engine.TMA_STORE).time))
 
 
 @executes(ttng.TMAStoreTokenWaitOp)
 def wait_for_store(op: ttng.TMAStoreTokenWaitOp, partition: Partition) -> None:
-    if op.barriers:
-        raise Unsupported("a wait for a TMA store that also arrives on barriers")
     later = partition.last_issued(Engine.TMA_STORE).time - partition.integer(op.token)
     partition.perform([Wait(Engine.TMA_STORE, later)])
+    for name, pred in zip(op.barriers, op.barrier_preds):
+        if partition.holds(pred):
+            partition.perform([Rendezvous()])
+            for actor, barrier in zip(partition.actors, barriers_of(op, name, partition)):
+                arrive_on(barrier, op, actor.release())
 
 
 @executes(tt.DescriptorLoadOp, tt.DescriptorGatherOp)
 def load_tile(op: tt.DescriptorLoadOp | tt.DescriptorGatherOp, partition: Partition) -> Value:
-    return _load(op, partition, shape_of(op.result.type), dtype_of(op.result.type))
+    return _load(
+        op, partition, shape_of(op.result.type), dtype_of(op.result.type), by_tile(op, partition, Use.LOAD)
+    )
 
 
 @executes(tt.DescriptorStoreOp, tt.DescriptorReduceOp, tt.DescriptorScatterOp)
 def store_tile(
     op: tt.DescriptorStoreOp | tt.DescriptorReduceOp | tt.DescriptorScatterOp, partition: Partition
 ) -> None:
-    _store(
-        op, partition, partition.value(op.src), op.properties.get("kind") or op.properties.get("reduce_kind")
-    )
+    _store(op, partition, partition.value(op.src))

@@ -9,13 +9,14 @@ from xdsl.ir import Attribute, Operation
 from tritonlite.analysis.tmem.slices import slice_of, slice_offset
 from tritonlite.dialects import tlx, ttg, ttng
 from tritonlite.dialects.types import shape_of
-from tritonlite.execute.addressing import ABSENT, COLUMN_BYTES, WORD_BYTES, Window, byte_table
+from tritonlite.execute.addressing import ABSENT, COLUMN_BYTES, WORD_BYTES, Tiling, Window, byte_table
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of, tiling_of
 from tritonlite.execute.local_memory import View
+from tritonlite.execute.numerics import DType
 from tritonlite.execute.state import Partition
-from tritonlite.layout.encodings import Shape
+from tritonlite.layout.encodings import Shape, SwizzledShared
 from tritonlite.release.tmem import SLICES_BY_LAYOUT
 from tritonlite.syntax.rules import int_of, ints_of
 from tritonlite.syntax.source import supports
@@ -26,6 +27,13 @@ def first_byte(view: View, ctas: int, at: Shape | None = None) -> int:
     window = view.window
     copies = byte_table(window.tiling, ctas)[(slice(None), *(at or window.origin))]
     return view.base + int(copies[copies != ABSENT][0])
+
+
+def as_bytes(op: Operation, view: View, size_bytes: int, dtype: DType) -> View:
+    """What a bulk copy sees: a run of memory from the view's first element, whatever its layout."""
+    view.require_inside(op)
+    tiling = Tiling(SwizzledShared(1, 1, 1, (0,)), (size_bytes // dtype.itemsize,), dtype.itemsize)
+    return View(view.buffer, first_byte(view, len(view.buffer.logs)), Window.whole(tiling), dtype)
 
 
 def _indexed(op: Operation, view: View, index: int, type: Attribute, rank: int) -> View:

@@ -220,6 +220,7 @@ class Knobs:
             remarks=remarks,
             only_program=index if alone else None,
             may_wait_for_ever=alone and self._cooperates,
+            seeks_global_races=False,
         )
 
     def _table(self, position: int, order: _Order, start: int, spread: int) -> Array:

@@ -1,0 +1,122 @@
+"""The cluster barrier, and the ops by which a CTA names another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tritonlite.dialects import nvg, ttg, ttng
+from tritonlite.dialects.events import Engine
+from tritonlite.execute.errors import Unsupported
+from tritonlite.execute.faults import Fault, FaultKind, Halt
+from tritonlite.execute.interpreter import executes, executes_in_steps
+from tritonlite.execute.local_memory import View
+from tritonlite.execute.ops.barriers import barriers_of, write_with_barrier
+from tritonlite.execute.ops.views import as_bytes
+from tritonlite.execute.peers import has_tlx_pairs
+from tritonlite.execute.state import Partition, Steps
+from tritonlite.execute.values import Value
+from tritonlite.ir.target import module_attribute
+from tritonlite.syntax.rules import is_set
+
+
+def cluster_arrive(op: Operation, partition: Partition, *, relaxed: bool) -> None:
+    peers = partition.program.peers
+    if not (
+        peers.arrive(op, partition, relaxed=relaxed) if peers else partition.cluster_arrive(relaxed=relaxed)
+    ):
+        message = "the CTA arrives at the cluster barrier again before it has waited"
+        partition.log.report(Fault(FaultKind.BARRIER_MISUSE, op, message))
+
+
+def cluster_wait(op: Operation, partition: Partition) -> None:
+    """Of CTAs that step together, and so never block."""
+    if partition.program.peers:
+        raise Unsupported("a wait in inline PTX for the other programs of a cluster")
+    if not partition.cluster_wait():
+        raise Halt(Fault(FaultKind.DEADLOCK, op, "this wait can never complete: no CTA has arrived"))
+
+
+@executes_in_steps(ttng.ClusterArriveOp, ttng.ClusterWaitOp, ttng.ClusterBarrierOp)
+def cluster_barrier(op: Operation, partition: Partition) -> Steps:
+    if not isinstance(op, ttng.ClusterWaitOp):
+        cluster_arrive(op, partition, relaxed=is_set(op.properties.get("relaxed")))
+    if not isinstance(op, ttng.ClusterArriveOp):
+        if peers := partition.program.peers:
+            return (yield from peers.wait(op, partition))
+        cluster_wait(op, partition)
+    return ()
+
+
+def cluster_ranks(partition: Partition) -> range:
+    program = partition.program
+    return range(len(program.peers.programs) if program.peers else program.ctas)
+
+
+def works_in_pairs(op: Operation) -> bool:
+    """Whether two CTAs share each tcgen05 op, which the one of even rank issues."""
+    by_module = is_set(module_attribute(op, "ttng.two-ctas")) or has_tlx_pairs(op)
+    return by_module or is_set(op.properties.get("two_ctas"))
+
+
+def _require_own_program(op: Operation, partition: Partition) -> None:
+    if partition.program.ctas > 1:
+        raise Unsupported(f"{op.name} in a program that spans several CTAs")
+
+
+@executes(ttng.ClusterSize1DOp)
+def cluster_size(op: ttng.ClusterSize1DOp, partition: Partition) -> Value:
+    return Value(np.array(len(cluster_ranks(partition)), np.int32))
+
+
+@executes(nvg.ClusterIdOp)
+def cluster_rank(op: nvg.ClusterIdOp, partition: Partition) -> Value:
+    _require_own_program(op, partition)
+    return Value(np.array(partition.program.rank, np.int32))
+
+
+def mapped_to(op: Operation, partition: Partition, view: View, rank: int) -> View:
+    """A rank outside the cluster is a fault only if the view is used."""
+    _require_own_program(op, partition)
+    if rank not in cluster_ranks(partition):
+        return replace(view, overrun=view.overrun or op)
+    return peers.view_in(view, rank) if (peers := partition.program.peers) else view
+
+
+def reached_in(op: Operation, partition: Partition, view: View, rank: int) -> View:
+    """The same place in the CTA of that rank, for an op that uses it now."""
+    mapped = mapped_to(op, partition, view, rank)
+    mapped.require_inside(op)
+    if peers := partition.program.peers:
+        peers.visit(partition, rank)
+    return mapped
+
+
+@executes(ttng.MapToRemoteBufferOp)
+def map_to_remote(op: ttng.MapToRemoteBufferOp, partition: Partition) -> View:
+    return mapped_to(op, partition, partition.view(op.src), partition.integer(op.cta_rank))
+
+
+@executes(ttg.RemoteShmemStoreOp)
+def remote_store(op: ttg.RemoteShmemStoreOp, partition: Partition) -> None:
+    target = reached_in(op, partition, partition.view(op.dst), partition.integer(op.cta_rank))
+    partition.access(op).write(target, partition.value(op.src))
+
+
+@executes(ttg.AsyncRemoteShmemStoreOp, ttg.AsyncRemoteShmemCopyOp)
+def remote_copy(op: ttg.AsyncRemoteShmemStoreOp | ttg.AsyncRemoteShmemCopyOp, partition: Partition) -> None:
+    """Both the buffer and the barrier are the other CTA's."""
+    rank = partition.integer(op.cta_rank)
+    target, barrier = (reached_in(op, partition, partition.view(name), rank) for name in (op.dst, op.barrier))
+    if isinstance(op, ttg.AsyncRemoteShmemStoreOp):
+        return write_with_barrier(op, partition, target, partition.value(op.src), barrier)
+    source = partition.view(op.src)
+    size = prod(source.window.shape) * source.dtype.itemsize
+    end = barriers_of(op, barrier, partition)[0].phase_end()
+    contents = partition.access(op, Engine.TMA_LOAD, lambda leg: end).read(
+        as_bytes(op, source, size, source.dtype)
+    )
+    return write_with_barrier(op, partition, as_bytes(op, target, size, source.dtype), contents, barrier)
