@@ -19,12 +19,12 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.dependence.contacts import Contact, Contacts
 from tritonlite.analysis.dependence.rules import RULES, Act, EdgeKind, OrderRule
 from tritonlite.analysis.memory.parts import Slot
-from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.values.trips import Trips, is_carried
 from tritonlite.dialects import scf
 from tritonlite.ir.slices import used_by
 
@@ -73,7 +73,8 @@ class Dependences(Contacts):
         """From the ops of its block, each at its least distance. Only an `scf.for` has earlier trips."""
         assert op.parent is not None
         body = list(op.parent.ops)
-        found = [*_value_edges(op), *Crossing(self, body[: body.index(op)]).edges(op)]
+        found = [_use(maker, op, trips) for maker, trips in _makers(op)]
+        found += Crossing(self, body[: body.index(op)]).edges(op)
         if isinstance(op.parent_op(), scf.ForOp):
             whole = Crossing(self, body)
             found += (edge for trips in range(1, most_trips + 1) for edge in whole.edges(op, trips))
@@ -91,8 +92,9 @@ class Dependences(Contacts):
         ranks = {op: (*places.get(op, (0, index)), index) for index, op in enumerate(body)}
         before = Crossing(self)
         for op, rank in ranks.items():
-            values = _value_edges(op)
-            yield from (edge for edge in values if ranks[edge.first] > (rank[0] + edge.trips, *rank[1:]))
+            for maker, trips in dict.fromkeys(_makers(op)):
+                if ranks[maker] > (rank[0] + trips, *rank[1:]):
+                    yield _use(maker, op, trips)
             yield from before.edges(op, above=rank)
             before.add(op, rank)
         last_stage = max((rank[0] for rank in ranks.values()), default=0)
@@ -105,17 +107,20 @@ def _share_a_slot(loop: scf.ForOp, first: Slot | None, second: Slot | None, trip
     return Trips(loop).share_a_slot(first, second, trips)
 
 
-def _value_edges(op: Operation) -> Iterator[Edge]:
+def _makers(op: Operation) -> Iterator[tuple[Operation, int]]:
+    """The ops of its block whose results it uses, each with the number of trips since."""
     loop = op.parent_op()
-    for value in dict.fromkeys(used_by(op)):
+    for value in used_by(op):
         carriers: list[SSAValue] = []
-        while isinstance(loop, scf.ForOp) and value in loop.iter_args and value not in carriers:
-            assert isinstance(value, BlockArgument)
+        while isinstance(loop, scf.ForOp) and is_carried(value, loop) and value not in carriers:
             carriers.append(value)
             value = Trips(loop).following(value)
         if isinstance(maker := value.owner, Operation) and maker.parent is op.parent:
-            reason = _reason(maker, op, len(carriers), "whose result it uses")
-            yield Edge(maker, op, len(carriers), EdgeKind.VALUE, reason)
+            yield maker, len(carriers)
+
+
+def _use(maker: Operation, user: Operation, trips: int) -> Edge:
+    return Edge(maker, user, trips, EdgeKind.VALUE, _reason(maker, user, trips, "whose result it uses"))
 
 
 def _reason(first: Operation, second: Operation, trips: int, why: str) -> str:

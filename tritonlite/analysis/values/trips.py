@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -28,6 +28,10 @@ class Counters(NamedTuple):
         return self.trips[min(trip, self.again + (trip - self.again) % period)]
 
 
+def is_carried(value: SSAValue, loop: scf.ForOp) -> TypeGuard[BlockArgument]:
+    return isinstance(value, BlockArgument) and value.index > 0 and value.block.parent is loop.body
+
+
 class Trips:
     def __init__(self, loop: scf.ForOp) -> None:
         self.loop = loop
@@ -42,7 +46,7 @@ class Trips:
         return found
 
     def first(self, carried: BlockArgument) -> SSAValue:
-        return self.loop.init_args[carried.index - 1]
+        return self.loop.operands[carried.index + 2]
 
     def following(self, carried: BlockArgument) -> SSAValue:
         return self.loop.terminator.operands[carried.index - 1]
@@ -69,20 +73,20 @@ class Trips:
 
         Those have few states, so running them until a state repeats shows every trip.
         """
-        firsts = dict[SSAValue, SSAValue](zip(self.loop.iter_args, self.loop.init_args))
-        following = dict[SSAValue, SSAValue](zip(self.loop.iter_args, self.loop.terminator.values))
-        closure = Formula(values, renamed=following.get)
-        carried = [value for value in closure.steps if value in following]
-        start = Formula(firsts[value] for value in carried)
-        if closure.inputs or start.inputs or len(closure.steps) > _MOST_STEPS:
+        closure = Formula(
+            values, renamed=lambda value: self.following(value) if is_carried(value, self.loop) else None
+        )
+        carried = [value for value in closure.steps if is_carried(value, self.loop)]
+        firsts, following = [*map(self.first, carried)], [*map(self.following, carried)]
+        if closure.inputs or len(closure.steps) > _MOST_STEPS or (start := Formula(firsts)).inputs:
             return None
-        trip, known = Formula([*values, *(following[value] for value in carried)]), start.run({})
-        state = tuple(known[firsts[value]] for value in carried)
+        trip, known = Formula([*values, *following]), start.run({})
+        state = tuple(known[value] for value in firsts)
         trips: dict[tuple[int, ...], tuple[int, ...]] = {}
         while state not in trips and len(trips) < _MOST_STATES:
             known = trip.run(dict(zip(carried, state)))
             trips[state] = tuple(known[value] for value in values)
-            state = tuple(known[following[value]] for value in carried)
+            state = tuple(known[value] for value in following)
         return Counters(list(trips.values()), list(trips).index(state)) if state in trips else None
 
     def ever_equal(self, first: Offset, second: Offset, trips: int) -> bool | None:
