@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.memory.shared_memory import shared_use
-from tritonlite.analysis.memory.shared_scratch import likely_excess
+from tritonlite.analysis.memory.shared_scratch import likely_excess, surely_fits
 from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.checks.hazards import rule_of
@@ -83,7 +83,9 @@ def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
 def _overflow(function: tt.FuncOp, given: tt.FuncOp) -> int | None:
     """What `function` is likely to need, if that is more than `given` does and may be more than there is."""
     limit = shared_memory_limit(compute_capability(function) or 0)
-    if limit is None or not (size := likely_excess(shared_use(function), limit - _ESTIMATE_ERROR)[0]):
+    if limit is None or surely_fits(function, limit - _ESTIMATE_ERROR):
+        return None
+    if not (size := likely_excess(shared_use(function), limit - _ESTIMATE_ERROR)[0]):
         return None
     insert_before(function, given)  # for the module's target
     before = likely_excess(shared_use(given), 0)[0]

@@ -21,7 +21,7 @@ from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.syntax.nesting import enclosing
 
 
-def _buffer_bytes(type: MemDescType) -> int:
+def buffer_bytes(type: MemDescType) -> int:
     """What one CTA allocates. A buffer whose layout is still to be chosen counts as plain."""
     encoding = encoding_of(type)
     if not isinstance(encoding, SharedEncoding):
@@ -95,7 +95,7 @@ def shared_use(function: tt.FuncOp) -> SharedUse:
                 home = block_of(alias)
                 for use in alias.uses:
                     last = max(last, order.end[_outermost_repeat(use.operation, home)])
-            buffers[op.result] = SharedBuffer(op, _buffer_bytes(memdesc(op.result)), first, last)
+            buffers[op.result] = SharedBuffer(op, buffer_bytes(memdesc(op.result)), first, last)
     return SharedUse(buffers, order)
 
 

@@ -12,10 +12,10 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.gaps import first_gap
 from tritonlite.analysis.memory.registers import needs_shared_memory, register_layout
-from tritonlite.analysis.memory.shared_memory import SharedBuffer, SharedUse, at_peak
+from tritonlite.analysis.memory.shared_memory import SharedBuffer, SharedUse, at_peak, buffer_bytes
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
-from tritonlite.dialects.types import bits_of
+from tritonlite.dialects.types import bits_of, memdesc
 from tritonlite.hardware.features import STMATRIX
 from tritonlite.ir.target import compute_capability
 from tritonlite.layout.banks import BANK_BYTES, MAX_VECTOR_BYTES
@@ -93,6 +93,15 @@ def _reduction_scratch(op: tt.ReduceOp | tt.ScanOp) -> int:
 
 def scratch_buffers(use: SharedUse) -> list[SharedBuffer]:
     return [SharedBuffer(op, size, at, at) for op, at in use.positions.items() if (size := scratch_bytes(op))]
+
+
+def surely_fits(function: Operation, limit: int) -> bool:
+    """`likely_excess` would find nothing even if all were live at once. This needs no liveness."""
+    sizes = (
+        buffer_bytes(memdesc(op.result)) if isinstance(op, ttg.LocalAllocOp) else scratch_bytes(op)
+        for op in function.walk()
+    )
+    return 2 * sum(sizes) <= limit
 
 
 def likely_excess(use: SharedUse, limit: int) -> tuple[int, Operation | None]:

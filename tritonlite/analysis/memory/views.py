@@ -29,6 +29,13 @@ def _described(op: Operation) -> Iterable[Handover]:
     return [(op.operands, op.results)] if is_view(op) else handovers(op)
 
 
+def _may_name_a_memdesc(op: Operation) -> bool:
+    for result in op.results:
+        if result.type.__class__ is MemDescType:
+            return True
+    return bool(op.regions) or op.next_op is None
+
+
 class Views:
     """Follows every view, select, loop, branch, wait and capture under `root`.
 
@@ -37,7 +44,7 @@ class Views:
     """
 
     def __init__(self, root: Operation) -> None:
-        ops = list(root.walk())
+        ops = [op for op in root.walk() if _may_name_a_memdesc(op)]
         links = Links(ops, _described, (MemDescType,))
         memdescs = [
             value for op in ops for value in defined_values(op) if value.type.__class__ is MemDescType
