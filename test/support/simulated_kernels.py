@@ -50,10 +50,32 @@ def shift_tile(source, target):
     target.store([0, 0], source.load([8, 0]))
 
 
+@triton.jit(noinline=True)
+def described(x, stride):
+    return tl.make_tensor_descriptor(x, [16, 32], [stride, 1], [16, 32])
+
+
+@triton.jit(do_not_specialize=["stride", "column"])
+def shift_described_tile(x, out, stride, column):
+    source, target = described(x, stride), described(out, 32)
+    target.store([0, 0], source.load([8, column]))
+
+
+@triton.jit(do_not_specialize=["n"])
+def hinted(out, n):
+    tl.assume(n > 0)
+    tl.store(out, tl.multiple_of(n + 1, 4))
+
+
 @triton.jit
-def shift_described_tile(x, out):
-    source = tl.make_tensor_descriptor(x, [16, 32], [32, 1], [16, 32])
-    shift_tile(source, tl.make_tensor_descriptor(out, [16, 32], [32, 1], [16, 32]))
+def neighbour_sum(x, arrivals, out, WAITS: tl.constexpr):
+    program = tl.program_id(0)
+    tl.store(x + program, program + 1)
+    if WAITS:
+        tl.atomic_add(arrivals, 1)
+        while tl.atomic_add(arrivals, 0) < tl.num_programs(0):
+            pass
+    tl.store(out + program, tl.load(x + (program + 1) % tl.num_programs(0)))
 
 
 @triton.jit

@@ -1,7 +1,8 @@
 """Launches under `tritonlite.simulate`: what they take and compute, and what they leave behind."""
 
-import threading
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -127,18 +128,39 @@ def test_host_descriptors_pad_and_clip(target):
     assert not out[12:].any() and not out[:, 24:].any()
 
 
-def test_a_descriptor_made_in_the_kernel_needs_an_allocator_as_on_the_card(simulated):
+def test_descriptors_made_in_the_kernel_need_an_allocator_as_on_the_card(simulated):
     x, out = np.ones((16, 32), np.float16), np.ones((16, 32), np.float16)
 
     def launch():
         with pytest.raises(RuntimeError, match="no allocator was set"):
-            kernels.shift_described_tile[(1,)](x, out)
+            kernels.shift_described_tile[(1,)](x, out, 32, 0)
         triton.set_allocator(lambda *_: pytest.fail("it would allocate on a card"))
-        kernels.shift_described_tile[(1,)](x, out)
+        kernels.shift_described_tile[(1,)](x, out, 32, 0)
 
-    (thread := threading.Thread(target=launch)).start()  # which has an allocator of its own
-    thread.join()
+    with ThreadPoolExecutor() as pool:  # a thread has an allocator of its own
+        pool.submit(launch).result()
     assert out[:8].all() and not out[8:].any()
+
+
+def test_an_object_with_a_data_ptr_stands_for_the_array_that_it_holds(simulated):
+    x, out = np.arange(4), np.zeros(4, np.int64)
+    wrapper = SimpleNamespace(array=out, dtype=triton.language.int64, data_ptr=lambda: out.ctypes.data)
+    kernels.copy[(1,)](x, wrapper, 4, 1, 1)
+    assert (out == x).all()
+
+
+@pytest.mark.parametrize("dtype", [">f4", np.complex64, object])
+def test_an_array_of_a_type_that_triton_lacks_is_refused(simulated, dtype):
+    with pytest.raises(TypeError, match="Triton has no type for an array of"):
+        kernels.copy[(1,)](np.zeros(4, dtype), np.zeros(4), 4, 1, 1)
+
+
+def test_cuda_tensors_are_the_cpus_on_request(torch):
+    with tritonlite.simulate(redirect_cuda=True):
+        x, out = torch.arange(4, device="cuda"), torch.zeros(4).long().to("cuda:0").cuda()
+        kernels.copy[(1,)](x, out, 4, 1, 1)
+        assert out.is_cuda
+    assert out.tolist() == [0, 1, 2, 3] and not out.is_cuda
 
 
 def test_a_compiled_kernel_launches_by_itself(simulated):

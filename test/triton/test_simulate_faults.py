@@ -1,5 +1,6 @@
 """What `tritonlite.simulate` says of a kernel that is wrong, and that it is silent on its twin."""
 
+import contextvars
 import pickle
 
 import numpy as np
@@ -71,6 +72,39 @@ def test_a_missing_wait_in_gluon_is_found_unless_allowed():
         assert "read-before-wait" in warned(kernels.staged_copy[(1,)], x, out, False)
     kernels.staged_copy[(1,)](2 * x, out, True)
     assert (out == 2).all()
+
+
+def test_programs_may_wait_for_later_ones_and_race_if_they_do_not():
+    x, arrivals, out = np.zeros(3, np.int32), np.zeros(1, np.int32), np.zeros(3, np.int32)
+    (found,) = raised(kernels.neighbour_sum[(3,)], x, arrivals, out, False)
+    assert found.rule == "global-race" and "element 1 of x" in found.message
+    assert found.message.count("in program") == 1
+    kernels.neighbour_sum[(3,)](x, arrivals, out, True)
+    assert out.tolist() == [2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("stride", "column", "message"),
+    [(36, 0, "a stride of 72 bytes"), (40, 4, "element 4 of a row, 8 bytes in")],
+)
+def test_tma_needs_aligned_strides_and_offsets(stride, column, message):
+    x, out, context = np.ones((16, stride), np.float16), np.ones((16, 32), np.float16), contextvars.Context()
+    context.run(triton.set_allocator, print)
+    (found,) = context.run(raised, kernels.shift_described_tile[(1,)], x, out, stride, column)
+    assert found.rule == "misaligned" and message in found.message
+
+
+def test_a_false_hint_warns():
+    out = np.zeros(1, np.int32)
+    assert "tl.assume(n > 0)" in warned(kernels.hinted[(1,)], out, -1)
+    assert "6 is said to be a multiple of 4" in warned(kernels.hinted[(1,)], out, 5)
+    kernels.hinted[(1,)](out, 7)
+
+
+def test_a_compiled_kernel_refuses_an_argument_that_it_was_not_specialized_for():
+    out = np.zeros(8, np.int32)
+    (found,) = raised(kernels.hinted.warmup(out, 3, grid=(1,))[(1, 1, 1)], out[1:], 3)
+    assert "compiled for the address of out to be a multiple of 16" in found.message
 
 
 def test_an_assertion_names_its_element():

@@ -35,6 +35,7 @@ class FaultKind(StrEnum):
     READ_ONLY = "read-only"
     OUTSIDE_VIEW = "outside-view"
     WRAPPED_OFFSET = "wrapped-offset"
+    FALSE_HINT = "false-hint"
     NON_FINITE = "non-finite"
 
 

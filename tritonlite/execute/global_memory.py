@@ -97,7 +97,7 @@ class Region:
             slot = self._slots[page] = len(self._slots)
             start, room = slot * _PAGE_BYTES, self._pool.shape[1]
             if start == room:
-                grown = np.zeros((3, max(4 * room, 16 * _PAGE_BYTES)), np.uint8)
+                grown = np.zeros((3, max(2 * room, 16 * _PAGE_BYTES)), np.uint8)
                 grown[:, :room] = self._pool
                 self._pool = grown
             first = page * _PAGE_BYTES % len(self._contents)
@@ -136,6 +136,13 @@ class Region:
         writer = min(self.writers.setdefault(op, len(self.writers) + 1), _MOST_WRITERS)
         writers[positions] = writer * every_byte
         return changed
+
+    def write_back(self) -> None:
+        """Puts the bytes that were stored into `contents`, and touches no others."""
+        for page, slot in self._slots.items():
+            target = self._contents[page * _PAGE_BYTES : (page + 1) * _PAGE_BYTES]
+            data, _, writers = self._pool[:, slot * _PAGE_BYTES : slot * _PAGE_BYTES + len(target)]
+            np.copyto(target, data, where=writers != 0)
 
     def stores(self) -> Stores | None:
         if not self.writers:

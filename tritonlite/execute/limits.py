@@ -14,7 +14,7 @@ from tritonlite.syntax.nesting import parents
 
 MOST_TRIPS = 1_000_000
 """Of a nest of `for` loops, multiplied together."""
-MOST_OPEN_TRIPS = 20_000
+_MOST_OPEN_TRIPS = 20_000
 """Of all other loops of one partition."""
 _MOST_PROGRAMS = 1_000_000
 _MOST_CALLS = 100_000
@@ -24,10 +24,11 @@ _MOST_TIMES_LONGER, _ALWAYS_ALLOWED_BLOCKS = 100, 2000
 class Progress:
     """The blocks that a launch has entered."""
 
-    def __init__(self, expected: int | None = None) -> None:
+    def __init__(self, expected: int | None = None, most_open_trips: int = _MOST_OPEN_TRIPS) -> None:
         """`expected` is how many another module entered in the same launch."""
         self.entered: set[Block] = set()
         self.count = 0
+        self.most_open_trips = most_open_trips
         self.stalls = 0
         """How often no program could go on, which is when a wait with a timeout gives up."""
         self._most = inf if expected is None else _MOST_TIMES_LONGER * expected + _ALWAYS_ALLOWED_BLOCKS

@@ -22,7 +22,7 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultLog
 from tritonlite.execute.global_memory import GlobalMemory
 from tritonlite.execute.global_races.detector import RaceDetector
-from tritonlite.execute.limits import MOST_OPEN_TRIPS, Progress
+from tritonlite.execute.limits import Progress
 from tritonlite.execute.local_memory import Buffer, Completion, LocalAccess, View
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.races import race_fault
@@ -83,7 +83,10 @@ class Program:
         default_factory=dict[tuple[int, int], list[Mbarrier]]
     )
     """By their number and how many threads meet there, one for each CTA."""
-    scratch_addresses: dict[Operation, int] = field(default_factory=dict[Operation, int])
+    scratch_addresses: dict[tuple[Operation, ...], int] = field(
+        default_factory=dict[tuple[Operation, ...], int]
+    )
+    """By the calls that lead to an allocation, and its op."""
     races: RaceDetector | None = None
     take_over: Callable[[], tuple[int, ...] | None] = lambda: None
     """Cancels the launch of another cluster, and returns its first program's id."""
@@ -128,15 +131,15 @@ class Partition:
         """The product of the trips of the `for` loops that are running."""
         self.trips = 0
         """Of all `for` loops so far."""
-        self.calls: set[str] = set()
-        """The functions that are running."""
+        self.calls: dict[str, Operation] = {}
+        """The functions that are running, each with its call."""
         self.active_threads: Array | None = None
         """Inside a branch that only some threads take: which do."""
 
     def count_trip(self, loop: Operation) -> None:
         self._open_trips += 1
-        if self._open_trips > MOST_OPEN_TRIPS:
-            raise Unsupported(f"a loop that has not ended after {MOST_OPEN_TRIPS} trips", loop)
+        if self._open_trips > (most := self.program.progress.most_open_trips):
+            raise Unsupported(f"a loop that has not ended after {most} trips", loop)
 
     def bind(self, names: Sequence[SSAValue], values: Sequence[Runtime]) -> None:
         """Names that are left over are tokens."""

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Operation
 
+from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.host.launch import HostRun
-from tritonlite.execute.host.memory import Written
+from tritonlite.execute.host.memory import Storage
 from tritonlite.execute.numerics import Array, as_numbers, is_float
 
 _TOLERANCES = {1: 2.0**-2, 2: 2.0**-5, 4: 2.0**-8, 8: 2.0**-20}
@@ -24,24 +25,26 @@ class Disagreement:
 
 
 def first_disagreement(one: HostRun, other: HostRun) -> Disagreement | None:
-    sides = [{written.storage.addresses: written for written in run.written} for run in (one, other)]
-    for addresses, either in (sides[0] | sides[1]).items():
-        pair = [side.get(addresses) for side in sides]
-        positions = np.unique(np.concatenate([written.positions for written in pair if written]))
-        first, second = (_final(written, either.storage.contents, positions) for written in pair)
+    runs = [{storage.addresses: storage.region.stores() for storage in run.written} for run in (one, other)]
+    for addresses, storage in {
+        storage.addresses: storage for storage in (*other.written, *one.written)
+    }.items():
+        pair = [run.get(addresses) for run in runs]
+        offsets = np.unique(np.concatenate([stores.offsets for stores in pair if stores]))
+        first, second = (_final(storage, stores, offsets) for stores in pair)
         if (differ := np.flatnonzero(~_alike(first, second))).size:
-            at, position = differ[0], positions[differ[0]]
-            writer = next(written for written in pair[::-1] if written and position in written.positions)
-            op = writer.stores.writer(int(np.searchsorted(writer.positions, position)))
-            element = writer.storage.array.element_at(writer.storage.contents[position:].ctypes.data)
+            at, offset, array = differ[0], int(offsets[differ[0]]), storage.array
+            stores = next(stores for stores in pair[::-1] if stores and offset in stores.offsets)
+            op = stores.writer(int(np.searchsorted(stores.offsets, offset)))
+            element = array.element_at(array.address + offset * first.itemsize)
             return Disagreement(element, (as_numbers(first)[at].item(), as_numbers(second)[at].item()), op)
     return None
 
 
-def _final(written: Written | None, contents: Array, positions: Array) -> Array:
-    values = contents[positions]
-    if written:
-        values[np.searchsorted(positions, written.positions)] = written.stores.values
+def _final(storage: Storage, stores: Stores | None, offsets: Array) -> Array:
+    values = storage.contents[offsets + storage.region.first]
+    if stores:
+        values[np.searchsorted(offsets, stores.offsets)] = stores.values
     return values
 
 

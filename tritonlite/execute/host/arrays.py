@@ -30,8 +30,6 @@ class HostArray:
 
     @staticmethod
     def of_numpy(name: str, array: Array) -> HostArray:
-        if not array.dtype.isnative:
-            raise TypeError(f"{name} has its bytes in the other order; convert it with astype")
         root: Any = array
         base: Any = array.base
         while base is not None:  # `as_strided` puts an object that is no array between the two

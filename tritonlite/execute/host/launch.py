@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.diagnostics import Severity, collecting
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import PointerType
-from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import Fault, FaultLog, Halt
-from tritonlite.execute.global_memory import GlobalMemory, Witness
-from tritonlite.execute.host.arrays import HostArgument, HostArray, HostDescriptor
-from tritonlite.execute.host.memory import HostMemory, Written
+from tritonlite.execute.global_memory import Witness
+from tritonlite.execute.host.arrays import HostArgument, HostArray
+from tritonlite.execute.host.memory import HostMemory, Storage
 from tritonlite.execute.host.non_finite import SilentLog, Tracer, non_finite_lanes
 from tritonlite.execute.host.offsets import mark_wrapped, offset_arithmetic
+from tritonlite.execute.host.placing import HostLaunch, typed_arrays
 from tritonlite.execute.host.printing import printed_lines
-from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.launch import Launch, find_kernel, functions_by_name, require_whole_clusters
-from tritonlite.execute.limits import Progress, require_bounded
-from tritonlite.execute.numerics import BF16, F32, Array, DType, Rounding, as_numbers, is_float, round_to
-from tritonlite.execute.ops.tma import with_layout
-from tritonlite.execute.state import Partition, Runtime
+from tritonlite.execute.host.requirements import OpCheck, check_after, check_specialization
+from tritonlite.execute.launch import find_kernel, functions_by_name, require_whole_clusters
+from tritonlite.execute.limits import require_bounded
+from tritonlite.execute.numerics import Array, DType, as_numbers
+from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.errors import LayoutError
@@ -47,8 +44,12 @@ class ProgramFault:
 class HostRun:
     faults: Sequence[ProgramFault]
     """A run stops at its first error, which is then the last of these."""
-    written: Sequence[Written]
+    written: Sequence[Storage]
     """Empty after an error."""
+
+    def write_back(self) -> None:
+        for storage in self.written:
+            storage.region.write_back()
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class LaunchHost:
     other_arrays: Callable[[], Sequence[HostArray]]
     """For a kernel that reads addresses from a table."""
     print_line: Callable[[str], object]
-    tick: Callable[[Shape], object]
-    """Called now and then with the program that is running."""
+    tick: Callable[[Shape, Operation], object]
+    """Called now and then with where the launch is."""
     allowed: Collection[str] = ()
     """Kinds of fault that are only warnings, where the kernel can go on."""
 
@@ -69,39 +70,42 @@ class HostKernel:
         self.module, self.function = module, find_kernel(module, name)
 
     @cached_property
-    def offset_arithmetic(self) -> frozenset[Operation]:
-        return offset_arithmetic(self.module)
+    def checks(self) -> dict[Operation, list[OpCheck]]:
+        """What follows each execution of an op."""
+        found: dict[Operation, list[OpCheck]] = {op: [mark_wrapped] for op in offset_arithmetic(self.module)}
+        for op in self.module.walk():
+            if check := check_after(op):
+                found.setdefault(op, []).append(check)
+        return found
 
-    def run(self, arguments: Sequence[HostArgument], grid: Shape, around: LaunchHost) -> HostRun:
-        """Changes no memory: `Written.apply` does. Raises `Unsupported`."""
+    def run(self, arguments: Sequence[HostArgument], grid: Shape, host: LaunchHost) -> HostRun:
+        """Changes no memory: `HostRun.write_back` does. Raises `Unsupported`."""
         if len(arguments) != len(self.function.arguments):
             raise ArgumentError(
                 f"the kernel takes {len(self.function.arguments)} values, not {len(arguments)}"
             )
         require_whole_clusters(self.function, grid)
-        first = _FirstPass(self, arguments, grid, around)
+        first = _CheckingRun(self, arguments, grid, host)
         if not first.run():
             return HostRun(first.faults, ())
-        written, faults = first.memory.written(), first.faults
-        if suspects := first.stored_non_finite:
-            del first  # and its copy of the memory
-            second = _TracingPass(self, arguments, grid, around, suspects)
-            second.run()
-            faults += second.faults
-        return HostRun(faults, written)
+        if not first.stored_non_finite:
+            return HostRun(first.faults, first.memory.written())
+        second = _TracingRun(self, arguments, grid, host, first.stored_non_finite)
+        second.run()
+        return HostRun(first.faults + second.faults, first.memory.written())
 
 
 class _Stop(Exception):
-    """A pass has what it was run for."""
+    """An execution has what it was run for."""
 
 
-class _Pass:
+class _Execution:
     """One execution of the whole grid."""
 
     def __init__(
-        self, kernel: HostKernel, arguments: Sequence[HostArgument], grid: Shape, around: LaunchHost
+        self, kernel: HostKernel, arguments: Sequence[HostArgument], grid: Shape, host: LaunchHost
     ) -> None:
-        self.kernel, self.arguments, self.grid, self.around = kernel, arguments, grid, around
+        self.kernel, self.arguments, self.grid, self.host = kernel, arguments, grid, host
         self.faults: list[ProgramFault] = []
         self.program: Shape = (0, 0, 0)
         self._steps = 0
@@ -109,19 +113,10 @@ class _Pass:
     def execute(self, log: FaultLog) -> bool:
         """Returns whether it got to the end."""
         module, function = self.kernel.module, self.kernel.function
-        arrays = [
-            (argument.base if isinstance(argument, HostDescriptor) else argument, _pointee(name.type))
-            for name, argument in zip(function.arguments, self.arguments)
-            if isinstance(argument, HostArray | HostDescriptor)
-        ]
-        self.memory = _WatchedMemory(self, log, arrays)
-        launch = _HostLaunch(
-            self.grid,
-            (),
-            (),
-            observer=self,
-            given=self.arguments,
-            seeks_global_races=not isinstance(log, SilentLog),
+        self.memory = _WatchedMemory(self, log, typed_arrays(function, self.arguments))
+        seeks_races = not isinstance(log, SilentLog)
+        launch = HostLaunch(
+            self.grid, (), (), observer=self, seeks_global_races=seeks_races, given=self.arguments
         )
         try:
             require_bounded(function, functions_by_name(module), 1)
@@ -141,7 +136,7 @@ class _Pass:
         self.program = partition.program.index
         self._steps += 1
         if not self._steps % _STEPS_PER_TICK:
-            self.around.tick(self.program)
+            self.host.tick(self.program, partition.op or self.kernel.function)
 
     def loaded(self, op: Operation, value: Value) -> None:
         return
@@ -150,28 +145,30 @@ class _Pass:
         return
 
 
-class _FirstPass(_Pass):
+class _CheckingRun(_Execution):
     def run(self) -> bool:
         self.stored_non_finite: set[Shape] = set()
-        self._offset_arithmetic = self.kernel.offset_arithmetic
+        self._checks = self.kernel.checks
         return self.execute(_StoppingLog(self))
 
     def bound(self, partition: Partition, names: Sequence[SSAValue]) -> None:
         super().bound(partition, names)
+        if self._steps == 1:
+            check_specialization(self.kernel.function, partition)
         if (op := partition.op) is None or names is not op.results:
             return
-        if op in self._offset_arithmetic:
-            mark_wrapped(op, partition)
-        elif isinstance(op, tt.PrintOp):
+        for check in self._checks.get(op, ()):
+            check(op, partition)
+        if isinstance(op, tt.PrintOp):
             for line in printed_lines(op, partition):
-                self.around.print_line(line)
+                self.host.print_line(line)
 
     def stores_non_finite(self, op: Operation, addresses: Array, value: Value, lanes: Array) -> None:
         self.stored_non_finite.add(self.program)
 
 
 class _StoppingLog(FaultLog):
-    def __init__(self, owner: _Pass) -> None:
+    def __init__(self, owner: _Execution) -> None:
         super().__init__()
         self._owner = owner
 
@@ -179,23 +176,23 @@ class _StoppingLog(FaultLog):
         known = len(self._faults)
         super().report(fault)
         if len(self._faults) > known:
-            if fault.severity is Severity.ERROR and fault.kind not in self._owner.around.allowed:
+            if fault.severity is Severity.ERROR and fault.kind not in self._owner.host.allowed:
                 raise Halt(fault)
             self._owner.faults.append(
                 ProgramFault(replace(fault, severity=Severity.WARNING), self._owner.program)
             )
 
 
-class _TracingPass(_Pass):
+class _TracingRun(_Execution):
     def __init__(
         self,
         kernel: HostKernel,
         arguments: Sequence[HostArgument],
         grid: Shape,
-        around: LaunchHost,
+        host: LaunchHost,
         suspects: Collection[Shape],
     ) -> None:
-        super().__init__(kernel, arguments, grid, around)
+        super().__init__(kernel, arguments, grid, host)
         self._suspects, self._tracer = suspects, Tracer()
 
     def run(self) -> bool:
@@ -220,8 +217,8 @@ class _TracingPass(_Pass):
 
 
 class _WatchedMemory(HostMemory):
-    def __init__(self, owner: _Pass, log: FaultLog, arrays: Sequence[tuple[HostArray, DType]]) -> None:
-        super().__init__(log, arrays, owner.around.other_arrays)
+    def __init__(self, owner: _Execution, log: FaultLog, arrays: Sequence[tuple[HostArray, DType]]) -> None:
+        super().__init__(log, arrays, owner.host.other_arrays)
         self._owner = owner
 
     def load(
@@ -250,38 +247,3 @@ class _WatchedMemory(HostMemory):
         super().store(op, addresses, value, mask, by=by)
         if (lanes := non_finite_lanes(value, mask)).size:
             self._owner.stores_non_finite(op, addresses, value, lanes)
-
-
-@dataclass(frozen=True)
-class _HostLaunch(Launch):
-    given: Sequence[HostArgument] = field(default=())
-
-    def run_on(self, module: ModuleOp, kernel: tt.FuncOp, memory: GlobalMemory, log: FaultLog) -> None:
-        self._run_programs(module, kernel, memory, log, Progress())
-
-    def place(self, kernel: tt.FuncOp, memory: GlobalMemory) -> list[Runtime]:
-        return [
-            _placed(argument, name.type, cast(HostMemory, memory))
-            for name, argument in zip(kernel.arguments, self.given)
-        ]
-
-
-def _pointee(type: Attribute) -> DType:
-    return dtype_of(type.pointee if isinstance(type, PointerType) else type)
-
-
-def _placed(argument: HostArgument, type: Attribute, memory: HostMemory) -> Runtime:
-    if isinstance(argument, HostDescriptor):
-        strides = tuple(stride * dtype_of(type).itemsize for stride in argument.strides[:-1])
-        descriptor = Descriptor(memory.pointer_to(argument.base), argument.shape, strides, argument.fills_nan)
-        descriptor = replace(descriptor, rounds_to_tf32=argument.rounds_to_tf32, pixel_box=argument.pixel_box)
-        return with_layout(descriptor, type)
-    if isinstance(argument, HostArray):
-        return Value(np.array(memory.pointer_to(argument), np.int64))
-    dtype = dtype_of(type)
-    if dtype == BF16:  # Triton's launcher keeps the upper half of an f32
-        return Value(np.asarray(round_to(np.array(argument, F32), BF16, Rounding.TOWARD_ZERO)))
-    if is_float(dtype):
-        return Value(np.asarray(round_to(np.array(float(argument)), dtype)))
-    number = np.array(int(argument) % 2**64, np.uint64).astype(dtype)
-    return Value(memory.as_pointers(number) if isinstance(type, PointerType) else number)

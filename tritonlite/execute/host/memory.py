@@ -17,9 +17,9 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import Severity
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, FaultLog, Halt
-from tritonlite.execute.global_memory import GlobalMemory, Region, Stores, Witness, region_numbers
+from tritonlite.execute.global_memory import GlobalMemory, Region, Witness, region_numbers
 from tritonlite.execute.host.arrays import HostArray
-from tritonlite.execute.numerics import Array, DType, as_unsigned, unsigned_type
+from tritonlite.execute.numerics import Array, DType, unsigned_type
 from tritonlite.execute.values import Value
 
 _ALIGNMENT_BYTES = 16
@@ -46,21 +46,6 @@ class _Entrance:
     storage: Storage
     shift: int
     """What turns an address of this process into a pointer."""
-
-
-@dataclass(frozen=True)
-class Written:
-    """What a launch stored to one storage, which does not hold it yet."""
-
-    storage: Storage
-    stores: Stores
-
-    @property
-    def positions(self) -> Array:
-        return self.stores.offsets + self.storage.region.first
-
-    def apply(self) -> None:
-        as_unsigned(self.storage.contents)[self.positions] = as_unsigned(self.stores.values)
 
 
 class HostMemory(GlobalMemory):
@@ -106,9 +91,8 @@ class HostMemory(GlobalMemory):
     def pointer_to(self, array: HostArray) -> int:
         return array.address + self._entrance_of[array].shift
 
-    def written(self) -> list[Written]:
-        found = ((storage, storage.region.stores()) for storage in self._storages)
-        return [Written(storage, stores) for storage, stores in found if stores is not None]
+    def written(self) -> list[Storage]:
+        return [storage for storage in self._storages if storage.region.writers]
 
     def element_at(self, pointer: int) -> str | None:
         """None for scratch memory."""

@@ -123,9 +123,9 @@ def call(op: tt.CallOp, partition: Partition) -> Steps:
     callee = partition.program.functions.get(name)
     if callee is None or not callee.body.blocks or name in partition.calls:
         raise Unsupported(f"a call of @{name}, which has no body or calls itself")
-    partition.calls.add(name)
+    partition.calls[name] = op
     results = yield from run_region(callee.body, partition.passed_on(op.arguments), partition)
-    partition.calls.remove(name)
+    del partition.calls[name]
     return results
 
 

@@ -196,10 +196,10 @@ def compare_and_swap(op: tt.AtomicCASOp, partition: Partition) -> Value:
 
 @executes(ttg.GlobalScratchAllocOp)
 def scratch(op: ttg.GlobalScratchAllocOp, partition: Partition) -> Value:
-    """An allocation in a loop gets the same bytes on every trip."""
-    if op in partition.program.scratch_addresses:
-        return Value(np.array(partition.program.scratch_addresses[op], np.int64))
-    contents = np.zeros(max(1, int_of(op.nbytes)), np.uint8)
-    region = Region("the scratch allocation", contents, bounded=True, defined=False)
-    address = partition.program.scratch_addresses[op] = partition.program.memory.add(region, private=True)
-    return Value(np.array(address, np.int64))
+    """It gets the same bytes on every trip of a loop, but others for each call of its function."""
+    known, place = partition.program.scratch_addresses, (*partition.calls.values(), op)
+    if place not in known:
+        contents = np.zeros(max(1, int_of(op.nbytes)), np.uint8)
+        region = Region("the scratch allocation", contents, bounded=True, defined=False)
+        known[place] = partition.program.memory.add(region, private=True)
+    return Value(np.array(known[place], np.int64))

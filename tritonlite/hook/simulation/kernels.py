@@ -125,4 +125,5 @@ def _too_large_type() -> Any:
         def __reduce__(self) -> tuple[Any, ...]:
             return TritonliteError, self.diagnostics
 
+    TooLarge.__qualname__ = TooLarge.__name__
     return TooLarge

@@ -57,7 +57,9 @@ def at(op: Operation, severity: Severity, message: str, rule: str | None = None)
 
 def of_fault(found: ProgramFault, launch: str) -> Diagnostic:
     fault = found.fault
-    main = at(fault.op, fault.severity, f"in program {found.program}, {fault.message}", fault.kind.value)
+    # A fault between programs names its own.
+    where = "" if "program " in fault.message.partition(":")[0] else f"in program {found.program}, "
+    main = at(fault.op, fault.severity, where + fault.message, fault.kind.value)
     others = [(fault.other, fault.note)] if fault.other else []
     notes = [*main.notes, *(at(op, Severity.NOTE, text) for op, text in (*others, *found.notes))]
     notes.append(Diagnostic(Severity.NOTE, f"{launch}; the op is at {position_of(fault.op)}"))

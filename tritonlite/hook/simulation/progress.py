@@ -6,6 +6,9 @@ import sys
 from math import prod
 from time import monotonic
 
+from xdsl.ir import Operation
+
+from tritonlite.diagnostics import python_line
 from tritonlite.layout.encodings import Shape
 
 FIRST_SECONDS = 2.0
@@ -19,11 +22,13 @@ class ProgressLines:
         self._kernel, self._grid = kernel, grid
         self._start, self._due = monotonic(), FIRST_SECONDS
 
-    def __call__(self, program: Shape) -> None:
+    def __call__(self, program: Shape, op: Operation) -> None:
         if (seconds := monotonic() - self._start) < self._due:
             return
         self._due = seconds + min(seconds, _LONGEST_PAUSE_SECONDS)
         done, total = sum(at * prod(self._grid[:axis]) for axis, at in enumerate(program)), prod(self._grid)
-        left = f", about {seconds * (total - done) / done:.0f} s left" if done else ""
-        line = f"tritonlite: {self._kernel}: program {done + 1} of {total} after {seconds:.0f} s{left}"
+        place = python_line(op.location)
+        where = f", at line {place.line}" if place else ""
+        left = f"; about {seconds * (total - done) / done:.0f} s left" if done else ""
+        line = f"tritonlite: {self._kernel}: program {done + 1} of {total} after {seconds:.0f} s{where}{left}"
         print(line, file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any, Literal
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
-from tritonlite.execute.errors import Unsupported
+from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import FaultKind
 from tritonlite.execute.host.arrays import HostArray
 from tritonlite.execute.host.launch import HostRun, LaunchHost
@@ -83,8 +83,7 @@ class Simulation:
         if any(each.severity is Severity.ERROR for each in found):
             raise TritonliteError(*sorted(found, key=lambda each: each.severity is not Severity.ERROR))
         if not self.configs.keeps_aside(run):
-            for written in run.written:
-                written.apply()
+            run.write_back()
         for each in found:
             messages.warn(each)
 
@@ -95,14 +94,16 @@ class Simulation:
             raise TritonliteError(messages.at(function, Severity.ERROR, reason, "too-large"))
         if not prod(grid):
             return HostRun((), ())
-        around = LaunchHost(
+        host = LaunchHost(
             lambda: [*self._exposed, *live_tensors()],
             print,
-            ProgressLines(kernel.name, grid) if self.shows_progress else lambda _: None,
+            ProgressLines(kernel.name, grid) if self.shows_progress else lambda *_: None,
             self.allowed,
         )
         try:
-            return kernel.executable.run(arguments, grid, around)
+            return kernel.executable.run(arguments, grid, host)
+        except ArgumentError as misfit:
+            raise TritonliteError(messages.at(function, Severity.ERROR, str(misfit))) from None
         except Unsupported as refusal:
             message = f"the simulator cannot execute {refusal}"
             found = messages.at(refusal.op or function, Severity.ERROR, message, "unsupported")

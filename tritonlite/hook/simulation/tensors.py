@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import sys
 from typing import Any, cast
 
@@ -13,6 +14,8 @@ from tritonlite.wording import extents
 def for_triton(value: Any) -> Any:
     """An argument with its arrays, also those in tuples, in a form that Triton can specialize."""
     if is_numpy(value):
+        if str(value.dtype) not in importlib.import_module("triton._utils").type_canonicalisation_dict:
+            raise TypeError(f"Triton has no type for an array of {value.dtype}; convert it with astype")
         return value.view(NumpyTensor)
     if not isinstance(value, tuple):
         return value
@@ -26,18 +29,31 @@ def for_triton(value: Any) -> Any:
 def host_array(name: str, value: Any) -> HostArray | int:
     """A plain address stays a number."""
     if is_numpy(value):
-        return HostArray.of_numpy(name, value)
+        return HostArray.of_numpy(name, for_triton(value))
     if value is None or isinstance(value, int):
         return value or 0
-    if not hasattr(value, "untyped_storage"):
-        if hasattr(value, "base"):  # `triton.reinterpret` made it
-            return host_array(name, value.base)
-        if hasattr(value, "data_ptr"):
-            return value.data_ptr()
-        raise TypeError(f"{name} takes a tensor or an array, not {type(value).__name__}")
+    if not _is_torch(value):
+        return _unwrapped(name, value)
     if value.device.type != "cpu":
         raise ValueError(f"{name} is on {value.device}, and tritonlite.simulate takes tensors on the CPU")
     return _of_torch(name, value)
+
+
+def _is_torch(value: object) -> bool:
+    return hasattr(value, "untyped_storage")
+
+
+def _unwrapped(name: str, wrapper: Any) -> HostArray | int:
+    """Triton takes any object with a `data_ptr`, such as those of `triton.reinterpret`."""
+    if not hasattr(wrapper, "data_ptr"):
+        raise TypeError(f"{name} takes a tensor or an array, not {type(wrapper).__name__}")
+    address: int = wrapper.data_ptr()
+    for held in getattr(wrapper, "__dict__", {}).values():
+        if is_numpy(held) or _is_torch(held):
+            array = HostArray.of_numpy(name, held) if is_numpy(held) else host_array(name, held)
+            if isinstance(array, HostArray) and array.address == address:
+                return array
+    return address
 
 
 def _of_torch(name: str, tensor: Any) -> HostArray:
