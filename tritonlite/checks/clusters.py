@@ -59,4 +59,4 @@ def _check_operands(op: ttng.WarpGroupDotOp) -> None:
         encoding = encoding_of(operand.type)
         if encoding is not None and any(any(step[k : k + 1]) for step in cga_of(encoding)):
             cause = f"the CTAs divide {name} along K, and a wgmma reads only its own CTA's memory"
-            ACROSS_CTAS.report(op, cause, fix=f"give each CTA all of {name}'s K, or use one CTA")
+            ACROSS_CTAS.report(op, cause, fix=f"give each CTA all of {name}'s K, or use num_ctas=1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
@@ -19,12 +20,15 @@ from tritonlite.layout.core_matrix import CoreMatrix, core_matrix
 from tritonlite.layout.encodings import DotOperand, NvidiaMma, Shape, SharedEncoding, TensorMemory
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.queries import shape_per_cta
+from tritonlite.release import Release
+from tritonlite.release.lowering import E8M0_PER_16
 from tritonlite.syntax.rules import int_of, is_set, keyword_of
+from tritonlite.syntax.source import candidates_of
 
 TYPES = Rule("mma-types", "convert the operands, or the accumulator, to types that one instruction takes")
 SHAPE = Rule("mma-shape", "choose a tile that whole instructions cover")
 MAJOR_ORDER = Rule("mma-major-order", "store the operand with K contiguous")
-OPERAND_LAYOUT = Rule("mma-operand-layout", "use nvmma_shared with a swizzle of 32, 64 or 128 bytes")
+OPERAND_LAYOUT = Rule("mma-operand-layout", "use an NVMMASharedLayout with swizzle_byte_width 32, 64 or 128")
 WARP_GROUPS = Rule("wgmma-warp-groups", "use a multiple of 4 warps, with each 4 stacked along M")
 SCALES = Rule("tcgen05-scales", "use one e8m0 scale per 32 elements, or one e4m3 scale per 16 of packed fp4")
 CTA_GROUP = Rule("tcgen05-cta-group", "set two_ctas on every MMA of a kernel with pairs of CTAs, or on none")
@@ -99,7 +103,7 @@ def _check_major_order(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA, kind: MmaKind,
 
 def _report_not_k_major(op: Operation, name: str, kind: str, why: str) -> None:
     article = "an" if kind[0] in "8en" else "a"
-    fix = f"store {name} with K contiguous: transposed = {'true' if name == 'B' else 'false'}"
+    fix = f"store {name} with K contiguous: NVMMASharedLayout(transposed={name == 'B'})"
     MAJOR_ORDER.report(op, f"{article} {kind} {name} operand must be K-major, because {why}", fix=fix)
 
 
@@ -118,18 +122,22 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
     if (kind := _kind(op, "wgmma", hardware.WGMMA_KINDS)) is None:
         return
     if kind.name == "tf32" and int_of(op.input_precision, InputPrecision.IEEE) != InputPrecision.TF32:
-        TYPES.report(op, "wgmma multiplies f32 only as tf32", fix="set inputPrecision = 0, which is tf32")
+        TYPES.report(op, "wgmma multiplies f32 only as tf32", fix='pass precision="tf32"')
     _check_major_order(op, kind, "wgmma can transpose only f16 and bf16")
     _check_k(op, _per_cta(op.a)[1], kind.k, _element(op.a))
     registers = encoding_of(op.a.type)
     if isinstance(registers, DotOperand) and registers.k_width != (width := 32 // bits_of(op.a.type)):
         cause = f"A in registers needs kWidth = {width} for {_element(op.a)}, not {registers.k_width}"
-        OPERAND_LAYOUT.report(op, cause, fix=f"convert A to a dot operand with kWidth = {width}")
+        OPERAND_LAYOUT.report(op, cause, fix=f"convert A to a DotOperandLayout with k_width={width}")
     layout = encoding_of(op.d.type)
     if isinstance(layout, NvidiaMma) and len(layout.instr_shape) == 3:
         _check_wgmma_instruction(op, kind, layout)
     elif layout is not None:
-        OPERAND_LAYOUT.report(op, "the accumulator needs an nvidia_mma layout", fix="use versionMajor = 3")
+        OPERAND_LAYOUT.report(
+            op,
+            "the accumulator needs an nvidia_mma layout",
+            fix="use an NVMMADistributedLayout with version=[3, 0]",
+        )
 
 
 def _check_wgmma_instruction(op: ttng.WarpGroupDotOp, kind: MmaKind, layout: NvidiaMma) -> None:
@@ -165,12 +173,12 @@ def _check_accumulator(op: ttng.AnyGen5MMA, kind: MmaKind, rows: Sequence[int]) 
         SHAPE.report(op, f"blockM is {layout.block_m}, and this MMA takes {' or '.join(map(str, rows))} rows")
     if isinstance(lhs := encoding_of(op.a.type), TensorMemory) and lhs.block_m != layout.block_m:
         cause = f"A has blockM = {lhs.block_m} and the accumulator {layout.block_m}: their lanes differ"
-        OPERAND_LAYOUT.report(op, cause, fix="give both the same blockM")
+        OPERAND_LAYOUT.report(op, cause, fix="give both TensorMemoryLayouts blocks of the same height")
     _check_n(op, kind, min(layout.block_n, _per_cta(op.d)[1]), 2 if is_set(op.two_ctas) else 1)
     words = 32 // max(1, bits_of(op.d.type))
     if layout.stride(bits_of(op.d.type)) != words:
         cause = "the accumulator holds one element in each 32-bit column"
-        OPERAND_LAYOUT.report(op, cause, fix=f"set colStride = {words}")
+        OPERAND_LAYOUT.report(op, cause, fix=f"give its TensorMemoryLayout col_stride={words}")
 
 
 def _check_tcgen05(op: ttng.TCGen5MMAOp) -> None:
@@ -211,12 +219,18 @@ def _check_scaled(op: ttng.TCGen5MMAScaledOp) -> None:
             cause = (
                 f"fp4 is padded unless both operands are K-major fp4, so {name} is read with the wrong stride"
             )
-            OPERAND_LAYOUT.report(op, cause, fix=f"set fp4Padded = {str(wanted).lower()} on {name}")
-    for name, scale in (("A", op.a_scale), ("B", op.b_scale)):
+            OPERAND_LAYOUT.report(op, cause, fix=f"give {name}'s layout fp4_padded={wanted}")
+    for name, scale, rows in zip("AB", (op.a_scale, op.b_scale), shape_of(op.d.type)):
         shape = shape_of(scale.type)
         if not cast(MemDescType, scale.type).in_tmem or len(shape) != 2 or not shape[1]:
             continue
-        if k / shape[1] not in hardware.scale_vectors(packed, _element(scale)):
-            cause = f"{name} has one {_element(scale)} scale per {k // shape[1]} elements of {names[name]}"
+        per_scale, allowed = k / shape[1], hardware.scale_vectors(packed, _element(scale))
+        if per_scale not in allowed and Release.FB3_7 in candidates_of(op) and prod(shape):
+            per_scale = k * rows / prod(shape)  # fbtriton may type the same bytes with another number of rows
+        cause = f"{name} has one {_element(scale)} scale per {per_scale:g} elements of {names[name]}"
+        if per_scale not in allowed:
             SCALES.report(op, f"{cause}, which no instruction takes")
+        elif (_element(scale), per_scale) == ("i8", 16):
+            failure = f"multiplies as if there were one e8m0 scale per 32 elements, and {name} has one per 16"
+            return SCALES.report_unless(op, E8M0_PER_16, failure, "use one per 32, or tl.float8e4nv scales")
     return None

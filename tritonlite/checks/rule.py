@@ -18,6 +18,8 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import Diagnostic, Severity, collecting, emit
 from tritonlite.dialects import tt
 from tritonlite.ir.flow import functions
+from tritonlite.release import Capability, Release, describe
+from tritonlite.syntax.source import candidates_of, release_of
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Rule:
         """An error if it is certain, and a warning if it is possible. `fix` replaces the general one."""
         severity = Severity.ERROR if certain else Severity.WARNING
         emit(Diagnostic.at(op, severity, cause, fix=fix or self.fix, rule=self.name, notes=notes))
+
+    def report_unless(self, op: Operation, capability: Capability, failure: str, fix: str) -> None:
+        """Certain if the module's release lacks `capability`, and possible if another that fits it does."""
+        if lacking := candidates_of(op) - capability.releases:
+            certain = release_of(op) in lacking
+            first = next(each for each in Release if each.has(capability) and each is not Release.FB3_7)
+            cause = f"Triton {release_of(op) if certain else describe(lacking)} {failure}"
+            self.report(op, cause, certain=certain, fix=f"{fix}, or upgrade to Triton {first}")
 
 
 def areas() -> list[ModuleType]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -10,6 +11,7 @@ from tritonlite.analysis.memory.alignment import tile_starts
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, TmaCopy, tma_copies, tma_copy
 from tritonlite.analysis.tma.copies import CopyFlaw
+from tritonlite.analysis.values.breaches import first_breach
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind
@@ -19,16 +21,16 @@ from tritonlite.hardware import tma as hardware
 from tritonlite.layout.encodings import NvmmaShared, Shape
 from tritonlite.layout.shared import MAX_BOX_SIDE
 from tritonlite.layout.tma import FP4_SWIZZLE_BYTES, MAX_RANK, TmaBox, TmaError, tma_box
+from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
 from tritonlite.release.tma import TMA_FOLLOWS_LAYOUT
+from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import int_of, keyword_of
 from tritonlite.syntax.source import release_of
 from tritonlite.wording import extents
 
 _LEGALIZE = "run --tma-legalize"
 
-SHARED_LAYOUT = Rule(
-    "tma-shared-layout", f"use an nvmma_shared layout that is not transposed, or {_LEGALIZE}"
-)
+SHARED_LAYOUT = Rule("tma-shared-layout", f"use an NVMMASharedLayout that is not transposed, or {_LEGALIZE}")
 SWIZZLE_SPAN = Rule("tma-swizzle-span", f"use a narrower swizzle or a larger tile, or {_LEGALIZE}")
 DESCRIPTOR_MISMATCH = Rule("tma-descriptor-mismatch", "give the tensor map and the tile one box and layout")
 BOX_EXTENT = Rule("tma-box-extent", f"use 1 to {MAX_RANK} dimensions, each of 1 to {MAX_BOX_SIDE} elements")
@@ -37,7 +39,9 @@ ELEMENT_TYPE = Rule("tma-element-type", "copy elements of 8, 16, 32 or 64 bits")
 GLOBAL_ALIGNMENT = Rule("tma-global-alignment", "keep strides and the innermost offset multiples of 16 bytes")
 SHARED_ALIGNMENT = Rule("tma-shared-alignment", "make each stage a multiple of 128 bytes")
 SLICED_TILE = Rule("tma-sliced-tile", "copy a whole buffer, or one stage of a ring")
-PADDED_FP4 = Rule("tma-padded-fp4", "use fp4Padded only for loads, with a 128-byte swizzle")
+PADDED_FP4 = Rule("tma-padded-fp4", "use fp4_padded=True only for loads, with a 128-byte swizzle")
+NEGATIVE_STORE = Rule("tma-negative-store", "start at 0 or later, or write that tile with a masked tl.store")
+NAN_PADDING = Rule("tma-nan-padding", 'use padding_option="zero"')
 GATHER_SHAPE = Rule(
     "tma-gather-shape", "move 8 or more rows of 32 or more bytes, in elements of up to 32 bits"
 )
@@ -67,6 +71,7 @@ def check(function: tt.FuncOp, *, before_legalizing: bool = False) -> None:
         elif copy.error and isinstance(copy.encoding, NvmmaShared):
             BOX_EXTENT.report(copy.op, copy.error)
         _check_operation(copy)
+        _check_coordinates(copy)
         if copy.tiling is not None and _check_box(copy, copy.tiling):
             _check_alignment(copy, families)
             if not flaw:
@@ -80,7 +85,7 @@ def _constant(value: SSAValue) -> int | None:
 
 
 def _check_operation(copy: TmaCopy) -> None:
-    op, encoding, bits = copy.op, copy.encoding, bits_of(copy.type)
+    op, encoding = copy.op, copy.encoding
     if isinstance(encoding, NvmmaShared) and encoding.fp4_padded:
         if encoding.swizzle_bytes != FP4_SWIZZLE_BYTES:
             PADDED_FP4.report(op, f"padded fp4 needs a 128-byte swizzle, not {encoding.swizzle_bytes}")
@@ -93,11 +98,33 @@ def _check_operation(copy: TmaCopy) -> None:
         if element not in allowed:
             fix = f"use one of {', '.join(allowed)}" if allowed else "name a reduction"
             ELEMENT_TYPE.report(op, f"TMA has no '{kind}' reduction of {element}", fix=fix)
-    column = op.y_offset if isinstance(op, ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp) else None
-    start = _constant(column) if column else next(map(_constant, reversed(getattr(op, "coord", ()))), None)
-    if start is not None and start * bits // 8 % hardware.GLOBAL_ALIGNMENT_BYTES:
-        cause = f"the copy starts {start * bits // 8} bytes into a row, which is not a multiple of 16"
-        GLOBAL_ALIGNMENT.report(op, cause)
+
+
+def _check_coordinates(copy: TmaCopy) -> None:
+    op, bits = copy.op, bits_of(copy.type)
+    by_rows = isinstance(op, ttng.AsyncTMAGatherOp | ttng.AsyncTMAScatterOp)
+    coordinates: Sequence[SSAValue] = [op.y_offset] if by_rows else op.coord
+    rule, boundary = GLOBAL_ALIGNMENT, hardware.GLOBAL_ALIGNMENT_BYTES
+    if isinstance(copy.encoding, NvmmaShared) and copy.encoding.fp4_padded:
+        rule, boundary = PADDED_FP4, hardware.PADDED_FP4_RUN // 2
+        bits = 4 if release_of(op).has(FP4_COORDINATES_COUNT_NIBBLES) else 8
+    for column in coordinates[-1:]:
+        if found := first_breach(column, lambda start: start * bits % (8 * boundary) != 0):
+            where = f"at column {found.number}, byte {found.number * bits // 8} of a row"
+            cause = f"{found.when or 'the kernel'} starts its TMA {copy.kind} {where}"
+            fix = f"step along the last dimension by multiples of {boundary * 8 // max(bits, 8)} elements"
+            rule.report(
+                op, f"{cause}, which is not a multiple of {boundary}", certain=not found.when, fix=fix
+            )
+    for coordinate in coordinates if copy.kind in ("store", "reduce") else ():
+        if found := first_breach(coordinate, lambda start: start < 0):
+            cause = (
+                f"{found.when or 'the kernel'} starts its TMA {copy.kind} at the coordinate {found.number}"
+            )
+            is_sure = not found.when and op.parent_op() is enclosing(op, tt.FuncOp)
+            NEGATIVE_STORE.report(
+                op, f"{cause}, and only a load may start before its tensor", certain=is_sure
+            )
 
 
 def _check_box(copy: TmaCopy, tiling: TmaBox) -> bool:
@@ -199,7 +226,19 @@ def _check_tensor_map(op: CreateTensormapOp) -> None:
     for step in map(_constant, op.element_stride):
         if step is not None and not 1 <= step <= hardware.MAX_ELEMENT_STRIDE:
             BOX_EXTENT.report(op, f"an element stride is from 1 to 8, not {step}", fix="use a stride of 1")
+    is_fp4 = int_of(op.elem_type) == hardware.PADDED_FP4_TYPE
+    rule, boundary = GLOBAL_ALIGNMENT, hardware.GLOBAL_ALIGNMENT_BYTES
+    if is_fp4:
+        rule, boundary = PADDED_FP4, hardware.PADDED_FP4_ALIGNMENT_BYTES
     for stride in map(_constant, op.global_stride):
-        if stride is not None and stride % hardware.GLOBAL_ALIGNMENT_BYTES:
-            GLOBAL_ALIGNMENT.report(op, f"the stride of {stride} bytes is not a multiple of 16")
+        if stride is not None and stride % boundary:
+            fix = f"pad the tensor's rows to a multiple of {boundary} bytes"
+            rule.report(op, f"the stride of {stride} bytes is not a multiple of {boundary}", fix=fix)
+    if is_fp4 and (width := next(map(_constant, op.global_dim), None)) and width % hardware.PADDED_FP4_RUN:
+        cause = (
+            f"a row of padded fp4 has {width} elements, which is not a multiple of {hardware.PADDED_FP4_RUN}"
+        )
+        PADDED_FP4.report(op, cause, fix="pad the tensor's rows to a multiple of 64 bytes")
+    if int_of(op.fill_mode) and (is_fp4 or int_of(op.elem_type) in hardware.INTEGER_TYPES):
+        NAN_PADDING.report(op, "TMA pads with NaN only in floats of 16 bits or more")
     return None

@@ -6,15 +6,16 @@ allocation units in the toolkit's cuda_occupancy.h.
 
 from __future__ import annotations
 
+from tritonlite.hardware.cards import REGISTERS_PER_SM
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hardware.throughput import SCHEDULERS
 
 MOST_REGISTERS = 255
 """Of one thread."""
-MOST_THREADS = 1024
-"""Of one CTA."""
+MOST_CTAS_IN_CLUSTER = 16
+"""Triton asks the driver for this size, which is twice the portable one."""
 
-_REGISTERS_PER_SCHEDULER = 16384
+_REGISTERS_PER_SCHEDULER = REGISTERS_PER_SM // SCHEDULERS
 _REGISTER_UNIT = 256
 _SHARED_UNIT_BYTES = 128
 _SMALL_SMS = {75: (32, 16), 86: (48, 16), 87: (48, 16), 89: (48, 24), 120: (48, 24), 121: (48, 24)}

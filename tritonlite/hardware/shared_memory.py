@@ -20,6 +20,8 @@ _KIB_PER_CTA = {
 }
 """CUDA C++ Programming Guide, "Compute Capabilities": maximum shared memory per thread block."""
 
+LARGEST_KNOWN_LIMIT = max(_KIB_PER_CTA.values()) * 1024
+
 MBARRIER_MAX_COUNT = 2**20 - 1
 """PTX, "Contents of the mbarrier object": the limit of both the arrival count and the tx-count."""
 

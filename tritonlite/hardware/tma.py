@@ -11,6 +11,13 @@ INNER_EXTENT_BYTES = 16
 GLOBAL_ALIGNMENT_BYTES = 16
 """`cuTensorMapEncodeTiled` for `globalStrides`, and PTX `cp.async.bulk.tensor` for the start of a box."""
 
+PADDED_FP4_TYPE, PADDED_FP4_RUN, PADDED_FP4_ALIGNMENT_BYTES = 14, 128, 32
+"""PTX, "Data Movement and Conversion Instructions: Tensor copy", on `.b4x16_p64`: its number in a tensor map;
+the elements that its rows and first coordinates are a multiple of; and the alignment of its strides."""
+
+INTEGER_TYPES = range(6)
+"""The element types that cannot be filled with NaN, by their number in a tensor map."""
+
 MAX_ELEMENT_STRIDE = 8
 """`cuTensorMapEncodeTiled`: each of `elementStrides` is from 1 to this."""
 

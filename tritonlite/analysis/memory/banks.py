@@ -34,20 +34,20 @@ def shared_moves(root: Operation) -> tuple[SharedMove, ...]:
             continue
         tensor, buffer = sides
         matrices = has_stmatrix or isinstance(op, ttg.LocalLoadOp)
-        if access := _preferred_access(tensor.type, memdesc(buffer), matrices):
+        if access := preferred_access(tensor.type, memdesc(buffer), matrices):
             found.append(SharedMove(op, tensor.type, access))
     return tuple(found)
 
 
 @lru_cache(maxsize=1024)
-def _preferred_access(tensor: Attribute, buffer: MemDescType, matrices: bool) -> SharedAccess | None:
+def preferred_access(tensor: Attribute, buffer: MemDescType, matrices: bool) -> SharedAccess | None:
     stored = encoding_of(buffer)
     if not isinstance(stored, SharedEncoding):
         return None
     try:
         layouts = register_layout(tensor), linear_layout(stored, buffer.alloc_shape)
         if not matrices:
-            return shared_access(*layouts, bits_of(tensor), stored)
-        return shared_accesses(*layouts, bits_of(tensor), stored)[0]
+            return shared_access(*layouts, bits_of(buffer), stored)
+        return shared_accesses(*layouts, bits_of(buffer), stored)[0]
     except LayoutError:
         return None

@@ -7,23 +7,15 @@ from dataclasses import replace
 from tritonlite.analysis.memory.shared_memory import SharedBuffer, SharedUse
 from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers
 from tritonlite.dialects import ttg, ttng
-from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.dialects.types import shape_of
 
 
 def slots_of(buffer: SharedBuffer) -> int:
-    """Of a ring of tiles, and 0 for any other buffer. A ring of barriers is too small to matter."""
-    result = buffer.op.results[0] if isinstance(buffer.op, ttg.LocalAllocOp) else None
-    if (
-        result is None
-        or len(shape := shape_of(result.type)) < 2
-        or (shape[1:], bits_of(result.type)) == ((1,), 64)
-    ):
+    """Of a ring of tiles, and 0 for any other buffer. Those of vectors and barriers hardly matter."""
+    if not isinstance(buffer.op, ttg.LocalAllocOp) or buffer.op.src is not None:
         return 0
-    users = (use.operation for use in result.uses)
-    is_ring = any(
-        isinstance(op, ttg.MemDescIndexOp | ttg.MemDescSubviewOp | ttg.WarpSpecializeOp) for op in users
-    )
-    return shape[0] if is_ring and len(shape) > 2 else 0
+    shape = shape_of(buffer.op.result.type)
+    return shape[0] if len(shape) > 2 else 0
 
 
 def stages_within(use: SharedUse, limit: int) -> int | None:
