@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tritonlite import autostart
 from tritonlite.hook import ledger
+from tritonlite.hook.advice import advised
 from tritonlite.hook.settings import Steps
 from tritonlite.hook.summaries import summary_of, summary_page, summary_text
 from tritonlite.hook.tuning import store
@@ -24,6 +25,8 @@ from tritonlite.version import VERSION
 
 _PROGRAM = "tritonlite-hook"
 _CANNOT_RUN, _NOT_FOUND = 126, 127
+_ADVISED_ON_A_TERMINAL = 3
+"""Specializations of each kernel. An autotuner compiles hundreds, and each takes a moment to read."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -128,7 +131,9 @@ def _environment(given: argparse.Namespace, records: Path) -> dict[str, str]:
 
 
 def _summarize(records: Path, given: argparse.Namespace) -> int:
-    summary = summary_of(ledger.recorded(records))
+    if given.quiet and not given.summary:
+        return DONE
+    summary = advised(summary_of(ledger.recorded(records)), None if given.summary else _ADVISED_ON_A_TERMINAL)
     if given.summary:
         is_page = given.summary.lower().endswith((".html", ".htm"))
         write_output(

@@ -25,6 +25,7 @@ from tritonlite.tools.outputs import same_file, write_output
 from tritonlite.wording import counted
 
 _BEYOND_ALIASES = re.compile(r"^[ \t]*(?!//)[^\s#!]|^[#!].*\b(module|tt\.func) ", re.MULTILINE)
+_ONLY_LOOKING = ({"check"}, {"advise"}, {"check", "advise"})
 
 
 def run_command(arguments: Arguments) -> int:
@@ -61,22 +62,18 @@ def run_command(arguments: Arguments) -> int:
 
 def _only_checks_on_a_terminal(arguments: Arguments) -> bool:
     """The unchanged IR would scroll the findings out of sight."""
-    only_checks = [each.name for each in arguments.passes] == ["check"] and not arguments.options.to_release
+    only_checks = {
+        each.name for each in arguments.passes
+    } in _ONLY_LOOKING and not arguments.options.to_release
     return only_checks and arguments.output is None and bool(sys.stdout) and sys.stdout.isatty()
 
 
 def _verdict(run: PipelineRun) -> str:
     counts = Counter(found.severity for found in run.diagnostics)
     found = [counted(counts[kind], kind.value) for kind in (Severity.ERROR, Severity.WARNING) if counts[kind]]
-    found += ["not all of it was checked (see --remarks)"] * gave_up(run)
-    return f"{run.file.name}: {', '.join(found) or 'clean'}\n"
-
-
-def gave_up(run: PipelineRun) -> bool:
-    """Whether a check stopped short, so that its silence does not mean "clean"."""
-    from tritonlite.analysis.async_order.gaps import Gap
-
-    return any(isinstance(found, Gap) for step in run.steps for _, found in step.records)
+    found += ["not all of it was checked (see --remarks)"] * run.gave_up
+    silence = "clean" if any(step.name == "check" for step in run.steps) else "nothing slow was found"
+    return f"{run.file.name}: {', '.join(found) or silence}\n"
 
 
 def pieces_of(file: SourceFile, arguments: Arguments) -> list[SourceFile]:

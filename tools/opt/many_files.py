@@ -23,7 +23,7 @@ from tritonlite.driver.pipeline import run_pipeline
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.inputs import dumps_under, release_in_cache
 from tritonlite.tools.opt.arguments import Arguments
-from tritonlite.tools.opt.command import gave_up, pieces_of, shown
+from tritonlite.tools.opt.command import pieces_of, shown
 from tritonlite.tools.opt.survey import SURVEYED, SurveyEntry, entry_of, failed_entry, survey_text
 from tritonlite.tools.outputs import write_output
 from tritonlite.wording import counted
@@ -77,7 +77,7 @@ def _outcome(arguments: Arguments, surveys: bool, path: str) -> FileOutcome:
     )
     entries = [entry_of(path, run, arguments.passes) for run in runs] if surveys else []
     return FileOutcome(
-        path, text, [found.to_json() for found in diagnostics], entries, any(map(gave_up, runs))
+        path, text, [found.to_json() for found in diagnostics], entries, any(run.gave_up for run in runs)
     )
 
 
@@ -133,11 +133,12 @@ def run_on_many(arguments: Arguments) -> int:
             "-o, --to-release, -verify-diagnostics and reports other than JSON take one file"
         )
     names = {each.name for each in arguments.passes}
-    surveys = bool(names) and "check" not in names and "remarks" in arguments.switches
-    if names and "check" not in names and not surveys:
+    rewrites = bool(names) and names.isdisjoint(("check", "advise"))
+    surveys = rewrites and "remarks" in arguments.switches
+    if rewrites and not surveys:
         raise UsageError(
-            "a folder or several files are only checked, with --check, or surveyed, with --remarks; "
-            "to rewrite, give one file"
+            "a folder or several files are only checked, with --check or --advise, or surveyed, "
+            "with --remarks; to rewrite, give one file"
         )
     unreadable: list[OSError] = []
     paths = [

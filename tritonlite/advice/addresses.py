@@ -11,16 +11,23 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.advice.assumptions import SPECIALIZED, Assuming, run_alignment
 from tritonlite.advice.finding import Work
+from tritonlite.analysis.memory.banks import preferred_access
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.dialects import arith, tt, ttg
-from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.dialects.types import PointerType, bits_of, element_of, memdesc, shape_of
 from tritonlite.graphs import reached
 from tritonlite.hardware.throughput import L2_BYTES, REQUEST_CYCLES, SCHEDULERS, SECTOR_BYTES
 from tritonlite.ir.flow import Links
 from tritonlite.ir.nesting import loop_of
-from tritonlite.layout.banks import LINE_BYTES, MAX_VECTOR_BYTES, contiguous_elements, widest_vector
+from tritonlite.layout.banks import (
+    LINE_BYTES,
+    MAX_VECTOR_BYTES,
+    SharedAccess,
+    contiguous_elements,
+    widest_vector,
+)
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import LANE, REGISTER, WARP, LinearLayout, axis_bits
 from tritonlite.layout.positions import position_of_basis
@@ -145,6 +152,23 @@ class GlobalAccess:
             width //= 2
         return width
 
+    @property
+    def held(self) -> int:
+        """The neighbouring elements that the layout gives a thread."""
+        return min(self.widest, contiguous_elements(self.layout, self.axis))
+
+    @cached_property
+    def landing(self) -> SharedAccess | None:
+        """How a cp.async writes its buffer."""
+        if not isinstance(self.op, ttg.AsyncCopyGlobalToLocalOp):
+            return None
+        return preferred_access(self.pointers.type, memdesc(self.op.dst), matrices=False)
+
+    @cached_property
+    def possible_width(self) -> int:
+        """If all that can be aligned were."""
+        return self.provable_width(self.addresses.aligned)
+
     @cached_property
     def width(self) -> int:
         """The elements in each of a thread's accesses.
@@ -152,11 +176,15 @@ class GlobalAccess:
         Triton gives a thread no longer runs than it has proved. So the layout is believed, unless some
         argument or loaded value shows why the vectors must be shorter.
         """
-        held = min(self.widest, contiguous_elements(self.layout, self.axis))
-        known, hoped = map(self.provable_width, (self.addresses.known, self.addresses.aligned))
+        held = min(self.held, self.landing.vector_elements) if self.landing else self.held
+        known = self.provable_width(self.addresses.known)
         stated = int_of(self.op.contiguity, 1) if isinstance(self.op, ttg.AsyncCopyGlobalToLocalOp) else 1
         is_strided = any(self._strides[bit] != self.element_bytes for bit in self._run(2))
-        return min(held, max(known, stated)) if known < hoped or is_strided else held
+        return min(held, max(known, stated)) if known < self.possible_width or is_strided else held
+
+    @property
+    def vector_bytes(self) -> int:
+        return self.width * self.element_bytes
 
     def _run(self, length: int) -> Shape:
         return axis_bits(self.shape)[self.axis][: length.bit_length() - 1] if self.shape else ()
@@ -179,6 +207,9 @@ class GlobalAccess:
     def strides(self, *units: str) -> list[int | None]:
         """Of each index bit of the registers, lanes or warps."""
         return [self._strides.get(position) if position else 0 for position in self._positions(units)]
+
+    def stride_along(self, axis: int) -> int | None:
+        return next((self._strides[bit] for bit in axis_bits(self.shape)[axis]), 0)
 
     def _positions(self, units: Iterable[str]) -> list[int]:
         bases = (basis for unit in units for basis in self.layout.bases.get(unit, ()))
@@ -224,6 +255,10 @@ class GlobalAccess:
         """Without the time that its distinct bytes take. cp.async fetches each copy anew, past the L1."""
         again = 0 if isinstance(self.op, tt.LoadOp | tt.StoreOp) else self.copies(REGISTER, WARP) - 1
         requests = self.requests(self.width, self.blocks_per_request(LINE_BYTES))
+        if self.landing and self.landing.vector_elements == 1:
+            requests = requests._replace(
+                l1=max(requests.l1, self.landing.wavefronts * self.layout.in_size(WARP))
+            )
         return requests._replace(memory=again * self.bytes_used / L2_BYTES)
 
 

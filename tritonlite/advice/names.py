@@ -8,15 +8,17 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from tritonlite.diagnostics import python_line
 from tritonlite.dialects import arith
+from tritonlite.dialects.traits import memory_of
 from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.ir.nesting import op_of
+from tritonlite.syntax.names import source_name
 from tritonlite.wording import extents
 
 
 def name_of(value: SSAValue) -> str:
     """Of an argument, a constant or a loaded value. Before 3.5, Triton numbers its arguments."""
     if isinstance(value, BlockArgument):
-        name = value.name_hint or "arg"
+        name = source_name(value) or "arg"
         return f"argument {value.index + 1}" if name.rstrip("0123456789") == "arg" else f"`{name}`"
     if (number := arith.constant_value(value)) is not None:
         return f"the constant {number}"
@@ -30,4 +32,5 @@ def listed(names: Iterable[str]) -> str:
 
 
 def tile_of(value: SSAValue) -> str:
-    return f"{extents(shape_of(value.type))} tile of {element_of(value.type)}"
+    element = "pointers" if memory_of(value.type) else element_of(value.type)
+    return f"{extents(shape_of(value.type))} tile of {element}"

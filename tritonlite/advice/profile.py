@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import prod, sqrt
 
 from xdsl.ir import Attribute, Operation
 
@@ -56,6 +57,14 @@ def products_of(dot: AnyDot) -> int:
     return prod(per_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
 
 
+def _bytes_per_cycle(dots: Sequence[AnyDot]) -> float:
+    """The programs of a GEMM share their tiles through the L2. Without a dot, the data may be anywhere."""
+    if not dots:
+        return sqrt(throughput.L2_BYTES * throughput.DRAM_BYTES)
+    is_thin = all(min(shape_of(dot.d.type)[-2:]) <= _THIN for dot in dots)
+    return throughput.DRAM_BYTES if is_thin else throughput.L2_BYTES
+
+
 class Profile:
     def __init__(self, function: tt.FuncOp, compiled: Compiled | None) -> None:
         self.function, self.code = function, compiled and compiled.code
@@ -67,8 +76,7 @@ class Profile:
         self.addresses = Addresses(function, self.ops)
         self.moves = {move.op: move for move in shared_moves(function)}
         self.warps = warps_in_cta(function)
-        is_reused = any(min(shape_of(dot.d.type)[-2:]) > _THIN for dot in self.dots)
-        self.bytes_per_cycle = throughput.L2_BYTES if is_reused else throughput.DRAM_BYTES
+        self.bytes_per_cycle = _bytes_per_cycle(self.dots)
         self._around_dots = {parent for dot in self.dots for parent in ancestors(dot)}
         self._runs: dict[Operation, float] = {function: 1}
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from tritonlite.advice.addresses import GlobalAccess
 from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.profile import Compiled, Profile
 from tritonlite.advice.rules import arithmetic, dots, global_memory, pipelining, resources, shared_memory
-from tritonlite.diagnostics import Diagnostic, Severity, offset_of, position_of, python_line
+from tritonlite.diagnostics import Diagnostic, Severity, position_of, python_line
 from tritonlite.dialects import tt
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import module_attribute
@@ -59,6 +60,7 @@ class Appraisal:
     shared_bytes: int
     warps: int
     resident_ctas: int
+    accesses: tuple[GlobalAccess, ...]
 
 
 def has_layouts(function: tt.FuncOp) -> bool:
@@ -87,6 +89,7 @@ def _appraisal(function: tt.FuncOp, compiled: Compiled | None) -> Appraisal:
         profile.shared_bytes,
         profile.warps,
         profile.resident_ctas,
+        tuple(profile.addresses.accesses.values()),
     )
 
 
@@ -111,6 +114,6 @@ def _ranked(groups: list[list[Waste]], work: Work) -> tuple[Advice, ...]:
 def _distinct_places(group: list[Waste]) -> list[Waste]:
     """The costliest first. Pipelining repeats an op before its loop."""
     places: dict[object, Waste] = {}
-    for waste in sorted(group, key=lambda waste: (-waste.saved.cycles, offset_of(waste.op))):
+    for waste in sorted(group, key=lambda waste: -waste.saved.cycles):
         places.setdefault(python_line(waste.op.location) or position_of(waste.op), waste)
     return list(places.values())

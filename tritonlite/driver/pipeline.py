@@ -72,6 +72,13 @@ class PipelineRun:
     def errors(self) -> list[Diagnostic]:
         return [found for found in self.diagnostics if found.severity is Severity.ERROR]
 
+    @property
+    def gave_up(self) -> bool:
+        """Whether a check stopped short, so that its silence does not mean "clean"."""
+        from tritonlite.analysis.async_order.gaps import Gap
+
+        return any(isinstance(found, Gap) for step in self.steps for _, found in step.records)
+
     def output_or_raise(self) -> str:
         if self.output is None:
             raise TritonliteError(*self.errors)

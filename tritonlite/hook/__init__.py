@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import inductor, ledger, patches
+from tritonlite.hook.advice import advised
 from tritonlite.hook.autotuning import with_pipeline
 from tritonlite.hook.settings import Settings, Steps, choice
 from tritonlite.hook.stages import HookWarning
@@ -65,4 +66,4 @@ def configs(base: Iterable[Any], pipelines: Iterable[Pipeline | None] = REWRITES
 
 def summary() -> dict[str, Any]:
     """What the hook has done in this process, as the JSON that `tritonlite-hook --summary` writes."""
-    return summary_of(ledger.entries())
+    return advised(summary_of(ledger.entries()))

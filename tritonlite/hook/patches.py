@@ -8,6 +8,7 @@ The wrappers stay once installed, and pass everything through while the hook is 
 from __future__ import annotations
 
 import importlib
+import os
 import warnings
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -127,7 +128,11 @@ def _wrap_compiler(compiler: Any, release: Release) -> None:
 
 def _hand_over(kernel: Any, job: Job) -> None:
     if Recipe.of_tag(job.options.ir_override) is None:
-        ledger.note_kernel(kernel.metadata._asdict(), cache_hit=not job.compiled, place=job.place)
+        dumps = [
+            os.path.abspath(path) for name, path in kernel.metadata_group.items() if name.endswith(".ttgir")
+        ]
+        place = job.place | {"ttgir": next(iter(dumps), None)}
+        ledger.note_kernel(kernel.metadata._asdict(), cache_hit=not job.compiled, place=place)
     if (
         job.settings.tune
         and job.is_for_jit

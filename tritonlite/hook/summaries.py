@@ -65,7 +65,16 @@ def facts_of(kernel: Entry) -> list[str]:
         names = {"registers": "registers", "stack_bytes": "stack bytes", "shared_bytes": "shared bytes"}
         changes = [f"{name} {before[key]} -> {kernel['after'][key]}" for key, name in names.items()]
         facts.append(", ".join(changes) + (" (both with the repairs)" if kernel["races_repaired"] else ""))
-    return facts + [tuning_text(tuning) for tuning in kernel["tuning"]]
+    return (
+        facts
+        + [tuning_text(tuning) for tuning in kernel["tuning"]]
+        + list(map(_advice_text, kernel.get("advice") or ()))
+    )
+
+
+def _advice_text(advice: Entry) -> str:
+    line = f"line {advice['python']['line']}: " if advice["python"] else ""
+    return f"{line}{advice['message']} [{advice['rule']}]; fix: {advice['fix']}"
 
 
 def tuning_text(tuning: Entry) -> str:
@@ -84,6 +93,8 @@ def summary_text(summary: Summary) -> str:
     for (place, state, reason, *facts), count in alike.items():
         times = f" x{count}" if count > 1 else ""
         lines += [f"  {place}{times}: {state}: {reason}", *(f"      {fact}" for fact in facts)]
+    if missed := sum(each.get("advice") is None for each in summary["kernels"]):
+        lines.append(f"  not examined for what makes them slow: {missed}")
     return "\n".join(lines) + "\n"
 
 

@@ -20,7 +20,7 @@ from tritonlite.report.figures.tmem import tmem_map
 from tritonlite.report.figures.transfers import bank_bars, tma_boxes, traffic
 from tritonlite.report.findings import Findings, Function
 from tritonlite.report.places import KernelSources, SourcePlace
-from tritonlite.report.sections import distinct_diagnostics, placement_title, sections
+from tritonlite.report.sections import distinct_diagnostics, placement_title, resources_text, sections
 from tritonlite.version import VERSION
 
 _MOST_DIFF_LINES = 4000
@@ -101,7 +101,10 @@ def to_html(findings: Findings) -> str:
         version=VERSION,
         run=run,
         functions=[(f, sections(f), list(_tmem_maps(f)), _hues(f)) for f in findings.functions],
-        diagnostics=distinct_diagnostics(run),
+        verdict=findings.verdict,
+        advice=findings.advice,
+        resources_of=resources_text,
+        diagnostics=distinct_diagnostics(findings),
         diffs=pass_diffs(run),
         most_diff_lines=_MOST_DIFF_LINES,
         kernel_lines=_KernelLines(KernelSources(run.file.name)),

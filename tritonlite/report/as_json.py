@@ -6,6 +6,7 @@ import json
 
 from xdsl.ir import Operation
 
+from tritonlite.advice.ranking import Appraisal
 from tritonlite.analysis.tmem import PlacedBuffer
 from tritonlite.analysis.wgmma.schedule import Schedule
 from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem
@@ -18,11 +19,13 @@ Json = dict[str, object]
 
 
 def to_json(findings: Findings) -> str:
-    run = findings.run
+    run, verdict = findings.run, findings.verdict
     report = {
         "version": VERSION,
         "release": str(run.release),
         "file": run.file.name,
+        "verdict": {"state": verdict.state.value, "text": verdict.text, "checked": verdict.checked},
+        "advice": [advice.to_json() for advice in findings.advice],
         "functions": [_function(function) for function in findings.functions],
         "passes": [{"name": s.name, "changed": bool(s.after) and s.after != s.before} for s in run.steps],
         "diagnostics": [diagnostic.to_json() for diagnostic in run.diagnostics],
@@ -52,6 +55,22 @@ def _function(function: Function) -> Json:
         "shared_accesses": [
             {"op": m.op.name, **access_json(m.access), **_place(m.op)} for m in function.moves
         ],
+        "global_accesses": [
+            {"op": access.op.name, "vector_bytes": access.vector_bytes, **_place(access.op)}
+            for access in (function.appraisal.accesses if function.appraisal else ())
+        ],
+        "resources": function.appraisal and _resources(function.appraisal),
+    }
+
+
+def _resources(found: Appraisal) -> Json:
+    return {
+        "registers": found.registers,
+        "stack_bytes": found.stack_bytes,
+        "shared_bytes": found.shared_bytes,
+        "warps": found.warps,
+        "resident_ctas": found.resident_ctas,
+        "exact": found.stack_bytes is not None,
     }
 
 

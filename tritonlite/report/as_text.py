@@ -14,10 +14,12 @@ from tritonlite.layout.conversion import ConversionPlan
 from tritonlite.report.diffs import pass_diffs
 from tritonlite.report.findings import Findings
 from tritonlite.report.places import SourcePlace
-from tritonlite.report.sections import Section, distinct_diagnostics, sections
+from tritonlite.report.sections import Section, distinct_diagnostics, resources_text, sections
 from tritonlite.report.terminal import printable, rendered
+from tritonlite.report.verdict import Health
 
 _MOST_TRANSFERS = 16
+_COLOURS = {Health.BROKEN: "red", Health.UNCHECKED: "default", Health.CLEAN: "green"}
 
 
 def to_text(findings: Findings) -> str:
@@ -40,23 +42,48 @@ def _table(
 def _parts(findings: Findings) -> Iterator[RenderableType]:
     run = findings.run
     yield printable(f"Report on {run.file.name}, for Triton {run.release}", "bold")
+    yield from _opening(findings)
     for function in findings.functions:
         yield Text()
         yield printable(f"@{function.name}", "bold underline")
+        yield from map(printable, filter(None, [resources_text(function)]))
         found = sections(function)
         if not found:
             yield Text("It uses no tensor memory, WGMMA loop, TMA, conversion or shared memory.")
         for section in found:
             yield from _section(section)
-    if run.diagnostics:
+    if diagnostics := distinct_diagnostics(findings):
         rows = (
             ((d.severity.value, d.message + (f"; fix: {d.fix}" if d.fix else ""), str(SourcePlace.of(d))), "")
-            for d in distinct_diagnostics(run)
+            for d in diagnostics
         )
         yield from _table("Diagnostics", ("", "message", "at"), rows)
     if run.steps:
         rows = (((d.name, str(d.count("added")), str(d.count("removed"))), "") for d in pass_diffs(run))
         yield from _table("Passes", ("pass", "lines added", "removed"), rows)
+
+
+def _opening(findings: Findings) -> Iterator[RenderableType]:
+    verdict = findings.verdict
+    yield printable(
+        f"Verdict: {verdict.state}. {verdict.text}", f"bold {_COLOURS.get(verdict.state, 'yellow')}"
+    )
+    top = [(found.severity.value, found.message, found) for found in verdict.problems]
+    top += [(f"{each.share:.0%}", each.cause, each.as_warning()) for each in findings.advice]
+    if top:
+        rows = (
+            (
+                (
+                    weight,
+                    found.rule or "",
+                    cause + f"; fix: {found.fix}" * bool(found.fix),
+                    str(SourcePlace.of(found)),
+                ),
+                "",
+            )
+            for weight, cause, found in top
+        )
+        yield from _table("Top findings", ("", "rule", "cause and fix", "at"), rows)
 
 
 def _section(section: Section) -> Iterator[RenderableType]:

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
+from tritonlite.advice.compiled import compiled_beside
+from tritonlite.advice.ranking import Advice, Appraisal, appraisals, costliest_first
 from tritonlite.analysis.cluster.conversions import Conversion, Decision, conversions
 from tritonlite.analysis.memory.banks import SharedMove, shared_moves
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies
@@ -20,6 +22,7 @@ from tritonlite.diagnostics import TritonliteError, collecting, offset_of
 from tritonlite.dialects import tt
 from tritonlite.driver.pipeline import PipelineRun
 from tritonlite.ir.flow import functions
+from tritonlite.report.verdict import ReportVerdict, verdict_of
 
 _T = TypeVar("_T")
 
@@ -72,12 +75,16 @@ class Function:
     loops: tuple[Loop, ...]
     moves: tuple[SharedMove, ...]
     """Of the output, since that is what will run."""
+    appraisal: Appraisal | None
+    """Likewise. None for TTIR."""
 
 
 @dataclass(frozen=True)
 class Findings:
     run: PipelineRun
     functions: tuple[Function, ...]
+    advice: tuple[Advice, ...]
+    verdict: ReportVerdict
 
 
 class _Records:
@@ -97,12 +104,20 @@ def collect(run: PipelineRun) -> Findings:
     rewritten = functions(run.module) if run.module and run.steps and not run.errors else []
     outputs = {offset_of(function): function for function in rewritten}
     with collecting():
-        inputs = functions(run.read_input())
-        found = [_function(given, outputs.get(offset_of(given), given), records) for given in inputs]
-    return Findings(run, tuple(found))
+        module = run.read_input()
+        final = run.module if run.module and rewritten else module
+        appraised = appraisals(final, compiled_beside(final))
+        found = [
+            _function(given, outputs.get(offset_of(given), given), records, appraised)
+            for given in functions(module)
+        ]
+    advice = costliest_first(appraised)
+    return Findings(run, tuple(found), tuple(advice), verdict_of(run, advice if appraised else None))
 
 
-def _function(given: tt.FuncOp, result: tt.FuncOp, records: _Records) -> Function:
+def _function(
+    given: tt.FuncOp, result: tt.FuncOp, records: _Records, appraised: Sequence[Appraisal]
+) -> Function:
     return Function(
         name=given.sym_name.data,
         op=given,
@@ -111,6 +126,7 @@ def _function(given: tt.FuncOp, result: tt.FuncOp, records: _Records) -> Functio
         converts=tuple(Convert(found, records.last(found.op, Decision)) for found in conversions(given)),
         loops=_loops(schedules(given), schedules(result)),
         moves=shared_moves(result),
+        appraisal=next((each for each in appraised if each.function is result), None),
     )
 
 

@@ -8,13 +8,15 @@ from itertools import groupby
 
 from xdsl.ir import Attribute
 
+from tritonlite.advice.addresses import GlobalAccess
+from tritonlite.advice.ranking import Appraisal
 from tritonlite.analysis.cluster.conversions import Strategy
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.wgmma.schedule import Activity, Schedule, Unit
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects.types import element_of, shape_of
-from tritonlite.driver.pipeline import PipelineRun
-from tritonlite.report.findings import Convert, Copy, Function, Tmem, distinct
+from tritonlite.hardware.throughput import SECTOR_BYTES
+from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem, distinct
 from tritonlite.report.places import SourcePlace
 from tritonlite.report.wording import SCOPE_COSTS, conflicts
 from tritonlite.wording import counted, extents
@@ -40,9 +42,11 @@ class Section:
     notes: tuple[str, ...] = ()
 
 
-def distinct_diagnostics(run: PipelineRun) -> list[Diagnostic]:
-    """Errors first and remarks last. One that is repeated for a Python line says how often."""
-    ordered = sorted(run.diagnostics, key=lambda found: list(Severity).index(found.severity))
+def distinct_diagnostics(findings: Findings) -> list[Diagnostic]:
+    """Errors first and remarks last, without the advice. One repeated for a Python line says how often."""
+    advice = {each.as_warning() for each in findings.advice}
+    others = (found for found in findings.run.diagnostics if found not in advice)
+    ordered = sorted(others, key=lambda found: list(Severity).index(found.severity))
     groups = distinct(ordered, lambda found: (found.severity, found.message, str(SourcePlace.of(found))))
     return [replace(found, message=found.message + _times(count)) for found, count in groups]
 
@@ -50,7 +54,19 @@ def distinct_diagnostics(run: PipelineRun) -> list[Diagnostic]:
 def sections(function: Function) -> list[Section]:
     """Those that have something to say."""
     built = (_tmem(function.tmem), _loops(function), _copies(function), _converts(function), _banks(function))
-    return [section for section in built if section.rows or section.notes]
+    return [section for section in (*built, _global(function)) if section.rows or section.notes]
+
+
+def resources_text(function: Function) -> str:
+    if (found := function.appraisal) is None:
+        return ""
+    about, stack = (
+        ("about ", "") if found.stack_bytes is None else ("", f" and {found.stack_bytes} bytes of stack")
+    )
+    text = f"{counted(found.warps, 'warp')}, {about}{found.registers} registers{stack} a thread, "
+    text += f"{about}{found.shared_bytes} bytes of shared memory; "
+    text += f"an SM holds {counted(found.resident_ctas, 'program')}."
+    return text + " A cubin beside the dump makes these exact." * bool(about)
 
 
 def _times(count: int) -> str:
@@ -200,3 +216,25 @@ def _banks(function: Function) -> Section:
 
     headings = ("op", "tensor", "instruction", "vector", "banks", "wavefronts")
     return Section("banks", "Shared memory banks", headings, tuple(rows()))
+
+
+def _global(function: Function) -> Section:
+    def cells(access: GlobalAccess) -> tuple[str, ...]:
+        name = "cp.async" if access.op.name.startswith("ttg.") else access.op.name.partition(".")[2]
+        sectors = access.blocks_per_request(SECTOR_BYTES)
+        return name, extents(access.shape), counted(access.vector_bytes, "byte"), str(sectors)
+
+    def rows(found: Appraisal) -> Iterator[TableRow]:
+        blamed = {
+            SourcePlace.of(op)
+            for each in found.advice
+            for op in (each.op, *(other.op for other in each.others))
+        }
+        for access, count in distinct(found.accesses, lambda a: (cells(a), str(SourcePlace.of(a.op)))):
+            (name, *rest), place = cells(access), SourcePlace.of(access.op)
+            yield TableRow((name + _times(count), *rest), place, access, place in blamed)
+
+    headings = ("op", "tile", "vector", "sectors per warp")
+    return Section(
+        "global", "Global memory", headings, tuple(rows(function.appraisal)) if function.appraisal else ()
+    )

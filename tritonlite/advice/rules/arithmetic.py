@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
@@ -13,44 +13,45 @@ from tritonlite.advice.profile import Profile
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import shape_of
 
+_MOVES = tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp | ttg.LocalLoadOp | ttg.LocalAllocOp | ttg.LocalStoreOp
 _DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp
 
 
 def wastes(profile: Profile) -> Iterator[Waste]:
-    """Doubles that are loaded or stored are meant. So are the sums and products of 64-bit offsets."""
-    moved = (
-        op for op in profile.ops if isinstance(op, tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp | ttg.LocalLoadOp)
+    """A kernel that loads or stores tiles of a 64-bit type means to compute in it."""
+    moves = (op for op in profile.ops if isinstance(op, _MOVES))
+    moved = [value for op in moves for value in (*op.operands, *op.results) if shape_of(value.type)]
+    on_tiles = [op for op in profile.ops if op.results and shape_of(op.results[0].type) and not op.regions]
+    doubles, longs = (
+        [op for op in on_tiles if any(map(is_wide, (*op.operands, *op.results)))]
+        for is_wide in (is_f64, is_i64)
     )
-    is_meant = any(
-        is_f64(value) and shape_of(value.type) for op in moved for value in (*op.operands, *op.results)
-    )
-    tensors = [op for op in profile.ops if op.results and shape_of(op.results[0].type)]
-    doubles = [] if is_meant else [op for op in tensors if any(map(is_f64, (*op.operands, *op.results)))]
-    if doubles:
-        makers = _given(profile, doubles, is_float=True)
+    if doubles and not any(map(is_f64, moved)):
         why, fix = "its operands are widened", "compute in tl.float32, and drop the .to(tl.float64)"
-        if makers:
-            names = listed(map(name_of, makers))
-            why, fix = f"{names} is an f64", f"narrow {names} first, with tl.cast(value, tl.float32)"
+        if names := _given(profile, doubles, is_f64):
+            why, fix = f"of {names}", f"narrow {names} first, with tl.cast(value, tl.float32)"
         cause = f"this arithmetic is done in 64-bit floats, though no tile in memory has them, because {why}"
         yield _waste(profile, doubles, cause, fix)
-    for op in tensors:
-        if isinstance(op, _DIVISIONS) and is_i64(op.results[0]):
-            makers = _given(profile, [op], is_float=False)
-            why = f", because of {listed(map(name_of, makers))}" if makers else ""
-            fix = "divide indices as tl.int32, and widen with .to(tl.int64) only to multiply by a stride"
-            yield _waste(profile, [op], f"this division of indices is done in 64 bits{why}", fix)
+    if any(map(is_i64, moved)):
+        longs = [op for op in longs if isinstance(op, _DIVISIONS)]
+    if longs:
+        why = f", because of {names}" if (names := _given(profile, longs, is_i64)) else ""
+        fix = "compute each element's index in tl.int32, and add the 64-bit start to the pointer as a scalar"
+        yield _waste(
+            profile, longs, f"this integer arithmetic is done in 64 bits for every element{why}", fix
+        )
 
 
-def _given(profile: Profile, ops: list[Operation], *, is_float: bool) -> list[SSAValue]:
-    """The 64-bit arguments and loaded scalars that the ops are computed from."""
+def _given(profile: Profile, ops: list[Operation], is_wide: Callable[[SSAValue], bool]) -> str:
+    """The 64-bit arguments and loaded values that the ops are computed from."""
     sources = profile.addresses.sources(value for op in ops for value in op.operands)
-    return [
+    given = (
         value
         for value in sources
-        if (is_f64 if is_float else is_i64)(value)
-        and (isinstance(value.owner, tt.LoadOp) or value in profile.function.arguments)
-    ]
+        if isinstance(value.owner, tt.LoadOp) or value in profile.function.arguments
+    )
+    names = [name_of(value) for value in given if is_wide(value)]
+    return listed(names) if names else ""
 
 
 def _waste(profile: Profile, ops: list[Operation], cause: str, fix: str) -> Waste:

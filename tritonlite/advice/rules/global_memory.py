@@ -10,13 +10,14 @@ from tritonlite.advice.addresses import GlobalAccess
 from tritonlite.advice.assumptions import SPECIALIZED
 from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.names import listed, name_of
+from tritonlite.advice.operands import operands_fed_by
 from tritonlite.advice.profile import Profile
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import memory_of
 from tritonlite.hardware.throughput import SECTOR_BYTES
 from tritonlite.ir.nesting import loop_of
-from tritonlite.layout.banks import BANK_BYTES
+from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES
 from tritonlite.layout.linear import LANE, REGISTER, WARP
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
@@ -30,9 +31,10 @@ def wastes(profile: Profile) -> Iterator[Waste]:
     for access in profile.addresses.accesses.values():
         if isinstance(access.op, tt.AtomicRMWOp) or not access.shape:
             continue
-        found = (
-            _invariant(profile, access) or _repeated(access) or _scattered(profile, access) or _narrow(access)
-        )
+        found = _invariant(profile, access) or _repeated(access)
+        # A layout that scatters a warp may only follow from an alignment that Triton does not know.
+        is_provable = access.provable_width(profile.addresses.known) >= access.possible_width
+        found = found or (is_provable and _scattered(profile, access)) or _narrow(profile, access)
         if found:
             rule, cause, fix, saved = found
             yield Waste(rule, access.op, cause, fix, saved.times(profile.runs(access.op)))
@@ -45,12 +47,14 @@ def _noun(access: GlobalAccess) -> str:
     return "store" if isinstance(access.op, tt.StoreOp) else "load"
 
 
-def _narrow(access: GlobalAccess) -> _Found:
-    possible = access.provable_width(access.addresses.aligned)
-    now, best = (width * access.element_bytes for width in (access.width, possible))
-    # A layout may have short runs on purpose, and with whole words a warp still fills a line.
-    is_chosen = now >= BANK_BYTES and access.provable_width(access.addresses.known) >= possible
-    if now >= min(best, _WIDE_ENOUGH) or is_chosen:
+def _narrow(profile: Profile, access: GlobalAccess) -> _Found:
+    possible = access.possible_width
+    now, best = access.vector_bytes, possible * access.element_bytes
+    # Whole words fill a line, and so keep memory busy. Only a dot's loop is short of the requests as well,
+    # and there a layout may have short runs on purpose.
+    is_unproved = access.provable_width(access.addresses.known) < possible
+    is_felt = now < BANK_BYTES or access.blocks_per_request(LINE_BYTES) > 1 or bool(profile.dots)
+    if now >= min(best, _WIDE_ENOUGH) or not is_felt or (now >= BANK_BYTES and not is_unproved):
         return None
     why, fix = why_narrow(access)
     cause = f"this {_noun(access)} moves {counted(now, 'byte')} at a time, and could move {best}, {why}"
@@ -60,7 +64,7 @@ def _narrow(access: GlobalAccess) -> _Found:
 def why_narrow(access: GlobalAccess) -> tuple[str, str]:
     """A clause that starts with "but", and a fix."""
     addresses = access.addresses
-    possible = access.provable_width(addresses.aligned)
+    possible = access.possible_width
     culprits = _culprits(access, possible)
     if not culprits:
         return (
@@ -83,11 +87,11 @@ def why_narrow(access: GlobalAccess) -> tuple[str, str]:
         reasons.append(f"nothing is known of the divisibility of {names}")
         remedies = [f"pad {names} to a multiple of {SPECIALIZED}, which Triton notices in an argument"]
         if access.provable_width(addresses.known, masked=False) < possible:
-            remedies.append(f"promise each row's alignment, as in tl.multiple_of(offset, {possible})")
+            remedies.append(f"promise each row's alignment with tl.multiple_of(offset, {possible})")
         if access.mask_width(addresses.known) < possible:
             reasons[-1] += ", so its mask may end anywhere"
-            remedies.append("access whole blocks without the mask, and mask only the last")
-        fixes.append(f"{remedies[0]}; or {', and '.join(remedies[1:])}")
+            remedies.append("mask only the last block")
+        fixes.append(f"{remedies[0]}; or {' and '.join(remedies[1:])}")
     if constants:
         names = listed(map(name_of, constants))
         reasons.append(f"{possible} does not divide {names}")
@@ -114,7 +118,8 @@ def _culprits(access: GlobalAccess, wanted: int) -> list[SSAValue]:
 
 def _scattered(profile: Profile, access: GlobalAccess) -> _Found:
     """Where the addresses come from data, there is nothing to mend."""
-    steps, vector = access.strides(LANE), access.width * access.element_bytes
+    steps, is_contiguous = access.strides(LANE), access.stride_along(access.axis) == access.element_bytes
+    vector = access.element_bytes * (access.held if is_contiguous else 1)
     known = [step for step in steps if step]
     sectors = access.blocks_per_request(SECTOR_BYTES)
     used = (vector << len(known)) / (sectors * SECTOR_BYTES)
@@ -142,25 +147,31 @@ def why_scattered(access: GlobalAccess) -> tuple[str, str]:
             f"each row of its tile is only {run} bytes",
             f"{retile}, or store each tile's rows side by side",
         )
-    step = next(filter(None, access.strides(LANE)), 0)
     lanes = next((basis for basis in access.layout.bases[LANE] if any(basis)), shape)
     axis = lanes.index(max(lanes))
-    for stride in (value for value in addresses.sources([access.pointers]) if value in addresses.strides):
+    strides = [value for value in addresses.sources([access.pointers]) if value in addresses.strides]
+    for stride in strides:
         if addresses.with_strides({stride: 1}).of(access.pointers).contiguity(shape, axis) > 1:
-            name = name_of(stride)
             fix = f"{retile}, or pass a .contiguous() tensor"
-            if addresses.known.of(stride).alignment == 1:
-                fix += f"; if {name} is always 1, make it a tl.constexpr"
-            return f"neighbouring threads are {name} elements apart", fix
+            if odd := [name_of(each) for each in strides if addresses.known.of(each).alignment == 1]:
+                fix += f"; if {' or '.join(odd)} is always 1, make it a tl.constexpr"
+            return f"its stride is {name_of(stride)}, and not 1", fix
+    step = access.stride_along(axis) or SECTOR_BYTES
     if step < SECTOR_BYTES:
         retile = "access the whole contiguous block once, and use tl.split or tl.join on a tl.reshape of it"
-    return f"neighbouring threads are {counted(step // access.element_bytes, 'element')} apart", retile
+    return f"its stride is {counted(step // access.element_bytes, 'element')}", retile
 
 
 def _repeated(access: GlobalAccess) -> _Found:
     copies = access.copies(REGISTER, LANE, WARP)
-    # Each thread needs one request whatever is done.
-    paid = min(copies, access.layout.in_size(REGISTER) // access.width) // access.merged_copies
+    # Threads that each need an element must each fetch it, unless shared memory hands it to a dot anyway.
+    is_handed_on = not isinstance(access.op, tt.LoadOp) or operands_fed_by(access.op.result)
+    spared = (
+        min(copies, access.layout.in_size(REGISTER) // access.width)
+        if is_handed_on
+        else access.copies(REGISTER)
+    )
+    paid = spared // access.merged_copies
     if isinstance(access.op, tt.StoreOp) or copies < _FEWEST_COPIES or paid <= 1:
         return None
     return (
@@ -185,5 +196,5 @@ def _invariant(profile: Profile, access: GlobalAccess) -> _Found:
         SlowRule.REPEATED_LOAD,
         "this load fetches the same elements on every trip of its loop",
         "move the tl.load in front of the loop; Triton cannot tell that nothing writes that memory",
-        access.work,
+        profile.work(op),
     )

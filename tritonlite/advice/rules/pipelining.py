@@ -28,9 +28,7 @@ from tritonlite.wording import counted
 
 _MOST_PACKED = 16
 """A load with fewer elements than its operand over this holds scales or indices, and no tile."""
-_MORE_STAGES = (
-    "use num_stages=3 or more; in Gluon, allocate several slots and start each copy some trips before its use"
-)
+_MORE_STAGES = "use num_stages=3 or more; in Gluon, copy into a ring of slots, some trips ahead"
 
 
 def wastes(profile: Profile) -> Iterator[Waste]:
@@ -41,17 +39,19 @@ def wastes(profile: Profile) -> Iterator[Waste]:
         if (loop := loop_of(op)) and _is_awaited(op):
             awaited[loop].append(op)
     for loop, loads in awaited.items():
-        # A trip's loads are in flight together, so it waits once.
+        # A trip's loads are in flight together, so it waits once, and gains only if all are mended.
         latency = MEMORY_LATENCY
         if all(map(_fills_a_ring, loads)):  # the last trip's dots can run on meanwhile
             latency = max(
                 latency - sum(profile.work(dot).tensor for dot in profile.dots if loop_of(dot) is loop), 0
             )
         stall = profile.stall(latency * max(map(profile.runs, loads)) / len(loads))
-        for load in loads:
-            why, fix = _why(profile, loop, load)
-            cause = f"this load is not pipelined, so each trip waits for global memory before its dot: {why}"
-            yield Waste(SlowRule.UNPIPELINED_LOOP, load, cause, fix, stall)
+        reasons = {load: _why(profile, loop, load) for load in loads}
+        fixes = dict.fromkeys(fix for _, fix in reasons.values())
+        # A load with a reason of its own is the one to show.
+        for load in sorted(loads, key=lambda load: reasons[load][1] == _MORE_STAGES):
+            cause = f"this load is not pipelined, so each trip waits for global memory: {reasons[load][0]}"
+            yield Waste(SlowRule.UNPIPELINED_LOOP, load, cause, ". Also, ".join(fixes), stall)
 
 
 def _filled(op: Operation) -> SSAValue | None:
@@ -113,9 +113,9 @@ def _why(profile: Profile, loop: Operation, load: Operation) -> tuple[str, str]:
 
 def _why_not_this_load(profile: Profile, loop: Operation, load: tt.LoadOp) -> tuple[str, str]:
     access = profile.addresses.accesses.get(load)
-    if access and (size := access.width * access.element_bytes) < BANK_BYTES:
+    if access and (size := access.vector_bytes) < BANK_BYTES:
         narrow = f"cp.async copies 4 bytes or more, and this moves {counted(size, 'byte')} at a time"
-        if access.provable_width(profile.addresses.aligned) > access.width:
+        if access.possible_width > access.width:
             return narrow, why_narrow(access)[1]
         is_strided = None not in access.strides(LANE) and access.copies(REGISTER, LANE) == 1
         return narrow, why_scattered(access)[1] if is_strided else "load runs of 4 or more contiguous bytes"

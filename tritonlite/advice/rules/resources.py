@@ -25,6 +25,7 @@ _WHEN_CRAMPED = 96
 """What a kernel whose tiles do not fit mostly spills beyond them."""
 _SINES = ("math.sin", "math.cos")
 """Like a call or a print, their slow path takes stack without any spill."""
+_CYCLES_PER_WAVEFRONT = 2
 _ENOUGH_WARPS = 16
 
 
@@ -50,27 +51,27 @@ def _spill(profile: Profile) -> Iterator[Waste]:
         kind = "accumulator" if isinstance(encoding_of(tiles[0].type), NvidiaMma) else "largest tile"
         reasons.append(f"the {kind} alone, a {tile_of(tiles[0])}, needs {alone} registers a thread")
     elif tiles:
-        reasons.append(f"the tiles that are live here need {registers} registers a thread")
+        reasons.append(f"the tiles that are live here need {registers} registers a thread, without addresses")
     cause = (
         ": ".join(reasons) + f", and a thread may have {cap}" + ("" if profile.code else ", so it must spill")
     )
     # Each spilled register is stored and loaded again on every trip, and the thread waits for it.
     runs = profile.runs_inside(op) if isinstance(op, LOOP | tt.FuncOp) else profile.runs(op)
-    waiting = profile.moved(op, 2 * spilled_registers(profile)).l1 * runs
+    waiting = profile.moved(op, 2 * spilled_registers(profile)).l1 * _CYCLES_PER_WAVEFRONT * runs
     yield Waste(SlowRule.SPILL, op, cause, _against_spills(profile), Work(waiting=waiting))
 
 
 def _against_spills(profile: Profile) -> str:
-    op, _, _, cap = profile.pressure
+    op, _, registers, cap = profile.pressure
     warps = warps_at(op)
     if team_of(op)[0] is not None:
         return "give this partition more registers (worker_num_regs) or more warps, or use a smaller tile"
     if module_attribute(op, "ttg.maxnreg") is not None and cap < MOST_REGISTERS and warps <= 8:
         return f"raise maxnreg above {cap}, or use a smaller tile"
-    if warps < 8:  # with more, a thread's share of the SM's registers shrinks as fast as its tile
-        needed = (each for each in (2, 4) if profile.pressure.registers * warps < each * cap * 0.75)
-        more = next((each for each in needed if each > warps), 8)
-        return f"use {more} warps (num_warps={more}), or a smaller tile"
+    # Beyond 8 warps, a thread's share of the SM's registers shrinks as fast as its tile.
+    for more in (2, 4, 8):
+        if more > warps and registers * warps / more <= MOST_REGISTERS - _WHEN_CRAMPED / 2:
+            return f"use {more} warps (num_warps={more}), or a smaller tile"
     return "use a smaller tile, or keep fewer tiles live at once; more warps would each get fewer registers"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
 from xdsl.dialects.builtin import IntegerType
@@ -11,11 +11,12 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.names import tile_of
 from tritonlite.advice.operands import operands_fed_by
-from tritonlite.advice.profile import Profile
+from tritonlite.advice.profile import AnyDot, Profile
 from tritonlite.analysis.memory.registers import register_layout, registers_per_thread, tensor_and_buffer
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
+from tritonlite.analysis.memory.views import view_root
 from tritonlite.dialects import tt, ttg, ttng
-from tritonlite.dialects.traits import Elementwise, class_has
+from tritonlite.dialects.traits import Elementwise, class_has, memory_of
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, memdesc, shape_of
 from tritonlite.graphs import reached
 from tritonlite.hardware.throughput import BARRIER_LATENCY
@@ -25,7 +26,6 @@ from tritonlite.layout.build import linear_layout
 from tritonlite.layout.encodings import Blocked, DotOperand, NvidiaMma, SharedEncoding
 from tritonlite.layout.linear import OFFSET
 from tritonlite.layout.queries import k_axis
-from tritonlite.wording import counted
 
 _SMALLEST_TILE = 512
 """Fewer elements are scales or indices, whose conversion hides behind the rest of a trip."""
@@ -41,6 +41,8 @@ def wastes(profile: Profile) -> Iterator[Waste]:
     for op in profile.ops:
         if isinstance(op, ttg.ConvertLayoutOp) and loop_of(op):
             yield from _conversion(profile, op)
+        elif isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and loop_of(op):
+            yield from _transposing_copy(profile, op)
         elif op in profile.moves and (sides := tensor_and_buffer(op)):
             found = _transpose(profile, op, sides[0]) or _unpacked_b(profile, op, *sides)
             yield from filter(None, [found or _conflicts(profile, op, sides[0])])
@@ -74,7 +76,9 @@ def _conversion(profile: Profile, op: ttg.ConvertLayoutOp) -> Iterator[Waste]:
         fix = "load the tile in the order that it is used in, or transpose once, outside the loop"
         yield Waste(SlowRule.TRANSPOSE, op, f"a transposed {tile_of(op.src)} {way}", fix, saved)
         return
-    if any(isinstance(each, tt.ReshapeOp | tt.JoinOp | tt.SplitOp) for each in before):
+    if memory_of(op.src.type):
+        fix = "compute the pointers anew in each trip, from a scalar offset, and do not carry them"
+    elif any(isinstance(each, tt.ReshapeOp | tt.JoinOp | tt.SplitOp) for each in before):
         fix = (
             "move tl.reshape, tl.join, tl.split and tl.interleave out of the loop, or use a dot for each part"
         )
@@ -100,34 +104,54 @@ def transposes(profile: Profile, op: Operation) -> bool:
     if move is None or sides is None or move.access.vector_elements > 1 or bits_of(move.tensor) == 16:
         return False  # the hardware transposes 16-bit operands
     tensor, buffer = sides
-    stored, held = encoding_of(buffer.type), encoding_of(tensor.type)
-    assert isinstance(stored, SharedEncoding)
-    first = linear_layout(stored, memdesc(buffer).alloc_shape).bases[OFFSET][:1]
-    if isinstance(held, DotOperand):
-        return isinstance(held.parent, NvidiaMma) and any(not step[k_axis(held)] for step in first)
+    if isinstance(held := encoding_of(tensor.type), DotOperand):
+        return isinstance(held.parent, NvidiaMma) and _runs_across(buffer, k_axis(held))
     run, axis = widest_vector(register_layout(tensor.type), bits_of(tensor.type))
-    return run > 1 and any(not step[axis] for step in first) and bool(operands_fed_by(buffer))
+    return run > 1 and _runs_across(buffer, axis) and bool(operands_fed_by(buffer))
 
 
 def _transpose(profile: Profile, op: Operation, tensor: SSAValue) -> Waste | None:
     if not loop_of(op) or not transposes(profile, op):
         return None
     fed = operands_fed_by(op.dst if isinstance(op, ttg.LocalStoreOp) else op.results[0])
-    name = next(("B" if operand is dot.b else "A" for dot, operand in fed), "the operand")
-    size = profile.moves[op].access.vector_bytes
-    pace = "byte by byte" if size == 1 else f"{counted(size, 'byte')} at a time"
-    kind = {"f32": "tf32", "i8": "int8"}.get(element := str(element_of(tensor.type)), element)
-    instruction = next((_instruction(dot) for dot, _ in fed), "a dot")
-    cause = f"{name} is transposed {pace} on each trip"
-    if isinstance(tensor.owner, tt.LoadOp):
-        cause += ", and is not pipelined"
-    cause += f", because {'fp8' if kind.startswith('f8') else kind} {instruction} needs it K-major"
+    cause = _transposed(
+        fed, profile.moves[op].access.vector_bytes, is_pipelined=not isinstance(tensor.owner, tt.LoadOp)
+    )
     saved = profile.work(op).less(profile.moved(op, registers_per_thread(tensor)))
     return Waste(SlowRule.TRANSPOSE, op, cause, K_MAJOR_FIX, saved.times(profile.runs(op)))
 
 
-def _instruction(dot: Operation) -> str:
-    return {tt.DotOp.name: "mma.sync", ttng.WarpGroupDotOp.name: "wgmma"}.get(dot.name, "tcgen05.mma")
+def _transposing_copy(profile: Profile, op: ttg.AsyncCopyGlobalToLocalOp) -> Iterator[Waste]:
+    access, buffer = profile.addresses.accesses.get(op), view_root(op.dst)
+    if not access or not access.landing or access.held == 1 or not _runs_across(op.dst, access.axis):
+        return
+    fed = [(dot, tile) for dot in profile.dots for tile in (dot.a, dot.b) if view_root(tile) is buffer]
+    saved = access.work.less(access.requests(access.held)).times(profile.runs(op))
+    yield Waste(
+        SlowRule.TRANSPOSE, op, _transposed(fed, access.vector_bytes, is_pipelined=True), K_MAJOR_FIX, saved
+    )
+
+
+def _runs_across(buffer: SSAValue, axis: int) -> bool:
+    """Whether neighbouring elements of its memory lie along another axis."""
+    stored = encoding_of(buffer.type)
+    assert isinstance(stored, SharedEncoding)
+    return any(
+        not step[axis] for step in linear_layout(stored, memdesc(buffer).alloc_shape).bases[OFFSET][:1]
+    )
+
+
+def _transposed(fed: Sequence[tuple[AnyDot, SSAValue]], size: int, *, is_pipelined: bool) -> str:
+    pace = "byte by byte" if size == 1 else f"{size} bytes at a time"
+    how = f"is transposed {pace} on each trip" + ("" if is_pipelined else ", and is not pipelined")
+    for dot, operand in fed:
+        element = str(element_of(operand.type))
+        kind = "fp8" if element.startswith("f8") else {"f32": "tf32", "i8": "int8"}.get(element, element)
+        instruction = {tt.DotOp.name: "mma.sync", ttng.WarpGroupDotOp.name: "wgmma"}.get(
+            dot.name, "tcgen05.mma"
+        )
+        return f"{'B' if operand is dot.b else 'A'} {how}, because {kind} {instruction} needs it K-major"
+    return f"this tile {how}, because its buffer is contiguous along another dimension"
 
 
 def _unpacked_b(profile: Profile, op: Operation, tensor: SSAValue, buffer: SSAValue) -> Waste | None:
