@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
+from tritonlite.analysis.async_order.gaps import Gap
 from tritonlite.checks.rule import Rule
 from tritonlite.diagnostics import record, remark
 from tritonlite.dialects import tt, ttng
@@ -138,7 +139,8 @@ def check(function: tt.FuncOp) -> None:
     hazards = find_hazards(function)
     for finding in hazards.findings:
         _report(finding)
-    for gap in hazards.gaps:
+    unreached = [Gap(hazards.unreached, "no traced launch reaches this op")] if hazards.unreached else []
+    for gap in (*hazards.gaps, *unreached):
         record(gap.op, gap)
         remark(gap.op, f"asynchronous hazards were not all checked: {gap.why}")
 

@@ -6,10 +6,14 @@ would block for ever.
 
 from __future__ import annotations
 
+from collections import deque
+
 from xdsl.ir import Operation
 
 from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merge
 from tritonlite.sync.hazards import Hazard, Incident
+
+_PHASES_KEPT = 4
 
 
 class Mbarrier:
@@ -22,10 +26,10 @@ class Mbarrier:
         self.phase: int = 0
         """How many phases have ended."""
         self.arrived: int = 0
-        self.published: Clock = {}
-        """All that the ended phases tell."""
         self.gathered: Clock = {}
-        """All that the current one will."""
+        """All that the signals so far tell."""
+        self._published = deque[Clock]([{}], maxlen=_PHASES_KEPT)
+        """The same at the end of each of the last phases."""
         self._expected_bytes = self._copied_bytes = self._last_phase_bytes = 0
         self._expect: Operation | None = None
         """The latest op that expected bytes, in this phase or an earlier one."""
@@ -64,16 +68,31 @@ class Mbarrier:
         merge(self.gathered, clock)
         if self.arrived == self.count and self._expected_bytes == self._copied_bytes:
             self.phase += 1
-            self.published, self._last_phase_bytes = dict(self.gathered), self._expected_bytes
+            self._published.append(dict(self.gathered))
+            self._last_phase_bytes = self._expected_bytes
             self.arrived = self._expected_bytes = self._copied_bytes = 0
 
     def lets_through(self, parity: int) -> bool:
         """A new barrier lets a wait for parity 1 pass, as if a phase had ended before the first."""
         return self.phase & 1 != parity & 1
 
+    @property
+    def published(self) -> Clock:
+        return self._published[-1]
+
     def pass_wait(self, actor: Actor) -> None:
-        actor.acquire(self.published)
+        """A wait names only a parity, so it may end two phases early unless the one between is known."""
+        back, unawaited = 0, self.unawaited_phases(actor)
+        while back + 1 < unawaited and not self._is_known(back + 1, actor):
+            back += 2
+        if back < len(self._published):
+            actor.acquire(self._published[-1 - back])
         self._awaited[actor] = self.phase
+
+    def _is_known(self, back: int, actor: Actor) -> bool:
+        """Whether the actor knows all that went into an earlier phase, and so that it has ended."""
+        stamps = self._published[-1 - back].items() if back < len(self._published) else None
+        return stamps is not None and all(actor.has_waited_for(Stamp(*stamp)) for stamp in stamps)
 
     def unawaited_phases(self, actor: Actor) -> int:
         return self.phase - self._awaited.get(actor, 0)

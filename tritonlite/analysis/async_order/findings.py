@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.async_order.gaps import Gap
 from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, RAGGED, SMALL, Inputs
@@ -13,11 +13,13 @@ from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
 from tritonlite.analysis.async_order.trace import Trace
 from tritonlite.diagnostics import offset_of
 from tritonlite.dialects import nvg, scf, tt, ttng, ub
+from tritonlite.dialects.events import Access, Engine
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.syntax.nesting import enclosing
 
 _Key = tuple[Hazard, Operation]
 _FEW_TRIPS = 3
+_MOST_EMPTY_SIZES = 6
 _NO_SIZE = tt.GetProgramIdOp | tt.GetNumProgramsOp | nvg.ClusterIdOp | ttng.ClusterSize1DOp | ub.PoisonOp
 _OF_BARRIERS = (Hazard.UNINITIALIZED, Hazard.NEVER_COMPLETES, Hazard.EXTRA_ARRIVAL)
 
@@ -41,6 +43,8 @@ class Hazards:
     """One for each op and kind of hazard, in program order."""
     gaps: tuple[Gap, ...] = ()
     """One for each cause."""
+    unreached: Operation | None = None
+    """The first asynchronous op that no launch ran, if there is no gap to explain that."""
 
 
 def find_hazards(function: tt.FuncOp) -> Hazards:
@@ -50,14 +54,7 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
     if not may_have_hazards(function):
         return Hazards()
     skeleton = Skeleton(function)
-    launches = _distinct(LAUNCHES, skeleton)
-    traces = [Trace(skeleton, inputs) for inputs in launches]
-    is_sized = _steered_by(skeleton)[1]
-    if is_sized and traces[0].is_too_long and not traces[0].incidents:
-        traces[0] = Trace(skeleton, SMALL)
-    if _dot_loops_below(_FEW_TRIPS, skeleton, traces):
-        more = _distinct([*launches, RAGGED], skeleton)[len(launches) :]
-        traces += (Trace(skeleton, inputs) for inputs in more)
+    traces = _traces(skeleton)
     incidents: dict[_Key, dict[Incident, Trace]] = {}
     firm = set[_Key]()
     suffering: list[set[_Key]] = []
@@ -83,28 +80,49 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
     if not any(hazard is Hazard.NEVER_COMPLETES for hazard, _ in incidents):
         findings += _hangs_of_an_empty_share(skeleton)
     findings.sort(key=lambda finding: skeleton.shared.positions[finding.incident.op])
-    return Hazards(tuple(findings), _gaps(skeleton, traces))
+    gaps = _gaps(skeleton, traces)
+    unreached = [] if gaps or traces[0].stopped else _unreached(skeleton, traces)
+    return Hazards(tuple(findings), gaps, next(iter(unreached), None))
 
 
 def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
     """Such a launch may well be out of bounds, so it says nothing of other hazards."""
-    if not skeleton.blocking or _steered_by(skeleton) != (True, True):
+    if not skeleton.blocking or not _sizes(skeleton) or not _is_steered_by_program(skeleton):
         return []
     trace = Trace(skeleton, EMPTY_SHARE)
     hangs = (incident for incident, _ in trace.incidents if incident.hazard is Hazard.NEVER_COMPLETES)
     return [Finding((hang,), False, trace.unknowns.describe()) for hang in hangs]
 
 
-def _steered_by(skeleton: Skeleton) -> tuple[bool, bool]:
-    """Whether the program's id steers the function, and whether sizes or data do."""
-    owners = [value.owner for value in skeleton.inputs]
-    by_program = any(isinstance(owner, tt.GetProgramIdOp) for owner in owners)
-    return by_program, not all(isinstance(owner, _NO_SIZE) for owner in owners)
+def _traces(skeleton: Skeleton) -> list[Trace]:
+    """The usual launches, and more for as long as some code has not run."""
+    launches = _distinct(LAUNCHES, skeleton)
+    traces = [Trace(skeleton, inputs) for inputs in launches]
+    if _sizes(skeleton) and traces[0].is_too_long and not traces[0].incidents:
+        traces[0] = Trace(skeleton, SMALL)
+    if _dot_loops_below(_FEW_TRIPS, skeleton, traces):
+        more = _distinct([*launches, RAGGED], skeleton)[len(launches) :]
+        traces += (Trace(skeleton, inputs) for inputs in more)
+    for size in _sizes(skeleton)[:_MOST_EMPTY_SIZES]:
+        if not (unreached := _unreached(skeleton, traces)) or traces[0].stopped:
+            break
+        trace = Trace(skeleton, replace(SMALL, program=0, empty=size))
+        traces += [trace] * any(op.parent in trace.first_run for op in unreached)
+    return traces
+
+
+def _sizes(skeleton: Skeleton) -> list[SSAValue]:
+    """The arguments and the data that steer the function."""
+    return [value for value in skeleton.inputs if not isinstance(value.owner, _NO_SIZE)]
+
+
+def _is_steered_by_program(skeleton: Skeleton) -> bool:
+    return any(isinstance(value.owner, tt.GetProgramIdOp) for value in skeleton.inputs)
 
 
 def _distinct(launches: Sequence[Inputs], skeleton: Skeleton) -> list[Inputs]:
     """The first of those that differ in what steers the function."""
-    by_program, by_size = _steered_by(skeleton)
+    by_program, by_size = _is_steered_by_program(skeleton), bool(_sizes(skeleton))
     found: dict[object, Inputs] = {}
     for inputs in launches:
         found.setdefault((by_program and inputs.program, by_size and (inputs.tiles, inputs.flag)), inputs)
@@ -117,12 +135,26 @@ def _dot_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> set
     return {loop for loop in loops if all(trace.most_trips[loop] < trips for trace in traces)}
 
 
+def _unreached(skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
+    """The ops that start asynchronous work, in blocks that no trace entered."""
+    return [
+        op
+        for op, events in skeleton.events.items()
+        if not any(op.parent in trace.first_run for trace in traces)
+        and any(isinstance(event, Access) and event.engine is not Engine.THREADS for event in events)
+    ]
+
+
 def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     by_cause: dict[str, Gap] = {}
-    # With no tiles at all, many a kernel indexes its rings out of range.
-    for gap in (gap for trace in traces if trace.unknowns.inputs.tiles for gap in trace.gaps):
-        by_cause.setdefault(gap.why, gap)
-    if not any(trace.stopped for trace in traces) and (unentered := _dot_loops_below(1, skeleton, traces)):
+    # With a size of zero, many a kernel indexes its rings out of range.
+    sized = [trace for trace in traces if trace.unknowns.inputs.tiles and trace.unknowns.inputs.empty is None]
+    # A launch that is too long leaves no gap if a smaller one goes round every loop of dots.
+    shorter = [trace for trace in sized if not trace.is_too_long]
+    for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:
+        for gap in trace.gaps:
+            by_cause.setdefault(gap.why, gap)
+    if not traces[0].stopped and (unentered := _dot_loops_below(1, skeleton, traces)):
         return (*by_cause.values(), Gap(min(unentered, key=offset_of), "no traced launch enters this loop"))
     return tuple(by_cause.values())
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from xdsl.ir import SSAValue
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -13,9 +15,11 @@ class Inputs:
     flag: bool
     program: int
     programs: int = 16
+    empty: SSAValue | None = None
+    """One size that is zero, whatever the others are."""
 
-    def size(self, tile: int) -> int:
-        return max(int(self.tiles * tile), self.tiles > 0)
+    def size(self, value: SSAValue, tile: int) -> int:
+        return 0 if value is self.empty else max(int(self.tiles * tile), self.tiles > 0)
 
 
 LAUNCHES = (Inputs(9, True, 3), Inputs(1, True, 0), Inputs(2, False, 1), Inputs(0, False, 0))

@@ -284,7 +284,7 @@ class _Walker:
     def _meet(self, op: Operation, barrier: Mbarrier, phase: int) -> Generator[_Blocked]:
         while barrier.phase == phase:
             yield _Blocked(op, self._actor, barrier)
-        barrier.pass_wait(self._actor)
+        self._actor.acquire(barrier.published)
 
     def _pass_unseen(self, op: Operation, barrier: Mbarrier) -> None:
         gap = Gap(op, "ops that are not followed signal this barrier")

@@ -34,7 +34,7 @@ class Unknowns:
             return address_of_argument(value)
         if (bits := bits_of(value.type)) <= 1:
             return int(self.inputs.flag)
-        size = self.inputs.size(self._skeleton.inputs[value])
+        size = self.inputs.size(value, self._skeleton.inputs[value])
         return wrapped(align_up(size, promised_divisor(value)), bits)
 
     def result(self, op: Operation, value: SSAValue, cta: CtaState, time: int) -> int:
@@ -59,7 +59,7 @@ class Unknowns:
             return int(inputs.flag == repeating)
         if not repeating and (isinstance(op, AtomicOp) or is_set(op.properties.get("isVolatile"))):
             return self._guesses[value, cta.rank] - _GUESSED_REPEATS - 1  # what a spin may be waiting for
-        return wrapped(inputs.size(self._skeleton.inputs[value]), bits)
+        return wrapped(inputs.size(value, self._skeleton.inputs[value]), bits)
 
     def describe(self) -> str:
         """The launch, as far as it steers the function."""

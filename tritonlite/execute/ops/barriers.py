@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
@@ -157,7 +157,10 @@ def wait(op: ttng.WaitBarrierOp, partition: Partition) -> Steps:
         note = "this op was the last to change the barrier"
         return Fault(FaultKind.DEADLOCK, op, message, stuck.last_op, note)
 
-    return (yield from _pass(partition, barriers, lambda barrier: barrier.lets_through(parity), deadlock))
+    yield from _stall(barriers, lambda barrier: barrier.lets_through(parity), deadlock)
+    for actor, barrier in zip(partition.actors, barriers):
+        barrier.pass_wait(actor)
+    return ()
 
 
 @executes_in_steps(ttng.NamedBarrierArriveOp, ttng.NamedBarrierWaitOp)
@@ -175,20 +178,18 @@ def meet(op: ttng.NamedBarrierArriveOp | ttng.NamedBarrierWaitOp, partition: Par
     def deadlock(stuck: Mbarrier) -> Fault:
         return Fault(FaultKind.DEADLOCK, op, f"this wait can never complete: the barrier's {stuck.state()}")
 
-    return (yield from _pass(partition, barriers, lambda barrier: barrier.phase > phase, deadlock))
+    yield from _stall(barriers, lambda barrier: barrier.phase > phase, deadlock)
+    for actor, barrier in zip(partition.actors, barriers):
+        actor.acquire(barrier.published)
+    return ()
 
 
-def _pass(
-    partition: Partition,
+def _stall(
     barriers: Sequence[Mbarrier],
     is_open: Callable[[Mbarrier], bool],
     deadlock: Callable[[Mbarrier], Fault],
-) -> Steps:
-    """Each CTA waits for its barrier, and learns what that has published."""
+) -> Iterator[Stalled]:
     while not all(map(is_open, barriers)):
         yield Stalled(
             lambda: all(map(is_open, barriers)), lambda: deadlock(next(filterfalse(is_open, barriers)))
         )
-    for actor, barrier in zip(partition.actors, barriers):
-        barrier.pass_wait(actor)
-    return ()
