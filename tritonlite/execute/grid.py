@@ -18,11 +18,12 @@ from tritonlite.execute.global_memory import GlobalMemory, Region
 from tritonlite.execute.interpreter import execute, run_region, run_together
 from tritonlite.execute.limits import Progress
 from tritonlite.execute.ops.buffers import filled_buffer, release_at_exit
-from tritonlite.execute.peers import AddedMeetings, Peers
+from tritonlite.execute.peers import Peers
 from tritonlite.execute.state import Partition, Program, Runtime, Stalled, Steps
 from tritonlite.execute.values import Value
 from tritonlite.ir.target import explicit_cluster_shape, warps_at
 from tritonlite.layout.encodings import Shape
+from tritonlite.sync.meetings import AddedMeetings
 
 _MOST_TAKEN_OVER = 3
 """By one cluster: enough to go round a ring of two, and to leave others to be launched."""

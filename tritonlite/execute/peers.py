@@ -5,55 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 from math import lcm
 
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Severity
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import tt
 from tritonlite.dialects.events import Rendezvous
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.state import Partition, Program, Stalled, Steps
-from tritonlite.graphs import reached
-from tritonlite.ir.target import module_attribute
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.syntax.nesting import enclosing
-from tritonlite.syntax.rules import is_set
+from tritonlite.sync.meetings import AddedMeetings
 
 _WHOLE_CTA = lcm(*range(1, 33))
 """What a CTA counts at the cluster barrier, however many partitions share that."""
-
-
-def has_tlx_pairs(op: Operation) -> bool:
-    return is_set(module_attribute(op, "tlx.enable_paired_cta_mma"))
-
-
-def _signals_peers(op: Operation) -> bool:
-    if isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp):
-        return op.multicast_targets is not None
-    return isinstance(op, ttng.MapToRemoteBufferOp | ttng.AsyncCLCTryCancelOp)
-
-
-class AddedMeetings:
-    """The cluster barriers that fbtriton adds as it lowers a kernel."""
-
-    def __init__(self, kernel: tt.FuncOp) -> None:
-        entry, self.at_exit = kernel.body.blocks[0], has_tlx_pairs(kernel)
-        inits: list[Operation] = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
-        if not self.at_exit and not any(map(_signals_peers, kernel.walk())):
-            inits = []
-        moved = set(
-            reached(inits, lambda op: (each.op for each in op.operands if isinstance(each, OpResult)))
-        )
-        self.hoisted = dict.fromkeys(op for op in entry.ops if op in moved)
-        """It moves the barriers' initialization to the start, and the CTAs meet after that."""
-        self.before = {
-            op
-            for op in (() if self.at_exit else kernel.walk())
-            if isinstance(op, ttng.AnyGen5MMA)
-            and is_set(op.two_ctas)
-            and not enclosing(op, ttg.WarpSpecializeOp)
-        }
 
 
 class Peers:
@@ -105,7 +70,7 @@ class Peers:
         while self._barrier.phase <= phase:
             yield Stalled(lambda: self._barrier.phase > phase, deadlock)
         partition.perform([Rendezvous()])
-        self._barrier.pass_wait(partition.actors[0])
+        partition.actors[0].acquire(self._barrier.published)
         return ()
 
     def meet(self, op: Operation, partition: Partition, *, relaxed: bool = False) -> Steps:

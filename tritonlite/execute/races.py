@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tritonlite.diagnostics import Severity
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.sync.accesses import Space
 from tritonlite.sync.hazards import Hazard, Incident
@@ -48,4 +49,6 @@ def race_fault(incident: Incident, space: Space, verb: str) -> Fault:
     else:
         message = f"{what} before the {other.name} that {other_verb} it is waited for"
         note = "this op may still be in flight"
-    return Fault(kind, incident.op, message, other, note)
+    # As in `check`: a fence that Triton adds for other memory may serve.
+    severity = Severity.WARNING if kind is FaultKind.MISSING_FENCE else Severity.ERROR
+    return Fault(kind, incident.op, message, other, note, severity)

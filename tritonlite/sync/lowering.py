@@ -35,9 +35,9 @@ from tritonlite.dialects.traits import events_of
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import MemDescType, as_tensor
 from tritonlite.hardware.mma import WARPS_PER_GROUP
-from tritonlite.ir.nesting import team_of
-from tritonlite.ir.target import module_attribute, warps_at
+from tritonlite.ir.target import warps_at
 from tritonlite.release import synchronization as does
+from tritonlite.sync.meetings import meets_pair_first
 from tritonlite.sync.paths import Paths
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import release_of, surely_supports
@@ -163,7 +163,7 @@ class Lowering:
             self._put(op, after=True, clears=True)
         elif isinstance(op, MAY_USE_SCRATCH | AtomicOp | tt.AssertOp) and self._has_barrier_inside(op):
             self._put(op, after=True, clears=not isinstance(op, tt.AssertOp))
-        elif self._has(does.PAIRS_MEET_BEFORE_MMA) and _is_plain_pair_mma(op):
+        elif meets_pair_first(op):
             self.before.setdefault(op, []).append(Rendezvous(RendezvousScope.CLUSTER))
         if isinstance(op, AtomicOp) and self._has(does.BARRIERS_AROUND_ATOMICS):
             for after, order in (False, MemSemantic.RELEASE), (True, MemSemantic.ACQUIRE):
@@ -227,13 +227,6 @@ class Lowering:
             for second in uses
             for first in earlier
         )
-
-
-def _is_plain_pair_mma(op: Operation) -> bool:
-    """TLX kernels and partitions synchronize their pairs themselves."""
-    if not isinstance(op, ttng.AnyGen5MMA) or not is_set(op.two_ctas):
-        return False
-    return team_of(op)[0] is None and module_attribute(op, "tlx.enable_paired_cta_mma") is None
 
 
 def _conflict(first: _Use, second: _Use) -> bool:

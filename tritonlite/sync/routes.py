@@ -36,12 +36,29 @@ def replicating_bits(buffer: SSAValue) -> int:
     return sum(1 << bit for bit, basis in enumerate(cga_of(encoding) if encoding else ()) if not any(basis))
 
 
-def route_of(op: Operation, cta: int, ctas: int, number: Callable[[SSAValue], int]) -> Route | None:
+def has_tlx_pairs(op: Operation) -> bool:
+    return is_set(module_attribute(op, "tlx.enable_paired_cta_mma"))
+
+
+def works_in_pairs(op: Operation) -> bool:
+    """Whether two CTAs share each tcgen05 op, which the one of even rank issues."""
+    by_module = is_set(module_attribute(op, "ttng.two-ctas")) or has_tlx_pairs(op)
+    return by_module or is_set(op.properties.get("two_ctas"))
+
+
+def signalled_cta(op: Operation, receiver: int, named: int) -> int:
+    """Whose barrier counts a multicast's bytes for `receiver`: in a pair, that on the `named` side."""
+    in_pairs = is_set(op.properties.get("two_cta")) or works_in_pairs(op)
+    return receiver & ~_PAIR_BIT | named & _PAIR_BIT if in_pairs else receiver
+
+
+def route_of(
+    op: Operation, cta: int, ctas: int, number: Callable[[SSAValue], int] = lambda _: 0
+) -> Route | None:
     """None if another CTA issues the op for this one."""
     own = [cta]
     if isinstance(op, ttng.AnyGen5MMA | ttng.TCGen5CommitOp | ttng.TMEMCopyOp):
-        is_paired = is_set(module_attribute(op, "ttng.two-ctas")) or is_set(op.properties.get("two_ctas"))
-        pair = _PAIR_BIT if is_paired and ctas > 1 else 0
+        pair = _PAIR_BIT if ctas > 1 and works_in_pairs(op) else 0
         both = cta_group(cta, [pair], ctas)
         masks = [pair, *(replicating_bits(operand) | pair for operand in _multicast_operands(op))]
         return None if cta & pair else Route(both, both, cta_group(cta, masks, ctas))

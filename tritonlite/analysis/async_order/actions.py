@@ -39,7 +39,7 @@ from tritonlite.sync.accesses import AccessLog, Space, Touch
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.sync.routes import Route, cta_group, replicating_bits, route_of
+from tritonlite.sync.routes import Route, cta_group, replicating_bits, route_of, signalled_cta
 
 
 class Pending(NamedTuple):
@@ -188,7 +188,9 @@ class CtaState:
         if (place := self.place(value)) is None:
             raise TraceEnds(Gap(op, "in a traced launch this barrier is out of range, or not known"))
         ctas = len(self._cluster)
-        if ctas > 1:
+        if ctas > 1 and getattr(op, "multicast_targets", None) is not None:
+            rank = signalled_cta(op, rank, self.rank if place.cta is None else place.cta)
+        elif ctas > 1:
             rank = rank & ~replicating_bits(value) if place.cta is None else place.cta % ctas
         owner = self._cluster[rank]
         if dealloc := owner._freed_by.get(place.root):

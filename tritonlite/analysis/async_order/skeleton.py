@@ -38,9 +38,10 @@ from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
-from tritonlite.ir.target import cluster_size, explicit_cluster_shape
+from tritonlite.ir.target import cluster_size, explicit_cluster_shape, has_explicit_cluster
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
+from tritonlite.sync.meetings import AddedMeetings
 from tritonlite.sync.routes import replicating_bits, route_of
 from tritonlite.syntax.op import TritonOp, schema_of
 
@@ -116,6 +117,8 @@ class Skeleton:
         self._slice()
         self.size = len(self._kept)
         self.ctas = self._ctas_to_trace()
+        if self.ctas > 1:
+            self._meet_after_initializing()
 
     @cached_property
     def shared(self) -> SharedUse:
@@ -189,20 +192,23 @@ class Skeleton:
     def _ctas_to_trace(self) -> int:
         """One stands for all, unless they signal each other or use each other's memory."""
         ctas = max(cluster_size(self.function), prod(explicit_cluster_shape(self.function)))
+        return ctas if ctas > 1 and any(self._crosses_ctas(op, ctas) for op in self._kept) else 1
 
-        def crosses(op: Operation) -> bool:
-            shared = (each.barrier for each in self.events.get(op, ()) if isinstance(each, BarrierEvent))
-            is_local = route_of(op, 1, ctas, lambda _: 0) == ([1], [1], [1]) and not any(
-                map(replicating_bits, shared)
-            )
-            return not is_local or isinstance(op, nvg.ClusterIdOp)
+    def _crosses_ctas(self, op: Operation, ctas: int) -> bool:
+        barriers = (event.barrier for event in self.events.get(op, ()) if isinstance(event, BarrierEvent))
+        is_local = route_of(op, 1, ctas) == ([1], [1], [1]) and not any(map(replicating_bits, barriers))
+        return not is_local or isinstance(op, nvg.ClusterIdOp)
 
-        if ctas == 1 or not any(map(crosses, self._kept)):
-            return 1
-        # Triton lets no CTA go on until all have initialized their barriers.
-        if inits := [op for op in self.function.body.blocks[0].ops if isinstance(op, ttng.InitBarrierOp)]:
-            self.lowering.after[inits[-1]] = [Rendezvous(RendezvousScope.CLUSTER, relaxed=True)]
-        return ctas
+    def _meet_after_initializing(self) -> None:
+        """Triton lets no CTA go on until all have initialized their barriers. fbtriton does those first."""
+        entry = self.function.body.blocks[0]
+        early = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
+        if has_explicit_cluster(self.function):
+            hoisted = AddedMeetings(self.function).hoisted
+            early = [op for op in self.ops_of(entry) if op in hoisted]
+            self.ops_of(entry).sort(key=lambda op: op not in hoisted)
+        if early:
+            self.lowering.after[early[-1]] = [Rendezvous(RendezvousScope.CLUSTER, relaxed=True)]
 
     def _keep(self, op: Operation | None) -> None:
         """Keeps it and the ops around it, with the values that decide whether and where it runs."""

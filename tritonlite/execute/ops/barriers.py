@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
@@ -17,9 +17,10 @@ from tritonlite.execute.interpreter import executes, executes_in_steps
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.state import Partition, Stalled, Steps
 from tritonlite.execute.values import Value
-from tritonlite.layout.linear import BLOCK, LinearLayout
+from tritonlite.layout.linear import LinearLayout
 from tritonlite.sync.clocks import Clock
 from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.routes import route_of
 from tritonlite.syntax.rules import int_of
 
 
@@ -42,17 +43,6 @@ def barriers_of(op: Operation, name: SSAValue | View, partition: Partition) -> l
         message = f"{op.name} uses a barrier that is not initialised"
         fault = Fault(FaultKind.BARRIER_MISUSE, op, message, view.buffer.op, "it is allocated here")
         raise Halt(fault) from None
-
-
-def cta_group(cta: int, masks: Iterable[int], ctas: int) -> list[int]:
-    """The CTAs whose ids differ from `cta` only in the bits of one of the masks."""
-    masks = [0, *masks]
-    return [other for other in range(ctas) if any((other ^ cta) & ~mask == 0 for mask in masks)]
-
-
-def replicating_bits(view: View) -> int:
-    """The bits of a CTA's id that do not change what it stores."""
-    return view.window.tiling.layout.free_variable_masks().get(BLOCK, 0)
 
 
 def write_with_barrier(
@@ -131,11 +121,11 @@ def arrive(op: Operation, partition: Partition) -> None:
         return
     count = event.count * (partition.warps * WARP_LANES if event.per_thread else 1)
     barriers = barriers_of(op, event.barrier, partition)
-    for cta in range(len(barriers)):
-        issuer = partition.actors[cta & int_of(op.properties.get("fromCTA"), -1)]
-        clock = issuer.release(by_every_thread=event.per_thread, after=event.after)
-        for target in cta_group(cta, [int_of(op.properties.get("multicastCTA"))], len(barriers)):
-            arrive_on(barriers[target], op, clock, count, event.expects_bytes)
+    for cta, actor in enumerate(partition.actors):
+        if route := route_of(op, cta, len(barriers)):
+            clock = actor.release(by_every_thread=event.per_thread, after=event.after)
+            for target in route.signals:
+                arrive_on(barriers[target], op, clock, count, event.expects_bytes)
 
 
 @executes(ttng.AsyncSharedStoreOp)

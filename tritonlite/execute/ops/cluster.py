@@ -16,10 +16,8 @@ from tritonlite.execute.interpreter import executes, executes_in_steps
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.ops.barriers import barriers_of, write_with_barrier
 from tritonlite.execute.ops.views import as_bytes
-from tritonlite.execute.peers import has_tlx_pairs
 from tritonlite.execute.state import Partition, Steps
 from tritonlite.execute.values import Value
-from tritonlite.ir.target import module_attribute
 from tritonlite.syntax.rules import is_set
 
 
@@ -54,12 +52,6 @@ def cluster_barrier(op: Operation, partition: Partition) -> Steps:
 def cluster_ranks(partition: Partition) -> range:
     program = partition.program
     return range(len(program.peers.programs) if program.peers else program.ctas)
-
-
-def works_in_pairs(op: Operation) -> bool:
-    """Whether two CTAs share each tcgen05 op, which the one of even rank issues."""
-    by_module = is_set(module_attribute(op, "ttng.two-ctas")) or has_tlx_pairs(op)
-    return by_module or is_set(op.properties.get("two_ctas"))
 
 
 def _require_own_program(op: Operation, partition: Partition) -> None:

@@ -16,16 +16,16 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import LocalAccess, View
 from tritonlite.execute.numerics import as_unsigned
-from tritonlite.execute.ops.barriers import arrive_on, barriers_of, cta_group, replicating_bits
-from tritonlite.execute.ops.cluster import mapped_to, works_in_pairs
+from tritonlite.execute.ops.barriers import arrive_on, barriers_of
+from tritonlite.execute.ops.cluster import mapped_to
 from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_product
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, combined
 from tritonlite.layout.encodings import Shape, TensorMemoryScales
 from tritonlite.sync.clocks import merged
+from tritonlite.sync.routes import route_of, works_in_pairs
 from tritonlite.syntax.rules import is_set
 
-_PAIR_BIT = 1
 _SCALE_BLOCK = (32, 4, 4)
 """128 rows of four scales, as tcgen05.cp takes them: row modulo 32, then row over 32, then K."""
 
@@ -35,7 +35,8 @@ def _served(op: Operation, partition: Partition) -> Sequence[int | None]:
     rank = partition.program.rank
     if not partition.program.peers or not works_in_pairs(op):
         return [None]
-    return [] if rank & _PAIR_BIT else [rank, rank | _PAIR_BIT]
+    route = route_of(op, rank, len(partition.program.peers.programs))
+    return route.writes if route else []
 
 
 def _view_in(op: Operation, partition: Partition, name: SSAValue, rank: int | None) -> View:
@@ -43,9 +44,7 @@ def _view_in(op: Operation, partition: Partition, name: SSAValue, rank: int | No
     return view if rank is None else mapped_to(op, partition, view, rank)
 
 
-def _commit(
-    op: Operation, partition: Partition, barrier: SSAValue, multicast: Sequence[SSAValue] = ()
-) -> None:
+def _commit(op: Operation, partition: Partition, barrier: SSAValue) -> None:
     """Arrives once all earlier tcgen05 ops are done. The first CTA of a pair does so for both."""
     ctas = partition.program.ctas
     if partition.program.peers:
@@ -54,12 +53,10 @@ def _commit(
                 barriers_of(op, signal, partition)[0], op, partition.actors[0].release(after=Engine.TCGEN05)
             )
         return
-    barriers, pair = barriers_of(op, barrier, partition), _PAIR_BIT if ctas > 1 and works_in_pairs(op) else 0
-    masks = [pair, *(replicating_bits(partition.view(operand)) | pair for operand in multicast)]
-    for issuer in range(0, ctas, pair + 1):
-        actors = partition.actors[issuer : issuer + pair + 1]
-        clock = merged(actor.release(after=Engine.TCGEN05) for actor in actors)
-        for target in cta_group(issuer, masks, ctas):
+    barriers = barriers_of(op, barrier, partition)
+    for route in filter(None, (route_of(op, cta, ctas) for cta in range(ctas))):
+        clock = merged(partition.actors[cta].release(after=Engine.TCGEN05) for cta in route.writes)
+        for target in route.signals:
             arrive_on(barriers[target], op, clock)
 
 
@@ -113,7 +110,7 @@ def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
     ranks = _served(op, partition)
     if not ranks or not partition.holds(op.pred):
         return
-    access, operands = partition.issue(op, Engine.TCGEN05), [op.a, op.b, *op.scales]
+    access = partition.issue(op, Engine.TCGEN05)
     halves = [access.read(_view_in(op, partition, op.b, rank)) for rank in ranks]
     b = halves[0] if len(halves) == 1 else combined(np.hstack, halves)
     for rank in ranks:
@@ -121,12 +118,9 @@ def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
         fresh = Value(np.zeros(target.window.shape, target.dtype))
         accumulator = access.read(target) if partition.holds(op.use_d) else fresh
         access.write(target, _product(op, access, own, b, accumulator))
-    shared = [
-        name for name in operands if is_set(op.multicast) and not partition.view(name).buffer.tensor_memory
-    ]
     for barrier, pred in op.commits:
         if pred is None or partition.holds(pred):
-            _commit(op, partition, barrier, shared)
+            _commit(op, partition, barrier)
     if Wait(Engine.TCGEN05) in partition.program.lowering.events[op]:
         partition.synchronize(op)
         if is_set(op.two_ctas):
@@ -136,7 +130,7 @@ def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
 @executes(ttng.TCGen5CommitOp)
 def commit(op: ttng.TCGen5CommitOp, partition: Partition) -> None:
     if partition.holds(op.pred):
-        _commit(op, partition, op.barrier, op.descs)
+        _commit(op, partition, op.barrier)
 
 
 @executes(ttng.TMEMCopyOp)

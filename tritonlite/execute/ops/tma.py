@@ -23,8 +23,8 @@ from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array, DType, is_float, round_to_tf32
-from tritonlite.execute.ops.barriers import arrive_on, barriers_of, replicating_bits, write_with_barrier
-from tritonlite.execute.ops.cluster import reached_in, works_in_pairs
+from tritonlite.execute.ops.barriers import arrive_on, barriers_of, write_with_barrier
+from tritonlite.execute.ops.cluster import reached_in
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
 from tritonlite.execute.ops.witnesses import by_copy_engine, by_tile
@@ -35,6 +35,7 @@ from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.shared import SWIZZLE_ROWS
 from tritonlite.layout.tma import swizzle_misfit, tma_box
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
+from tritonlite.sync.routes import replicating_bits, signalled_cta
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import supports
 from tritonlite.wording import extents
@@ -237,7 +238,7 @@ def copy_to_shared(op: ttng.AnyTMALoad, partition: Partition) -> None:
     ends = [barrier.phase_end() for barrier in barriers_of(op, signal, partition)]
     by = by_copy_engine(op, partition, Use.LOAD, view, ends)
     tile = _load(op, partition, view.window.shape, view.dtype, by, view.window.tiling.encoding)
-    multicast_bits = replicating_bits(view) if is_set(op.multicast) else 0
+    multicast_bits = replicating_bits(op.dst) if is_set(op.multicast) else 0
     for target, barrier in places:
         write_with_barrier(op, partition, target, tile, barrier, multicast_bits=multicast_bits)
 
@@ -249,11 +250,10 @@ def _destinations(
     if not isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp) or op.multicast_targets is None:
         return [(view, barrier)]
     mask = partition.integer(op.multicast_targets)
-    in_pairs = is_set(op.two_cta) or works_in_pairs(op)
     return [
         (
             reached_in(op, partition, view, rank),
-            reached_in(op, partition, barrier, rank & ~1 | barrier.buffer.rank & 1 if in_pairs else rank),
+            reached_in(op, partition, barrier, signalled_cta(op, rank, barrier.buffer.rank)),
         )
         for rank in range(_MULTICAST_MASK_BITS)
         if mask >> rank & 1

@@ -1,0 +1,42 @@
+"""The cluster barriers that Triton adds as it lowers a kernel."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, OpResult
+
+from tritonlite.dialects import tt, ttng
+from tritonlite.graphs import reached
+from tritonlite.ir.nesting import team_of
+from tritonlite.release.synchronization import PAIRS_MEET_BEFORE_MMA
+from tritonlite.sync.routes import has_tlx_pairs
+from tritonlite.syntax.rules import is_set
+from tritonlite.syntax.source import release_of
+
+
+def meets_pair_first(op: Operation) -> bool:
+    """Of a two-CTA MMA. TLX kernels and partitions synchronize their pairs themselves."""
+    if not isinstance(op, ttng.AnyGen5MMA) or not is_set(op.two_ctas):
+        return False
+    return release_of(op).has(PAIRS_MEET_BEFORE_MMA) and team_of(op)[0] is None and not has_tlx_pairs(op)
+
+
+def _signals_peers(op: Operation) -> bool:
+    if isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp):
+        return op.multicast_targets is not None
+    return isinstance(op, ttng.MapToRemoteBufferOp | ttng.AsyncCLCTryCancelOp)
+
+
+class AddedMeetings:
+    """Those of fbtriton's explicit clusters."""
+
+    def __init__(self, kernel: tt.FuncOp) -> None:
+        entry, self.at_exit = kernel.body.blocks[0], has_tlx_pairs(kernel)
+        inits: list[Operation] = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
+        if not self.at_exit and not any(map(_signals_peers, kernel.walk())):
+            inits = []
+        moved = set(
+            reached(inits, lambda op: (each.op for each in op.operands if isinstance(each, OpResult)))
+        )
+        self.hoisted = dict.fromkeys(op for op in entry.ops if op in moved)
+        """It moves the barriers' initialization to the start, and the CTAs meet after that."""
+        self.before = set(filter(meets_pair_first, kernel.walk()))
