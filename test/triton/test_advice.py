@@ -29,6 +29,10 @@ def test_the_fix_ends_the_finding(rule):
     assert slow[0] == rule and rule not in fixed
 
 
+def test_a_masked_branch_for_the_last_block_is_no_finding():
+    assert list(map(rules, PAIRS["slow-narrow-access:mask"])) == [["slow-narrow-access"], []]
+
+
 def test_a_cubin_is_read_as_cuobjdump_reads_it(tmp_path):
     cubin = PAIRS["slow-spill"][0].compiled().asm["cubin"]
     (path := tmp_path / "k.cubin").write_bytes(cubin)

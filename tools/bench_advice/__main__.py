@@ -23,7 +23,7 @@ def estimate(rule: str) -> float | None:
     """The gain that `advise` expects of the fix. Compiling both kernels also fills Triton's cache."""
     kernel, _ = (launch.compiled() for launch in PAIRS[rule])
     path = next(path for name, path in kernel.metadata_group.items() if name.endswith(".ttgir"))
-    share = sum(advice.share for advice in advise_file(Path(path)) if advice.rule == rule)
+    share = sum(advice.share for advice in advise_file(Path(path)) if advice.rule == rule.partition(":")[0])
     return 1 / (1 - share) if share else None
 
 

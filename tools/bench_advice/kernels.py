@@ -85,6 +85,87 @@ def attend(q: "Any", k: "Any", v: "Any", out: "Any", length: "Any") -> None:
     tl.store(out + own, total / mass[:, None])
 
 
+@triton.jit
+def add(x: "Any", y: "Any", out: "Any", size: "Any", LAST_ONLY: "constexpr") -> None:
+    start = tl.program_id(0) * 1024
+    at = start + tl.arange(0, 1024)
+    if LAST_ONLY and start + 1024 <= size:
+        tl.store(out + at, tl.load(x + at) + tl.load(y + at))
+    else:
+        tl.store(out + at, tl.load(x + at, at < size) + tl.load(y + at, at < size), at < size)
+
+
+@triton.jit
+def rotate_pairs(x: "Any", out: "Any", WHOLE: "constexpr") -> None:
+    start = tl.program_id(0) * 2048
+    if WHOLE:
+        at = start + tl.arange(0, 2048)
+        even, odd = tl.split(tl.reshape(tl.load(x + at), (1024, 2)))
+        tl.store(out + at, tl.interleave(even - odd, even + odd))
+    else:
+        at = start + 2 * tl.arange(0, 1024)
+        even, odd = tl.load(x + at), tl.load(x + at + 1)
+        tl.store(out + at, even - odd)
+        tl.store(out + at + 1, even + odd)
+
+
+@triton.jit
+def scale_heads(x: "Any", table: "Any", out: "Any", pitch: "Any", ONCE: "constexpr") -> None:
+    """Each of a token's 16 heads is multiplied by its column of `table`."""
+    token, column = tl.program_id(0) * 2 + tl.arange(0, 2)[:, None], tl.arange(0, 512)[None, :]
+    if ONCE:
+        factors = tl.load(table + tl.arange(0, 32)[None, :] * pitch + token % 2048)
+        factors = tl.reshape(tl.broadcast_to(factors[:, None, :], (2, 16, 32)), (2, 512))
+    else:
+        factors = tl.load(table + column % 32 * pitch + token % 2048, column < pitch)
+    tl.store(out + token * 512 + column, tl.load(x + token * 512 + column) * factors)
+
+
+@triton.jit
+def weigh_rows(x: "Any", weights: "Any", out: "Any", rows: "Any", HOISTED: "constexpr") -> None:
+    column = tl.arange(0, 2048)
+    weight = tl.load(weights + column) if HOISTED else tl.zeros((2048,), tl.float32)
+    for row in range(rows):
+        at = (tl.program_id(0) * rows + row) * 2048 + column
+        tl.store(out + at, tl.load(x + at) * (weight if HOISTED else tl.load(weights + column)))
+
+
+@triton.jit
+def softmax(x: "Any", out: "Any", WIDTH: "constexpr") -> None:
+    at = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + at, tl.softmax(tl.load(x + at), 0))
+
+
+@triton.jit
+def sum_rows(x: "Any", out: "Any", width: "Any", ROWS: "constexpr") -> None:
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    total = tl.zeros((ROWS, 256), tl.float32)
+    for start in range(0, width, 256):
+        total += tl.load(x + row[:, None] * width + start + tl.arange(0, 256)[None, :])
+    tl.store(out + row, tl.sum(total, 1))
+
+
+@triton.jit
+def add_row_numbers(x: "Any", out: "Any", width: "Any", NARROWED: "constexpr") -> None:
+    start = tl.program_id(0) * 1024
+    at = (start if NARROWED else start.to(tl.int64)) + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at) + (at // width % 7).to(tl.float16))
+
+
+@triton.jit
+def int8_product(x: "Any", w: "Any", out: "Any", N: "Any", K: "Any", SWAPPED: "constexpr") -> None:
+    m = tl.program_id(0) * 128 + tl.arange(0, 128)
+    n = tl.program_id(1) * 128 + tl.arange(0, 128)
+    tl.assume(K > 0)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 64):
+        k = start + tl.arange(0, 64)
+        left = tl.load(x + m[:, None] * K + k[None, :])
+        right = tl.load(w + n[None, :] * K + k[:, None]).to(tl.float16)
+        total = tl.dot(right.T, left.T, total) if SWAPPED else tl.dot(left, right, total)
+    tl.store(out + m[:, None] * N + n[None, :], total.T if SWAPPED else total)
+
+
 @gluon.jit
 def _tile(LAYOUT: "constexpr") -> Any:
     rows = gl.arange(0, 64, layout=gl.SliceLayout(1, LAYOUT))

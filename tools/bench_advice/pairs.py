@@ -6,6 +6,7 @@ import importlib
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from tritonlite import hook
 from tritonlite.tools.bench_advice import kernels
 from tritonlite.tools.bench_advice.kernels import gl, triton
 
@@ -25,11 +26,22 @@ class AdvisedLaunch:
     """In the kernel's order. Its result is `out`."""
     warps: int = 4
     stages: int = 3
+    races: bool = False
+    """Whether stock Triton's code for it has a race, which the hook must repair."""
 
     def having(self, **arguments: Any) -> AdvisedLaunch:
         return replace(self, arguments=self.arguments | arguments)
 
     def compiled(self) -> Any:
+        if not self.races:
+            return self._compiled()
+        hook.enable("repair-hazards")
+        try:
+            return self._compiled()
+        finally:
+            hook.disable()
+
+    def _compiled(self) -> Any:
         """For sm_90, specialized as a launch would."""
         constants = {each.name: self.arguments[each.name] for each in self.kernel.params if each.is_constexpr}
         signature = {
@@ -102,6 +114,40 @@ _attend = AdvisedLaunch(
 )
 _wide = _product("fp16", 128, 256, 64, warps=8)
 _fp8, _f32 = _product("fp8e4nv", 128, 128, 128, warps=8), _product("fp32", 64, 64, 32)
+_halves = MatrixArgument("fp16", 32768, 1024)
+_add = AdvisedLaunch(
+    kernels.add,
+    (32768, 1, 1),
+    {"x": _halves, "y": _halves, "out": _halves, "size": (1 << 25) - 1, "LAST_ONLY": False},
+)
+_rotation = _elementwise(kernels.rotate_pairs, (16384, 1, 1), _halves, WHOLE=False)
+_heads = AdvisedLaunch(
+    kernels.scale_heads,
+    (32768, 1, 1),
+    {"x": _halves, "table": MatrixArgument("fp32", 32, 2048), "out": _halves, "pitch": 2048, "ONCE": False},
+)
+_weighing = AdvisedLaunch(
+    kernels.weigh_rows,
+    (1024, 1, 1),
+    {"x": _halves, "weights": MatrixArgument("fp32", 1, 2048), "out": _halves, "rows": 16, "HOISTED": False},
+)
+_softmax = _elementwise(kernels.softmax, (1024, 1, 1), MatrixArgument("fp32", 1024, 32768), WIDTH=32768)
+_sums = AdvisedLaunch(
+    kernels.sum_rows,
+    (2048, 1, 1),
+    {"x": MatrixArgument("fp16", 65536, 1024), "out": MatrixArgument("fp32", 65536, 1), "width": 1024}
+    | {"ROWS": 32},
+    warps=2,
+)
+_numbering = _elementwise(kernels.add_row_numbers, (32768, 1, 1), _halves, width=1000, NARROWED=False)
+_square = MatrixArgument("fp16", _SIDE, _SIDE)
+_int8 = AdvisedLaunch(
+    kernels.int8_product,
+    (32, 32, 1),
+    {"x": _square, "w": MatrixArgument("i8", _SIDE, _SIDE), "out": _square}
+    | {"N": _SIDE, "K": _SIDE, "SWAPPED": False},
+)
+_tf32, _two_warps = _f32.having(PRECISION="tf32"), _product("fp16", 64, 128, 64, warps=2)
 
 PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-narrow-access": (_rows, _rows.having(PROMISED=True)),
@@ -120,4 +166,15 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-old-mma": (_product("fp16", 32, 128, 64), _product("fp16", 64, 128, 64)),
     "slow-serialized-wgmma": (_wide.having(LOOPS=False), _wide),
     "slow-64-bit": (_sigmoid, _sigmoid.having(NARROWED=True)),
+    "slow-narrow-access:mask": (_add, _add.having(LAST_ONLY=True)),
+    "slow-uncoalesced-access:pairs": (_rotation, _rotation.having(WHOLE=True)),
+    "slow-repeated-load:table": (_heads, _heads.having(ONCE=True)),
+    "slow-repeated-load:loop": (_weighing, _weighing.having(HOISTED=True)),
+    "slow-spill:row": (replace(_softmax, warps=2), replace(_softmax, warps=8)),
+    "slow-occupancy:registers": (_sums, replace(_sums, warps=8)),
+    "slow-layout-conversion:weights": (_int8, replace(_int8, races=True).having(SWAPPED=True)),
+    "slow-transpose:tf32": (_tf32.having(b=MatrixArgument("fp32", _SIDE, _SIDE), K_MAJOR=False), _tf32),
+    "slow-old-mma:warps": (_two_warps, replace(_two_warps, warps=4)),
+    "slow-64-bit:index": (_numbering, _numbering.having(NARROWED=True)),
 }
+"""By rule. What follows a colon tells its causes apart."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod, sqrt
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation
 
-from tritonlite.advice.addresses import Addresses
+from tritonlite.advice.addresses import AccessOp, Addresses
 from tritonlite.advice.finding import Work
 from tritonlite.advice.instructions import instructions
 from tritonlite.advice.pressure import Pressure, highest_pressure
@@ -109,7 +109,19 @@ class Profile:
 
     def runs(self, op: Operation) -> float:
         """How often one program executes it."""
-        return self.runs_inside(op.parent_op() or self.function)
+        share = 1 / ASSUMED_TRIPS if op.parent in self._edges else 1
+        return share * self.runs_inside(op.parent_op() or self.function)
+
+    @cached_property
+    def _edges(self) -> set[Block]:
+        """A branch with masks, beside one that needs none, is for the blocks at the edge of the data."""
+        found = set[Block]()
+        for branches in (op.regions for op in self.ops if isinstance(op, scf.IfOp)):
+            accesses = [[op for op in each.walk() if isinstance(op, AccessOp)] for each in branches]
+            masks = [sum(op.mask is not None for op in each) for each in accesses]
+            if len(accesses[0]) == len(accesses[1]) and masks[0] != masks[1]:
+                found.update(branches[masks.index(max(masks))].blocks)
+        return found
 
     def runs_inside(self, op: Operation) -> float:
         if op not in self._runs:
