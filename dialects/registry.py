@@ -10,7 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Attribute, Dialect, Operation
 
-TRITON_DIALECTS = ("tt", "ttg", "ttng", "tlx", "nvg", "proton", "tti")
+TRITON_DIALECTS = ("tt", "ttg", "ttng", "tlx", "nvg", "nvws", "proton", "tti")
 MLIR_DIALECTS = ("arith", "math", "scf", "cf", "ub", "gpu", "llvm", "nvvm")
 _SHARED_MODULES = ("types", "encodings", "attributes")
 

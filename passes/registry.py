@@ -1,4 +1,4 @@
-"""Finds passes by name, ours and users'."""
+"""Finds passes by name, ours, users' and Triton's."""
 
 from __future__ import annotations
 
@@ -22,6 +22,10 @@ _USER_PASSES: dict[str, type[ModulePass]] = {}
 
 class PipelineError(ValueError):
     """The text of a pipeline names an unknown pass or option, or cannot be read."""
+
+
+class TritonMissing(PipelineError, ImportError):
+    """A pipeline names a pass of Triton's, and no Triton is installed."""
 
 
 def register_pass(kind: _P) -> _P:
@@ -69,7 +73,9 @@ def _load_entry_points() -> None:
 
 def pass_names() -> list[str]:
     _load_entry_points()
-    return [*PASS_NAMES, *sorted(_USER_PASSES)]
+    from tritonlite.passes.stock.lookup import stock_pass_names
+
+    return [*PASS_NAMES, *sorted(_USER_PASSES), *stock_pass_names()]
 
 
 def find_pass(name: str) -> type[ModulePass] | None:
@@ -77,4 +83,8 @@ def find_pass(name: str) -> type[ModulePass] | None:
         return builtin_pass(name)
     if name not in _USER_PASSES:
         _load_entry_points()
-    return _USER_PASSES.get(name)
+    if name in _USER_PASSES:
+        return _USER_PASSES[name]
+    from tritonlite.passes.stock.lookup import find_stock_pass
+
+    return find_stock_pass(name)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-DONE, INPUT_ERROR, BAD_USAGE = 0, 1, 2
+DONE, INPUT_ERROR, BAD_USAGE, CANNOT_EXECUTE = 0, 1, 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded
+from tritonlite.tools.console import CANNOT_EXECUTE, DONE, INPUT_ERROR, UsageError, guarded
 from tritonlite.tools.outputs import write_output
 from tritonlite.version import VERSION
 
 PROGRAM = "tritonlite-run"
-FAULT_OR_DIFFERENCE, CANNOT_EXECUTE = 1, 3
+FAULT_OR_DIFFERENCE = 1
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -34,6 +34,8 @@ class SourceFile:
     text: str
     first_line: int = 1
     """Where `text` starts in the file, when it is one piece of a longer one."""
+    origin: str | None = None
+    """For a module of a log: which one it is, and the pass that made it."""
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -162,6 +164,8 @@ class Diagnostic:
             lines.append(self.position.excerpt())
         if self.python_line and not (self.position and self.position.file.name == self.python_line.file):
             lines.append(f"  from {self.python_line}")
+        if self.position and self.position.file.origin and self.severity is not Severity.NOTE:
+            lines.append(f"  in {self.position.file.origin}")
         if self.fix:
             lines.append(f"  fix: {self.fix}")
         return "\n".join([*lines, *map(str, self.notes)])
@@ -178,7 +182,7 @@ class Diagnostic:
             "column": position and position.column,
             "python": python and python._asdict(),
             "notes": [note.to_json() for note in self.notes],
-        }
+        } | ({"origin": position.file.origin} if position and position.file.origin else {})
 
 
 class TritonliteError(Exception):

@@ -172,7 +172,7 @@ def launch_flaws(type: Attribute, place: Place) -> Iterator[Flaw]:
             yield kind(LATEST if type.in_tmem else since("3.7"), _ctas(num_ctas(encoding), place))
     elif (count := prod(shape)) > MAX_TENSOR_ELEMENTS:
         yield Flaw(f"the number of elements of a tensor is at most {MAX_TENSOR_ELEMENTS}, not {count}")
-    elif not is_power_of_two(count):
+    elif not is_power_of_two(count) and tensor.element_type.name != "nvws.token":
         yield Flaw(f"the number of elements of a tensor must be a power of two, and {extents(shape)} is not")
     elif isinstance(encoding, DistributedEncoding):
         yield from _distributed(encoding, len(shape), place)

@@ -71,7 +71,7 @@ class TMAOp(CachedOp):
 
 _LOADS = Effects(reads="desc", writes="dst", by=Engine.TMA_LOAD, then=lambda op: [Deliver(op.barrier)])
 _STORES = Effects(reads="src", writes="desc", by=Engine.TMA_STORE, then=lambda op: [Commit(Engine.TMA_STORE)])
-_UNSUPPORTED = TypeRule("absent, as the nvws dialect is not read", lambda type: False)
+_UNSUPPORTED = TypeRule("absent, as it is outside one pass of fbtriton", lambda type: False)
 _LOAD_HINTS = keyword_list(**CACHE_KEYWORDS, tensorMode=("tensorMode", TensorMode))
 
 

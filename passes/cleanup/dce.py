@@ -50,7 +50,7 @@ def eliminate_dead_code(function: tt.FuncOp) -> int:
         erase(op)
     for op in reversed(ops):
         if isinstance(op, scf.ForOp | scf.IfOp) and op in live.ops:
-            _drop_results(op, [result.index for result in op.results if result in live.values])
+            drop_results(op, [result.index for result in op.results if result in live.values])
     return len(dead)
 
 
@@ -108,7 +108,7 @@ class _Liveness:
         return [op, *initial, *(last.operands[index] for last in _exits(op))]
 
 
-def _drop_results(op: scf.ForOp | scf.IfOp, kept: list[int]) -> None:
+def drop_results(op: scf.ForOp | scf.IfOp, kept: list[int]) -> None:
     if len(kept) == len(op.results):
         return
     for last in _exits(op):

@@ -25,6 +25,9 @@ REPORT_KINDS = {"-": "text", ".txt": "text", ".json": "json", ".html": "html", "
 _SWITCHES = {
     "remarks": "say why each pass did or did not fire",
     "validate": "execute before and after each pass, and fail on a difference",
+    "bisect": "name the first pass in an MLIR_ENABLE_DUMP log that broke the kernel",
+    "emit-checks": "print the input as a lit test, with RUN and CHECK lines for this output",
+    "run-reproducer": "first run the passes of Triton's that a crash reproducer names",
     "split-input-file": "treat each piece between lines of '// -----', and each dump of a log, on its own",
     "verify-diagnostics": "succeed only if the diagnostics are those in the expected-* comments",
     "allow-unregistered-dialect": "pass unknown ops through",
@@ -58,6 +61,8 @@ class Arguments:
     switches: frozenset[str]
     report: str | None
     module: int | None
+    repeated: list[str]
+    """The words that give the same output for the same module, but for `--load`."""
 
     @property
     def report_kind(self) -> str | None:
@@ -75,7 +80,7 @@ def _parser() -> _Parser:
         usage="%(prog)s [FILE | FOLDER | -] [-o OUT] [--PASS[=OPTIONS]]... [FLAG]...",
         description="Reads Triton's GPU IR, runs the passes in the order given, and prints the result.",
         epilog="Start with --optimize or --check; --list-passes shows the rest. Flags take one dash or two. "
-        "Exit status: 0 done, 1 the input has an error, 2 bad usage.",
+        "Exit status: 0 done, 1 the input has an error, 2 bad usage, 3 --bisect could not compare.",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -102,6 +107,15 @@ def _parser() -> _Parser:
 _TAKE_A_VALUE = {"output", "pass-pipeline", "load", *_VALUED}
 _FLAGS = {*_TAKE_A_VALUE, *_SWITCHES, "help", "version"}
 _SHORT = {"o": "output", "p": "pass-pipeline", "passes": "pass-pipeline", "h": "help"}
+_WITH_BISECT = {"bisect", "triton-release", "allow-unregistered-dialect", "load", "remarks"}
+_OF_ONE_RUN = {"output", "load", "module", "report", "emit-checks", "mlir-timing"}
+
+
+def _repeated(words: Sequence[str], steps: Sequence[tuple[str, str]]) -> list[str]:
+    flags = [
+        word for word in words if word.startswith("--") and word[2:].partition("=")[0] not in _OF_ONE_RUN
+    ]
+    return [*(f"--{name}{'=' * bool(value)}{value}" for name, value in steps), *flags]
 
 
 def _separate(argv: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
@@ -160,12 +174,23 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         aliases="mlir-print-local-scope" not in switches,
     )
     arguments = Arguments(
-        given.inputs or ["-"], given.output, passes, given.load, options, switches, given.report, given.module
+        given.inputs or ["-"],
+        given.output,
+        passes,
+        given.load,
+        options,
+        switches,
+        given.report,
+        given.module,
+        _repeated(words, steps),
     )
     if given.report is not None and not arguments.report_kind:
         raise UsageError(
             f"--report takes a .json, .html or .txt file, or - for the terminal, not '{given.report}'"
         )
+    used = [*(name for name, _ in steps), *(word[2:].partition("=")[0] for word in words if word[:2] == "--")]
+    if "bisect" in switches and (other := next((name for name in used if name not in _WITH_BISECT), None)):
+        raise UsageError(f"--bisect reads a whole log and prints a verdict, so it does not go with --{other}")
     if given.output == "":
         raise UsageError("-o needs the name of a file")
     if given.output and given.report and same_file(given.output, given.report):

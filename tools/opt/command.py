@@ -15,10 +15,12 @@ from xdsl.passes import ModulePass
 
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError
 from tritonlite.driver.files import read_file
-from tritonlite.driver.logs import dumps_in, single_module, split_cases
+from tritonlite.driver.logs import dumps_in, reproducer_in, single_module, split_cases
 from tritonlite.driver.pipeline import PipelineRun, run_pipeline
-from tritonlite.passes.building import options_of
-from tritonlite.passes.registry import find_pass, pass_names
+from tritonlite.passes.building import build_pass, options_of
+from tritonlite.passes.registry import PipelineError, find_pass, pass_names
+from tritonlite.passes.stock.stock_pass import STOCK_PREFIX
+from tritonlite.release.pass_text import passes_in
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.opt.arguments import Arguments
 from tritonlite.tools.outputs import same_file, write_output
@@ -35,29 +37,88 @@ def run_command(arguments: Arguments) -> int:
     if len(arguments.inputs) > 1 or os.path.isdir(arguments.inputs[0]):
         from tritonlite.tools.opt.many_files import run_on_many
 
+        if lone := arguments.switches & {"bisect", "emit-checks", "run-reproducer"}:
+            raise UsageError(f"--{min(lone)} takes one file")
         return run_on_many(arguments)
     if arguments.inputs == ["-"] and sys.stdin and sys.stdin.isatty():
         print("tritonlite-opt: reading from the terminal; see --help", file=sys.stderr)
     try:
-        file = read_file(arguments.inputs[0])
-        pieces = pieces_of(file, arguments)
+        return _run_on(read_file(arguments.inputs[0]), arguments)
     except TritonliteError as failure:
         show(failure.diagnostics)
         return INPUT_ERROR
+
+
+def _run_on(file: SourceFile, arguments: Arguments) -> int:
+    switches, passes = arguments.switches, arguments.passes
+    if "bisect" in switches:
+        from tritonlite.tools.opt.bisect import bisect
+
+        return bisect(file, arguments.options)
+    if "run-reproducer" in switches:
+        piece, replayed = _reproducer(file)
+        pieces, passes = [piece], [*replayed, *passes]
+    else:
+        pieces = pieces_of(file, arguments)
     if arguments.report and len(pieces) > 1:
         raise UsageError("--report describes one module, and this file splits into several")
     in_place = arguments.output and same_file(arguments.output, arguments.inputs[0])
-    if in_place and (dumps_in(file) or "verify-diagnostics" in arguments.switches):
+    loses_comments = "verify-diagnostics" in switches and "emit-checks" not in switches
+    if in_place and (dumps_in(file) or reproducer_in(file) or loses_comments):
         raise UsageError(f"-o would replace {arguments.output} by only a part of it; write to another file")
+    runs = (run_pipeline(piece, passes, arguments.options) for piece in pieces)
+    if "emit-checks" in switches:
+        return _emit_checks(list(runs), arguments)
     outputs: list[str] = []
     failed = False
-    for piece in pieces:
-        run = run_pipeline(piece, arguments.passes, arguments.options)
+    for run in runs:
         failed |= not _tell(run, arguments)
         outputs.append(_verdict(run) if _only_checks_on_a_terminal(arguments) else run.output or "")
     if not failed or arguments.output in (None, "-"):
         write_output(arguments.output or "-", "// -----\n".join(outputs))
     return INPUT_ERROR if failed else DONE
+
+
+def _reproducer(file: SourceFile) -> tuple[SourceFile, list[ModulePass]]:
+    if (found := reproducer_in(file)) is None:
+        fix = "give what Triton printed as it failed, or the file that TRITON_REPRODUCER_PATH names"
+        raise TritonliteError.at(file, 0, "there is no reproducer here: no module ends in a pipeline", fix)
+    try:
+        return found[0], [
+            build_pass(STOCK_PREFIX + name, " ".join(f'{key}="{value}"' for key, value in options.items()))
+            for name, options in passes_in(found[1])
+        ]
+    except PipelineError as failure:
+        raise UsageError(f"cannot replay {file.name} with the Triton installed here: {failure}") from None
+
+
+def _emit_checks(runs: list[PipelineRun], arguments: Arguments) -> int:
+    """With `-verify-diagnostics`, what is said goes into the test, and is no failure."""
+    from tritonlite.tools.opt.lit_test import for_lit, lit_test
+
+    expects = "verify-diagnostics" in arguments.switches
+    said = [found for run in runs for found in shown(run.diagnostics, arguments)]
+    unplaced = [
+        found
+        for found in said
+        if not found.position or all(found.position.file is not run.file for run in runs)
+    ]
+    if expects and unplaced:
+        raise TritonliteError(
+            *unplaced, Diagnostic(Severity.ERROR, "no comment in the input can expect that")
+        )
+    if not expects and False in [_tell(run, arguments) for run in runs]:
+        return INPUT_ERROR
+    output = arguments.output if arguments.output != "-" else None
+    loads = [
+        f"--load %S/{for_lit(os.path.relpath(path, os.path.dirname(output) or '.'))}"
+        if output
+        else f"--load {for_lit(os.path.abspath(path))}"
+        for path in arguments.loaded
+    ]
+    flags = [*loads, *map(for_lit, arguments.repeated)]
+    write_output(output or "-", lit_test(runs, flags, said if expects else None))
+    return DONE
 
 
 def _only_checks_on_a_terminal(arguments: Arguments) -> bool:

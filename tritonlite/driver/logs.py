@@ -1,23 +1,41 @@
-"""Files that hold several modules: logs of `MLIR_ENABLE_DUMP`, and tests that `// -----` divides."""
+"""Files that hold several modules: logs of `MLIR_ENABLE_DUMP` and of crashes, and tests with `// -----`."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from tritonlite.diagnostics import Position, SourceFile, TritonliteError
 from tritonlite.driver.files import LOWERED, cleaned
+from tritonlite.release import ALL_RELEASES, Release, only, until
 from tritonlite.wording import counted
 
-_BANNER = r"(?m)^// -----// IR Dump (.*?) //----- //.*$"
+_BANNER = r"(?m)^// -----// (?:IR Dump (?P<title>.*?) //----- //|.* IR Dump ).*$"
 _SPLIT = r"(?m)^[ \t]*// -----[ \t]*$"
 _MODULE_END = r"(?m)^\}.*\n(?:[ \t]*\n|#loc.*\n?|//.*\n?)*"
 _MORE_IR = r"\s*(module|tt\.func|[#!])"
+_MODULE_START = r'(?m)^(?:module|"builtin\.module")[ (]'
+_ABOVE_A_MODULE = r"[#!]\w+ = |\s*(//|$)"
+_TRAILER = r'(?s)\{-#(?:(?!#-\}).)*?\bpipeline: "(.*?)"[,\s].*?#-\}\n?'
+_OPENERS = {"inline": "triton-tlx-fixup", "triton-tlx-fixup": "", "gluon-inline": "convert-scf-to-cf"}
+"""Each pass that may be a compile's first, and the pass that it follows where it is not."""
+_TELLING_PASSES = {"triton-tlx-fixup": only("3.7+fb"), "triton-rewrite-tensor-pointer": until("3.6")}
 
 
 class Dump(NamedTuple):
     title: str
     file: SourceFile
+    made_by: str | None = None
+    """The pass that ran last. None at the start of a compile."""
+    releases: frozenset[Release] = ALL_RELEASES
+    """Those that run the passes of its log."""
+    number: int = 1
+
+    @property
+    def is_of_a_failure(self) -> bool:
+        return " Failed" in self.title
 
 
 def _piece(file: SourceFile, start: int, end: int) -> SourceFile:
@@ -32,24 +50,64 @@ def split_cases(file: SourceFile) -> list[SourceFile]:
 
 
 def dumps_in(file: SourceFile) -> list[Dump]:
-    """The modules of a log, without what the program printed between them.
+    """The modules of a log, without what the program printed between them, or a pass printed midway.
 
     Those that are already lowered to the LLVM dialect are left out, unless there are no others.
     """
     banners = list(re.finditer(_BANNER, file.text)) if "IR Dump" in file.text else []
     dumps: list[Dump] = []
+    running: str | None = None
+    names = {_pass_in(banner["title"]) for banner in banners if banner["title"]}
+    releases = next((releases for name, releases in _TELLING_PASSES.items() if name in names), ALL_RELEASES)
     for banner, limit in zip(banners, [*(banner.start() for banner in banners[1:]), len(file.text)]):
+        if (title := banner["title"]) is None:
+            continue
         closing = re.compile(_MODULE_END).search(file.text, banner.end(), limit)
         whole = closing is None or re.compile(_MORE_IR).match(file.text, closing.end(), limit)
         end = closing.end() if closing and not whole else limit
-        dumps.append(Dump(banner[1], _piece(file, min(banner.end() + 1, limit), end)))
-    return [dump for dump in dumps if not re.search(LOWERED, dump.file.text)] or dumps
+        name = _pass_in(title)
+        if title.startswith("After"):
+            made_by, running = name, None
+        else:
+            made_by = None if _starts_a_compile(name, running) else running
+            # The inliner cleans each function up, which counts as its own work.
+            running = running if "('tt.func' operation" in title and running else name
+        dumps.append(Dump(title, _piece(file, min(banner.end() + 1, limit), end), made_by, releases))
+    kept = [dump for dump in dumps if not re.search(LOWERED, dump.file.text)] or dumps
+    return [_numbered(dump, number) for number, dump in enumerate(kept, 1)]
+
+
+def _pass_in(title: str) -> str:
+    """From `Before CSE (cse) (...)`, `Before CSEPass: cse{...} (...)` or `After cse`."""
+    named = re.match(r"\w+ \S+?(?: Failed)?(?: \(|: )([\w-]+)", title)
+    return named[1] if named else title.partition(" ")[2]
+
+
+def _starts_a_compile(name: str, previous: str | None) -> bool:
+    return name in _OPENERS and previous != _OPENERS[name]
+
+
+def _numbered(dump: Dump, number: int) -> Dump:
+    when = f"after {dump.made_by}" if dump.made_by else f"before {_pass_in(dump.title)}"
+    return dump._replace(number=number, file=replace(dump.file, origin=f"module {number} of the log, {when}"))
+
+
+def reproducer_in(file: SourceFile) -> tuple[SourceFile, str] | None:
+    """The first module that ends in a pipeline, as Triton prints when a pass fails, and that pipeline."""
+    if "mlir_reproducer" not in file.text or (trailer := re.search(_TRAILER, file.text)) is None:
+        return None
+    start = max(
+        (head.start() for head in re.finditer(_MODULE_START, file.text[: trailer.start()])), default=0
+    )
+    above = reversed(file.text[:start].splitlines(keepends=True))
+    start -= sum(map(len, takewhile(re.compile(_ABOVE_A_MODULE).match, above)))
+    return _piece(file, start, trailer.end()), trailer[1]
 
 
 def single_module(file: SourceFile, pick: int | None = None) -> SourceFile:
     """The file itself, or a dump of a log: the only one, or number `pick` (from 1; -1 is the last)."""
     file = cleaned(file)
-    dumps = dumps_in(file) or [Dump("", file)]
+    dumps = dumps_in(file) or [Dump("", found[0] if (found := reproducer_in(file)) else file)]
     if pick is None and len(dumps) == 1:
         return dumps[0].file
     if pick and abs(pick) <= len(dumps):

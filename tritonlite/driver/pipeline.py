@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from time import process_time
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -22,9 +25,11 @@ from tritonlite.diagnostics import (
     emit,
 )
 from tritonlite.dialects.registry import new_context
+from tritonlite.driver.files import LOWERED
 from tritonlite.driver.reading import read_module, read_unverified
 from tritonlite.passes.optimize import OptimizePass
-from tritonlite.release import Release, describe
+from tritonlite.passes.stock.stock_pass import StockPass
+from tritonlite.release import ALL_RELEASES, Release, describe
 from tritonlite.syntax.printer import module_text
 from tritonlite.syntax.source import GuessMattered, candidates_of, release_of
 
@@ -94,7 +99,7 @@ def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Option
     run = PipelineRun(file, options)
     with collecting() as sink:
         try:
-            _Runner(run, sink).run_all(passes)
+            _Runner(run, passes, sink).run_all()
         except TritonliteError as failure:
             sink.diagnostics += failure.diagnostics
     run.diagnostics = sink.diagnostics
@@ -104,11 +109,17 @@ def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Option
 
 
 class _Runner:
-    def __init__(self, run: PipelineRun, sink: Sink) -> None:
+    def __init__(self, run: PipelineRun, passes: Sequence[ModulePass], sink: Sink) -> None:
         self.run = run
+        self.passes = passes
         self.sink = sink
         self.options = run.options
         self.clock = process_time()
+        self.unread = run.file
+        """The IR, while `run.module` is None."""
+        wheels = (each.wheel.release for each in passes if isinstance(each, StockPass))
+        self.release = run.options.release or next(wheels, None)
+        self.candidates = ALL_RELEASES
 
     def lap(self, name: str) -> None:
         started, self.clock = self.clock, process_time()
@@ -120,18 +131,38 @@ class _Runner:
             module, generic=options.generic, debuginfo=options.debuginfo, aliases=options.aliases
         )
 
-    def run_all(self, passes: Sequence[ModulePass]) -> None:
+    def module(self) -> ModuleOp:
+        """Reads the text when it is first needed, since Triton's passes take text that we cannot read."""
         run, options = self.run, self.options
-        if options.inside_triton:
-            module = read_unverified(run.file, options.release)
-        else:
-            module = read_module(run.file, options.release, options.allow_unregistered, bool(passes))
-        run.module = module
-        run.release, candidates = release_of(module), candidates_of(module)
-        self.lap("parse and verify")
-        for step in _flattened(passes, module):
-            self.run_step(step, module)
-        if any(isinstance(module_pass, OptimizePass) for module_pass in passes):
+        if run.module is None:
+            if run.steps and re.search(LOWERED, self.unread.text):
+                raise TritonliteError.at(
+                    self.unread, 0, "only Triton's passes can follow the lowering to LLVM"
+                )
+            if options.inside_triton:
+                run.module = read_unverified(self.unread, self.release)
+            else:
+                run.module = read_module(
+                    self.unread, self.release, options.allow_unregistered, bool(self.passes)
+                )
+            run.release = run.release or release_of(run.module)
+            self.candidates = candidates_of(run.module)
+            self.lap("parse and verify")
+        return run.module
+
+    def run_all(self) -> None:
+        run, options = self.run, self.options
+        for are_tritons, group in groupby(self.passes, lambda each: isinstance(each, StockPass)):
+            if are_tritons:
+                self.run_stock(cast(list[StockPass], list(group)))
+            else:
+                for step in _flattened(list(group), self.module()):
+                    self.run_step(step, self.module())
+        if run.module is None and self.passes and not self.needs_module():
+            run.output = self.unread.text
+            return
+        module = self.module()
+        if any(isinstance(module_pass, OptimizePass) for module_pass in self.passes):
             verify_repaired(module)  # `optimize` promises output that compiles
         if options.to_release:
             from tritonlite.passes.respell import respell
@@ -146,7 +177,39 @@ class _Runner:
         if run.steps and run.output != run.file.text and not options.inside_triton:
             _verify_after("the pipeline", module)
             self.lap("verify")
-            self.warn_of_guess(candidates)
+            self.warn_of_guess(self.candidates)
+
+    def needs_module(self) -> bool:
+        """Or else what Triton printed last is the output."""
+        options = self.options
+        shown = options.generic or options.debuginfo or not options.aliases or options.keep_texts
+        return bool(options.to_release) or (shown and not re.search(LOWERED, self.unread.text))
+
+    def run_stock(self, passes: Sequence[StockPass]) -> None:
+        run, options, wheel = self.run, self.options, passes[0].wheel
+        if options.release and wheel.release not in (None, options.release):
+            message = (
+                f"the IR is for Triton {options.release}, but '{passes[0].name}' is that of {wheel.version}"
+            )
+            raise TritonliteError.at(
+                run.file, 0, message, "install that release, or leave --triton-release out"
+            )
+        run.release = run.release or wheel.release
+        if run.module is not None and run.steps:
+            self.unread = SourceFile(f"{run.file.name} after {run.steps[-1].name}", module_text(run.module))
+        keep = options.keep_texts or options.validate
+        for stock, text in zip(
+            passes, wheel.run([each.request for each in passes], self.unread, keep), strict=True
+        ):
+            run.steps.append(step := Step(stock.name, self.unread.text if keep else "", text if keep else ""))
+            is_checked = options.validate and step.after != step.before
+            if is_checked and re.search(LOWERED, text):
+                emit(Diagnostic(Severity.WARNING, f"'{stock.name}' was not validated: it is past TTGIR"))
+                is_checked = False
+            before = self.module() if is_checked else None
+            run.module, self.unread = None, SourceFile(f"{run.file.name} after {stock.name}", text)
+            if before is not None:
+                self.validate(stock.name, before, self.module(), reorder=True)
 
     def run_step(self, module_pass: ModulePass, module: ModuleOp) -> None:
         run, keep = self.run, self.options.keep_texts or self.options.validate
@@ -175,10 +238,10 @@ class _Runner:
         if before is not None and step.after != step.before:
             self.validate(step.name, before, module)
 
-    def validate(self, name: str, before: ModuleOp, after: ModuleOp) -> None:
+    def validate(self, name: str, before: ModuleOp, after: ModuleOp, reorder: bool = False) -> None:
         from tritonlite.driver.validation import validate
 
-        validate(name, before, after)
+        validate(name, before, after, reorder)
         self.lap(f"validate {name}")
 
     def warn_of_guess(self, candidates: frozenset[Release]) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError, emit, remark, warning
-from tritonlite.execute import ArgumentError, Comparison, ReleaseNeeded, compare
+from tritonlite.execute import ArgumentError, Comparison, ReleaseNeeded, Run, compare
 
 
 def breakage(comparison: Comparison) -> tuple[Diagnostic, ...]:
@@ -16,10 +17,23 @@ def breakage(comparison: Comparison) -> tuple[Diagnostic, ...]:
     return (*comparison.regressions, *([endless] if endless else []))
 
 
-def validate(pass_name: str, before: ModuleOp, after: ModuleOp) -> None:
+def blamed_on(pass_name: str, evidence: Iterable[Diagnostic], after: Run | None) -> list[Diagnostic]:
+    launch = [Diagnostic(Severity.NOTE, f"in @{after.kernel}, with {after.setting}")] if after else []
+    return [
+        replace(
+            found,
+            severity=Severity.ERROR,
+            message=f"'{pass_name}' broke the kernel: {found.message}",
+            notes=(*found.notes, *launch),
+        )
+        for found in evidence
+    ]
+
+
+def validate(pass_name: str, before: ModuleOp, after: ModuleOp, reorder: bool = False) -> None:
     """Fails on a difference or a new fault, and warns where nothing could be compared."""
     try:
-        comparison = compare(before, after)
+        comparison = compare(before, after, reorder=reorder)
     except ArgumentError as failure:
         if isinstance(failure, ReleaseNeeded):
             raise TritonliteError(
@@ -28,19 +42,7 @@ def validate(pass_name: str, before: ModuleOp, after: ModuleOp) -> None:
         warning(after, f"'{pass_name}' was not validated: {failure}")
         return
     if evidence := breakage(comparison):
-        blame = f"'{pass_name}' broke the kernel: "
-        launch = Diagnostic(Severity.NOTE, f"in @{comparison.after.kernel}, with {comparison.after.setting}")
-        raise TritonliteError(
-            *(
-                replace(
-                    found,
-                    severity=Severity.ERROR,
-                    message=blame + found.message,
-                    notes=(*found.notes, launch),
-                )
-                for found in evidence
-            )
-        )
+        raise TritonliteError(*blamed_on(pass_name, evidence, comparison.after))
     if comparison.equal:
         remark(after, f"'{pass_name}' is validated; {comparison.summary()}")
         for place in comparison.unreached:

@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation
 
 from tritonlite.diagnostics import Diagnostic, Severity, collecting
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import DescriptorType, bits_of
+from tritonlite.dialects.types import DescriptorType, bits_of, encoding_of
 from tritonlite.execute.arguments import Given
 from tritonlite.execute.comparison import Comparison, Verdict
 from tritonlite.execute.differences import comparable_count, first_difference
@@ -22,25 +22,37 @@ from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.results import Run
 from tritonlite.execute.running import guess_matters, other_readings, read_as
 from tritonlite.execute.search.plan import LaunchPlan
+from tritonlite.execute.seeded_data import Style
+from tritonlite.execute.tolerance import Tolerance
 from tritonlite.execute.unreached import unreached
 
 _FAULTS_OF_ARGUMENTS = (FaultKind.OUT_OF_BOUNDS, FaultKind.MISALIGNED)
 
 
-def _interface(kernel: tt.FuncOp) -> list[object]:
+def interface_of(kernel: tt.FuncOp) -> list[object]:
     """A pass may change a descriptor's block and layout, but not the tensor that it describes."""
     types = (argument.type for argument in kernel.arguments)
     return [(len(type.shape), bits_of(type)) if isinstance(type, DescriptorType) else type for type in types]
 
 
-def _judged(before: Run, after: Run) -> Comparison:
+def _has_layouts(module: ModuleOp) -> bool:
+    return any(encoding_of(result.type) for op in module.walk() for result in op.results)
+
+
+def judged(launch: Launch, before: Run, after: Run, tolerance: Tolerance | None) -> Comparison:
     if not (before.finished and after.finished):
         unsupported = before.unsupported or after.unsupported
         return Comparison(before, after, Verdict.UNSUPPORTED if unsupported else Verdict.UNFINISHED)
-    if difference := first_difference(before, after):
+    inexact = first_difference(before, after)
+    difference = first_difference(before, after, tolerance) if inexact and tolerance else inexact
+    if tolerance and difference and Style.HUGE.value in launch.remarks:
+        return Comparison(
+            before, after, Verdict.NOTHING_STORED
+        )  # whether a sum overflows depends on its order
+    if difference:
         return Comparison(before, after, Verdict.DIFFERENT, difference)
-    elements = comparable_count(before)
-    return Comparison(before, after, Verdict.EQUAL if elements else Verdict.NOTHING_STORED, elements=elements)
+    verdict = Verdict.EQUAL if (elements := comparable_count(before)) else Verdict.NOTHING_STORED
+    return Comparison(before, after, verdict, elements=elements, tolerance=tolerance if inexact else None)
 
 
 def _uniform(runs: Sequence[Run]) -> bool:
@@ -92,7 +104,7 @@ class BaselineRuns:
         if unsuited and not finished:
             yield plain, first
 
-    def _runs(self) -> Iterator[tuple[Launch, Run]]:
+    def runs(self) -> Iterator[tuple[Launch, Run]]:
         for number in count():
             if number == len(self._made):
                 if (made := next(self._making, None)) is None:
@@ -100,22 +112,32 @@ class BaselineRuns:
                 self._made.append(made)
             yield self._made[number]
 
-    def compare(self, after: ModuleOp) -> Comparison:
+    def runs_for_new_code(self, after: ModuleOp) -> Iterator[tuple[Launch, Run]]:
+        if self._varies and any(run.finished for _, run in self._made):
+            yield from self._plan.runs_for(after, find_kernel(after, self._name))
+
+    def is_plain(self, launch: Launch) -> bool:
+        """If another launch does not finish, that may be the fault of its arguments."""
+        return launch is self._plain
+
+    def compare(self, after: ModuleOp, tolerance: Tolerance | None = None) -> Comparison:
         kernel = find_kernel(after, self._name)
-        if _interface(self._kernel) != _interface(kernel):
+        if interface_of(self._kernel) != interface_of(kernel):
             raise ArgumentError("the two kernels do not take the same arguments")
         agreed: list[Comparison] = []
         left_out, undecided = 0, None
 
         def for_new_code() -> Iterator[tuple[Launch, Run]]:
-            if agreed and self._varies:
-                yield from self._plan.runs_for(after, kernel)
+            if agreed:
+                yield from self.runs_for_new_code(after)
 
-        for launch, before in chain(self._runs(), for_new_code()):
-            if not before.finished and launch is not self._plain:
+        for launch, before in chain(self.runs(), for_new_code()):
+            if not before.finished and not self.is_plain(launch):
                 left_out += 1
                 continue
-            found = _judged(before, launch.run(after, kernel, before if before.finished else None))
+            found = judged(
+                launch, before, launch.run(after, kernel, before if before.finished else None), tolerance
+            )
             if found.verdict not in (Verdict.EQUAL, Verdict.NOTHING_STORED):
                 if found.regressions or not before.finished or found.after.overran:
                     return found
@@ -133,6 +155,7 @@ class BaselineRuns:
             elements=sum(found.elements for found in agreed),
             launches=len(agreed),
             left_out=left_out,
+            tolerance=next((found.tolerance for found in agreed if found.tolerance), None),
             uniform=_uniform([found.before for found in agreed]),
             unreached=self._unreached(after, kernel, agreed) if shown.equal else (),
         )
@@ -162,18 +185,26 @@ def compare(
     *,
     kernel: str | None = None,
     seed: int = 0,
+    reorder: bool = False,
 ) -> Comparison:
     """Takes arguments as `run` does, with the names of `before`.
 
     A `grid` asks for that one launch. Without it there are several, over which all that is left out varies.
 
     If the modules have several kernels and none is named, the result is that of the one that fares worst.
+
+    With `reorder`, or between TTIR and TTGIR, modules whose sums differ are held to a `Tolerance`.
     """
+    may_reorder = reorder or _has_layouts(before) != _has_layouts(after)
+    tolerance = Tolerance.between(before, after) if may_reorder else None
     names = kernel_names(before)
     chosen = names if kernel is None and len(names) > 1 else [kernel]
 
     def worst(first: ModuleOp, second: ModuleOp) -> Comparison:
-        results = [BaselineRuns(first, args, grid, kernel=name, seed=seed).compare(second) for name in chosen]
+        results = [
+            BaselineRuns(first, args, grid, kernel=name, seed=seed).compare(second, tolerance)
+            for name in chosen
+        ]
         found = min(results, key=lambda result: (not result.regressions, result.equal))
         return replace(found, unreached=tuple(place for result in results for place in result.unreached))
 

@@ -9,6 +9,7 @@ from tritonlite.diagnostics import Diagnostic
 from tritonlite.execute.differences import Difference
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.results import Run
+from tritonlite.execute.tolerance import Tolerance
 from tritonlite.wording import counted
 
 
@@ -36,6 +37,8 @@ class Comparison:
     uniform: bool = False
     unreached: tuple[Diagnostic, ...] = ()
     """A warning for each store and branch of either module that "equal" says nothing of."""
+    tolerance: Tolerance | None = None
+    """What "equal" has allowed for, if the modules add in another order and some bits differ."""
 
     @property
     def equal(self) -> bool:
@@ -62,6 +65,7 @@ class Comparison:
         compared += f" in {self.launches} launches" * (self.launches > 1)
         compared += ", but all have one value" * self.uniform
         compared += f"; the first module does not finish {self.left_out} more" * (self.left_out > 0)
+        compared += f"; sums are in another order, and agree to {self.tolerance}" * bool(self.tolerance)
         return {
             Verdict.EQUAL: f"equal: {compared}",
             Verdict.DIFFERENT: "different",

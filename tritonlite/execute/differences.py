@@ -11,6 +11,7 @@ from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.numerics import Array, as_numbers, as_unsigned
 from tritonlite.execute.results import Run
+from tritonlite.execute.tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,14 @@ def comparable_count(run: Run) -> int:
     )
 
 
-def first_difference(before: Run, after: Run) -> Difference | None:
+def first_difference(before: Run, after: Run, tolerance: Tolerance | None = None) -> Difference | None:
     for name in {**before.stores, **after.stores}:
         old, new = before.stores.get(name), after.stores.get(name)
         if (either := old or new) is None:
             continue
         offsets = _differing_offsets(old, new) if old and new else either.offsets
+        if tolerance and old and new and offsets.size:
+            offsets = tolerance.beyond(old, new, offsets)
         if offsets.size:
             offset = int(offsets[0])
             return Difference(name, offset, _element(old, offset), _element(new, offset), offsets.size)

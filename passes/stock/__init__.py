@@ -1,0 +1,1 @@
+"""Triton's own passes, run by the wheel that is installed."""

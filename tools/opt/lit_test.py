@@ -1,0 +1,92 @@
+"""`--emit-checks`: writes a run down as a lit test."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from tritonlite.diagnostics import Diagnostic
+from tritonlite.driver.pipeline import PipelineRun
+
+_OLD_DIRECTIVE = re.compile(r"[ \t]*// *(RUN:|CHECK(-[A-Z]+)?(-\d+)?:)")
+_OLD_EXPECTATION = re.compile(r"[ \t]*// *expected-(error|warning|remark|note)\b.*")
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_NAME = r"%[\w.$-]+"
+_PIECES = re.compile(rf"{_STRING}|(?P<name>{_NAME})|(?P<location>\bloc\()|\(|\)")
+_RESULTS = re.compile(rf"\s*(?:{_NAME}(?::\d+)?(?:, )?)+ = ")
+_SPECIAL = re.compile(r"\[\[+|\{\{+|\[$")
+
+
+def lit_test(runs: Sequence[PipelineRun], flags: Sequence[str], expected: Sequence[Diagnostic] | None) -> str:
+    """`flags` are for the RUN line, as lit reads them. With `expected`, comments expect those diagnostics."""
+    checked = " | FileCheck %s --match-full-lines" * any(run.output for run in runs)
+    pieces = ("\n".join([*_input(run, expected), "", *_checks(run.output or "")]).strip() for run in runs)
+    return (
+        f"// RUN: tritonlite-opt %s {' '.join(flags)}".rstrip()
+        + f"{checked}\n\n"
+        + "\n\n// -----\n\n".join(pieces)
+        + "\n"
+    )
+
+
+def for_lit(word: str) -> str:
+    return shlex.quote(word).replace("%", "%%")
+
+
+def _input(run: PipelineRun, expected: Sequence[Diagnostic] | None) -> Iterator[str]:
+    """Without the directives that it had, so that emitting a test again brings it up to date."""
+    above: dict[int, list[Diagnostic]] = {}
+    for found in expected or ():
+        if found.position and found.position.file is run.file:
+            above.setdefault(found.position.line, []).append(found)
+    for number, line in enumerate(run.file.text.rstrip().split("\n"), run.file.first_line):
+        indent = line[: len(line) - len(line.lstrip())]
+        for found in above.get(number, ()):
+            words = re.split(r"\n|\}\}|line \d", found.message)[0].strip()
+            yield f"{indent}// expected-{found.severity.value} @below {{{{{words}}}}}"
+        kept = line if expected is None else _OLD_EXPECTATION.sub("", line)
+        if not _OLD_DIRECTIVE.match(line) and (kept or not line):
+            yield kept
+
+
+def _checks(output: str) -> Iterator[str]:
+    """Each line but those of locations, in order and with nothing between them. Values may be renamed."""
+    variables: dict[str, str] = {}
+    follows = False
+    for line in output.split("\n"):
+        if not line.strip() or line.startswith("#loc"):
+            follows = False
+            continue
+        yield f"// {'CHECK-NEXT:' if follows else 'CHECK:     '} {''.join(_pattern(line, variables))}"
+        follows = True
+
+
+def _pattern(line: str, variables: dict[str, str]) -> Iterable[str]:
+    results = _RESULTS.match(line)
+    at, depth = 0, 0
+    for piece in _PIECES.finditer(line):
+        if depth:
+            depth += {"(": 1, "loc(": 1, ")": -1}.get(piece[0], 0)
+            at = piece.end()
+        elif piece["location"]:
+            yield _literal(line[at : piece.start()]) + "loc({{[^%]*}})"
+            at, depth = piece.end(), 1
+        elif name := piece["name"]:
+            is_result = results is not None and piece.end() < results.end()
+            is_new = is_result or name not in variables or line.startswith((":", " = "), piece.end())
+            variable = variables.setdefault(name, _variable(name, variables.values()))
+            yield _literal(line[at : piece.start()] + "%") + f"[[{variable}{':[^ ,:]+' * is_new}]]"
+            at = piece.end()
+    yield _literal(line[at:])
+
+
+def _variable(name: str, taken: Iterable[str]) -> str:
+    variable, others = re.sub(r"^(?=[^A-Z])", "V", re.sub(r"\W", "_", name[1:].upper())), set(taken)
+    while variable in others:
+        variable += "_"
+    return variable
+
+
+def _literal(text: str) -> str:
+    return _SPECIAL.sub(lambda marks: "{{" + "".join(f"\\{mark}" for mark in marks[0]) + "}}", text)

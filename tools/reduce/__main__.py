@@ -1,0 +1,3 @@
+from tritonlite.tools.reduce import main
+
+raise SystemExit(main())

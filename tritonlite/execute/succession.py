@@ -1,0 +1,116 @@
+"""Finds the first of several forms of one kernel that faults, or stores other values than the form before it.
+
+A binary search would be misled by a form that is wrong by itself, or unsafe until a later pass. So a launch
+goes through all forms in order. Once that has taken long enough, it does so only if the ends disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from time import process_time
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tritonlite.diagnostics import Diagnostic, Severity
+from tritonlite.execute.baseline import BaselineRuns, judged
+from tritonlite.execute.comparison import Comparison
+from tritonlite.execute.faults import Fault, FaultKind
+from tritonlite.execute.launch import Launch, find_kernel
+from tritonlite.execute.results import Run
+from tritonlite.execute.tolerance import Tolerance
+
+_THOROUGH_SECONDS = 10.0
+_REPAIRED_LATER = frozenset({FaultKind.MISSING_FENCE, FaultKind.UNSYNCHRONISED})
+"""Triton's passes leave these to later ones, so they count only if the finished kernel has them."""
+
+
+@dataclass(frozen=True)
+class Break:
+    form: int
+    evidence: tuple[Diagnostic, ...]
+    run: Run
+
+
+@dataclass
+class Succession:
+    """The forms take the same arguments, and are named by their indices."""
+
+    forms: Sequence[ModuleOp]
+    is_finished: bool
+    """The last form has had all of Triton's fences and waits put in."""
+    first: int | None = None
+    """The first form that can be executed."""
+    broken: Break | None = None
+    own_faults: Break | None = None
+    """Those that the first has already."""
+    reordered: dict[int, Tolerance] = field(default_factory=dict[int, Tolerance])
+    refused: dict[int, Diagnostic] = field(default_factory=dict[int, Diagnostic])
+    """Why a form could not be executed."""
+    elements: int = 0
+    launches: int = 0
+    thorough_launches: int = 0
+
+    def search(self) -> None:
+        for first, module in enumerate(self.forms):
+            baseline = BaselineRuns(module)
+            if refusal := next(baseline.runs())[1].unsupported:
+                self.refused[first] = refusal
+                continue
+            self.first, spent = first, 0.0
+            for launch, run in chain(baseline.runs(), baseline.runs_for_new_code(self.forms[-1])):
+                errors = [fault for fault in run.faults if fault.severity is Severity.ERROR]
+                if errors and not self.own_faults and (run.finished or baseline.is_plain(launch)):
+                    self.own_faults = Break(first, tuple(fault.diagnostic for fault in errors), run)
+                if run.finished:
+                    started = process_time()
+                    self._try(launch, run, first, spent < _THOROUGH_SECONDS or not self.elements)
+                    spent += process_time() - started
+            return
+
+    def _try(self, launch: Launch, start: Run, first: int, thoroughly: bool) -> None:
+        """After a break, what is left to find is an earlier one."""
+        end = self.broken.form if self.broken else len(self.forms)
+        forms = [form for form in range(first + 1, end) if form not in self.refused]
+        ends = judged(launch, start, self._run(forms[-1], launch, start) if forms else start, None)
+        self.launches += 1
+        self.elements += ends.elements
+        if not thoroughly and ends.equal and not self._faults(ends, self._lasting(ends.after)):
+            return
+        self.thorough_launches += 1
+        previous, before, lasting, unsafe = first, start, self._lasting(ends.after), None
+        for form in forms:
+            after = ends.after if form == forms[-1] else self._run(form, launch, start)
+            if after.unsupported and not after.overran:
+                self.refused[form] = after.unsupported
+                continue
+            step = judged(launch, before, after, None)
+            if step.difference and (tolerance := Tolerance.between(self.forms[previous], self.forms[form])):
+                step = judged(launch, before, after, tolerance)
+            if step.tolerance:
+                self.reordered[form] = step.tolerance
+            self.elements += step.elements * (form == forms[-1] and not ends.equal)
+            since_start = Comparison(start, after, step.verdict)
+            evidence = [fault.diagnostic for fault in self._faults(since_start, frozenset())]
+            evidence += filter(None, [step.difference and step.difference.diagnostic, after.unsupported])
+            if evidence:
+                self.broken = Break(form, tuple(evidence), after)
+                return
+            races = tuple(fault.diagnostic for fault in self._faults(since_start, lasting))
+            unsafe = (unsafe or Break(form, races, after)) if races else None
+            previous, before = form, after
+        self.broken = unsafe or self.broken
+
+    def _run(self, form: int, launch: Launch, start: Run) -> Run:
+        return launch.run(self.forms[form], find_kernel(self.forms[form], None), start)
+
+    def _lasting(self, last: Run) -> frozenset[FaultKind]:
+        is_the_end = self.is_finished and self.broken is None
+        return frozenset(fault.kind for fault in last.faults if is_the_end)
+
+    @staticmethod
+    def _faults(comparison: Comparison, lasting: frozenset[FaultKind]) -> list[Fault]:
+        """The new ones that count."""
+        new = (fault for fault in comparison.new_faults if fault.severity is Severity.ERROR)
+        return [fault for fault in new if fault.kind not in _REPAIRED_LATER - lasting]
