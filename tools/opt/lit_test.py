@@ -21,13 +21,13 @@ _SPECIAL = re.compile(r"\[\[+|\{\{+|\[$")
 def lit_test(runs: Sequence[PipelineRun], flags: Sequence[str], expected: Sequence[Diagnostic] | None) -> str:
     """`flags` are for the RUN line, as lit reads them. With `expected`, comments expect those diagnostics."""
     checked = " | FileCheck %s --match-full-lines" * any(run.output for run in runs)
-    pieces = ("\n".join([*_input(run, expected), "", *_checks(run.output or "")]).strip() for run in runs)
-    return (
-        f"// RUN: tritonlite-opt %s {' '.join(flags)}".rstrip()
-        + f"{checked}\n\n"
-        + "\n\n// -----\n\n".join(pieces)
-        + "\n"
-    )
+    pieces = [f"// RUN: {' '.join(['tritonlite-opt %s', *flags])}{checked}"]
+    for number, run in enumerate(runs):
+        pieces += ["// -----"] * bool(number)
+        pieces += (
+            "\n".join(lines).strip("\n") for lines in (_input(run, expected), _checks(run.output or ""))
+        )
+    return "\n\n".join(filter(None, pieces)) + "\n"
 
 
 def for_lit(word: str) -> str:

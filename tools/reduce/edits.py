@@ -26,7 +26,15 @@ from tritonlite.dialects import cf, scf, tt, ttg, ub
 from tritonlite.dialects.types import PointerType, as_tensor, element_of
 from tritonlite.graphs import reached
 from tritonlite.passes.cleanup.dce import drop_results
-from tritonlite.passes.editing import Builder, erase, erase_dead, move_before, replace, set_operands
+from tritonlite.passes.editing import (
+    Builder,
+    erase,
+    erase_dead,
+    move_before,
+    replace,
+    set_operands,
+    with_results,
+)
 from tritonlite.syntax.fields import Arity
 from tritonlite.syntax.locations import LOCATION_CLASSES
 from tritonlite.syntax.op import TritonOp, schema_of
@@ -253,6 +261,26 @@ def _unused_arguments(module: ModuleOp) -> Iterator[Edit]:
                     yield partial(drop, op, entries, index)
 
 
+def _returned_values(module: ModuleOp) -> Iterator[Edit]:
+    def drop(function: tt.FuncOp, index: int) -> None:
+        signature = function.function_type
+        kept = [other for other in range(len(signature.outputs)) if other != index]
+        for call in _calls_of(function):
+            if (result := call.results[index]).first_use is not None:
+                result.replace_all_uses_with(_constant(0, call, result.type))
+            with_results(call, call.operands, kept)
+        for last in (block.last_op for block in function.body.blocks):
+            if isinstance(last, tt.ReturnOp):
+                last.operands = [last.operands[other] for other in kept]
+        outputs = [signature.outputs.data[other] for other in kept]
+        function.function_type = FunctionType.from_lists(function.function_type.inputs.data, outputs)
+        function.res_attrs = None
+
+    for op in _ops(module):
+        if isinstance(op, tt.FuncOp):
+            yield from (partial(drop, op, index) for index in reversed(range(len(op.function_type.outputs))))
+
+
 def _attributes(module: ModuleOp) -> Iterator[Edit]:
     for op in _ops(module):
         yield from (partial(op.attributes.pop, key) for key in op.attributes if isinstance(op, TritonOp))
@@ -279,6 +307,7 @@ KINDS_OF_EDIT: dict[str, Edits] = {
     "replaced ops, and what fed them, by zeros": partial(_cuts, partial(_constant, 0), True),
     "ran a region once in place of its op": _regions,
     "dropped carried values": _carried_values,
+    "dropped returned values": _returned_values,
     "took one side of a branch": _branches,
     "joined blocks": _jumps,
     "replaced ops by one of their operands": _bypasses,

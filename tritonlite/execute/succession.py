@@ -60,10 +60,9 @@ class Succession:
                 continue
             self.first, spent = first, 0.0
             for launch, run in chain(baseline.runs(), baseline.runs_for_new_code(self.forms[-1])):
-                errors = [fault for fault in run.faults if fault.severity is Severity.ERROR]
-                if errors and not self.own_faults and (run.finished or baseline.is_plain(launch)):
-                    self.own_faults = Break(first, tuple(fault.diagnostic for fault in errors), run)
-                if run.finished:
+                if not run.finished and baseline.is_plain(launch):
+                    self.own_faults = Break(first, run.diagnostics, run)
+                elif run.finished:
                     started = process_time()
                     self._try(launch, run, first, spent < _THOROUGH_SECONDS or not self.elements)
                     spent += process_time() - started
@@ -76,10 +75,13 @@ class Succession:
         ends = judged(launch, start, self._run(forms[-1], launch, start) if forms else start, None)
         self.launches += 1
         self.elements += ends.elements
-        if not thoroughly and ends.equal and not self._faults(ends, self._lasting(ends.after)):
+        lasting = frozenset(fault.kind for fault in ends.after.faults if self.is_finished and not self.broken)
+        if own := _counting(start.faults, lasting):
+            self.own_faults = self.own_faults or Break(first, own, start)
+        if not thoroughly and ends.equal and not _counting(ends.new_faults, lasting):
             return
         self.thorough_launches += 1
-        previous, before, lasting, unsafe = first, start, self._lasting(ends.after), None
+        previous, before, unsafe = first, start, None
         for form in forms:
             after = ends.after if form == forms[-1] else self._run(form, launch, start)
             if after.unsupported and not after.overran:
@@ -91,13 +93,13 @@ class Succession:
             if step.tolerance:
                 self.reordered[form] = step.tolerance
             self.elements += step.elements * (form == forms[-1] and not ends.equal)
-            since_start = Comparison(start, after, step.verdict)
-            evidence = [fault.diagnostic for fault in self._faults(since_start, frozenset())]
+            new_faults = Comparison(start, after, step.verdict).new_faults
+            evidence = list(_counting(new_faults, frozenset()))
             evidence += filter(None, [step.difference and step.difference.diagnostic, after.unsupported])
             if evidence:
                 self.broken = Break(form, tuple(evidence), after)
                 return
-            races = tuple(fault.diagnostic for fault in self._faults(since_start, lasting))
+            races = _counting(new_faults, lasting)
             unsafe = (unsafe or Break(form, races, after)) if races else None
             previous, before = form, after
         self.broken = unsafe or self.broken
@@ -105,12 +107,8 @@ class Succession:
     def _run(self, form: int, launch: Launch, start: Run) -> Run:
         return launch.run(self.forms[form], find_kernel(self.forms[form], None), start)
 
-    def _lasting(self, last: Run) -> frozenset[FaultKind]:
-        is_the_end = self.is_finished and self.broken is None
-        return frozenset(fault.kind for fault in last.faults if is_the_end)
 
-    @staticmethod
-    def _faults(comparison: Comparison, lasting: frozenset[FaultKind]) -> list[Fault]:
-        """The new ones that count."""
-        new = (fault for fault in comparison.new_faults if fault.severity is Severity.ERROR)
-        return [fault for fault in new if fault.kind not in _REPAIRED_LATER - lasting]
+def _counting(faults: Sequence[Fault], lasting: frozenset[FaultKind]) -> tuple[Diagnostic, ...]:
+    """`lasting` are the kinds that the finished kernel has."""
+    errors = (fault for fault in faults if fault.severity is Severity.ERROR)
+    return tuple(fault.diagnostic for fault in errors if fault.kind not in _REPAIRED_LATER - lasting)
