@@ -21,7 +21,8 @@ _ABOVE_A_MODULE = r"[#!]\w+ = |\s*(//|$)"
 _TRAILER = r'(?s)\{-#(?:(?!#-\}).)*?\bpipeline: "(.*?)"[,\s].*?#-\}\n?'
 _OPENERS = {"inline": "triton-tlx-fixup", "triton-tlx-fixup": "", "gluon-inline": "convert-scf-to-cf"}
 """Each pass that may be a compile's first, and the pass that it follows where it is not."""
-_TELLING_PASSES = {"triton-tlx-fixup": only("3.7+fb"), "triton-rewrite-tensor-pointer": until("3.6")}
+_TELLING_TITLES = {"triton-tlx-fixup": only("3.7+fb"), ") ('builtin.module'": until("3.6")}
+"""Later releases write `CSEPass: cse` for `CSE (cse)`."""
 
 
 class Dump(NamedTuple):
@@ -30,7 +31,7 @@ class Dump(NamedTuple):
     made_by: str | None = None
     """The pass that ran last. None at the start of a compile."""
     releases: frozenset[Release] = ALL_RELEASES
-    """Those that run the passes of its log."""
+    """Those that its log is likely to be from."""
     number: int = 1
 
     @property
@@ -57,8 +58,8 @@ def dumps_in(file: SourceFile) -> list[Dump]:
     banners = list(re.finditer(_BANNER, file.text)) if "IR Dump" in file.text else []
     dumps: list[Dump] = []
     running: str | None = None
-    names = {_pass_in(banner["title"]) for banner in banners if banner["title"]}
-    releases = next((releases for name, releases in _TELLING_PASSES.items() if name in names), ALL_RELEASES)
+    titles = "\n".join(banner[0] for banner in banners)
+    releases = next((fitting for mark, fitting in _TELLING_TITLES.items() if mark in titles), ALL_RELEASES)
     for banner, limit in zip(banners, [*(banner.start() for banner in banners[1:]), len(file.text)]):
         if (title := banner["title"]) is None:
             continue

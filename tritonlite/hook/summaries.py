@@ -63,7 +63,10 @@ def facts_of(kernel: Entry) -> list[str]:
         facts.append(f"{counted(kernel['races_repaired'], 'race')} repaired")
     if "registers" in (before := kernel["before"]):
         names = {"registers": "registers", "stack_bytes": "stack bytes", "shared_bytes": "shared bytes"}
-        changes = [f"{name} {before[key]} -> {kernel['after'][key]}" for key, name in names.items()]
+        is_stock = not kernel["candidates"][kernel["baseline"]]["ttir_passes"]  # a user's run before it
+        changes = [
+            f"{name} {f'{before[key]} -> ' * is_stock}{kernel['after'][key]}" for key, name in names.items()
+        ]
         facts.append(", ".join(changes) + (" (both with the repairs)" if kernel["races_repaired"] else ""))
     return (
         facts
