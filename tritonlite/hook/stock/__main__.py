@@ -14,7 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from tritonlite.hook.stock.catalogue import Entry, added_by, catalogue, from_triton, library
+from tritonlite.hook.stock.catalogue import CatalogueEntry, added_by, catalogue, from_triton, library
 
 _DEFAULTS: dict[str, object] = {
     "cluster-dims": "1,1,1",
@@ -34,7 +34,7 @@ def _listing() -> Iterator[object]:
     yield {"version": from_triton("triton").__version__, "passes": passes}
 
 
-def _arguments(entry: Entry, options: dict[str, Any], text: str) -> tuple[object, ...]:
+def _arguments(entry: CatalogueEntry, options: dict[str, Any], text: str) -> tuple[object, ...]:
     target = re.search(r'ttg\.target"? = "cuda:(\d+)', text)
     capability = options.get("compute-capability") or (int(target[1]) if target else _HOPPER)
     values = _DEFAULTS | {"compute-capability": capability, "capability": capability}
