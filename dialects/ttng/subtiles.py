@@ -63,7 +63,7 @@ class SubtiledRegionOp(TritonOp):
             parser.Delimiter.PAREN, lambda: parse_typed_argument(parser)
         )
         tile = parser.parse_region(arguments)
-        op = cls.make(per_tile=per_tile, shared=shared, outputs=parse_result_types(parser), regions=[tile])
+        op = cls.build(operands=[per_tile, shared], result_types=[parse_result_types(parser)], regions=[tile])
         op.attributes, vars(op)["has_label"] = attributes, arguments is None
         split_properties(op)
         return op
