@@ -31,10 +31,14 @@ class CsePass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            merger = _Merger(Dependences(function))
-            merger.visit_region(function.body, {})
-            if merger.merged:
-                remark(function, f"merged {counted(merger.merged, 'repeated op')}")
+            if merged := merge_repeated_ops(function):
+                remark(function, f"merged {counted(merged, 'repeated op')}")
+
+
+def merge_repeated_ops(function: Operation) -> int:
+    merger = _Merger(Dependences(function))
+    merger.visit_region(function.regions[0], {})
+    return merger.merged
 
 
 _Known = dict[Hashable, Operation]

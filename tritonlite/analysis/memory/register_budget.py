@@ -15,7 +15,7 @@ from tritonlite.syntax.rules import INT32, int_of, ints_of
 
 _PER_THREAD, _PER_CTA, _GRANULE = 255, 65536, 8
 """CUDA C++ Programming Guide, "Technical Specifications per Compute Capability"."""
-_FOR_ADDRESSES = 39
+FOR_ADDRESSES = 39
 """What a pipelined loop takes for its addresses and counters."""
 
 
@@ -36,7 +36,7 @@ def register_cap(op: Operation) -> int:
 
 
 def tile_budget(op: Operation) -> int:
-    return register_cap(op) - _FOR_ADDRESSES
+    return register_cap(op) - FOR_ADDRESSES
 
 
 def carried_registers(value: SSAValue) -> int:

@@ -9,16 +9,16 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
+from tritonlite.analysis.sum_order import reduction_order
 from tritonlite.analysis.values.aliases import pointers_behind
-from tritonlite.dialects import arith, scf, tt
-from tritonlite.dialects.rules.layouts import layout_of
+from tritonlite.dialects import scf, tt
 from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import encoding_of
 from tritonlite.hook.tuning.launch import NotTunable
 from tritonlite.ir.flow import Links, functions
 from tritonlite.syntax.nesting import enclosing
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.syntax.rules import is_set
 
 _NAMES_A_THREAD = re.compile(r"%+(n?tid|n?warpid|laneid|lanemask)|\b(shfl|bar|barrier)\.")
 _ONLY_ORDERS_GRIDS = re.compile(r"\s*griddepcontrol\.\w+;\s*(//.*)?")
@@ -83,16 +83,6 @@ def order_of_sums(ttgir: ModuleOp) -> set[object]:
     for op in ttgir.walk():
         if op.name in ("tt.dot", "ttng.warp_group_dot"):
             order.add((op.location, op.name, getattr(encoding_of(op.operands[0].type), "k_width", None)))
-        elif isinstance(op, tt.ReduceOp | tt.ScanOp) and any(map(_rounds, op.walk())):
-            layout, axis = layout_of(op.operands[0].type), int_of(op.axis)
-            along = layout and [
-                (name, base[axis]) for name, bases in layout.bases.items() for base in bases if base[axis]
-            ]
-            order.add((op.location, str(along or op.operands[0].type)))
+        elif (along := reduction_order(op)) is not None:
+            order.add((op.location, along))
     return order
-
-
-def _rounds(op: Operation) -> bool:
-    return isinstance(op, arith.AddFOp | arith.SubFOp | arith.MulFOp | arith.DivFOp) or op.name.startswith(
-        "math."
-    )
