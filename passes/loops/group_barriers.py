@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,21 +13,19 @@ from tritonlite.analysis.dependence.graph import Crossing
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.analysis.wgmma.rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
-from tritonlite.dialects import gpu, scf, ttg, ttng
+from tritonlite.dialects import scf, ttng
 from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.ir.flow import functions
-from tritonlite.ir.order import ops_from
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.editing import insert_before
 from tritonlite.passes.hazards.repair import repair_hazards
-from tritonlite.passes.loops.motion import makers_after, move_before
+from tritonlite.passes.loops.expander import expand
+from tritonlite.passes.loops.refills import REFILLS, synchronize
+from tritonlite.passes.loops.schedule import LoopSchedule
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
-
-_REFILL = ttng.BarrierExpectOp | ttg.AsyncCommitGroupOp | COPIES
 
 
 @dataclass(frozen=True)
@@ -54,98 +52,93 @@ class GroupBarriersPass(TritonPass):
 
     def group(self, loop: scf.ForOp, facts: Facts) -> int:
         """Returns how many ops it moved."""
-        body = ops_from(loop.body.block.first_op)
+        plan = _Grouping(LoopSchedule.of(loop), facts)
+        body = plan.schedule.order
         dots = [op for op in body if isinstance(op, Dot)]
-        waits = [op for op in body[: body.index(dots[-1])] if isinstance(op, ttng.WaitBarrierOp)]
-        refills = [op for op in ops_from(dots[-1]) if isinstance(op, _REFILL)]
+        last = plan.schedule.place[dots[-1]]
+        waits = [op for op in body[:last] if isinstance(op, ttng.WaitBarrierOp)]
+        refills = [op for op in body[last:] if isinstance(op, REFILLS)]
+        if _lets_warpgroups_drift(plan.schedule.between(dots[0], dots[-1]), refills):
+            refills = []
         expects = [op for op in refills if isinstance(op, ttng.BarrierExpectOp)]
         copies = [op for op in refills if isinstance(op, COPIES)]
-        moved = _gather_waits(waits, facts)
-        if _lets_warpgroups_drift(dots, copies):
-            refills = expects = copies = []
-        is_early = self.early_refills and copies and _refill_early(dots, refills, facts)
+        plan.gather(waits)
+        is_early = self.early_refills and copies and plan.refill_early(dots, refills)
         if is_early:
-            move_before(copies[0], makers_after(copies[0], (), expects) or ())
-        leader = _first_dot_after(waits[-1]) if waits and self.early_expects else None
-        for expect in expects:
-            crossed = ops_from(leader.next_op, expect) if leader else []
-            if (
-                leader is not None
-                and loop.terminator not in crossed
-                and not facts.why_not_before(expect, crossed)
-            ):
-                moved += _move_after(leader, [expect])
-            leader = expect
+            plan.moved += len(copies)
+            later = [op for op in expects if plan.schedule.place[op] > plan.schedule.place[copies[0]]]
+            plan.schedule = plan.schedule.moved_up(later, copies[0]) or plan.schedule
+        # No barrier may come between the last dot and its wait.
+        hiding = [
+            dot for dot in dots[:-1] if waits and plan.schedule.place[dot] > plan.schedule.place[waits[-1]]
+        ]
+        plan.line_up([*hiding[: self.early_expects], *expects])
+        if plan.moved:
+            expand(plan.schedule, facts)
+            remark(loop, f"moved {plan.moved} mbarrier waits, expects and copies up")
         if is_early:
-            # Every warp must be past the wait before a copy starts. Left to itself, Triton may put that
-            # barrier too early, and adds one per expect and one for the copies before the loop.
-            for op in (loop, copies[0], *([] if surely_supports(loop, EXPECT_SYNCHRONIZES) else expects[:1])):
-                insert_before(op, gpu.BarrierOp.make(op))
-            moved += len(copies)
-        if moved:
-            remark(loop, f"moved {moved} mbarrier waits, expects and copies up")
-        return moved
+            # Left to itself, Triton adds a barrier per expect, and one for the copies before the loop.
+            synchronize([loop, *([] if surely_supports(loop, EXPECT_SYNCHRONIZES) else expects[:1])])
+        return plan.moved
 
 
-def _gather_waits(waits: Sequence[ttng.WaitBarrierOp], facts: Facts) -> int:
-    """A wait may come earlier, past ops that signal nothing.
-
-    Past a dot, that pays in a deep ring. It also pays while dots run, as ptxas would serialize them.
-    """
-    moved = 0
-    for earlier, wait in pairwise(waits):
-        crossed = ops_from(earlier.next_op, wait)
-        busy = [op for op in crossed if not only_reads(op) or isinstance(op, Dot)]
-        pays = is_in_deep_ring(wait.alloc) or bool(facts.flight.before(wait))
-        can_pass_dots = pays and not facts.has_partners
-        is_quiet = all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in busy)
-        if is_quiet and not facts.why_not_before(wait, crossed):
-            moved += _move_after(earlier, [wait])
-    return moved
-
-
-def _lets_warpgroups_drift(dots: Sequence[Dot], copies: Sequence[Operation]) -> bool:
+def _lets_warpgroups_drift(between_dots: Sequence[Operation], refills: Sequence[Operation]) -> bool:
     """With no barrier inside a trip of attention, one warpgroup's softmax overlaps the other's dots."""
-    inside = ops_from(dots[0], dots[-1])
-    drains = any(isinstance(op, Wait) and int_of(op.pendings) == 0 for op in inside)
-    return drains and all(is_in_deep_ring(copy.dst) for copy in copies if isinstance(copy, COPIES))
+    drains = any(isinstance(op, Wait) and int_of(op.pendings) == 0 for op in between_dots)
+    return drains and all(is_in_deep_ring(copy.dst) for copy in refills if isinstance(copy, COPIES))
 
 
-def _refill_early(dots: Sequence[Dot], refills: Sequence[Operation], facts: Facts) -> bool:
-    """Moves them after the first dot by which the trip before is done, and their slots are no longer read."""
-    if facts.has_partners or len(dots) < 2:
+@dataclass
+class _Grouping:
+    schedule: LoopSchedule
+    facts: Facts
+    moved: int = 0
+
+    def gather(self, waits: Sequence[ttng.WaitBarrierOp]) -> None:
+        """A wait may come earlier, past ops that signal nothing.
+
+        Past a dot, that pays in a deep ring. It also pays while dots run, as ptxas would serialize them.
+        """
+        for earlier, wait in pairwise(waits):
+            busy = (
+                op for op in self.schedule.between(earlier, wait) if not only_reads(op) or isinstance(op, Dot)
+            )
+            pays = is_in_deep_ring(wait.alloc) or bool(self.facts.flight.before(wait))
+            can_pass_dots = pays and not self.facts.has_partners
+            if all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in busy):
+                self.line_up([earlier, wait])
+
+    def line_up(self, ops: Sequence[Operation]) -> None:
+        """Moves each right behind the one before, where it may."""
+        for leader, op in pairwise(ops):
+            if not self.facts.why_not_before(op, self.schedule.between(leader, op)):
+                self.moved += self._move_after(leader, [op])
+
+    def refill_early(self, dots: Sequence[Dot], refills: Sequence[Operation]) -> bool:
+        """After the first dot by which the trip before is done, and their slots are no longer read."""
+        if self.facts.has_partners or len(dots) < 2:
+            return False
+        place, moving = self.schedule.place, set(refills)
+
+        def last_obstacle(ops: Iterable[Operation]) -> int:
+            crossing = Crossing(self.facts, ops)
+            return max((place[edge.first] for op in refills if (edge := crossing.nearest(op))), default=-1)
+
+        crossed = (dots[0], *self.schedule.between(dots[0], refills[-1]))
+        earliest, last_reader = last_obstacle(op for op in crossed if op not in moving), last_obstacle(dots)
+        for issued, dot in enumerate(dots[:-1], 1):
+            leader = next_wait(dot) or dot
+            running = self.facts.flight.after(leader)
+            own = dots[max(issued - len(running), 0) : issued][::-1]
+            if len(running) > issued or any(not entry <= {dot} for entry, dot in zip(running, own)):
+                continue
+            if place[leader] >= earliest and all(place[dot] > last_reader for dot in own):
+                return self._move_after(leader, refills)
         return False
-    moving = set(refills)
-    others = [op for op in ops_from(dots[0], refills[-1]) if op not in moving]
-    place = {op: index for index, op in enumerate(others)}
 
-    def last_obstacle(ops: Sequence[Operation]) -> int:
-        crossing = Crossing(facts, ops)
-        return max((place[edge.first] for op in refills if (edge := crossing.nearest(op))), default=-1)
-
-    earliest, last_reader = last_obstacle(others), last_obstacle(dots)
-    for issued, dot in enumerate(dots[:-1], 1):
-        leader = next_wait(dot) or dot
-        running = facts.flight.after(leader)
-        own = dots[max(issued - len(running), 0) : issued][::-1]
-        if len(running) > issued or any(not entry <= {dot} for entry, dot in zip(running, own)):
-            continue
-        if place[leader] >= earliest and all(place[dot] > last_reader for dot in own):
-            return _move_after(leader, refills) > 0
-    return False
-
-
-def _first_dot_after(wait: Operation) -> Operation | None:
-    """Unless it is the last: no barrier may come between that one and its wait."""
-    dots = [op for op in ops_from(wait) if isinstance(op, Dot)]
-    return dots[0] if len(dots) > 1 else None
-
-
-def _move_after(leader: Operation, ops: Sequence[Operation]) -> int:
-    following = leader.next_op
-    assert following is not None
-    makers = makers_after(following, (), ops)
-    if makers is None or all(is_pure(op) or op in ops for op in ops_from(following, ops[-1])):
-        return 0
-    move_before(following, makers)
-    return len(ops)
+    def _move_after(self, leader: Operation, ops: Sequence[Operation]) -> bool:
+        if all(is_pure(op) or op in ops for op in self.schedule.between(leader, ops[-1])):
+            return False
+        moved = self.schedule.moved_up(ops, self.schedule.after(leader))
+        self.schedule = moved or self.schedule
+        return moved is not None

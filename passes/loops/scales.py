@@ -17,9 +17,9 @@ from tritonlite.analysis.wgmma.producers import AnyDot, made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttng
 from tritonlite.dialects.types import shape_of
-from tritonlite.ir.order import ops_from
-from tritonlite.passes.editing import Builder
-from tritonlite.passes.loops.rotation import Rotation, can_rotate, remade
+from tritonlite.passes.editing import Builder, Carried, set_operands
+from tritonlite.passes.loops.expander import expand, mask_with
+from tritonlite.passes.loops.schedule import LoopSchedule
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.wording import counted
 
@@ -53,41 +53,40 @@ def _scale_loads(loop: scf.ForOp, dots: Sequence[AnyDot]) -> list[tt.LoadOp]:
     ]
 
 
-def prefetch_scales(loop: scf.ForOp, facts: Facts) -> scf.ForOp:
-    """Returns the loop that replaces `loop`.
+def prefetch_scales(loop: scf.ForOp, facts: Facts) -> bool:
+    """Returns whether it did.
 
     No pointers are assumed to differ. After a conditional store, as in a persistent loop, the loads are
     repeated. After a store on every trip, or anything that orders them, they wait until the end of the trip.
     """
-    body = ops_from(loop.body.block.first_op)
-    candidates = _scale_loads(loop, [op for op in body if isinstance(op, AnyDot)])
-    if not candidates:
-        return loop
-    fences = list(dict.fromkeys(edge.first for edge in Crossing(facts, body).edges(candidates[0])))[::-1]
-    guarded = [
+    written = LoopSchedule.of(loop)
+    if not (candidates := _scale_loads(loop, [op for op in written.order if isinstance(op, AnyDot)])):
+        return False
+    fences = list(dict.fromkeys(edge.first for edge in Crossing(facts, written.order).edges(candidates[0])))
+    branches = [
         op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], facts)
     ]
-    anchor = body[0] if guarded == fences else loop.terminator
+    anchor = written.order[0] if branches == fences else loop.terminator
     loads: list[tt.LoadOp] = []
     for load in candidates:
-        if edge := facts.why_not_before(load, body[: body.index(load) + 1]):
+        if edge := facts.why_not_before(load, written.order[: written.place[load] + 1]):
             remark(load, f"not prefetched: {edge.reason}")
         elif facts.may_be_stored_to(load.ptr):
             # Other threads' stores may be ordered only by the barriers that Triton adds to each trip.
             remark(load, "not prefetched: the kernel stores through the same pointer")
         elif load in facts.fragile:
             remark(load, f"not prefetched: {MAY_ROUND_DIFFERENTLY}")
-        elif not can_rotate(loop, [load], anchor):
+        elif written.moved_ahead([load], anchor) is None:
             remark(load, "not prefetched: its next address is not known early")
         else:
             loads.append(load)
-    if not loads:
-        return loop
-    rotation = Rotation(loop, loads, anchor)
-    if fences and guarded == fences:
-        _load_again(loop, rotation, loads, [op.condition for op in guarded])
+    if not loads or (schedule := written.moved_ahead(loads, anchor)) is None:
+        return False
+    carried = expand(schedule, facts)
+    if branches and branches == fences:
+        _load_again(loop, [carried[load.result] for load in loads], [op.condition for op in branches[::-1]])
     remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
-    return rotation.finish()
+    return True
 
 
 def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:
@@ -97,16 +96,14 @@ def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bo
     return only_stores and not facts.why_not_before(load, branch.else_region.walk())
 
 
-def _load_again(
-    loop: scf.ForOp, rotation: Rotation, loads: Sequence[tt.LoadOp], stored: list[SSAValue]
-) -> None:
-    trip = rotation.next
-    trip.builder = Builder(loop.terminator)
-    condition = stored[0]
+def _load_again(loop: scf.ForOp, scales: Sequence[Carried], stored: list[SSAValue]) -> None:
+    builder, condition = Builder(loop.terminator), stored[0]
     for other in stored[1:]:
-        condition = trip.builder.make(arith.OrIOp, condition, lhs=condition, rhs=other)
-    for load in loads:
-        early = rotation.copies[load][1]
+        condition = builder.make(arith.OrIOp, condition, lhs=condition, rhs=other)
+    for scale in scales:
+        early = loop.terminator.values[scale.result.index].owner
         assert isinstance(early, tt.LoadOp)
-        mask = trip.both(trip.mask_for(early, condition), early.mask)
-        trip.values[load.result] = trip.builder.add(remade(early, mask=mask, other=early.result)).results[0]
+        again = early.clone()
+        mask_with(builder, again, condition)
+        set_operands(again, other=early.result)
+        scale.set_next(builder.add(again).result)

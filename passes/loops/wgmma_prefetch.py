@@ -40,12 +40,12 @@ class WgmmaPrefetchPass(TritonPass):
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             facts = Facts(function)
-            if [loop for loop in dot_loops(facts.flight.dots) if self._prefetch(loop, facts) is not loop]:
+            if sum(self._prefetch(loop, facts) for loop in dot_loops(facts.flight.dots)):
                 repair_hazards(function)
 
-    def _prefetch(self, loop: scf.ForOp, facts: Facts) -> scf.ForOp:
-        if self.scales:
-            loop = prefetch_scales(loop, facts)
-        if self.subtiles:
-            loop = prefetch_steps(loop, facts, self.subtiles, self.convert, only_overlapped=False)
-        return loop
+    def _prefetch(self, loop: scf.ForOp, facts: Facts) -> bool:
+        scales = self.scales and prefetch_scales(loop, facts)
+        steps = self.subtiles and prefetch_steps(
+            loop, facts, self.subtiles, self.convert, only_overlapped=False
+        )
+        return scales or bool(steps)

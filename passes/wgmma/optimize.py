@@ -171,11 +171,11 @@ def _move_ops(loop: scf.ForOp, choice: Choice | None, may_have_scales: bool, fac
     if may_have_scales:
         from tritonlite.passes.loops.scales import prefetch_scales
 
-        loop = prefetch_scales(loop, facts)
+        prefetch_scales(loop, facts)
     if choice and choice.prefetch:
         from tritonlite.passes.loops.first_steps import prefetch_steps
 
-        loop = prefetch_steps(loop, facts, count=1, convert=True, only_overlapped=True)
+        prefetch_steps(loop, facts, count=1, convert=True, only_overlapped=True)
     if choice:
         from tritonlite.passes.loops.group_barriers import GroupBarriersPass
 
