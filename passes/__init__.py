@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tritonlite.passes.convert.fast_convert import FastConvertPass
     from tritonlite.passes.hazards.repair_hazards import RepairHazardsPass
     from tritonlite.passes.loops.group_barriers import GroupBarriersPass
+    from tritonlite.passes.loops.overlap_dots import OverlapDotsPass
+    from tritonlite.passes.loops.specialize_warps import SpecializeWarpsPass
     from tritonlite.passes.loops.wgmma_prefetch import WgmmaPrefetchPass
     from tritonlite.passes.operands.operand_layouts import OperandLayoutsPass
     from tritonlite.passes.optimize import OptimizePass
@@ -44,7 +46,9 @@ __all__ = [
     "NarrowLoadsPass",
     "OperandLayoutsPass",
     "OptimizePass",
+    "OverlapDotsPass",
     "RepairHazardsPass",
+    "SpecializeWarpsPass",
     "SwapOperandsPass",
     "TmaBlockShapePass",
     "TmaLegalizePass",
@@ -71,6 +75,8 @@ _ROOMS = {
     "wgmma-subtile": "wgmma.",
     "wgmma-prefetch": "loops.",
     "group-barriers": "loops.",
+    "specialize-warps": "loops.",
+    "overlap-dots": "loops.",
     "fast-convert": "convert.",
     "repair-hazards": "hazards.",
     "cta-convert": "cluster.",

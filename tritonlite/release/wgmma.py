@@ -19,3 +19,6 @@ WARP_GROUP_LOCAL_WAIT = Capability("a warp_group_dot_wait for one warpgroup alon
 """Here a wait without `warpGroupLocal` also waits for the other warpgroups."""
 
 EXPECT_SYNCHRONIZES = Capability("a barrier_expect that comes with its own CTA barrier", since("3.9"))
+
+TAKES_NEW_PARTITIONS = Capability("the partitions that 'specialize-warps' writes", since("3.6"))
+"""Earlier releases give a ring's slots other types, and a cp.async no `contiguity`."""

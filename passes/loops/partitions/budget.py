@@ -1,0 +1,86 @@
+"""How an SM's shared memory and registers are shared among a kernel's rings and partitions."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32
+from xdsl.ir import Region
+
+from tritonlite.analysis.memory.register_budget import FOR_ADDRESSES, loop_registers
+from tritonlite.analysis.memory.registers import registers_per_thread
+from tritonlite.analysis.memory.shared_memory import shared_use
+from tritonlite.analysis.memory.shared_scratch import likely_excess
+from tritonlite.analysis.wgmma.producers import AnyDot
+from tritonlite.dialects import scf, tt, ttg
+from tritonlite.hardware.occupancy import resident_ctas
+from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.target import warps_at
+from tritonlite.passes.loops.partitions.warps import WARPGROUP
+from tritonlite.passes.loops.schedule import Unschedulable
+from tritonlite.syntax.rules import int_of
+
+FEWEST_SLOTS = 2
+
+_HOPPER = 90
+_USUAL_SLOTS = 3
+_SPARE_BYTES = 1024
+"""For the partitions' arguments, which Triton passes through shared memory."""
+_POOL, _GRANULE, _FEWEST_REGISTERS, _MOST_REGISTERS = 512, 8, 24, 256
+"""An SM has 512 registers for each thread of one warpgroup. The rest are the limits of `setmaxnreg`."""
+
+
+class Budget:
+    def __init__(self, function: tt.FuncOp, team: ttg.WarpSpecializeOp) -> None:
+        self._function, self._team = function, team
+        self._bytes = likely_excess(shared_use(function), 0)[0] + _SPARE_BYTES
+        self._consumers = warps_at(team) // WARPGROUP + len(team.partition_regions) - 1
+        self._consumer_needs = max(map(_consumer_registers, _loops_of(team.default_region)))
+        producer = max(map(_pointer_registers, _loops_of(team.partition_regions[-1])))
+        self._producer_needs = _FEWEST_REGISTERS + -(-producer // _GRANULE) * _GRANULE
+
+    def best_slots(self, slot_bytes: int, stages: int) -> int:
+        """For rings that now have the fewest. A second CTA comes first, as it hides the first one's waits."""
+        counts = range(FEWEST_SLOTS, max(_USUAL_SLOTS, stages) + 1)
+        ctas = {slots: self._ctas(self._bytes + (slots - FEWEST_SLOTS) * slot_bytes) for slots in counts}
+        return max(slots for slots in counts if ctas[slots] == ctas[FEWEST_SLOTS])
+
+    def _ctas(self, shared_bytes: int) -> int:
+        if shared_bytes > (shared_memory_limit(_HOPPER) or 0):
+            return 0
+        are_few = self._consumer_needs + self._producer_needs <= _POOL // 2 and self._consumers == 1
+        return 2 if are_few and resident_ctas(_HOPPER, WARPGROUP, 1, shared_bytes) > 1 else 1
+
+    def assign(self) -> None:
+        """A launch gives all warps the same, and Triton the default partition what the others then leave."""
+        if not (ctas := self._ctas(self._bytes)):
+            raise Unschedulable(self._team, f"that would take about {self._bytes} bytes of shared memory")
+        groups = self._consumers + 1
+        at_launch = _POOL // (groups * ctas) // _GRANULE * _GRANULE
+        if at_launch >= _MOST_REGISTERS:
+            return
+        spare = (at_launch * groups - self._consumers * self._consumer_needs) // _GRANULE * _GRANULE
+        producer = min(self._producer_needs, max(spare, 2 * _FEWEST_REGISTERS), at_launch)
+        consumer = (at_launch * groups - producer) // self._consumers // _GRANULE * _GRANULE
+        asked = [
+            *[consumer] * (len(self._team.partition_regions) - 1),
+            at_launch * groups - self._consumers * consumer,
+        ]
+        self._team.requested_registers = DenseArrayBase.from_list(i32, asked)
+        if ctas > 1 and (module := self._function.parent_op()) is not None:
+            module.attributes["ttg.maxnreg"] = IntegerAttr(at_launch, i32)
+
+
+def _loops_of(region: Region) -> list[scf.ForOp]:
+    return [op for op in region.walk() if isinstance(op, scf.ForOp)]
+
+
+def _consumer_registers(loop: scf.ForOp) -> int:
+    """What it carries, and each other result of a dot with the A that is made of it."""
+    dots = [op for op in loop.walk() if isinstance(op, AnyDot)]
+    fresh = sum(registers_per_thread(dot.d) for dot in dots if not loop.is_ancestor(dot.c.owner))
+    return loop_registers(loop) + fresh * 3 // 2 + FOR_ADDRESSES
+
+
+def _pointer_registers(loop: scf.ForOp) -> int:
+    """LLVM keeps a pointer for each cp.async of a trip."""
+    copies = (op for op in loop.walk() if isinstance(op, ttg.AsyncCopyGlobalToLocalOp))
+    return sum(registers_per_thread(op.src) // int_of(op.contiguity, 1) for op in copies)
