@@ -72,17 +72,11 @@ class Gemm:
         return _Writer(self).module()
 
 
-class _Writer:
-    def __init__(self, gemm):
-        self.g, self.lines, self.types = gemm, [], {}
-        self.element = gemm.weights if gemm.weights == "f8E4M3FN" else "i8"
-        self.tiles = {"w": ((gemm.m, gemm.stored_k), self.element), "x": ((gemm.n, gemm.k), "bf16")}
-        self.depth = {"w": gemm.ahead, "x": gemm.ahead + gemm.pendings}
-        self.held = "#blocked" if gemm.blocked else "#dot"
-        mma = NvidiaMma(3, 0, (4, 1), (16, gemm.n, 16))
-        encoding = Blocked((1, 8), (8, 4), (4, 1), (1, 0)) if gemm.blocked else DotOperand(0, mma, 2)
-        self.layout = linear_layout(encoding, (gemm.m, gemm.k))
-        self.acc = tensor((gemm.m, gemm.n), "f32", "#mma")
+class Writer:
+    """Lines of TTGIR, and the type of each value."""
+
+    def __init__(self):
+        self.lines, self.types = [], {}
 
     def op(self, text, type, source=None):
         """`source` is the value whose type comes before an arrow."""
@@ -147,6 +141,29 @@ class _Writer:
         self.types[name] = type
         return name
 
+    def following(self, index, depth, phase=None):
+        """The next slot, and the phase that goes with it."""
+        after = self.binary("addi", index, "%one")
+        inside = self.less(after, self.number(depth))
+        slot = self.op(f"arith.select {inside}, {after}, %zero", "i32")
+        return slot, phase and self.op(
+            f"arith.select {inside}, {phase}, {self.binary('xori', phase, '%one')}", "i32"
+        )
+
+
+class _Writer(Writer):
+    def __init__(self, gemm):
+        super().__init__()
+        self.g = gemm
+        self.element = gemm.weights if gemm.weights == "f8E4M3FN" else "i8"
+        self.tiles = {"w": ((gemm.m, gemm.stored_k), self.element), "x": ((gemm.n, gemm.k), "bf16")}
+        self.depth = {"w": gemm.ahead, "x": gemm.ahead + gemm.pendings}
+        self.held = "#blocked" if gemm.blocked else "#dot"
+        mma = NvidiaMma(3, 0, (4, 1), (16, gemm.n, 16))
+        encoding = Blocked((1, 8), (8, 4), (4, 1), (1, 0)) if gemm.blocked else DotOperand(0, mma, 2)
+        self.layout = linear_layout(encoding, (gemm.m, gemm.k))
+        self.acc = tensor((gemm.m, gemm.n), "f32", "#mma")
+
     def memdesc(self, name, *slots):
         shape, element = self.tiles[name]
         return f"!ttg.memdesc<{'x'.join(map(str, (*slots, *shape)))}x{element}, #{name}, #smem, mutable>"
@@ -184,15 +201,6 @@ class _Writer:
         copy = f"ttg.async_copy_global_to_local {pointers}, {slot} mask {mask} other {zeros}"
         token = self.op(copy, self.memdesc(name), pointers)
         self.lines.append(f"{token}_group = ttg.async_commit_group tokens {token}")
-
-    def following(self, index, depth, phase=None):
-        """The next slot, and the phase that goes with it."""
-        after = self.binary("addi", index, "%one")
-        inside = self.less(after, self.number(depth))
-        slot = self.op(f"arith.select {inside}, {after}, %zero", "i32")
-        return slot, phase and self.op(
-            f"arith.select {inside}, {phase}, {self.binary('xori', phase, '%one')}", "i32"
-        )
 
     def converted(self, slot):
         g, shape = self.g, (self.g.m, self.g.k)
