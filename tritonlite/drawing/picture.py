@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 from math import prod
 from typing import Protocol
@@ -27,10 +28,10 @@ _FOUR_BANKS, _ALL_BANKS, _COLUMN_BITS = 16, 128, 32
 class Drawable(Protocol):
     """A `LinearLayout`."""
 
-    @property
-    def shape(self) -> Sequence[int]: ...
-    @property
-    def in_dims(self) -> Sequence[str]: ...
+    @cached_property
+    def shape(self) -> tuple[int, ...]: ...
+    @cached_property
+    def in_dims(self) -> tuple[str, ...]: ...
     @property
     def bases(self) -> Mapping[str, Sequence[Sequence[int]]]: ...
     @property

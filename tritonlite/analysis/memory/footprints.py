@@ -106,8 +106,13 @@ def _spanned(origin: int, steps: Sequence[int]) -> int:
 
 def _last_frame(part: Part) -> tuple[_Frame, int]:
     """With its address in the allocation."""
-    *outer, last = map(_Frame, (part.root.type, *(type for type, _ in part.frames)))
+    *outer, last = map(_Frame, (part.root.type, *part.frames))
     return last, sum(frame.start(box) for frame, box in zip(outer, part.boxes))
+
+
+def start_of(type: Attribute, corner: Sequence[int]) -> int:
+    """The byte at which an element of a shared buffer lies. Raises `LayoutError` as `footprint_of` does."""
+    return _Frame(type).start(tuple((at, at + 1) for at in corner))
 
 
 def footprint_of(part: Part) -> int:

@@ -1,7 +1,7 @@
 """Which part of its buffer a memdesc describes.
 
 `narrowing` reads one view op, in any release's spelling. `slot_of` and `slice_origin` follow views whose
-indices may be unknown, and `Part` those of a run that knows them.
+indices may be unknown, and `Part` those of a run that knows them. `footprints.py` turns a part into bytes.
 """
 
 from __future__ import annotations
@@ -84,8 +84,8 @@ class Part(NamedTuple):
 
     root: SSAValue
     boxes: tuple[Box, ...]
-    frames: tuple[tuple[Attribute, tuple[int, ...]], ...]
-    """What each box after the first is measured in. Boxes compare only in equal frames."""
+    frames: tuple[Attribute, ...]
+    """The type that each box after the first is measured in."""
     dims: tuple[int, ...]
     """For each dimension of the view, the dimension of the last box."""
 
@@ -102,7 +102,7 @@ class Part(NamedTuple):
             return self._narrowed([at if isinstance(at, int) else number(at) for at in taken.offsets], shape)
         if isinstance(view, ttg.MemDescTransOp):
             return self._replace(dims=tuple(self.dims[dim] for dim in ints_of(view.order)))
-        boxes, frames = (*self.boxes, _all_of(shape)), (*self.frames, (type, self.dims))
+        boxes, frames = (*self.boxes, _all_of(shape)), (*self.frames, type)
         return Part(self.root, boxes, frames, tuple(range(len(shape))))
 
     def _narrowed(self, offsets: Sequence[int | None], shape: Shape) -> Part | None:
@@ -114,27 +114,6 @@ class Part(NamedTuple):
             box[dim] = (start + offset, start + offset + size)
         return Part(self.root, (*self.boxes[:-1], tuple(box)), self.frames, self.dims[dropped:])
 
-    def overlaps(self, other: Part) -> bool | None:
-        """For two parts of one allocation. None where their frames cannot be compared."""
-        for level, (mine, theirs) in enumerate(zip(self.boxes, other.boxes)):
-            if any(a[1] <= b[0] or b[1] <= a[0] for a, b in zip(mine, theirs)):
-                return False
-            i_end, they_end = level == len(self.frames), level == len(other.frames)
-            if i_end and (they_end or _holds(mine, theirs)) or they_end and _holds(theirs, mine):
-                return True
-            if i_end or they_end or mine != theirs or self.frames[level] != other.frames[level]:
-                break
-        return None
-
-    @property
-    def place(self) -> tuple[object, ...]:
-        """Equal for two views of the same elements, however they order their dimensions."""
-        return (self.boxes, self.frames)
-
 
 def _all_of(shape: Sequence[int]) -> Box:
     return tuple((0, size) for size in shape)
-
-
-def _holds(outer: Box, inner: Box) -> bool:
-    return all(a[0] <= b[0] and b[1] <= a[1] for a, b in zip(outer, inner))
