@@ -14,7 +14,6 @@ from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, fragile_ops
 from tritonlite.analysis.values.facts import Range
-from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
@@ -25,10 +24,11 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.convert import sequences
 from tritonlite.passes.convert.demotion import demote_products
 from tritonlite.passes.convert.lookups import MAX_DEPTH, Lookup, Lookups
+from tritonlite.passes.convert.moves import move_again, moves_behind
 from tritonlite.passes.convert.sequences import BitField, Fp8, Half
 from tritonlite.passes.convert.shifted import convert_shifted, shifted_word
 from tritonlite.passes.convert.tables import half_of, has_rule
-from tritonlite.passes.editing import Builder, copy_of, erase_dead, insert_before, replace
+from tritonlite.passes.editing import Builder, erase_dead, replace
 from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.syntax.op import TritonOp
 
@@ -171,16 +171,8 @@ def _inline(cause: Operation, sequence: InlineAsm, source: SSAValue, results: in
 
 def _rearranged(anchor: Operation, start: Operation, moves: Iterable[Operation]) -> Operation:
     """Applies copies of `moves` to the results of `start`, which have another element type."""
-    element: Attribute = element_of(start.results[0].type)
     for move in moves:
-        start = insert_before(
-            anchor,
-            copy_of(
-                move,
-                (list(start.results) * 2)[: len(move.operands)],
-                [with_element(move.results[0].type, element)],
-            ),
-        )
+        start = move_again(anchor, move, start.results)
     return start
 
 
@@ -193,12 +185,7 @@ def _with_zero_point_apart(op: Operation, lookups: Lookups) -> list[Operation]:
     difference = untethered(op.operands[0]).owner
     if not (half and isinstance(op, arith.SIToFPOp) and isinstance(difference, arith.SubIOp)):
         return [op]
-    zero, moves = difference.rhs, list[Operation]()
-    while (
-        isinstance(zero.owner, Operation) and source_bits(zero.owner) is not None and len(moves) < MAX_DEPTH
-    ):
-        moves.insert(0, zero.owner)
-        zero = moves[0].operands[0]
+    zero, moves = moves_behind(difference.rhs, to_scalar=True)
     left, right = lookups.values.signed(difference.lhs), lookups.values.signed(zero)
     if not (
         any(isinstance(move, tt.BroadcastOp | tt.SplatOp) for move in moves)

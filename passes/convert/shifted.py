@@ -8,21 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import cast
 
 from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, register_layout
 from tritonlite.analysis.values.analysis import Values
-from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_element
 from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 from tritonlite.passes.convert import sequences
+from tritonlite.passes.convert.moves import move_again, moves_behind
 from tritonlite.passes.convert.sequences import BitField, Half
 from tritonlite.passes.convert.tables import half_of
-from tritonlite.passes.editing import Builder, constant_before, copy_of, insert_before, op_after
+from tritonlite.passes.editing import Builder, constant_before, op_after
 from tritonlite.syntax.op import TritonOp
 
 _F16_ONE, _BF16_ONE = 15, 127
@@ -124,22 +123,9 @@ def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> 
 
 def _before_repeats(value: SSAValue, compute: Callable[[_Place], Sequence[SSAValue]]) -> list[SSAValue]:
     """Computes on the smallest tensor that `value` repeats, and repeats the results likewise."""
-    moves: list[Operation] = []
-    while (
-        isinstance(value.owner, Operation)
-        and not isinstance(value.owner, tt.SplatOp)
-        and source_bits(value.owner) is not None
-    ):
-        moves.append(value.owner)
-        value = value.owner.operands[0]
-    results: list[SSAValue] = list(compute(_Place(value)))
-    for move in reversed(moves):
-        after = cast(Operation, move.next_op)
-        copies = (
-            copy_of(
-                move, [held] * len(move.operands), [with_element(move.results[0].type, element_of(held.type))]
-            )
-            for held in results
-        )
-        results = [insert_before(after, copy).results[0] for copy in copies]
+    value, moves = moves_behind(value, to_scalar=False)
+    results = list(compute(_Place(value)))
+    for move in moves:
+        after = op_after(move)
+        results = [move_again(after, move, [held]).results[0] for held in results]
     return results

@@ -15,7 +15,7 @@ from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
 from tritonlite.dialects import tt, ttg
-from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, memdesc, shape_of
+from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding
@@ -24,7 +24,7 @@ from tritonlite.passes.editing import erase_dead, op_after
 from tritonlite.passes.wgmma.cuts import Cut
 from tritonlite.passes.wgmma.pieces import Cutter, layout_for, like
 from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
-from tritonlite.syntax.rules import ints_of, is_set
+from tritonlite.syntax.rules import is_set
 
 _MOST_LOADS_PER_THREAD = 8
 """Of a global load that is issued anew. Each is an instruction of its own there."""
@@ -35,17 +35,9 @@ def converted_source(op: Operation) -> SSAValue | None:
     """If `op` gives it another layout by way of other threads."""
     if isinstance(op, ttg.ConvertLayoutOp):
         return op.src if known_layout(op.src.type) and not renames_registers(op) else None
-    return _transposed_source(op) or (staged_source(op.results[0]) if op.results else None)
-
-
-def _transposed_source(op: Operation) -> SSAValue | None:
-    """The tensor that was put in a buffer only for `op` to load its transpose."""
-    view = op.src.owner if isinstance(op, ttg.LocalLoadOp) else None
-    if not isinstance(view, ttg.MemDescTransOp) or ints_of(view.order) != (1, 0):
+    if not isinstance(op, ttg.LocalLoadOp):
         return None
-    alloc = view.src.owner
-    is_fixed = alloc.parent is op.parent and not memdesc(view.src).mutable
-    return alloc.src if isinstance(alloc, ttg.LocalAllocOp) and is_fixed else None
+    return staged_source(op.result) or staged_source(op.result, transposed=True)
 
 
 def remove_conversion(conversion: Operation) -> bool:
@@ -121,7 +113,7 @@ class _RelayoutPlan:
     def _rule(self, op: Operation, want: Want) -> PieceRule | None:
         if source := staged_source(want.value):
             return PieceRule((want._replace(value=source),))
-        if source := _transposed_source(op):
+        if source := staged_source(want.value, transposed=True):
             layout = want.own_layout.permute((1, 0))
             needed = Want(source, Cut(), layout.shape, as_encoding(layout))
             return (

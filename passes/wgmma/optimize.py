@@ -13,7 +13,8 @@ from xdsl.ir import Block, Operation
 from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess, surely_fits
-from tritonlite.analysis.wgmma.chains import WIDENING, DotChain, dot_chains, has_register_a, why_not_subtiled
+from tritonlite.analysis.values.casts import TO_FLOAT
+from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
@@ -158,7 +159,7 @@ def _convert(block: Block) -> list[Operation]:
         isinstance(op, tt.LoadOp | ttg.LocalLoadOp) and bits_of(op.result.type) == 8 for op in makers
     )
     converted = makers if from_bytes else made_for(dots)
-    if any(isinstance(op, WIDENING) for op in converted):
+    if any(isinstance(op, TO_FLOAT) for op in converted):
         from tritonlite.passes.convert.fast_convert import convert_fast
 
         convert_fast(converted)

@@ -10,7 +10,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.register_budget import register_cap
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
-from tritonlite.dialects import arith, scf, tt, ttg, ttng
+from tritonlite.analysis.values.casts import widens
+from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.traits import memory_of
 from tritonlite.dialects.types import bits_of, element_of
 from tritonlite.graphs import reached
@@ -18,7 +19,6 @@ from tritonlite.ir.flow import Links
 from tritonlite.ir.nesting import LOOP
 
 _SOURCES = tt.LoadOp | ttg.LocalLoadOp | ttng.TMEMLoadOp | tt.DotOp | ttng.WarpGroupDotOp
-_WIDENINGS = arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp | arith.SIToFPOp | arith.UIToFPOp | tt.FpToFpOp
 _WHOLE_TILES = tt.ReduceOp | tt.ScanOp | ttng.WarpGroupDotOp | tt.DotOp
 """Elsewhere the compiler may work through a tile a few elements at a time."""
 
@@ -57,8 +57,7 @@ def _holds_numbers(value: SSAValue) -> bool:
 def _stored_as(value: SSAValue) -> SSAValue:
     """The smallest tile from which it follows at almost no cost."""
     while isinstance(op := value.owner, Operation) and len(op.operands) == len(op.results) == 1:
-        widens = isinstance(op, _WIDENINGS) and bits_of(op.operands[0].type) < bits_of(value.type)
-        if not widens and not renames_registers(op):
+        if not widens(op) and not renames_registers(op):
             break
         value = op.operands[0]
     return value

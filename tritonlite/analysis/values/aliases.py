@@ -12,6 +12,7 @@ from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.dialects.types import MemDescType
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
+from tritonlite.syntax.rules import ints_of
 
 TETHER_ASM = {
     8: "mov.b16 $0, $1; // tether",
@@ -28,10 +29,16 @@ def untethered(value: SSAValue) -> SSAValue:
     return value
 
 
-def staged_source(value: SSAValue) -> SSAValue | None:
-    """The tensor that was put in a buffer only to be loaded as `value`: a layout conversion, spelt out."""
+def staged_source(value: SSAValue, *, transposed: bool = False) -> SSAValue | None:
+    """The tensor that was put in a buffer only to be loaded as `value`: a layout conversion, spelt out.
+
+    With `transposed`, the matrix whose transpose is loaded so.
+    """
     load = value.owner
     alloc = load.src.owner if isinstance(load, ttg.LocalLoadOp) else None
+    if transposed:
+        is_turned = isinstance(alloc, ttg.MemDescTransOp) and ints_of(alloc.order) == (1, 0)
+        alloc = alloc.operands[0].owner if isinstance(alloc, Operation) and is_turned else None
     if not isinstance(alloc, ttg.LocalAllocOp) or alloc.src is None or alloc.parent is not load.parent:
         return None
     is_fixed = isinstance(alloc.result.type, MemDescType) and not alloc.result.type.mutable

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.parts import slice_origin
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.memory.views import view_root
+from tritonlite.analysis.values.casts import TO_FLOAT
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, shape_of
@@ -22,7 +23,6 @@ from tritonlite.syntax.rules import int_of, is_set
 
 _INSTRUCTION_K_BITS = 256
 """A wgmma takes 16 halves, 32 bytes or 8 tf32 values along K (PTX ISA, "Matrix Shape")."""
-WIDENING = arith.SIToFPOp | arith.UIToFPOp | arith.ExtFOp | tt.FpToFpOp | ttg.Fp4ToFpOp
 
 
 class DotChain(NamedTuple):
@@ -108,7 +108,7 @@ def _holds_converted(view: SSAValue) -> bool:
         return (owner for owner in owners if isinstance(owner, Operation) and owner.parent is op.parent)
 
     size = prod(shape_of(view.type))
-    casts = (op for op in reached([alloc], makers) if isinstance(op, WIDENING))
+    casts = (op for op in reached([alloc], makers) if isinstance(op, TO_FLOAT))
     return any(
         bits_of(op.operands[0].type) < bits_of(view.type)
         or not isinstance(element_of(op.operands[0].type), AnyFloat)
