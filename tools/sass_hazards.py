@@ -1,7 +1,8 @@
-"""Finds the register race in machine code: `python -m tritonlite.tools.sass_hazards FILE.cubin...`.
+"""Finds races on wgmma registers in machine code: `python -m tritonlite.tools.sass_hazards FILE.cubin...`.
 
-A wgmma whose A operand is in registers keeps reading them until a wait retires its group. Any write to
-one of them before that, on any path, is a hazard. The search is a dataflow over the SASS's branches.
+Until a wait retires its group, a wgmma reads the registers of its A and writes those of its accumulator.
+A write to the first or any other use of the second, on any path, is a hazard. The search is a dataflow over
+the SASS's branches.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 _LINE = re.compile(r"\s*(?:(?P<label>\.L\w+):|/\*(?P<address>[0-9a-f]{4,})\*/\s+(?P<text>[^;]*?)\s*;)")
 _INSTRUCTION = re.compile(r"(?P<guard>@!?U?P\w\s+)?(?P<name>\S+)\s*(?P<operands>.*)")
@@ -21,8 +23,8 @@ _A_REGISTERS = 4
 _ONLY_READ_FIRST_OPERAND = ("BAR", "BRX", "CALL", "JMX", "NANOSLEEP", "RET", "WARPSYNC")
 _WRITE_AFTER_A_PREDICATE = ("ATOM", "LOP3", "MATCH", "SHFL")
 
-InFlight = dict[int, int]
-"""For each register that a wgmma may still read, the fewest commits since that wgmma was issued."""
+InFlight = dict[tuple[Literal["a", "accumulator"], int], int]
+"""For each register that a wgmma may still use, the fewest commits since that wgmma was issued."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def disassemble(cubin: bytes) -> str:
 
 
 def hazards(sass: str) -> list[SassInstruction]:
-    """The instructions that may overwrite a register under a wgmma in flight."""
+    """The instructions that may race with a wgmma in flight."""
     code, labels = _parse(sass)
     before: dict[int, InFlight] = {0: {}} if code else {}
     pending = list(before)
@@ -63,7 +65,18 @@ def hazards(sass: str) -> list[SassInstruction]:
             if merged != known:
                 before[successor] = merged
                 pending.append(successor)
-    return [code[i] for i in sorted(before) if any(register in before[i] for register in _written(code[i]))]
+    return [code[i] for i in sorted(before) if _races(code[i], before[i])]
+
+
+def _races(instruction: SassInstruction, in_flight: InFlight) -> bool:
+    written = _written(instruction)
+    if any(("a", register) in in_flight for register in written):
+        return True
+    if instruction.is_wgmma:  # those on one accumulator run in order
+        used = _registers(instruction.operands[1], _A_REGISTERS)
+    else:
+        used = [*written, *map(int, re.findall(r"\bR(\d+)", instruction.text))]
+    return any(("accumulator", register) in in_flight for register in used)
 
 
 def _parse(sass: str) -> tuple[list[SassInstruction], dict[str, int]]:
@@ -93,7 +106,9 @@ def _successors(code: list[SassInstruction], labels: dict[str, int], index: int)
 
 def _step(instruction: SassInstruction, in_flight: InFlight) -> InFlight:
     if instruction.is_wgmma:
-        in_flight = in_flight | dict.fromkeys(_registers(instruction.operands[1], _A_REGISTERS), 0)
+        in_flight = dict(in_flight)
+        in_flight.update((("a", each), 0) for each in _registers(instruction.operands[1], _A_REGISTERS))
+        in_flight.update((("accumulator", each), 0) for each in _written(instruction))
         if "gsb0" in instruction.operands:
             return {register: commits + 1 for register, commits in in_flight.items()}
     elif instruction.name.startswith("WARPGROUP.DEPBAR") and not instruction.guarded:
@@ -126,7 +141,7 @@ def _registers(operand: str, count: int) -> range:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Find writes to registers that a wgmma still reads.")
+    parser = argparse.ArgumentParser(description="Find races on the registers of a wgmma in flight.")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE.cubin")
     files: list[Path] = parser.parse_args().files
     status = 0
@@ -136,7 +151,7 @@ def main() -> int:
         except (OSError, ImportError, subprocess.CalledProcessError) as error:
             parser.error(f"cannot disassemble {file}: {error}")
         for instruction in found:
-            print(f"{file}:{instruction.address}: written under a wgmma in flight: {instruction.text}")
+            print(f"{file}:{instruction.address}: races with a wgmma in flight: {instruction.text}")
             status = 1
     return status
 

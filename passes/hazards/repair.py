@@ -6,6 +6,7 @@ from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
+from tritonlite.passes.hazards.early_roundings import round_in_pairs
 from tritonlite.passes.wgmma.waits import repair_races
 from tritonlite.wording import counted
 
@@ -25,6 +26,7 @@ def repair_hazards(function: tt.FuncOp) -> Hazards:
         if not apply_remedies(function, hazards.findings):
             break
         hazards = find_hazards(function)
+    round_in_pairs(function)
     if found > len(hazards.findings):
         remark(function, f"repaired {counted(found - len(hazards.findings), 'hazard')}")
     for finding in hazards.findings:

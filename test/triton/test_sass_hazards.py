@@ -6,6 +6,8 @@ import triton
 from tritonlite import hook
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
+from tritonlite.tools.differential.build import build as build_subject
+from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.sass_hazards import disassemble, hazards
 
 RACING_IN_3_6 = [
@@ -54,3 +56,9 @@ def test_optimize_leaves_no_hazard(case):
 @pytest.mark.parametrize("case", RACING_IN_3_6[:3], ids=str)
 def test_fast_convert_alone_leaves_no_hazard(case):
     assert hazards_of(case, "fast-convert") == []
+
+
+def test_an_accumulator_stored_transposed_is_rounded_after_its_wait():
+    built = build_subject(subject_of(60155), "optimize")
+    assert "cvt.rn.bf16x2.f32" in built.file(".ttgir").read_text()
+    assert built.facts["register_races"] == []

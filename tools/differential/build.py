@@ -17,6 +17,7 @@ from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hook.resources import resources_of
 from tritonlite.tools.differential.grammar.subject import BUFFERS, SCALARS, Matrix, Subject
 from tritonlite.tools.differential.rungs import collected_rungs
+from tritonlite.tools.sass_hazards import disassemble, hazards
 
 _CAPABILITY = 90
 _MESSAGE_LENGTH = 400
@@ -76,6 +77,8 @@ def build(subject: Subject, pipeline: str | None) -> Built:
         shared_bytes=metadata["shared"],
     )
     facts |= {"resources": asdict(resources), "compile_s": round(_cpu_seconds() - began, 2)}
+    if facts.get("tritonlite") == "rewritten" and "wgmma" in kernel.asm["ptx"]:
+        facts["register_races"] = [each.text for each in hazards(disassemble(kernel.asm["cubin"]))]
     return Built(subject, None, dict(kernel.metadata_group), kernel.hash, facts)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from math import isfinite
 from typing import Any
 
@@ -117,6 +117,8 @@ class Trial:
             seen = Observation(fault=str(failure))
         if isinstance(seen, str):
             raise _CannotExecute(seen)
+        if races := built.facts.get("register_races"):  # a launch may win them by luck
+            seen = replace(seen, fault=seen.fault or f"'{races[0]}' races with a wgmma in flight")
         self._observations[name] = seen
         error = seen.error if isfinite(seen.error) else None
         bits = f"{hash(seen.digest) & 0xFFFFFFFF:08x}"

@@ -49,6 +49,12 @@ def test_no_hazard(lines):
     assert found(*lines) == []
 
 
+@pytest.mark.parametrize("use", ["F2FP.BF16.F32.PACK_AB R2, R27, R26", "MOV R31, RZ", "STS [R1], R24"])
+def test_an_accumulator_is_not_to_be_touched_before_its_wait(use):
+    assert found(DOT, OTHER_DOT, wait(1), use, wait(0)) == [use]
+    assert found(DOT, OTHER_DOT, wait(0), use) == []
+
+
 @pytest.mark.parametrize(
     "write", ["LDSM.16.M88.4 R5, [R1]", "IMAD.WIDE R7, R1, R2, R4", "SHFL.BFLY PT, R11, R1, 0x1, 0x1f"]
 )
