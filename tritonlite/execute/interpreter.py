@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from xdsl.ir import Block, Operation, Region
 
 from tritonlite.dialects import cf
-from tritonlite.dialects.events import Commit, Event, Fence, Rendezvous, Wait
+from tritonlite.dialects.events import Commit, Event, Fence, Rendezvous, RendezvousScope, Wait
 from tritonlite.dialects.traits import events_of
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Halt
@@ -99,8 +99,8 @@ def _run_block(block: Block, partition: Partition) -> Generator[Stalled | None, 
         partition.op = op
         if op in before:
             partition.perform(before[op])
-        if peers and op in peers.added.before:
-            yield from peers.meet(op, partition)
+            if peers and Rendezvous(RendezvousScope.CLUSTER) in before[op]:
+                yield from peers.meet(op, partition)
         try:
             if waiter := _WAITERS.get(op.__class__):
                 partition.bind(op.results, (yield from waiter(op, partition)))

@@ -21,7 +21,7 @@ from tritonlite.execute.global_races.shadow import CHANGED, MOST_RECORDS, RECORD
 from tritonlite.execute.global_races.survey import RaceSurvey, is_acquire, is_release
 from tritonlite.execute.numerics import Array, is_float
 from tritonlite.layout.encodings import Shape
-from tritonlite.sync.clocks import Actor, Stamp, merged
+from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.syntax.rules import int_of, is_set
 
 _CONFLICTS = {
@@ -109,15 +109,16 @@ class WitnessedAccess:
         return is_volatile or isinstance(self.op, tt.AtomicLoadOp | tt.AtomicPollOp)
 
     @property
-    def _is_local(self) -> bool:
-        return int_of(self.op.properties.get("scope")) == MemSyncScope.CTA
+    def _scopes(self) -> tuple[Shape | None, ...]:
+        is_local = int_of(self.op.properties.get("scope")) == MemSyncScope.CTA
+        return (self.program,) if is_local else (self.program, None)
 
     def loaded(self, touched: Touched) -> Array | None:
         """Returns the marks of the elements that race, which are reported only if they come to matter."""
         survey = self.detector.survey
         is_plain = self.use is Use.LOAD and not self._is_poll
         if survey.hands_over and not is_plain and (survey.has_fences or is_acquire(self.op)):
-            self.detector.flags.acquire(_flags(touched), self.actors, self.program, is_local=self._is_local)
+            self.detector.flags.acquire(_flags(touched), self._scopes, self.actors)
         if not is_plain:
             return None
         marks = None
@@ -134,11 +135,8 @@ class WitnessedAccess:
         if not survey.hands_over or (isinstance(self.op, tt.AtomicCASOp) and not changed.any()):
             return
         if is_release(self.op) or (survey.has_fences and is_scalar):
-            if is_scalar and self.holders.warps is not None and len(self.actors) == 1:
-                clock = self.detector.flags.known_to_first_warp(self.actors[0])
-            else:
-                clock = merged(actor.release(by_every_thread=True) for actor in self.actors)
-            self.detector.flags.release(_flags(touched), clock, self.program, is_local=self._is_local)
+            alone = is_scalar and self.holders.warps is not None and len(self.actors) == 1
+            self.detector.flags.release(_flags(touched), self._scopes, self.actors, by_first_warp=alone)
 
     def _visit(self, touched: Touched, changed: Array | None) -> Iterator[tuple[Fault, Array]]:
         """Notes the access. Yields each race, with the elements that it concerns."""
@@ -186,7 +184,7 @@ class WitnessedAccess:
         self, shadow: Shadow, units: Array, actor: Actor, warps: Array
     ) -> Iterator[tuple[Array, _Record, Array, bool]]:
         """Entries, an access that this one does not follow, where, and whether only by a load's copies."""
-        detector = self.detector
+        detector, flags = self.detector, self.detector.flags
         for earlier in (entries for use in _CONFLICTS[self.use] for entries in shadow.entries(use, units)):
             numbers = earlier >> RECORD_SHIFT
             for number in _distinct(numbers):
@@ -195,7 +193,9 @@ class WitnessedAccess:
                     continue
                 where, other_warps = numbers == number, earlier & WARP_MASK
                 if not actor.has_waited_for(other.stamp):
-                    is_first_known = detector.flags.knows_first_warp(actor, other.stamp)
+                    if flags.have_told(actor, other.stamp):
+                        continue
+                    is_first_known = flags.have_told(actor, other.stamp, of_first_warp=True)
                     yield earlier, other, where & (other_warps != 0) if is_first_known else where, False
                 elif other.has_warps and self.holders.warps is not None:
                     yield earlier, other, where & (other_warps != warps), False
@@ -211,10 +211,8 @@ class WitnessedAccess:
     def _fault(self, touched: Touched, which: int, actor: Actor, other: _Record, *, by_copies: bool) -> Fault:
         """A warp that loads its copy late only may see the new value, so that is a warning."""
         what = f"{self.op.name} {_VERBS[self.use]} {touched.element(which)}"
-        kind, verb = (
-            FaultKind.UNSYNCHRONISED if touched.is_private else FaultKind.GLOBAL_RACE,
-            _VERBS[other.use],
-        )
+        kind = FaultKind.UNSYNCHRONISED if touched.is_private else FaultKind.GLOBAL_RACE
+        verb = _VERBS[other.use]
         if other.program != self.program:
             who = f"program {','.join(map(str, other.program))}"
             what, lacking = f"in program {','.join(map(str, self.program))}, {what}", "release and acquire"
@@ -223,11 +221,10 @@ class WitnessedAccess:
             return Fault(kind, self.op, message, other.op, "this op may still be in flight")
         elif other.cta != actor.cta:
             who, lacking = "another CTA", "cluster barrier"
+        elif actor.has_waited_for(other.stamp):
+            who, lacking = "another warp", "barrier"
         else:
-            who, lacking = (
-                "another warp" if actor.has_waited_for(other.stamp) else "another partition",
-                "barrier",
-            )
+            who, lacking = "another partition", "barrier"
         message = f"{what}, which {who} {verb}, with no {lacking} between them"
         severity = Severity.WARNING if by_copies and other.use is Use.LOAD else Severity.ERROR
         return Fault(kind, self.op, message, other.op, f"{who} {verb} it here", severity)
