@@ -29,7 +29,7 @@ from tritonlite.execute.races import race_fault
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
 from tritonlite.sync.accesses import AccessLog, Space, Touch
-from tritonlite.sync.clocks import Actor, Clock, Stamp, merged
+from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merged
 from tritonlite.sync.lowering import Lowering
 from tritonlite.sync.mbarrier import Mbarrier
 
@@ -126,6 +126,8 @@ class Partition:
         self.op: Operation | None = None
         """The op that is executing."""
         self._cluster_arrival: Clock | None = None
+        self._landed = [Timeline() for _ in self.actors]
+        """For each CTA, the TMA stores that have reached global memory. Their queue tells only of reads."""
         self._open_trips = 0
         self.repeats = parent.repeats if parent else 1
         """The product of the trips of the `for` loops that are running."""
@@ -200,6 +202,14 @@ class Partition:
     def last_issued(self, engine: Engine) -> Stamp:
         queue = self.actors[0].queues[engine]
         return Stamp(queue.timeline, queue.issued)
+
+    def landing_of_stores(self, but_for: int = 0) -> list[Stamp]:
+        """For each CTA, when the TMA stores so far, but for the last few, are in global memory."""
+        return [Stamp(line, self.last_issued(Engine.TMA_STORE).time - but_for) for line in self._landed]
+
+    def wait_for_landing(self, pending: int) -> None:
+        for actor, (line, time) in zip(self.actors, self.landing_of_stores(pending)):
+            actor.acquire({line: time})
 
     def perform(self, events: Iterable[Event]) -> None:
         """Commits, waits, fences and rendezvous of its own warps. It ignores other events."""

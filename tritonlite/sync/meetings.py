@@ -39,4 +39,3 @@ class AddedMeetings:
         )
         self.hoisted = dict.fromkeys(op for op in entry.ops if op in moved)
         """It moves the barriers' initialization to the start, and the CTAs meet after that."""
-        self.before = set(filter(meets_pair_first, kernel.walk()))

@@ -127,25 +127,39 @@ def test_a_store_under_a_pipelined_copy(first, second, expected):
 
 
 STORE_WAIT = "ttng.async_tma_store_wait {pendings = 0 : i32}"
+READ_WAIT = "ttng.async_tma_store_wait {pendings = 0 : i32, read_only}"
+
+
+def ptx_wait(text):
+    return f"""%none = tt.elementwise_inline_asm "cp.async.bulk.wait_group{text}; mov.b32 $0, 0;"
+        {{constraints = "=r", packed_element = 1 : i32, pure = false}} -> i32
+        {STORE_WAIT}"""
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "expected"),
-    [("", STORE_WAIT, race("tt.load", "ttng.async_store")), (STORE_WAIT, "", set())],
+    ("wait", "is_safe"),
+    [
+        ("", False),
+        (STORE_WAIT, False),
+        (ptx_wait(".read 0"), False),
+        (ptx_wait(" 1"), False),
+        (ptx_wait(" 0"), True),
+    ],
 )
-def test_a_load_before_a_bulk_store_is_waited_for(first, second, expected):
+def test_a_load_before_a_bulk_store_is_waited_for(wait, is_safe):
     body = f"""{pointers("%p", "%work")}{pointers("%o", "%out")}
         %size = arith.constant 512 : i32
         %slot = ttg.local_alloc %i : (!ints) -> !buffer
         ttng.fence_async_shared {{bCluster = false}}
         {BARRIER}
         ttng.async_store %slot, %work, %size : !buffer, !ptr
-        {first}
+        {wait}
         %x = tt.load %p : !ptrs
-        {second}
+        {STORE_WAIT}
         tt.store %o, %x : !ptrs"""
     result = executed(kernel("%work: !ptr, %out: !ptr", body), [ints(), ints()])
-    assert findings(result) == expected and result.arrays["out"].tolist() == list(range(128))
+    assert findings(result) == (set() if is_safe else race("tt.load", "ttng.async_store"))
+    assert result.arrays["out"].tolist() == list(range(128))
 
 
 def test_programs_that_store_to_one_place():
@@ -289,6 +303,31 @@ def test_a_program_waits_for_a_later_one_or_for_ever(wait):
 )
 def test_a_wait_that_gives_up_is_no_deadlock(wait):
     assert handed_back(wait, giver="%c128").ok
+
+
+@pytest.mark.parametrize(("wait", "is_safe"), [(READ_WAIT, False), (STORE_WAIT, True)])
+def test_a_tile_that_is_announced_before_it_has_landed(wait, is_safe):
+    aliases = """
+        #plain = #ttg.nvmma_shared<{swizzlingByteWidth = 0, transposed = false, elementBitWidth = 32, rank = 1}>
+        !map = !tt.tensordesc<128xi32, #plain>
+        !tile = !ttg.memdesc<128xi32, #plain, #smem, mutable>"""
+    body = f"""{pointers("%o", "%out")}
+        %gives = arith.cmpi eq, %pid, %c1 : i32
+        scf.if %gives {{
+          %slot = ttg.local_alloc %i : (!ints) -> !tile
+          ttng.async_tma_copy_local_to_global %letter[%c0] %slot : !map, !tile
+          {wait}
+          %old = tt.atomic_rmw exch, release, gpu, %flag, %c1 : (!ptr, i32) -> i32
+        }} else {{
+          {ACQUIRE}
+          %x = tt.descriptor_load %letter[%c0] : !map -> !ints
+          tt.store %o, %x : !ptrs
+        }}"""
+    text = kernel("%letter: !map, %size: i32, %step: i64, %flag: !ptr, %out: !ptr", body, aliases=aliases)
+    result = executed(text, [ints(), np.zeros(1, np.int32), ints()], 2, "3.9")
+    expected = race("tt.descriptor_load", "ttng.async_tma_copy_local_to_global")
+    assert findings(result) == (set() if is_safe else expected)
+    assert is_safe or "read_only" in result.describe()
 
 
 def test_a_volatile_poll_acquires_nothing():

@@ -30,6 +30,9 @@ _CONFLICTS = {
     Use.UPDATE: (Use.STORE, Use.LOAD),
 }
 _VERBS = {Use.LOAD: "reads", Use.STORE: "writes", Use.UPDATE: "updates"}
+_READ_WAIT_IS_TOO_WEAK = (
+    "; a store wait with read_only, as all are before Triton 3.8, covers only its read of shared memory"
+)
 _MANY_RUNS = 64
 
 
@@ -212,13 +215,13 @@ class WitnessedAccess:
         """A warp that loads its copy late only may see the new value, so that is a warning."""
         what = f"{self.op.name} {_VERBS[self.use]} {touched.element(which)}"
         kind = FaultKind.UNSYNCHRONISED if touched.is_private else FaultKind.GLOBAL_RACE
-        verb = _VERBS[other.use]
+        verb, aside = _VERBS[other.use], _READ_WAIT_IS_TOO_WEAK * (other.engine is Engine.TMA_STORE)
         if other.program != self.program:
             who = f"program {','.join(map(str, other.program))}"
             what, lacking = f"in program {','.join(map(str, self.program))}, {what}", "release and acquire"
         elif other.engine is not Engine.THREADS and not actor.has_waited_for(other.stamp):
             message = f"{what} before the {other.op.name} that {verb} it is waited for"
-            return Fault(kind, self.op, message, other.op, "this op may still be in flight")
+            return Fault(kind, self.op, message, other.op, f"this op may still be in flight{aside}")
         elif other.cta != actor.cta:
             who, lacking = "another CTA", "cluster barrier"
         elif actor.has_waited_for(other.stamp):
@@ -227,7 +230,7 @@ class WitnessedAccess:
             who, lacking = "another partition", "barrier"
         message = f"{what}, which {who} {verb}, with no {lacking} between them"
         severity = Severity.WARNING if by_copies and other.use is Use.LOAD else Severity.ERROR
-        return Fault(kind, self.op, message, other.op, f"{who} {verb} it here", severity)
+        return Fault(kind, self.op, message, other.op, f"{who} {verb} it here{aside}", severity)
 
 
 def _flags(touched: Touched) -> list[tuple[object, int]]:

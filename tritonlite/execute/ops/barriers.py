@@ -88,7 +88,6 @@ def arrive_on(
     ttg.LocalBarrierOp,
     ttg.AsyncCommitGroupOp,
     ttg.AsyncWaitOp,
-    ttng.TMAStoreWaitOp,
     ttng.FenceAsyncSharedOp,
     ttng.FenceMBarrierInitReleaseClusterOp,
     ttng.FenceOp,

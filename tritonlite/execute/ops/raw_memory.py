@@ -95,7 +95,10 @@ class Cluster(Surroundings):
             else:
                 cluster_wait(self._op, self._partition)
         elif instruction.name.removesuffix(".read") == "cp.async.bulk.wait_group" and active.all():
-            self._partition.perform([Wait(Engine.TMA_STORE, int(threads.read(operands[0][0])[0]))])
+            pending = int(threads.read(operands[0][0])[0])
+            self._partition.perform([Wait(Engine.TMA_STORE, pending)])
+            if "read" not in modifiers:
+                self._partition.wait_for_landing(pending)
         elif instruction.name.startswith("fence.proxy.async"):
             self._partition.perform([Fence(Proxy.ASYNC)])
         elif (

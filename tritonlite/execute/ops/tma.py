@@ -35,9 +35,10 @@ from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
 from tritonlite.layout.shared import SWIZZLE_ROWS
 from tritonlite.layout.tma import swizzle_misfit, tma_box
 from tritonlite.release.execution import FP4_COORDINATES_COUNT_NIBBLES
+from tritonlite.release.spelling import STORE_WAIT_CHOOSES
 from tritonlite.sync.routes import replicating_bits, signalled_cta
 from tritonlite.syntax.rules import int_of, is_set
-from tritonlite.syntax.source import supports
+from tritonlite.syntax.source import release_of, supports
 from tritonlite.wording import extents
 
 _SWIZZLE_PERIOD = 1024
@@ -268,6 +269,13 @@ def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
     _store(op, partition, tile, view)
     # fbtriton's token, which names the store by its place in the queue.
     return Value(np.array(partition.last_issued(Engine.TMA_STORE).time))
+
+
+@executes(ttng.TMAStoreWaitOp)
+def wait_for_stores(op: ttng.TMAStoreWaitOp, partition: Partition) -> None:
+    partition.synchronize(op)
+    if release_of(op).has(STORE_WAIT_CHOOSES) and not is_set(op.read_only):
+        partition.wait_for_landing(int_of(op.pendings))
 
 
 @executes(ttng.TMAStoreTokenWaitOp)

@@ -84,4 +84,6 @@ def by_copy_engine(
             np.zeros(stored.shape[1], np.uint32), stored.argmax(axis=0) if len(stored) > 1 else None
         )
 
-    return _witness(op, partition, use, Engine.TMA_STORE if ends is None else Engine.TMA_LOAD, ends, who)
+    if ends is None:
+        return _witness(op, partition, use, Engine.TMA_STORE, partition.landing_of_stores(), who)
+    return _witness(op, partition, use, Engine.TMA_LOAD, ends, who)
