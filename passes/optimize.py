@@ -43,7 +43,7 @@ class OptimizePass(ModulePass):
         # Legalizing may retype or add shared buffers, which the Hopper rewrites then slice.
         if any(name.startswith("ttng.async_tma_") for name in names):
             steps.append(passes.TmaLegalizePass())
-        unpacks = "tt.dot" in names and not names.isdisjoint(("arith.sitofp", "arith.uitofp"))
+        unpacks = "tt.dot" in names and not names.isdisjoint(("arith.sitofp", "arith.uitofp", "tt.fp_to_fp"))
         if "ttng.warp_group_dot" in names or (unpacks and compute_capability(module) == 90):
             steps.append(_HopperStep(self.rewrites))
         elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):

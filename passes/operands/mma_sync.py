@@ -11,13 +11,15 @@ from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.operands.operand_layouts import lay_out_operands, register_dots
 from tritonlite.passes.wgmma.facts import Facts
 
+_CONVERSIONS = arith.SIToFPOp | arith.UIToFPOp | tt.FpToFpOp
+
 
 def unpacking_loops(function: Operation) -> list[scf.ForOp]:
     """Those that only accumulate. Attention has no registers to spare for a rewrite."""
 
     def gains(loop: scf.ForOp) -> bool:
         dots = register_dots(loop)
-        casts = (op for op in loop.body.block.ops if isinstance(op, arith.SIToFPOp | arith.UIToFPOp))
+        casts = (op for op in loop.body.block.ops if isinstance(op, _CONVERSIONS))
         is_gemm = bool(dots) and all(isinstance(dot, tt.DotOp) and dot.c in loop.iter_args for dot in dots)
         unpacks = is_gemm and any(len(shape_of(cast.src.type)) > 1 for cast in casts)
         # In this layout, whether LLVM fuses a 16-bit product into its sum hangs on how the weights are made.

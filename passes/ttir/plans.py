@@ -35,8 +35,12 @@ from tritonlite.passes.ttir.widen_k import REMAINDER, WidenKPass
 from tritonlite.syntax.nesting import enclosing
 
 _WIDEST_K = 128
+_MANY_TOKENS = 64
+"""From here on a trip of half that K is long enough, and a wider one costs resident CTAs."""
 _TILE_REGISTERS = 160
-"""For a thread's accumulators and its share of one trip's weights."""
+"""For a thread's accumulators and, with `mma.sync`, its share of one trip's weights."""
+_ACCUMULATOR_REGISTERS = 128
+"""With a wgmma, whose weights are converted in steps."""
 _LANES = 32
 _MOST_BITS_PER_WEIGHT = 12
 """With its scale and zero point. Triton's own way sends 16 through shared memory."""
@@ -82,17 +86,26 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
         return sharing * columns * held // (32 * _LANES * plan.warps)
 
     best = TtirPlan(max(step, _WIDEST_K), warps)
-    if may_choose_warps and _suits_any_warps(module, reorder):
-        may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
-        if may_swap and is_wgmma(columns, tokens, WARPS_IN_GROUP):
-            best = best._replace(warps=max(warps, WARPS_IN_GROUP))
-            if best.warps == WARPS_IN_GROUP and columns > WGMMA_ROWS and registers(best) > _TILE_REGISTERS:
-                best = best._replace(warps=2 * WARPS_IN_GROUP)
-        elif all(_is_mma_sync_with_weights_as_b(each, warps) for each in weight_dots(module)):
+    may_choose_warps = may_choose_warps and _suits_any_warps(module, reorder)
+    may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
+    if may_swap and is_wgmma(columns, tokens, WARPS_IN_GROUP if may_choose_warps else warps):
+        if tokens >= _MANY_TOKENS:
+            best = best._replace(k=max(step, _WIDEST_K // 2))
+        if may_choose_warps:
+            groups = -(-registers(TtirPlan(0, WARPS_IN_GROUP)) // _ACCUMULATOR_REGISTERS)
+            best = best._replace(warps=_warps_for_wgmma(warps, columns, groups))
+    else:
+        if may_choose_warps and all(_is_mma_sync_with_weights_as_b(each, warps) for each in dots):
             best = best._replace(warps=min(warps, _warps_that_share_no_weights(tokens, columns)))
-    while best.k > step and registers(best) > _TILE_REGISTERS:
-        best = best._replace(k=best.k // 2)
+        while best.k > step and registers(best) > _TILE_REGISTERS:
+            best = best._replace(k=best.k // 2)
     yield from dict.fromkeys([best, best._replace(k=max(step, best.k // 2)), TtirPlan(step, warps)])
+
+
+def _warps_for_wgmma(warps: int, columns: int, fewest_groups: int) -> int:
+    """Warpgroups divide the columns. Any more divide the tokens, and convert the same weights again."""
+    groups = min(warps // WARPS_IN_GROUP, columns // WGMMA_ROWS)
+    return WARPS_IN_GROUP * max(groups, min(fewest_groups, max(2, warps // WARPS_IN_GROUP)))
 
 
 def _is_mma_sync_with_weights_as_b(dot: tt.DotOp, warps: int) -> bool:
@@ -140,7 +153,7 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
     for dot in weight_dots(module) if done else ():
         loop = dot.parent_op()
         if isinstance(loop, scf.ForOp) and REMAINDER not in loop.attributes:
-            restage(loop, stages_for(loop, matrix_dots(loop)))
+            restage(loop, stages_for(loop, matrix_dots(loop)), plan.warps)
     return tuple(dict.fromkeys(done))
 
 

@@ -13,9 +13,8 @@ from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
-from tritonlite.passes.ttir.operands import k_axes, made_from
+from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from
 from tritonlite.passes.ttir.writer import Writer
-from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
 _ROOM_BYTES = (shared_memory_limit(90) or 0) - 8 * 1024
@@ -40,35 +39,31 @@ def stages_for(loop: scf.ForOp, dots: Sequence[tt.DotOp]) -> int:
     return 4 if size <= _BYTES_WORTH_A_FOURTH_STAGE else max(1, min(3, _ROOM_BYTES // size))
 
 
-def restage(loop: scf.ForOp, stages: int) -> bool:
-    if (
-        obstacle_in(loop)
-        or "tt.warp_specialize" in loop.attributes
-        or int_of(loop.attributes.get(STAGES)) == stages
-    ):
+def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
+    """Returns whether the count changed."""
+    if "tt.warp_specialize" in loop.attributes:
         return False
-    loop.attributes[STAGES] = IntegerAttr(stages, i32)
+    before = loop.attributes.get(STAGES)
+    if not obstacle_in(loop):
+        loop.attributes[STAGES] = IntegerAttr(stages, i32)
     values = Values()
     for dot in [op for op in loop.body.block.ops if isinstance(op, tt.DotOp)]:
         for load, axis in k_axes(dot).items():
             shape = shape_of(load.ptr.type)
             is_byte_tile = len(shape) == 2 and min(shape) > 1 and bits_of(load.result.type) == 8
             is_unpacked = load.result not in dot.operands and load.parent is dot.parent
-            if (
-                is_byte_tile
-                and is_unpacked
-                and axis is not None
-                and values.of(load.ptr).contiguity(shape, axis) == 1
-            ):
+            if not (is_byte_tile and is_unpacked and axis is not None):
+                continue
+            if is_wgmma(*shape_of(dot.d.type), warps) or values.of(load.ptr).contiguity(shape, axis) == 1:
                 _keep_asynchronous(load)
-    return True
+    return loop.attributes.get(STAGES) != before
 
 
 def _keep_asynchronous(load: tt.LoadOp) -> None:
-    """For bytes that are not contiguous along K.
+    """A third axis keeps Triton from seeing that a matrix of bytes is read like an operand.
 
-    Where a matrix is read like an operand, Triton lays its buffer out along K, finds that no `cp.async` can
-    fill it, and pipelines it in registers. A third axis keeps it from seeing the likeness.
+    It would lay the buffer out along K, which no `cp.async` can fill from bytes that are not contiguous along
+    K, and for a wgmma in pieces of 8 bytes, which takes twice the copies.
     """
     writer, (rows, columns) = Writer(load), shape_of(load.ptr.type)
     operands = [writer.reshape(operand, (rows, 1, columns)) for operand in load.operands]

@@ -58,7 +58,7 @@ class WidenKPass(DotPass):
         if (known := known_trips(loop)) is not None:
             count = min(count, 1 << max(known.bit_length() - 1, 0))
         if count < 2:
-            return self.stages > 0 and restage(loop, self.stages)
+            return self.stages > 0 and restage(loop, self.stages, self.num_warps)
         dots = [op for op in loop.body.block.ops if isinstance(op, tt.DotOp)]
         _require_plain(loop)
         for other in dots:
@@ -69,7 +69,7 @@ class WidenKPass(DotPass):
         loop.attributes = {
             key: held for key, held in loop.attributes.items() if key != STAGES and not key.startswith(HINTS)
         }
-        restage(loop, self.stages or stages_for(loop, dots))
+        restage(loop, self.stages or stages_for(loop, dots), self.num_warps)
         return True
 
     def _require_same_order(self, dot: tt.DotOp) -> None:
