@@ -124,7 +124,7 @@ def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> 
 def _before_repeats(value: SSAValue, compute: Callable[[_Place], Sequence[SSAValue]]) -> list[SSAValue]:
     """Computes on the smallest tensor that `value` repeats, and repeats the results likewise."""
     value, moves = moves_behind(value, to_scalar=False)
-    results = list(compute(_Place(value)))
+    results: list[SSAValue] = list(compute(_Place(value)))
     for move in moves:
         after = op_after(move)
         results = [move_again(after, move, [held]).results[0] for held in results]

@@ -14,7 +14,7 @@ from tritonlite.ir.flow import functions
 from tritonlite.ir.target import cluster_size
 from tritonlite.layout.encodings import DotOperand, NvidiaMma
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.operands.relayout import converted_source, remove_conversion
+from tritonlite.passes.operands.relayout import Roundings, converted_source, remove_conversion
 from tritonlite.passes.operands.swizzle import reswizzle
 
 
@@ -52,8 +52,9 @@ def lay_out_operands(loop: scf.ForOp) -> bool:
     if not (dots := register_dots(loop)):
         return False
     with_b, changed = all(isinstance(dot, tt.DotOp) for dot in dots), False
+    roundings = Roundings(loop.body.block)
     for op in reversed(made_for(dots, with_b=with_b)):
-        if op.parent is not None and converted_source(op) and remove_conversion(op):
+        if op.parent is not None and converted_source(op) and remove_conversion(op, roundings):
             remark(op, "removed this layout conversion: its source is now computed in the dot's layout")
             changed = True
     loads = [op for op in made_for(dots, with_b=with_b) if isinstance(op, ttg.LocalLoadOp)]

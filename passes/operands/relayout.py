@@ -13,10 +13,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.values.aliases import staged_source
-from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
+from tritonlite.analysis.values.contraction import fragile_ops, paired_ops, terms_of
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.ir.slices import in_order
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import REGISTER
@@ -40,27 +41,40 @@ def converted_source(op: Operation) -> SSAValue | None:
     return staged_source(op.result) or staged_source(op.result, transposed=True)
 
 
-def remove_conversion(conversion: Operation) -> bool:
+class Roundings:
+    """What the sums of a block forbid. A removed conversion changes that only by the sums that it builds."""
+
+    def __init__(self, block: Block) -> None:
+        self.fragile, self.paired = fragile_ops(block.ops), paired_ops(block.ops)
+
+    def add(self, ops: Sequence[Operation]) -> None:
+        self.fragile |= fragile_ops(ops)
+        self.paired |= paired_ops(ops)
+
+
+def remove_conversion(conversion: Operation, roundings: Roundings) -> bool:
     """Only if less data then moves between threads on each trip, and no rounding can change."""
     block, result = cast(Block, conversion.parent), conversion.results[0]
     encoding = encoding_of(result.type)
     if not isinstance(encoding, DistributedEncoding):
         return False
     root = Want(result, Cut(), shape_of(result.type), encoding)
-    plan = _RelayoutPlan(block, conversion)
+    plan = _RelayoutPlan(block, conversion, roundings)
     if not plan.settle(root):
         return False
     result.replace_all_uses_with(plan.build(root))
     erase_dead([conversion])
+    roundings.add([op for op in plan.made if op.parent is block])
     return True
 
 
 class _RelayoutPlan:
-    def __init__(self, block: Block, conversion: Operation) -> None:
-        self._block, self._conversion = block, conversion
+    def __init__(self, block: Block, conversion: Operation, roundings: Roundings) -> None:
+        self._block, self._conversion, self._roundings = block, conversion, roundings
         self._rules: dict[Want, PieceRule | None] = {}
-        self._stops = fragile_ops(block.ops)
+        self._stops = set[Operation]()
         self._built: dict[Want, SSAValue] = {}
+        self.made: list[Operation] = []
 
     def settle(self, root: Want) -> bool:
         while True:
@@ -74,9 +88,8 @@ class _RelayoutPlan:
         before = {op for want in wants if isinstance(op := want.value.owner, Operation) and self._rules[want]}
         removed = [source for op in before if op.parent is self._block and (source := converted_source(op))]
         # A product that crosses a conversion is rounded before it is added, and one that does not is fused.
-        sums = [op for op in self._block.ops if isinstance(op, Sum)]
-        products = {term.product for total in sums for used in total.operands for term in terms_of(used)}
-        if any(term.product in products for value in (*moved, *removed) for term in terms_of(value)):
+        products = (term.product for value in (*moved, *removed) for term in terms_of(value))
+        if not self._roundings.paired.isdisjoint(products):
             return False
         return sum(map(_bits, moved)) < sum(map(_bits, removed))
 
@@ -95,7 +108,8 @@ class _RelayoutPlan:
         is_at_hand = (
             want.stays_in_threads and op is not self._conversion and not self._hides_conversion(want.value)
         )
-        if is_at_hand or op in self._stops or depth > _DEEPEST_CHAIN or not isinstance(op, Operation):
+        is_stop = op in self._stops or op in self._roundings.fragile
+        if is_at_hand or is_stop or depth > _DEEPEST_CHAIN or not isinstance(op, Operation):
             return
         rule = self._rules[want] = self._rule(op, want)
         for needed in rule.inputs if rule else ():
@@ -140,12 +154,9 @@ class _RelayoutPlan:
             wants[:1], lambda want: () if isinstance(want.value.owner, tt.LoadOp) else self._inputs(want)
         )
         kept = set[Operation]()
-        for op in reversed(list(self._block.ops)):
-            if (
-                op in rebuilt
-                and op is not self._conversion
-                and any(user in kept or user not in rebuilt for user in _users(op))
-            ):
+        inside = [op for op in rebuilt if isinstance(op, Operation) and op.parent is self._block]
+        for op in reversed(in_order(inside)):
+            if op is not self._conversion and any(user in kept or user not in rebuilt for user in _users(op)):
                 kept.add(op)
         working = {want.value.owner for want in data if (rule := self._rules[want]) and rule.works}
         return {op for op in kept if op in working}
@@ -158,7 +169,9 @@ class _RelayoutPlan:
             if rule is None:
                 self._built[want] = builder.piece(want.value, want.cut, want.shape, want.encoding)
             else:
-                self._built[want] = builder.fit(rule.build(builder, inputs), want.shape, want.encoding)
+                value = rule.build(builder, inputs)
+                self.made += [value.owner] if isinstance(value.owner, Operation) else []
+                self._built[want] = builder.fit(value, want.shape, want.encoding)
         return self._built[want]
 
 
