@@ -15,7 +15,7 @@ class UsageError(Exception):
 
 
 def guarded(program: str, body: Callable[[], int]) -> int:
-    """Runs a command so that neither a closed pipe, Ctrl-C nor a bad path prints a traceback."""
+    """Runs a command so that neither a closed pipe, Ctrl-C, a bad path nor bad input prints a traceback."""
     if not sys.stderr:  # `print` would send every message to standard output in its place
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
@@ -37,4 +37,11 @@ def guarded(program: str, body: Callable[[], int]) -> int:
         return BAD_USAGE
     except MemoryError:
         print(f"{program}: error: out of memory", file=sys.stderr)
+        return INPUT_ERROR
+    except Exception as failure:
+        from tritonlite.diagnostics import TritonliteError  # which loads xDSL
+
+        if not isinstance(failure, TritonliteError):
+            raise
+        print(failure, file=sys.stderr)
         return INPUT_ERROR

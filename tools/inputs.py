@@ -13,7 +13,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.driver.files import read_file
-from tritonlite.driver.logs import single_module
+from tritonlite.driver.logs import modules_in
 from tritonlite.driver.reading import read_module
 from tritonlite.release import Release
 from tritonlite.tools.console import UsageError
@@ -94,4 +94,5 @@ def release_in_cache(dump: Path) -> Release | None:
 
 
 def read_dump(path: str | Path, release: Release | None = None) -> ModuleOp:
-    return read_module(single_module(read_file(str(path))), release)
+    (piece,) = modules_in(read_file(str(path)))
+    return read_module(piece, release)

@@ -39,6 +39,12 @@ def write_output(path: str, text: str) -> None:
         raise OSError(failure.errno, failure.strerror, path) from None
 
 
+def is_stream(path: str) -> bool:
+    """Whether a second write would follow the first, and not replace it."""
+    is_device = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return path == "-" or is_device or _open_descriptor(path) is not None
+
+
 def same_file(first: str, second: str) -> bool:
     """Whether writing to one would replace the other, which need not exist yet."""
     if "-" in (first, second) or _open_descriptor(first) is not None:

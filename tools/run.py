@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tritonlite.tools.console import CANNOT_EXECUTE, DONE, INPUT_ERROR, UsageError, guarded
+from tritonlite.tools.console import CANNOT_EXECUTE, DONE, UsageError, guarded
 from tritonlite.tools.outputs import write_output
 from tritonlite.version import VERSION
 
@@ -20,11 +20,11 @@ FAULT_OR_DIFFERENCE = 1
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         PROGRAM,
-        description="Executes a TTGIR kernel on NumPy, and reports races, deadlocks and bad accesses.",
+        description="Executes a kernel's IR on NumPy, and reports races, deadlocks and bad accesses.",
         epilog="Exit status: 0 clean (and equal), 1 a fault or a difference, 2 bad usage, "
         "3 something that it cannot execute or compare.",
     )
-    parser.add_argument("file", metavar="FILE", help="a TTGIR dump, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="a dump, or - for standard input")
     parser.add_argument(
         "--compare", metavar="OTHER", help="run OTHER on the same inputs, and compare the stores"
     )
@@ -123,17 +123,7 @@ def _execute(options: argparse.Namespace) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-
-    def body() -> int:
-        from tritonlite.diagnostics import TritonliteError
-
-        try:
-            return _execute(options)
-        except TritonliteError as failure:
-            print(failure, file=sys.stderr)
-            return INPUT_ERROR
-
-    return guarded(PROGRAM, body)
+    return guarded(PROGRAM, lambda: _execute(options))
 
 
 if __name__ == "__main__":

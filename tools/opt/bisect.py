@@ -21,7 +21,10 @@ def bisect(file: SourceFile, options: Options) -> int:
         fix = "make one with: MLIR_ENABLE_DUMP=1 TRITON_ALWAYS_COMPILE=1 python PROGRAM 2> LOG"
         raise TritonliteError.at(file, 0, "--bisect needs a log with the module before each pass", fix)
     statuses: set[int] = set()
-    for found in compiles_in(dumps):
+    for number, found in enumerate(compiles := compiles_in(dumps), 1):
+        if sys.stderr.isatty():
+            modules = counted(len(found.dumps), "module")
+            print(f"[{number}/{len(compiles)}] executing {modules} of @{found.kernel}...", file=sys.stderr)
         found.run(options.release, options.allow_unregistered)
         for diagnostic in _evidence(found):
             print(diagnostic, file=sys.stderr)

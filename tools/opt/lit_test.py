@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from tritonlite.diagnostics import Diagnostic
+from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.driver.pipeline import PipelineRun
+from tritonlite.tools.console import DONE, INPUT_ERROR
+from tritonlite.tools.opt.arguments import Arguments
+from tritonlite.tools.opt.telling import shown, tell
+from tritonlite.tools.outputs import write_output
 
 _OLD_DIRECTIVE = re.compile(r"[ \t]*// *(RUN:|CHECK(-[A-Z]+)?(-\d+)?:)")
 _OLD_EXPECTATION = re.compile(r"[ \t]*// *expected-(error|warning|remark|note)\b.*")
@@ -18,7 +23,36 @@ _RESULTS = re.compile(rf"\s*(?:{_NAME}(?::\d+)?(?:, )?)+ = ")
 _SPECIAL = re.compile(r"\[\[+|\{\{+|\[$")
 
 
-def lit_test(runs: Sequence[PipelineRun], flags: Sequence[str], expected: Sequence[Diagnostic] | None) -> str:
+def emit_checks(runs: list[PipelineRun], arguments: Arguments) -> int:
+    """With `-verify-diagnostics`, what is said goes into the test, and is no failure."""
+    expects = "verify-diagnostics" in arguments.switches
+    said = [found for run in runs for found in shown(run.diagnostics, arguments)]
+    unplaced = [
+        found
+        for found in said
+        if not found.position or all(found.position.file is not run.file for run in runs)
+    ]
+    if expects and unplaced:
+        raise TritonliteError(
+            *unplaced, Diagnostic(Severity.ERROR, "no comment in the input can expect that")
+        )
+    if not expects and False in [tell(run, arguments) for run in runs]:
+        return INPUT_ERROR
+    output = arguments.output if arguments.output != "-" else None
+    loads = [
+        f"--load %S/{_for_lit(os.path.relpath(path, os.path.dirname(output) or '.'))}"
+        if output
+        else f"--load {_for_lit(os.path.abspath(path))}"
+        for path in arguments.loaded
+    ]
+    flags = [*loads, *map(_for_lit, arguments.repeated)]
+    write_output(output or "-", _lit_test(runs, flags, said if expects else None))
+    return DONE
+
+
+def _lit_test(
+    runs: Sequence[PipelineRun], flags: Sequence[str], expected: Sequence[Diagnostic] | None
+) -> str:
     """`flags` are for the RUN line, as lit reads them. With `expected`, comments expect those diagnostics."""
     checked = " | FileCheck %s --match-full-lines" * any(run.output for run in runs)
     pieces = [f"// RUN: {' '.join(['tritonlite-opt %s', *flags])}{checked}"]
@@ -30,7 +64,7 @@ def lit_test(runs: Sequence[PipelineRun], flags: Sequence[str], expected: Sequen
     return "\n\n".join(filter(None, pieces)) + "\n"
 
 
-def for_lit(word: str) -> str:
+def _for_lit(word: str) -> str:
     return shlex.quote(word).replace("%", "%%")
 
 

@@ -18,13 +18,14 @@ from pathlib import Path
 
 from tritonlite.diagnostics import Diagnostic, Severity, TritonliteError
 from tritonlite.driver.files import read_file
+from tritonlite.driver.logs import modules_in
 from tritonlite.driver.pass_files import load_or_explain
 from tritonlite.driver.pipeline import run_pipeline
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.inputs import dumps_under, release_in_cache
 from tritonlite.tools.opt.arguments import Arguments
-from tritonlite.tools.opt.command import pieces_of, shown
 from tritonlite.tools.opt.survey import SURVEYED, SurveyEntry, entry_of, failed_entry, survey_text
+from tritonlite.tools.opt.telling import shown
 from tritonlite.tools.outputs import write_output
 from tritonlite.wording import counted
 
@@ -63,9 +64,8 @@ def _failed(path: str, errors: Sequence[Diagnostic]) -> FileOutcome:
 def _outcome(arguments: Arguments, surveys: bool, path: str) -> FileOutcome:
     options = replace(arguments.options, release=arguments.options.release or release_in_cache(Path(path)))
     try:
-        runs = [
-            run_pipeline(piece, arguments.passes, options) for piece in pieces_of(read_file(path), arguments)
-        ]
+        pieces = modules_in(read_file(path), "split-input-file" in arguments.switches, arguments.module)
+        runs = [run_pipeline(piece, arguments.passes, options) for piece in pieces]
     except TritonliteError as failure:
         return _failed(path, failure.diagnostics)
     except OSError as failure:

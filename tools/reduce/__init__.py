@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError, guarded
-from tritonlite.tools.outputs import same_file, write_output
+from tritonlite.tools.outputs import is_stream, same_file, write_output
 from tritonlite.tools.reduce.trials import Trials
 from tritonlite.version import VERSION
 
@@ -42,8 +42,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(given: argparse.Namespace) -> int:
-    from tritonlite.diagnostics import TritonliteError
-
     if not given.output or same_file(given.output, given.file):
         raise UsageError(f"-o needs another file than the input, {given.file}")
     if not given.test.strip() or (given.timeout is not None and not 0 < given.timeout < 1e6):
@@ -52,9 +50,6 @@ def _run(given: argparse.Namespace) -> int:
     handlers = [signal.signal(number, signal.default_int_handler) for number in stop_signals]
     try:
         return _reduce(given)
-    except TritonliteError as failure:
-        print(failure, file=sys.stderr)
-        return INPUT_ERROR
     finally:
         for number, handler in zip(stop_signals, handlers):
             signal.signal(number, handler)
@@ -62,23 +57,21 @@ def _run(given: argparse.Namespace) -> int:
 
 def _reduce(given: argparse.Namespace) -> int:
     from tritonlite.driver.files import read_file
-    from tritonlite.driver.logs import single_module
+    from tritonlite.driver.logs import modules_in
     from tritonlite.tools.inputs import release_option
     from tritonlite.tools.reduce.search import Reduction
 
-    piece = single_module(read_file(given.file))
+    (piece,) = modules_in(read_file(given.file))
     reduction = Reduction(piece, release_option(given.triton_release), given.allow_unregistered_dialect)
-    is_stream = given.output == "-" or (os.path.exists(given.output) and not os.path.isfile(given.output))
-    is_stream |= not same_file(given.output, given.output)
     with Trials.of(given.test, os.path.basename(piece.name), given.timeout) as trials:
         if not trials.passes(reduction.text):
-            problem = f"the test must exit 0 for {given.file} itself, and it {trials.last_outcome}"
+            problem = f"the test must exit 0 for the input, but `{given.test} FILE` {trials.last_outcome}"
             print(f"{_PROGRAM}: error: {problem}", file=sys.stderr)
             return INPUT_ERROR
         first, ending = reduction.op_count, "stopped at"
         try:
             for what in reduction.steps(trials.passes):
-                if not is_stream:
+                if not is_stream(given.output):
                     write_output(given.output, reduction.text)
                 print(f"[{trials}] {reduction.op_count} ops: {what}", file=sys.stderr)
             ending = "reduced to"

@@ -35,9 +35,9 @@ def read_file(path: str) -> SourceFile:
 def _read(name: str, stream: BinaryIO) -> SourceFile:
     data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise TritonliteError.at(
-            SourceFile(name, ""), 0, f"a file may have at most {MAX_FILE_BYTES >> 20} MiB"
-        )
+        message = f"a file may have at most {MAX_FILE_BYTES >> 20} MiB"
+        fix = "log one kernel, with MLIR_ENABLE_DUMP=NAME" if b"IR Dump" in data else None
+        raise TritonliteError.at(SourceFile(name, ""), 0, message, fix)
     try:
         return cleaned(SourceFile(name, data.decode("utf-8-sig")))
     except UnicodeDecodeError as failure:

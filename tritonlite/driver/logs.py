@@ -18,6 +18,7 @@ _MODULE_END = r"(?m)^\}.*\n(?:[ \t]*\n|#loc.*\n?|//.*\n?)*"
 _MORE_IR = r"\s*(module|tt\.func|[#!])"
 _MODULE_START = r'(?m)^(?:module|"builtin\.module")[ (]'
 _ABOVE_A_MODULE = r"[#!]\w+ = |\s*(//|$)"
+_BEYOND_ALIASES = r"(?m)^[ \t]*(?!//)[^\s#!]|^[#!].*\b(module|tt\.func) "
 _TRAILER = r'(?s)\{-#(?:(?!#-\}).)*?\bpipeline: "(.*?)"[,\s].*?#-\}\n?'
 _OPENERS = {"inline": "triton-tlx-fixup", "triton-tlx-fixup": "", "gluon-inline": "convert-scf-to-cf"}
 """Each pass that may be a compile's first, and the pass that it follows where it is not."""
@@ -43,7 +44,7 @@ def _piece(file: SourceFile, start: int, end: int) -> SourceFile:
     return SourceFile(file.name, file.text[start:end], Position(file, start).line)
 
 
-def split_cases(file: SourceFile) -> list[SourceFile]:
+def _split_cases(file: SourceFile) -> list[SourceFile]:
     """The pieces between lines of `// -----`."""
     marks = list(re.finditer(_SPLIT, file.text))
     starts, ends = [0, *(mark.end() for mark in marks)], [*(mark.start() for mark in marks), len(file.text)]
@@ -119,3 +120,13 @@ def single_module(file: SourceFile, pick: int | None = None) -> SourceFile:
     lacking = "" if pick is None else f", so there is no number {pick}"
     message = f"this log holds {counted(len(dumps), 'module')}{lacking}"
     raise TritonliteError.at(file, 0, message, "\n    ".join([fix, *shown]))
+
+
+def modules_in(file: SourceFile, split: bool = False, pick: int | None = None) -> list[SourceFile]:
+    """Of a file that a command was given. Without `split`, or with `pick`, there is one."""
+    if not re.search(_BEYOND_ALIASES, file.text):
+        fix = "if it was cut short, dump it again"
+        raise TritonliteError.at(file, len(file.text), "the file ends before any module or function", fix)
+    if split and pick is None:
+        return [dump.file for dump in dumps_in(file)] or _split_cases(file)
+    return [single_module(file, pick)]
