@@ -22,7 +22,7 @@ from tritonlite.release import Release
 
 _REPRODUCER = r'(?ms)^(?:[#!]\w+ = [^\n]*\n)*(?:module|"builtin\.module")[ (].*?^#-\}\n'
 _ABOUT_THE_REPRODUCER = (
-    r"(?m)^.*(reproducer generated at|Failures have been detected|PassManager::run failed).*\n"
+    r"(?m)^.*(reproducer generated at|Failures have been detected|PassManager::run failed).*\n(.*\n *\^\n)?"
 )
 
 

@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 
 from tritonlite.diagnostics import Diagnostic, SourceFile, TritonliteError
 from tritonlite.driver.bisection import Bisection, compiles_in
-from tritonlite.driver.logs import Dump, dumps_in, reproducer_in
+from tritonlite.driver.logs import Dump, dumps_in
 from tritonlite.driver.pipeline import Options
 from tritonlite.driver.validation import blamed_on
 from tritonlite.tools.console import CANNOT_EXECUTE, DONE, INPUT_ERROR
@@ -30,14 +30,11 @@ def bisect(file: SourceFile, options: Options) -> int:
             print(diagnostic, file=sys.stderr)
         write_output("-", "\n  ".join([_verdict(found), *_details(found)]) + "\n")
         statuses.add(_status(found))
-    if INPUT_ERROR not in statuses and reproducer_in(file):
-        write_output("-", "The log ends in a failure of Triton's; --run-reproducer names its pass.\n")
-        return INPUT_ERROR
     return INPUT_ERROR if INPUT_ERROR in statuses else max(statuses)
 
 
 def _status(found: Bisection) -> int:
-    if found.culprit or found.own_faults:
+    if found.culprit or found.own_faults or found.stopped_in:
         return INPUT_ERROR
     return CANNOT_EXECUTE if found.dumps[-1] in found.uncompared else DONE
 
@@ -61,6 +58,8 @@ def _verdict(found: Bisection) -> str:
         unseen = list(takewhile(found.uncompared.__contains__, earlier))[::-1]
         others = f", unless it was {_passes(unseen)}, whose output was not compared" * bool(unseen)
         return f"{subject}: '{culprit.dump.made_by}' broke it{others}; see --module={culprit.dump.number}"
+    if found.stopped_in:
+        return f"{subject}: Triton failed or crashed in '{found.stopped_in}'"
     if own := found.own_faults:
         when = f"already after '{own.dump.made_by}'" if own.dump.made_by else "before any pass"
         return f"{subject}: it faults {when}, with {own.run and own.run.setting}"

@@ -41,6 +41,8 @@ class Bisection:
     dumps: list[Dump]
     """Its first, and each that differs from the one before in more than locations."""
     is_finished: bool
+    stopped_in: str | None = None
+    """The pass that ended the compile, by failing or crashing."""
     release: Release | None = None
     culprit: Blame | None = None
     own_faults: Blame | None = None
@@ -128,6 +130,7 @@ def compiles_in(dumps: Sequence[Dump]) -> list[Bisection]:
         elif text != previous or dump.is_of_a_failure:
             compiles[-1].dumps.append(dump)
         compiles[-1].is_finished |= dump.made_by in _LAST_REPAIRS
+        compiles[-1].stopped_in = dump.stopped_in or compiles[-1].stopped_in
         previous = text
     return compiles
 

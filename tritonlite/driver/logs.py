@@ -20,6 +20,7 @@ _MODULE_START = r'(?m)^(?:module|"builtin\.module")[ (]'
 _ABOVE_A_MODULE = r"[#!]\w+ = |\s*(//|$)"
 _BEYOND_ALIASES = r"(?m)^[ \t]*(?!//)[^\s#!]|^[#!].*\b(module|tt\.func) "
 _TRAILER = r'(?s)\{-#(?:(?!#-\}).)*?\bpipeline: "(.*?)"[,\s].*?#-\}\n?'
+_FAILURE = "error: Failures have been detected while processing an MLIR pass pipeline"
 _OPENERS = {"inline": "triton-tlx-fixup", "triton-tlx-fixup": "", "gluon-inline": "convert-scf-to-cf"}
 """Each pass that may be a compile's first, and the pass that it follows where it is not."""
 _TELLING_TITLES = {"triton-tlx-fixup": only("3.7+fb"), ") ('builtin.module'": until("3.6")}
@@ -33,6 +34,8 @@ class Dump(NamedTuple):
     """The pass that ran last. None at the start of a compile."""
     releases: frozenset[Release] = ALL_RELEASES
     """Those that its log is likely to be from."""
+    stopped_in: str | None = None
+    """The pass that failed or crashed before the next dump."""
     number: int = 1
 
     @property
@@ -65,18 +68,31 @@ def dumps_in(file: SourceFile) -> list[Dump]:
         if (title := banner["title"]) is None:
             continue
         closing = re.compile(_MODULE_END).search(file.text, banner.end(), limit)
-        whole = closing is None or re.compile(_MORE_IR).match(file.text, closing.end(), limit)
-        end = closing.end() if closing and not whole else limit
         name = _pass_in(title)
+        stopped_in = name if file.text.find(_FAILURE, banner.end(), limit) >= 0 else None
+        ends_there = closing and (
+            stopped_in or not re.compile(_MORE_IR).match(file.text, closing.end(), limit)
+        )
+        end = closing.end() if closing and ends_there else limit
         if title.startswith("After"):
             made_by, running = name, None
         else:
             made_by = None if _starts_a_compile(name, running) else running
             # The inliner cleans each function up, which counts as its own work.
             running = running if "('tt.func' operation" in title and running else name
-        dumps.append(Dump(title, _piece(file, min(banner.end() + 1, limit), end), made_by, releases))
-    kept = [dump for dump in dumps if not re.search(LOWERED, dump.file.text)] or dumps
-    return [_numbered(dump, number) for number, dump in enumerate(kept, 1)]
+        piece = _piece(file, min(banner.end() + 1, limit), end)
+        dumps.append(Dump(title, piece, made_by, releases, stopped_in))
+    return [_numbered(dump, number) for number, dump in enumerate(_not_lowered(dumps) or dumps, 1)]
+
+
+def _not_lowered(dumps: list[Dump]) -> list[Dump]:
+    kept: list[Dump] = []
+    for dump in dumps:
+        if not re.search(LOWERED, dump.file.text):
+            kept.append(dump)
+        elif kept and dump.stopped_in:
+            kept[-1] = kept[-1]._replace(stopped_in=dump.stopped_in)
+    return kept
 
 
 def _pass_in(title: str) -> str:

@@ -91,6 +91,16 @@ def test_a_launch_that_is_tried_only_on_the_ends_still_finds_the_pass(opt, monke
     assert status == 1 and "'p2' broke it" in out and "it was not stored" in err and "n=" in err
 
 
+@pytest.mark.parametrize("last", [RENAMED, "module {\n  llvm.func @sum() {\n  }\n}\n"])
+@pytest.mark.parametrize("reproducer", ["", SUM + '{-#\n pipeline: "builtin.module(p3)",\n#-}\n'])
+def test_a_compile_that_crashed_is_not_called_clean(opt, last, reproducer):
+    crash = "k.py:5:0: error: Failures have been detected while processing an MLIR pass pipeline\n"
+    status, out, _ = opt(log_of(SUM, RENAMED, last) + reproducer + crash + log_of(SUM, RENAMED))
+    crashed, sound = (line for line in out.splitlines() if line.startswith("@sum"))
+    assert status == 1 and "crashed in 'p3'" in crashed and "no pass broke it" in sound
+    assert "not compared" not in out
+
+
 def test_each_compile_of_a_log_stands_alone(opt):
     status, out, _ = opt(
         log_of(SUM, RENAMED) + "the program says hello\n" + log_of(ONE_SUM.replace("0.6", "2.0"), SUM)
