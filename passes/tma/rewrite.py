@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Operation
@@ -18,7 +17,7 @@ from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import DescriptorType, encoding_of
 from tritonlite.hardware.tma import SWIZZLE_MODES, swizzle_alignment
 from tritonlite.ir.order import Order
-from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape
+from tritonlite.layout.encodings import NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
 from tritonlite.passes.editing import (
     Builder,
@@ -101,22 +100,20 @@ def _retype_buffer(buffer: BufferPlan, target: NvmmaShared) -> None:
 
 
 def _retype_descriptors(plan: Plan, group: Sequence[DescribedCopy]) -> None:
-    changed: dict[DescriptorFamily, tuple[str, ...] | None] = {}
+    changed: dict[DescriptorFamily, bool] = {}
     for copy in group:
         if copy.source not in changed:
             changed[copy.source] = _retype_descriptor(copy, plan.target)
     for buffer in plan.buffers:
         for copy in buffer.copies:
-            if buffer.strategy != "descriptor" or changed[copy.source] is not None:
-                after = as_nvmma(plan.target, copy.encoding, len(copy.shape))
-                hosts = changed[copy.source] or ()
-                record(copy.op, Legalized(buffer.strategy, cast(Encoding, copy.encoding), after, hosts))
+            if buffer.strategy != "descriptor" or changed[copy.source]:
+                record(copy.op, Legalized(buffer.strategy))
                 outcome = _OUTCOMES[buffer.strategy]
-                remark(copy.op, outcome.format(swizzle=after.swizzle_bytes, reason=buffer.reason))
+                remark(copy.op, outcome.format(swizzle=plan.target.swizzle_bytes, reason=buffer.reason))
 
 
-def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> tuple[str, ...] | None:
-    """The names of the host's descriptors among those that changed, or None if none did."""
+def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> bool:
+    """Returns whether a type changed."""
     source, changed = copy.source, False
     for value in source.values:
         old = encoding_of(value.type)
@@ -129,17 +126,14 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> tuple[str, .
     box = rewritten and rewritten.box or ()
     for builder in source.builders:
         _rebuild(builder, box, target)
-    if not changed:
-        return None
-    names = tuple(argument_name(value) for value in source.arguments)
-    for name in names:
+    for name in map(argument_name, source.arguments if changed else ()):
         warning(
             copy.op,
             f"the layout of the host descriptor %{name} changed: its tensor map must now have a "
             f"{extents(box)} box and swizzle {target.swizzle_bytes}",
             fix="give its type this layout, since Triton builds no map for the one that it had",
         )
-    return names
+    return changed
 
 
 def _rebuild(builder: CreateTensormapOp, box: Shape, target: NvmmaShared) -> None:

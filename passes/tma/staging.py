@@ -131,9 +131,8 @@ def _load_at_once(
     barrier = build.make(ttg.LocalAllocOp, "staged", result=own)
     build.op(ttng.InitBarrierOp, alloc=barrier, count=1)
     build.op(ttng.BarrierExpectOp, alloc=barrier, size=copy.bytes_per_cta, pred=true)
-    op.detach()
-    set_operands(build.add(op), barrier=barrier, pred=true, dst=buffer)
-    build.op(ttng.WaitBarrierOp, alloc=barrier, phase=phase)
+    wait = build.op(ttng.WaitBarrierOp, alloc=barrier, phase=phase)
+    set_operands(move_before(wait, op), barrier=barrier, pred=true, dst=buffer)
     build.op(ttng.InvalBarrierOp, alloc=barrier)
     last = build.op(gpu.BarrierOp)  # one thread arrives for all, so all must be done
     if expected_first:

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation
 from tritonlite.dialects import ttg
 from tritonlite.dialects.rules.base import Place
 from tritonlite.dialects.rules.launch import place_inside, place_of
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.syntax.nesting import parents
 from tritonlite.syntax.rules import INT32, int_of, ints_of
 
@@ -50,8 +51,11 @@ def warps_at(op: Operation) -> int:
     return _launch(op).warps or 4
 
 
+def worker_groups(root: Operation) -> int:
+    """The warpgroups that Triton launches for partitions. They idle outside `warp_specialize`."""
+    teams = (op for op in root.walk() if isinstance(op, ttg.WarpSpecializeOp))
+    return -(-max((sum(ints_of(team.partition_num_warps)) for team in teams), default=0) // WARPS_PER_GROUP)
+
+
 def warps_in_cta(function: Operation) -> int:
-    """With those of its partitions, which Triton adds in whole groups of four."""
-    teams = (op for op in function.walk() if isinstance(op, ttg.WarpSpecializeOp))
-    workers = max((sum(ints_of(team.partition_num_warps)) for team in teams), default=0)
-    return warps_at(function) + workers + -workers % 4
+    return warps_at(function) + worker_groups(function) * WARPS_PER_GROUP

@@ -30,7 +30,13 @@ def legalized(text, release=None):
     module = tritonlite.parse(text, release)
     with collecting() as sink:
         TmaLegalizePass().run(module)
-    return tritonlite.to_text(module), [result for _, result in sink.records if isinstance(result, Legalized)]
+    strategies = [result.strategy for _, result in sink.records if isinstance(result, Legalized)]
+    return tritonlite.to_text(module), strategies
+
+
+def swizzles_of_loads(text):
+    loads = (op for op in tritonlite.parse(text).walk() if op.name.endswith("global_to_local"))
+    return {re.search(r"swizzlingByteWidth = (\d+)", str(load.dst.type))[1] for load in loads}
 
 
 def assert_exact(copy, text):
@@ -46,9 +52,9 @@ def assert_exact(copy, text):
 @pytest.mark.parametrize("case", STRATEGIES)
 def test_each_strategy_is_chosen_where_it_should_be(case):
     strategy, copy = STRATEGIES[case]
-    text, records = legalized(copy.text())
-    assert {record.strategy for record in records} == {strategy}
-    assert all(bool(record.host_descriptors) != copy.device for record in records)
+    text, strategies = legalized(copy.text())
+    assert set(strategies) == {strategy}
+    assert (host_layouts(text) == host_layouts(copy.text())) == copy.device
     assert_exact(copy, text)
 
 
@@ -67,8 +73,8 @@ def test_before_and_after_store_the_same(case):
 
 def test_slices_that_the_widest_swizzle_would_split_get_a_narrower_one():
     copy = Copy((8, 64), load=swizzled(1, 1, 1, (0, 1)), reader="halves", device=True)
-    text, records = legalized(copy.text())
-    assert [(record.strategy, record.after.swizzle_bytes) for record in records] == [("retype", 0)]
+    text, strategies = legalized(copy.text())
+    assert (strategies, swizzles_of_loads(text)) == (["retype"], {"0"})
     assert_exact(copy, text)
 
 
@@ -89,8 +95,8 @@ def host_layouts(text):
 def test_the_map_that_the_host_builds_is_kept(tile, reader, strategy):
     copy = Copy((64, 64), load=tile, reader=reader, trips=2)
     given = f"#host = #ttg.{nvmma(32)}}}>\n" + copy.text().replace("xf16, #load>>", "xf16, #host>>")
-    text, records = legalized(given)
-    assert [(record.strategy, record.host_descriptors) for record in records] == [(strategy, ())]
+    text, strategies = legalized(given)
+    assert strategies == [strategy]
     assert host_layouts(text) == host_layouts(given) == ["32", "0"]
     assert_exact(copy, text)
 
@@ -100,23 +106,23 @@ def test_two_host_maps_that_share_a_buffer_are_both_kept():
     lines = copy.text().splitlines()
     store = next(at for at, line in enumerate(lines) if "local_to_global" in line)
     lines[store] = lines[store].replace("%staged", "%tile").replace("#store, #smem", "#load, #smem")
-    text, records = legalized("\n".join(lines))
-    assert [record.strategy for record in records] == ["stage"]
+    text, strategies = legalized("\n".join(lines))
+    assert strategies == ["stage"]
     assert host_layouts(text) == ["128", "32"]
     assert_exact(copy, text)
 
 
 def test_a_host_layout_that_no_map_has_becomes_tritons_own_choice():
     copy = Copy((8, 64), load=swizzled(1, 1, 1, (0, 1)), reader="halves")
-    text, records = legalized(copy.text())
-    assert [(record.strategy, record.after.swizzle_bytes) for record in records] == [("stage", 128)]
+    text, strategies = legalized(copy.text())
+    assert (strategies, swizzles_of_loads(text)) == (["stage"], {"128"})
     assert_exact(copy, text)
 
 
 def test_a_ring_of_64_byte_stages_is_staged_to_an_aligned_buffer():
     copy = Copy((2, 8), "f32", load=swizzled(1, 1, 1), ring=True, trips=3)
-    text, records = legalized(copy.text())
-    assert {record.strategy for record in records} == {"stage"}
+    text, strategies = legalized(copy.text())
+    assert set(strategies) == {"stage"}
     assert_exact(copy, text)
 
 
@@ -136,9 +142,9 @@ def test_a_real_dump_is_left_alone(path):
 )
 def test_a_dump_respelt_with_swizzled_shared_gets_its_layouts_back(name):
     original = (DATA / f"triton-{name}.ttgir").read_text()
-    text, records = legalized(with_swizzled_shared(original))
+    text, strategies = legalized(with_swizzled_shared(original))
     before, after = tritonlite.parse(original), tritonlite.parse(text)
-    assert len(records) == len(re.findall("async_tma_copy", original))
+    assert len(strategies) == len(re.findall("async_tma_copy", original))
     assert [copy.type for copy in tma_copies(after)] == [copy.type for copy in tma_copies(before)]
     assert findings(text) == set()
 
@@ -175,8 +181,8 @@ def test_a_copy_knows_where_its_descriptor_is_built():
 def test_a_staged_load_keeps_its_place_between_two_partitions():
     """One expectation counts both loads, and only the second is staged."""
     text = (ROOT / "test/lit/tma/two_partitions.ttgir").read_text()
-    after, records = legalized(text)
-    assert [record.strategy for record in records] == ["identical", "stage"]
+    after, strategies = legalized(text)
+    assert strategies == ["identical", "stage"]
     assert re.findall(r"barrier_expect (%\w+), (\d+)", after) == [("%staged", "8192"), ("%full", "8192")]
     comparison = compare(tritonlite.parse(text), tritonlite.parse(after), grid=1)
     assert comparison.equal and comparison.after.ok, comparison.describe()
@@ -189,6 +195,6 @@ def test_a_transposed_tile_too_short_for_its_swizzle_runs_before_and_after():
     text = (
         re.sub("(?m)^#tile = .*", f"#tile = {layout}", text).replace("64x64", "8x64").replace("8192", "1024")
     )
-    after, [done] = legalized(text)
-    assert not done.after.transposed
+    after, _ = legalized(text)
+    assert "transposed = true" not in after
     assert run(tritonlite.parse(text), grid=1).finished and run(tritonlite.parse(after), grid=1).ok

@@ -288,15 +288,13 @@ def test_a_captured_buffer_is_live_all_through_the_team():
 
 
 def test_what_a_cta_pair_writes_shares_with_nothing():
-    kernel = Kernel()
+    kernel = Kernel("3.7+fb")
     kernel.load(kernel.alloc("early", 32, filled=True))
     d = kernel.alloc("d", 32)
     kernel.wait(kernel.mma(kernel.alloc("a", 64, filled=True, element="f16"), d, accumulate="%false"))
-    usage = usage_of(kernel.text(), "3.9")
-    assert not all(live & 0b10 for live in usage.may_be_live)
-    mma = next(step.op for step in usage.steps if step.op.name == "ttng.tc_gen5_mma")
-    mma.properties["two_ctas"] = mma.properties["is_async"]
-    assert all(live & 0b10 for live in type(usage)(usage.function).may_be_live)
+    assert packed(kernel.text(), "3.7+fb", force=True).overlap("early", "d")
+    paired = kernel.text().replace("{is_async}", "{is_async, two_ctas}")
+    assert not packed(paired, "3.7+fb", force=True).overlap("early", "d")
 
 
 def test_a_loop_that_outlives_its_allocation_is_refused():
@@ -319,8 +317,7 @@ def test_a_branch_that_outlives_its_allocation_is_refused():
     kernel.alloc("new", 32, filled=True)
     kernel.load(Desc("%old", 32))
     kernel.lines += [f"cf.cond_br %flag, ^again(%new : {start.type}), ^done", "^done:"]
-    assert list(usage_of(kernel.text(), "3.9").outlived) == [3]
-    with pytest.raises(TritonliteError, match="cannot be repaired"):
+    with pytest.raises(TritonliteError, match="cannot be repaired, as a loop allocates %new again"):
         packed(kernel.text())
 
 

@@ -9,11 +9,9 @@ from support.dumps import DATA, dump_id, dumps
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.memory.register_budget import register_cap
 from tritonlite.analysis.wgmma.chains import dot_chains
-from tritonlite.analysis.wgmma.races import races
 from tritonlite.diagnostics import collecting
-from tritonlite.execute import compare
+from tritonlite.execute import FaultKind, compare, run
 from tritonlite.ir.flow import functions
-from tritonlite.passes.wgmma.cost import Body, choose
 from tritonlite.passes.wgmma.optimize import optimize_hopper
 from tritonlite.release import since
 from tritonlite.sync.running_dots import InFlight
@@ -35,13 +33,12 @@ def assert_same_result(path, text):
     before, after = (tritonlite.parse(each, path.parent.name) for each in (path.read_text(), text))
     outcome = compare(before, after, grid=1)
     assert outcome.equal and outcome.after.ok, outcome.describe()
-    assert not races(after)
 
 
 @pytest.mark.parametrize("path", MIXED, ids=dump_id)
 def test_tritons_own_split_races_and_is_redone_from_the_load(path):
     stock = tritonlite.parse(path.read_text())
-    assert races(stock)
+    assert {fault.kind for fault in run(stock, grid=1).faults} == {FaultKind.REGISTER_IN_FLIGHT}
     (chain,) = chains_of(stock)
     text = rewrite(path, "wgmma-subtile")
     steps = chain.k // 16
@@ -97,9 +94,10 @@ def test_a_loop_with_both_operands_in_shared_memory_is_left_alone():
     ],
 )
 def test_choices(gemm, k, loads_ahead, prefetch):
-    chain = chains_of(tritonlite.parse(gemm.text()))[0]
-    choice = choose(chain, Body.of(chain.dots[0].parent))
-    assert (choice.k, choice.loads_ahead, choice.prefetch) == (k, loads_ahead, prefetch)
+    prologue, body = tritonlite.optimize(gemm.text(), "optimize", "3.6").split("scf.for")
+    assert body.count("ttng.warp_group_dot ") == gemm.dots * gemm.k // k
+    assert ("ttg.local_load" in prologue) == prefetch
+    assert body.split("ttng.warp_group_dot ")[0].count("ttg.local_load") == 1 + loads_ahead - prefetch
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 import tritonlite
 from support.wgmma_kernels import FACTORS, Gemm
-from tritonlite.analysis.wgmma.races import races
 from tritonlite.execute import compare
 
 SEEDED = {"derandomize": True, "deadline": None, "database": None, "phases": [Phase.generate]}
@@ -51,7 +50,6 @@ def assert_preserved(gemm, pipeline, ks):
     text = gemm.text()
     rewritten = tritonlite.optimize(text, pipeline, gemm.release)
     before, after = (tritonlite.parse(each, gemm.release) for each in (text, rewritten))
-    assert not races(after)
     for k in ks:
         outcome = compare(before, after, gemm.arguments(k), grid=1)
         assert outcome.equal and outcome.after.ok, f"K = {k}: {outcome.describe()}"

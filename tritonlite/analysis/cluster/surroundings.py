@@ -7,12 +7,10 @@ from xdsl.ir import Block, Operation
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.hardware.features import CLUSTERS
-from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.flow import functions
-from tritonlite.ir.target import compute_capability
+from tritonlite.ir.target import compute_capability, worker_groups
 from tritonlite.syntax.nesting import enclosing, parents
-from tritonlite.syntax.rules import ints_of
 
 _ALIGNMENT_SLACK = 1024
 """Left free for the gaps between buffers, whose alignment goes up to this."""
@@ -24,9 +22,7 @@ class ClusterSurroundings:
 
     def __init__(self, module: Operation) -> None:
         ops = list(module.walk())
-        teams = (sum(ints_of(op.partition_num_warps)) for op in ops if isinstance(op, ttg.WarpSpecializeOp))
-        self.worker_groups = -(-max(teams, default=0) // WARPS_PER_GROUP)
-        """The warp groups that Triton launches for partitions. They idle outside `warp_specialize`."""
+        self.worker_groups = worker_groups(module)
         self.has_tma = any(op.name.startswith("ttng.async_tma_") for op in ops)
         self._capability = compute_capability(module) or CLUSTERS.first
         self._used_bytes = _used_bytes(module, any(isinstance(op, tt.CallOp) for op in ops))

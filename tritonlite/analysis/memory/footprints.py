@@ -22,9 +22,9 @@ from tritonlite.layout.gf2 import Span, all_sums, powers_below
 from tritonlite.layout.linear import COL, LANE, OFFSET, REGISTER, ROW, WARP, LinearLayout
 from tritonlite.layout.queries import rank_of
 from tritonlite.layout.shared import element_bytes, slot_bytes
-from tritonlite.layout.tmem import tmem_size
+from tritonlite.layout.tmem import COLUMN_BITS, tmem_size
 
-_LANES_PER_BIT, _BITS_PER_TMEM_BYTE, _COLUMN_BYTES = 16, 8, 4
+_LANES_PER_BIT, _BITS_PER_TMEM_BYTE = 16, 8
 
 
 class _Frame:
@@ -39,7 +39,7 @@ class _Frame:
         self._tile = (self._type.alloc_shape or self._type.shape)[self.leading - len(self._type.shape) :]
         if isinstance(encoding, TmemEncoding):
             columns = tmem_size(encoding, self._tile, bits_of(type)).columns
-            self._slot_bits, unit = columns * _COLUMN_BYTES * _BITS_PER_TMEM_BYTE, _BITS_PER_TMEM_BYTE
+            self._slot_bits, unit = columns * COLUMN_BITS // 8 * _BITS_PER_TMEM_BYTE, _BITS_PER_TMEM_BYTE
         else:
             self._slot_bits, unit = slot_bytes(encoding, self._tile, bits_of(type)), 1
         self.element = [unit * byte for byte in powers_below(self._element_bytes)]

@@ -8,13 +8,15 @@ from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import scf
 from tritonlite.dialects.traits import memory_of
 from tritonlite.dialects.types import bits_of
+from tritonlite.hardware.cards import REGISTERS_PER_SM
+from tritonlite.hardware.occupancy import MOST_REGISTERS
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import module_attribute, warp_size, warps_at
 from tritonlite.layout.linear import REGISTER
 from tritonlite.syntax.rules import INT32, int_of, ints_of
 
-_PER_THREAD, _PER_CTA, _GRANULE = 255, 65536, 8
-"""CUDA C++ Programming Guide, "Technical Specifications per Compute Capability"."""
+REGISTER_GRANULE = 8
+"""A thread gets its registers in multiples of this."""
 FOR_ADDRESSES = 39
 """What a pipelined loop takes for its addresses and counters."""
 
@@ -23,16 +25,16 @@ def register_cap(op: Operation) -> int:
     """The least of `maxnreg`, what the op's partition asks for, and its threads' share of the CTA's."""
     team, region = team_of(op)
     asked = module_attribute(op, "ttg.maxnreg")
-    cap = int_of(asked) if asked is not None and INT32.accepts(asked) else _PER_THREAD
-    free, warps = _PER_CTA // warp_size(op), warps_at(op)
+    cap = int_of(asked) if asked is not None and INT32.accepts(asked) else MOST_REGISTERS
+    free, warps = REGISTERS_PER_SM // warp_size(op), warps_at(op)
     if team is not None and team.requested_registers is not None:
         requests = dict(zip(team.partition_regions, ints_of(team.requested_registers)))
         if region is not None and region in requests:
-            return min(requests[region], _PER_THREAD)
+            return min(requests[region], MOST_REGISTERS)
         free -= sum(count * each for count, each in zip(ints_of(team.partition_num_warps), requests.values()))
     elif team is not None:
         warps = warps_at(team) + sum(ints_of(team.partition_num_warps))
-    return min(cap, _PER_THREAD, free // warps // _GRANULE * _GRANULE)
+    return min(cap, MOST_REGISTERS, free // warps // REGISTER_GRANULE * REGISTER_GRANULE)
 
 
 def tile_budget(op: Operation) -> int:

@@ -20,7 +20,7 @@ from tritonlite.dialects.types import (
     memdesc,
 )
 from tritonlite.layout.build import linear_layout
-from tritonlite.layout.encodings import Encoding, NvmmaShared, Shape, SharedEncoding
+from tritonlite.layout.encodings import NvmmaShared, Shape, SharedEncoding
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.queries import rank_of, shape_per_cta, tensor_map_of
 from tritonlite.layout.tma import TmaBox, TmaError, swizzle_misfit, tma_box
@@ -58,10 +58,6 @@ class Legalized(NamedTuple):
     """What `tma-legalize` did to one copy."""
 
     strategy: Strategy
-    before: Encoding
-    after: Encoding
-    host_descriptors: tuple[str, ...]
-    """The arguments whose tensor maps the host must now build differently."""
 
 
 @dataclass(frozen=True)

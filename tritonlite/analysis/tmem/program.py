@@ -14,15 +14,15 @@ from tritonlite.analysis.tmem.problem import union
 from tritonlite.analysis.tmem.steps import TmemActor, TmemStep
 from tritonlite.dialects import arith, scf, ttg, ttng
 from tritonlite.dialects.enums import BarrierSpace
-from tritonlite.dialects.traits import class_has
+from tritonlite.dialects.events import Rendezvous
+from tritonlite.dialects.traits import class_has, events_of
 from tritonlite.ir.nesting import ancestors
 from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
 from tritonlite.sync.running_mmas import Sync
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import surely_supports
 
-# By name, since most modules import none of the dialects gpu, ub and tlx.
-_BARRIERS = {"gpu.barrier", "ttg.barrier", "ttg.local_barrier"}
+# By name, since most modules import neither of the dialects ub and tlx.
 _ONLY_NAMES = {"arith.select", "ub.poison", "tlx.storage_alias_local_alloc", "tlx.reuse_group"}
 _SIGNALS = ttng.WaitBarrierOp | ttng.TCGen5CommitOp
 _KNOWN_CONTROL = scf.ForOp | scf.WhileOp | scf.IfOp | ttg.WarpSpecializeOp | ttg.MaskOp
@@ -42,6 +42,10 @@ def build_program(buffers: Buffers) -> TmemProgram:
     return TmemProgram(tuple(builder.steps), tuple(builder.teams), tuple(builder.opaque))
 
 
+def _is_barrier(op: Operation) -> bool:
+    return events_of(op) == (Rendezvous(),)
+
+
 class _Builder:
     """`exits` are the steps that control has just left."""
 
@@ -57,7 +61,7 @@ class _Builder:
             isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, ttng.AnyGen5MMA) and bool(op.barriers))
             for op in buffers.ops
         )
-        syncs = (op for op in buffers.ops if op.name in _BARRIERS or isinstance(op, _SIGNALS))
+        syncs = (op for op in buffers.ops if _is_barrier(op) or isinstance(op, _SIGNALS))
         for op in (*syncs, *buffers.users, *buffers.index_of):
             self.relevant.update((op, *ancestors(op)))
 
@@ -162,7 +166,7 @@ class _Builder:
             step.proven, step.presumed = self.completion.issue(0, None, None, [(op.barrier, op.pred)])
         elif isinstance(op, ttng.WaitBarrierOp):
             step.proven, step.presumed = self.completion.wait(op)
-        elif op.name in _BARRIERS:
+        elif _is_barrier(op):
             spaces = int_of(op.addr_space) if isinstance(op, ttg.BarrierOp) else BarrierSpace.LOCAL
             step.actor = TmemActor.BARRIER if spaces & BarrierSpace.LOCAL else TmemActor.NOBODY
         elif isinstance(op, ttg.LocalDeallocOp):

@@ -17,6 +17,7 @@ from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.hardware.cards import LARGEST_GRID
 from tritonlite.ir.flow import Links
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.positions import index_bits
@@ -24,7 +25,6 @@ from tritonlite.syntax.rules import int_of, is_set
 
 _CONTROL_FLOW = scf.IfOp | scf.ForOp | scf.WhileOp | ttg.WarpSpecializeOp
 _DEEPEST_CHAIN = 120
-_LARGEST_GRID = (2**31 - 1, 2**16 - 1, 2**16 - 1)
 _EXACT_IN_F32 = Range(0, 1 << 24)
 
 
@@ -89,7 +89,7 @@ class Values:
             case tt.MakeRangeOp():
                 return AxisFacts(tuple(1 << bit for bit in range(positions)), int_of(op.start))
             case tt.GetProgramIdOp() | tt.GetNumProgramsOp():
-                return self._uniform(0).bounded(Range(0, _LARGEST_GRID[int_of(op.axis)]))
+                return self._uniform(0).bounded(Range(0, LARGEST_GRID[int_of(op.axis)]))
             case tt.SplitOp():
                 return self.of(op.src).through(split_bits(op), int(value is op.out_rhs))
             case tt.JoinOp():
