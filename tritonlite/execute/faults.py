@@ -31,10 +31,10 @@ class FaultKind(StrEnum):
     BARRIER_MISUSE = "barrier-misuse"
     BOX_MISMATCH = "box-mismatch"
     ASSERTION = "assertion"
+    WRAPPED_OFFSET = "wrapped-offset"
     # Only a launch on the caller's own memory looks for these.
     READ_ONLY = "read-only"
     OUTSIDE_VIEW = "outside-view"
-    WRAPPED_OFFSET = "wrapped-offset"
     FALSE_HINT = "false-hint"
     NON_FINITE = "non-finite"
 

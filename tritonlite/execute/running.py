@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -11,6 +12,7 @@ from tritonlite.execute.arguments import Given
 from tritonlite.execute.differences import first_difference
 from tritonlite.execute.errors import ReleaseNeeded
 from tritonlite.execute.launch import Launch, find_kernel
+from tritonlite.execute.op_checks.checker import OpChecker
 from tritonlite.execute.results import Run
 from tritonlite.release import Capability, Release, newest
 from tritonlite.syntax.source import GuessMattered, candidates_of, release_of, set_candidates
@@ -58,12 +60,16 @@ def run(
     """
     function = find_kernel(module, kernel)
     launch = Launch.of(module, function, args, grid, seed)
+
+    def checked_run(module: ModuleOp) -> Run:
+        checked = replace(launch, observer=OpChecker(module, is_seeded=True))
+        return checked.run(module, find_kernel(module, kernel))
+
     with collecting() as sink:
-        result = launch.run(module, function)
+        result = checked_run(module)
     for other, guess in other_readings(sink).items():
-        copy = read_as(module, other)
         with collecting():
-            second = launch.run(copy, find_kernel(copy, kernel))
+            second = checked_run(read_as(module, other))
         if second.status is not result.status or first_difference(result, second):
             raise guess_matters(other, *guess)
     return result

@@ -18,13 +18,13 @@ from tritonlite.execute.global_memory import Witness
 from tritonlite.execute.host.arrays import HostArgument, HostArray
 from tritonlite.execute.host.memory import HostMemory, Storage
 from tritonlite.execute.host.non_finite import SilentLog, Tracer, non_finite_lanes
-from tritonlite.execute.host.offsets import mark_wrapped, offset_arithmetic
 from tritonlite.execute.host.placing import HostLaunch, typed_arrays
 from tritonlite.execute.host.printing import printed_lines
-from tritonlite.execute.host.requirements import OpCheck, check_after, check_specialization
 from tritonlite.execute.launch import find_kernel, functions_by_name, require_whole_clusters
 from tritonlite.execute.limits import require_bounded
 from tritonlite.execute.numerics import Array, DType, as_numbers
+from tritonlite.execute.op_checks.checker import OpChecker
+from tritonlite.execute.op_checks.requirements import check_specialization
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape
@@ -70,13 +70,8 @@ class HostKernel:
         self.module, self.function = module, find_kernel(module, name)
 
     @cached_property
-    def checks(self) -> dict[Operation, list[OpCheck]]:
-        """What follows each execution of an op."""
-        found: dict[Operation, list[OpCheck]] = {op: [mark_wrapped] for op in offset_arithmetic(self.module)}
-        for op in self.module.walk():
-            if check := check_after(op):
-                found.setdefault(op, []).append(check)
-        return found
+    def checker(self) -> OpChecker:
+        return OpChecker(self.module, is_seeded=False)
 
     def run(self, arguments: Sequence[HostArgument], grid: Shape, host: LaunchHost) -> HostRun:
         """Changes no memory: `HostRun.write_back` does. Raises `Unsupported`."""
@@ -148,18 +143,14 @@ class _Execution:
 class _CheckingRun(_Execution):
     def run(self) -> bool:
         self.stored_non_finite: set[Shape] = set()
-        self._checks = self.kernel.checks
         return self.execute(_StoppingLog(self))
 
     def bound(self, partition: Partition, names: Sequence[SSAValue]) -> None:
         super().bound(partition, names)
         if self._steps == 1:
             check_specialization(self.kernel.function, partition)
-        if (op := partition.op) is None or names is not op.results:
-            return
-        for check in self._checks.get(op, ()):
-            check(op, partition)
-        if isinstance(op, tt.PrintOp):
+        self.kernel.checker.bound(partition, names)
+        if isinstance(op := partition.op, tt.PrintOp) and names is op.results:
             for line in printed_lines(op, partition):
                 self.host.print_line(line)
 

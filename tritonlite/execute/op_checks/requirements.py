@@ -22,7 +22,7 @@ from tritonlite.hardware.tma import GLOBAL_ALIGNMENT_BYTES
 from tritonlite.syntax.names import source_name
 
 OpCheck = Callable[[Any, Partition], None]
-_TileCopy = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp
+TileCopy = ttng.AsyncTMACopyGlobalToLocalOp | ttng.AsyncTMACopyLocalToGlobalOp | ttng.AsyncTMAReduceOp
 
 
 def check_after(op: Operation) -> OpCheck | None:
@@ -30,7 +30,7 @@ def check_after(op: Operation) -> OpCheck | None:
         return _assumption
     if isinstance(op, ttng.TensormapCreateOp):
         return _tensor_map
-    if isinstance(op, _TileCopy):
+    if isinstance(op, TileCopy):
         return _tile_start
     # On a tensor the hint is often false in lanes that are masked off, and meant so.
     is_hinted = len(op.results) == 1 and promised_divisor(op.results[0]) > 1
@@ -84,7 +84,7 @@ def _tensor_map(op: ttng.TensormapCreateOp, partition: Partition) -> None:
         _require_aligned(op, partition, stride, f"the descriptor has a stride of {stride} bytes")
 
 
-def _tile_start(op: _TileCopy, partition: Partition) -> None:
+def _tile_start(op: TileCopy, partition: Partition) -> None:
     is_load = isinstance(op, ttng.AsyncTMACopyGlobalToLocalOp)
     if (start := _known(partition, op.coord[-1])) and (not is_load or _known(partition, op.pred)):
         offset = start * dtype_of((op.dst if is_load else op.src).type).itemsize
