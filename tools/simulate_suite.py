@@ -20,10 +20,11 @@ from pathlib import Path
 from typing import Any
 
 import tritonlite
+from tritonlite.hook.simulation.cuda_tensors import NO_CUDA
 from tritonlite.wording import counted
 
 _ASKS_FOR_A_GPU = re.compile(
-    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|No module named 'torch\._C\._cuda|pin_memory"
+    rf"{NO_CUDA.pattern}|No module named 'torch\._C\._cuda|pin_memory"
     r"|has no attribute '_cuda_|cannot time a kernel"
 )
 PASSED, FAILED, SKIPPED, NEEDS_GPU = "passed", "failed", "skipped", "calls CUDA"

@@ -163,6 +163,11 @@ def test_cuda_tensors_are_the_cpus_on_request(torch):
     assert out.tolist() == [0, 1, 2, 3] and not out.is_cuda
 
 
+def test_a_refused_cuda_tensor_names_the_option():
+    with pytest.raises(AssertionError, match="redirect_cuda=True"), tritonlite.simulate():
+        raise AssertionError("Torch not compiled with CUDA enabled")
+
+
 def test_a_compiled_kernel_launches_by_itself(simulated):
     x, out = np.arange(8), np.zeros(8, np.int64)
     compiled = kernels.copy.warmup(x, out, 8, 1, 1, grid=(1,))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
+
+NO_CUDA = re.compile("not compiled with CUDA|no NVIDIA driver|No CUDA GPUs")
+"""How PyTorch refuses them."""
 
 
 def cuda_as_cpu() -> AbstractContextManager[object]:

@@ -17,7 +17,7 @@ from tritonlite.execute.host.launch import HostRun, LaunchHost
 from tritonlite.hardware.cards import CARDS, LARGEST_GRID, Card
 from tritonlite.hook.simulation import autotuning, entry, messages
 from tritonlite.hook.simulation.arguments import flattened
-from tritonlite.hook.simulation.cuda_tensors import cuda_as_cpu
+from tritonlite.hook.simulation.cuda_tensors import NO_CUDA, cuda_as_cpu
 from tritonlite.hook.simulation.kernels import SimulatedKernel
 from tritonlite.hook.simulation.progress import ProgressLines
 from tritonlite.hook.simulation.tensors import host_array, live_tensors
@@ -59,8 +59,10 @@ class Simulation:
             self._undo.append(undo.pop_all())
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
         self._undo.pop().close()
+        if failure is not None and not self.redirects_cuda and NO_CUDA.search(str(failure)):
+            failure.add_note("simulate(redirect_cuda=True) gives CPU tensors in place of CUDA's")
 
     def expose(self, **arrays: Any) -> None:
         """Lets kernels reach NumPy arrays by their addresses. PyTorch's tensors are found without it."""
