@@ -60,3 +60,54 @@ def ring_of_dots(pendings):
       scf.yield %done : !acc
     }}"""
     return kernel(body, "%n: i32", aliases=aliases)
+
+
+def dot_of(left, right):
+    """An f32 dot of two 64x64 tiles, which are widened from these types."""
+    operand = "#ttg.dot_op<{{opIdx = {}, parent = #b}}>".format
+    lines = [
+        f"""%{name}s = tt.splat %{name} : {element} -> tensor<64x64x{element}, {operand(index)}>
+        %{name}w = arith.{"extf" if element != "i16" else "sitofp"} %{name}s : tensor<64x64x{element}, {operand(index)}> to !{name}"""
+        for index, (name, element) in enumerate(zip("lr", (left, right)))
+    ]
+    aliases = f"""#b = {blocked([4, 4], [2, 16], [4, 1])}
+!l = tensor<64x64xf32, {operand(0)}>
+!r = tensor<64x64xf32, {operand(1)}>
+!acc = tensor<64x64xf32, #b>"""
+    lines += ["%zero = arith.constant dense<0.0> : !acc", "%d = tt.dot %lw, %rw, %zero : !l * !r -> !acc"]
+    return kernel("\n".join(lines), f"%l: {left}, %r: {right}", aliases=aliases)
+
+
+def sum_of_products(left, right, combine="addf"):
+    """Tiles of these shapes are broadcast to 32x64x32, multiplied, and reduced along axis 1."""
+    lines = [
+        f"""%{name}s = tt.splat %f : f32 -> tensor<{shape}xf32, #b>
+        %{name} = tt.broadcast %{name}s : tensor<{shape}xf32, #b> -> !all"""
+        for name, shape in zip("lr", (left, right))
+    ]
+    lines.append(f"""%product = arith.mulf %l, %r : !all
+    %sum = "tt.reduce"(%product) <{{axis = 1 : i32}}> ({{
+    ^bb0(%x: f32, %y: f32):
+      %z = arith.{combine} %x, %y : f32
+      tt.reduce.return %z : f32
+    }}) : (!all) -> tensor<32x32xf32, #ttg.slice<{{dim = 1, parent = #b}}>>""")
+    aliases = f"#b = {blocked([1, 1, 1], [1, 32, 1], [1, 1, 4])}\n!all = tensor<32x64x32xf32, #b>"
+    return kernel("\n".join(lines), "%f: f32", aliases=aliases)
+
+
+def after_a_loop(step):
+    """A vectorized loop of that step, and then one of step 1 whose loads are narrow."""
+    body = """%zero = arith.constant 0 : i32
+    %one = arith.constant 1 : i32
+    %step = arith.constant STEP : i32
+    %whole = arith.divsi %n, %step : i32
+    scf.for %trip = %zero to %whole step %step : i32 {
+      %more = tt.load %to {isVolatile = true} : !p
+      tt.store %to, %more : !p
+    }
+    scf.for %trip = %whole to %n step %one : i32 {
+      %last = tt.load %from {isVolatile = true} : !p
+      tt.store %to, %last : !p
+    }
+    %x =""".replace("STEP", str(step))
+    return copy("%at = arith.addi %i, %ns : !i").replace("%x =", body)

@@ -166,6 +166,25 @@ def int8_product(x: "Any", w: "Any", out: "Any", N: "Any", K: "Any", SWAPPED: "c
     tl.store(out + m[:, None] * N + n[None, :], total.T if SWAPPED else total)
 
 
+@triton.jit
+def half_product(
+    a: "Any", b: "Any", out: "Any", N: "Any", K: "Any", SIDE: "constexpr", FORM: "constexpr"
+) -> None:
+    m = tl.program_id(0) * SIDE + tl.arange(0, SIDE)
+    n = tl.program_id(1) * SIDE + tl.arange(0, SIDE)
+    total = tl.zeros((SIDE, SIDE), tl.float32)
+    for start in range(0, K, SIDE // 2):
+        k = start + tl.arange(0, SIDE // 2)
+        left, right = tl.load(a + m[:, None] * K + k[None, :]), tl.load(b + k[:, None] * N + n[None, :])
+        if FORM == "sum":
+            total += tl.sum(left[:, :, None].to(tl.float32) * right[None, :, :].to(tl.float32), 1)
+        elif FORM == "widened":
+            total = tl.dot(left.to(tl.float32), right.to(tl.float32), total)
+        else:
+            total = tl.dot(left, right, total)
+    tl.store(out + m[:, None] * N + n[None, :], total)
+
+
 @gluon.jit
 def _tile(LAYOUT: "constexpr") -> Any:
     rows = gl.arange(0, 64, layout=gl.SliceLayout(1, LAYOUT))

@@ -147,6 +147,12 @@ _int8 = AdvisedLaunch(
     {"x": _square, "w": MatrixArgument("i8", _SIDE, _SIDE), "out": _square}
     | {"N": _SIDE, "K": _SIDE, "SWAPPED": False},
 )
+_half = AdvisedLaunch(
+    kernels.half_product,
+    (64, 64, 1),
+    {"a": _square, "b": _square, "out": _square, "N": _SIDE, "K": _SIDE, "SIDE": 64, "FORM": "dot"},
+)
+_small = replace(_half, grid=(32, 32, 1)).having(SIDE=32)
 _tf32, _two_warps = _f32.having(PRECISION="tf32"), _product("fp16", 64, 128, 64, warps=2)
 
 PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
@@ -163,6 +169,7 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-transpose": (_fp8.having(b=MatrixArgument("fp8e4nv", _SIDE, _SIDE), K_MAJOR=False), _fp8),
     "slow-bank-conflicts": (_symmetrize.having(PHASES=1), _symmetrize.having(PHASES=32)),
     "slow-scalar-dot": (_f32.having(PRECISION="ieee"), _f32.having(PRECISION="tf32x3")),
+    "slow-widened-dot": (_half.having(FORM="widened"), _half),
     "slow-old-mma": (_product("fp16", 32, 128, 64), _product("fp16", 64, 128, 64)),
     "slow-serialized-wgmma": (_wide.having(LOOPS=False), _wide),
     "slow-64-bit": (_sigmoid, _sigmoid.having(NARROWED=True)),
@@ -174,6 +181,7 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-occupancy:registers": (_sums, replace(_sums, warps=8)),
     "slow-layout-conversion:weights": (_int8, replace(_int8, races=True).having(SWAPPED=True)),
     "slow-transpose:tf32": (_tf32.having(b=MatrixArgument("fp32", _SIDE, _SIDE), K_MAJOR=False), _tf32),
+    "slow-scalar-dot:sum": (_small.having(FORM="sum"), _small),
     "slow-old-mma:warps": (_two_warps, replace(_two_warps, warps=4)),
     "slow-64-bit:index": (_numbering, _numbering.having(NARROWED=True)),
 }

@@ -14,6 +14,7 @@ from tritonlite.advice.finding import Work
 from tritonlite.analysis.memory.banks import preferred_access
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.integers import promised_divisor
 from tritonlite.analysis.values.shapes import source_bits
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.types import PointerType, bits_of, element_of, memdesc, shape_of
@@ -49,7 +50,14 @@ class Addresses:
         self.links = Links(ops)
         self.known = Assuming()
         self._arguments = set(function.arguments) if function.is_public else set[SSAValue]()
-        self.strides = {value for value in self._arguments if _scales_a_tensor(value)}
+        uses = {value: _used_on_tensors(value) for value in self._arguments}
+        self.strides = {value for value, kinds in uses.items() if arith.MulIOp in kinds}
+        # They cut a flat index into rows, which are known not to be short.
+        self._row_lengths = {
+            value
+            for value, kinds in uses.items()
+            if {arith.DivSIOp, arith.RemSIOp} <= kinds and promised_divisor(value) >= SPECIALIZED
+        }
         self.aligning = cache(Assuming)
         self.aligned = Assuming({value for op in ops for value in op.operands if self._may_be_aligned(value)})
         self.spread = self.with_strides({})
@@ -60,7 +68,9 @@ class Addresses:
         }
 
     def with_strides(self, given: Mapping[SSAValue, int]) -> Values:
-        return Assuming(self._arguments, {**dict.fromkeys(self.strides, _ANY_STRIDE), **given})
+        return Assuming(
+            self._arguments, {**dict.fromkeys(self.strides | self._row_lengths, _ANY_STRIDE), **given}
+        )
 
     def sources(self, values: Iterable[SSAValue]) -> list[SSAValue]:
         """All that they are computed from, back to arguments and loads."""
@@ -92,13 +102,13 @@ def _is_from_memory(value: SSAValue) -> bool:
     return isinstance(value.owner, tt.LoadOp | ttg.LocalLoadOp | tt.IntToPtrOp)
 
 
-def _scales_a_tensor(argument: SSAValue) -> bool:
+def _used_on_tensors(argument: SSAValue) -> set[type[Operation]]:
     def copies(value: SSAValue) -> Iterable[SSAValue]:
         users = (use.operation for use in value.uses)
         return (op.results[0] for op in users if isinstance(op, arith.ExtSIOp) or source_bits(op) is not None)
 
     tensors = (value for value in reached([argument], copies) if shape_of(value.type))
-    return any(isinstance(use.operation, arith.MulIOp) for value in tensors for use in value.uses)
+    return {type(use.operation) for value in tensors for use in value.uses}
 
 
 @dataclass(frozen=True)

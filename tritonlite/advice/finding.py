@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from math import hypot
@@ -24,6 +24,7 @@ class SlowRule(StrEnum):
     TRANSPOSE = "slow-transpose"
     BANK_CONFLICTS = "slow-bank-conflicts"
     SCALAR_DOT = "slow-scalar-dot"
+    WIDENED_DOT = "slow-widened-dot"
     OLD_MMA = "slow-old-mma"
     SERIALIZED_WGMMA = "slow-serialized-wgmma"
     WIDE_ARITHMETIC = "slow-64-bit"
@@ -65,3 +66,5 @@ class Waste:
     fix: str
     saved: Work
     """By the fix, over the whole program. Its `waiting` is time that no op's own work holds."""
+    removes: Collection[Operation] = ()
+    """Ops that the fix does away with, and whose own findings are therefore moot."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod, sqrt
@@ -128,13 +128,21 @@ class Profile:
             self._runs[op] = self.runs(op) * self._repeats(op)
         return self._runs[op]
 
+    def _trips(self, loop: scf.ForOp) -> float:
+        known = self.addresses.known
+        first, end, step = (known.of(bound).constant for bound in loop.operands[:3])
+        if first is not None and end is not None and step:
+            return max(-((first - end) // step), 0)
+        # A loop that takes up where one of longer steps ended runs what is left of one such step.
+        loops = (use.operation for use in loop.lower_bound.uses if isinstance(use.operation, scf.ForOp))
+        steps = [known.of(each.step).constant or 0 for each in loops if each.upper_bound is loop.lower_bound]
+        if step and max(steps, default=0) > step > 0:
+            return (max(steps) / step - 1) / 2
+        return ASSUMED_TRIPS
+
     def _repeats(self, op: Operation) -> float:
-        if isinstance(op, scf.ForOp):
-            first, end, step = (self.addresses.known.of(bound).constant for bound in op.operands[:3])
-            if first is not None and end is not None and step:
-                return max(-((first - end) // step), 0)
         if isinstance(op, LOOP):
-            return ASSUMED_TRIPS
+            return self._trips(op) if isinstance(op, scf.ForOp) else ASSUMED_TRIPS
         # A branch beside a loop's dots is the start or the end of a tile, in a flattened pair of loops.
         is_rare = (
             isinstance(op, scf.IfOp) and loop_of(op) in self._around_dots and op not in self._around_dots
@@ -151,8 +159,7 @@ class Profile:
         return self._of(True)
 
     def _of(self, looping: bool) -> Work:
-        chosen = (op for op in self.ops if (loop_of(op) is not None) == looping)
-        return Work.total([Work(), *(self.work(op).times(self.runs(op)) for op in chosen)])
+        return self.spent_on(op for op in self.ops if (loop_of(op) is not None) == looping)
 
     def work(self, op: Operation) -> Work:
         """Of one execution."""
@@ -174,6 +181,10 @@ class Profile:
     def issued(self, op: Operation, count: float) -> Work:
         """Of `count` instructions in each thread that runs `op`."""
         return Work(count * warps_at(op) / throughput.SCHEDULERS)
+
+    def spent_on(self, ops: Iterable[Operation]) -> Work:
+        """Over the whole program."""
+        return Work.total([Work(), *(self.work(op).times(self.runs(op)) for op in ops)])
 
     def moved(self, op: Operation, registers: int) -> Work:
         """Of moving that many of each thread's registers to or from shared memory, as well as can be."""

@@ -11,13 +11,21 @@ from xdsl.ir import Operation
 from tritonlite.advice.addresses import GlobalAccess
 from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.profile import Compiled, Profile
-from tritonlite.advice.rules import arithmetic, dots, global_memory, pipelining, resources, shared_memory
+from tritonlite.advice.rules import (
+    arithmetic,
+    dots,
+    global_memory,
+    pipelining,
+    products,
+    resources,
+    shared_memory,
+)
 from tritonlite.diagnostics import Diagnostic, Severity, position_of, python_line
 from tritonlite.dialects import tt
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import module_attribute
 
-_AREAS = (global_memory, resources, pipelining, shared_memory, dots, arithmetic)
+_AREAS = (global_memory, resources, pipelining, shared_memory, dots, products, arithmetic)
 _LEAST_GAIN = 1.1
 """The model is too rough to tell less from nothing."""
 _LEAST_SHARE = 0.03
@@ -79,8 +87,11 @@ def costliest_first(found: Sequence[Appraisal]) -> list[Advice]:
 def _appraisal(function: tt.FuncOp, compiled: Compiled | None) -> Appraisal:
     profile = Profile(function, compiled if function.is_public else None)
     groups = defaultdict[tuple[SlowRule, str], list[Waste]](list)
-    for waste in (waste for area in _AREAS for waste in area.wastes(profile)):
-        groups[waste.rule, waste.fix].append(waste)
+    wastes = [waste for area in _AREAS for waste in area.wastes(profile)]
+    removers = {op: waste for waste in wastes for op in waste.removes}
+    for waste in wastes:
+        if removers.get(waste.op, waste) is waste:
+            groups[waste.rule, waste.fix].append(waste)
     return Appraisal(
         function,
         _ranked(list(groups.values()), profile.total),

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 import tritonlite
-from support.advised_kernels import ALIGNED, advice, copy, ring_of_dots
+from support.advised_kernels import ALIGNED, advice, after_a_loop, copy, dot_of, ring_of_dots, sum_of_products
 from support.dumps import DATA, INT8_GEMM, ROOT
 from tritonlite.advice.finding import SlowRule
 from tritonlite.diagnostics import Severity, TritonliteError
@@ -29,6 +29,15 @@ IN_DOUBLES = """%wide = arith.extf %x : !x to tensor<1024xf64, #b>
 %gains = tt.splat %gain : f64 -> tensor<1024xf64, #b>
 %z = arith.divf %wide, %gains : tensor<1024xf64, #b>
 %y = arith.truncf %z : tensor<1024xf64, #b> to !x"""
+BY_COLUMNS = """%row = arith.divsi %i, %ns : !i
+%column = arith.remsi %i, %ns : !i
+%pitch = arith.constant dense<512> : !i
+%start = arith.muli %column, %pitch : !i
+%at = arith.addi %start, %row : !i"""
+LOADED = """%word = tt.bitcast %q : !tt.ptr<f16> -> !tt.ptr<i32>
+%start = tt.load %word : !tt.ptr<i32>
+%starts = tt.splat %start : i32 -> !i
+%at = arith.addi %i, %starts : !i"""
 PRINTING = re.sub(r"(?m)^( *tt\.return)", r'tt.print "done" {hex = false, isSigned = array<i32>}\n\1', MATMUL)
 
 SLOW = {
@@ -40,6 +49,13 @@ SLOW = {
     "stride_argument": (copy("%at = arith.muli %i, %ns : !i"), "uncoalesced-access", "its stride is `n`"),
     "constant_stride": (copy(by("muli", 64)), "uncoalesced-access", "its stride is 64 elements"),
     "interleaved": (copy(by("muli", 2)), "uncoalesced-access", "tl.split"),
+    "flat_transpose": (copy(BY_COLUMNS, n=ALIGNED, per_thread=1), "uncoalesced-access", "512 elements"),
+    "loaded_start": (copy(LOADED), "narrow-access", "where it is loaded, with tl.multiple_of"),
+    "second_loop": (after_a_loop(1), "narrow-access", "divisibility of `n`"),
+    "widened": (dot_of("bf16", "bf16"), "widened-dot", "widened from bf16"),
+    "two_types": (dot_of("f16", "bf16"), "scalar-dot", "tf32x3"),
+    "integers": (dot_of("i16", "i16"), "scalar-dot", "tf32x3"),
+    "written_out": (sum_of_products("32x64x1", "1x64x32"), "scalar-dot", "write it as tl.dot"),
     "masked_copies": (copy(by("divsi", 8), masked=True, n=ALIGNED), "repeated-load", "8 times"),
     "invariant": (copy(trips=100), "repeated-load", "on every trip"),
     "double_argument": (copy(after=IN_DOUBLES), "64-bit", "because of `gain`"),
@@ -49,6 +65,10 @@ SLOW = {
 FINE = {
     "one_dot_runs_on": ring_of_dots(1),
     "aligned": copy(),
+    "rows_may_be_short": copy(BY_COLUMNS, per_thread=1),
+    "remainder_loop": after_a_loop(2),
+    "no_sum": sum_of_products("32x64x1", "1x64x32", "maxnumf"),
+    "no_matrix_product": sum_of_products("32x64x1", "32x1x32"),
     "specialized_start": copy(SHIFTED, n=ALIGNED),
     "promised_start": copy(HINTED),
     "whole_vectors_masked": copy(masked=True, n=ALIGNED),
@@ -68,6 +88,10 @@ def test_a_slow_kernel_is_told_its_cause(case):
     text, rule, words = SLOW[case]
     [found] = [found for found in advice(text) if found.rule == f"slow-{rule}"]
     assert found.severity is Severity.WARNING and words in f"{found.message} {found.fix}"
+
+
+def test_a_fix_ends_the_findings_of_the_ops_that_it_removes():
+    assert [found.rule for found in advice(dot_of("f16", "f16"))] == ["slow-widened-dot"]
 
 
 @pytest.mark.parametrize("case", FINE)

@@ -59,7 +59,8 @@ def _scalar(profile: Profile, dot: tt.DotOp) -> Iterator[Waste]:
     work = Work.total([profile.work(dot), _loading(profile, dot.a), _loading(profile, dot.b)])
     saved = work.times(max(1 - better.cycles / work.cycles, 0) * profile.runs(dot))
     cause = f"this dot runs as scalar FMAs, and not on the tensor cores, because {why}"
-    yield Waste(SlowRule.SCALAR_DOT, dot, cause, fix, saved)
+    loads = [op for op in (dot.a.owner, dot.b.owner) if isinstance(op, ttg.LocalLoadOp)]
+    yield Waste(SlowRule.SCALAR_DOT, dot, cause, fix, saved, loads)
 
 
 def _old_mma(profile: Profile, dot: tt.DotOp) -> Iterator[Waste]:

@@ -85,7 +85,10 @@ def why_narrow(access: GlobalAccess) -> tuple[str, str]:
     if numbers:
         names = listed(map(name_of, numbers))
         reasons.append(f"nothing is known of the divisibility of {names}")
-        remedies = [f"pad {names} to a multiple of {SPECIALIZED}, which Triton notices in an argument"]
+        noticed = "which Triton notices in an argument"
+        if not all(isinstance(value, BlockArgument) for value in numbers):
+            noticed = f"and say so where it is loaded, with tl.multiple_of(value, {SPECIALIZED})"
+        remedies = [f"pad {names} to a multiple of {SPECIALIZED}, {noticed}"]
         if access.provable_width(addresses.known, masked=False) < possible:
             remedies.append(f"promise each row's alignment with tl.multiple_of(offset, {possible})")
         if access.mask_width(addresses.known) < possible:

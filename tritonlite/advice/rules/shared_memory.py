@@ -107,7 +107,9 @@ def transposes(profile: Profile, op: Operation) -> bool:
     if isinstance(held := encoding_of(tensor.type), DotOperand):
         return isinstance(held.parent, NvidiaMma) and _runs_across(buffer, k_axis(held))
     run, axis = widest_vector(register_layout(tensor.type), bits_of(tensor.type))
-    return run > 1 and _runs_across(buffer, axis) and bool(operands_fed_by(buffer))
+    # Words of packed weights are no operand yet, and their order is the format's.
+    is_operand = any(bits_of(fed.type) >= bits_of(tensor.type) for _, fed in operands_fed_by(buffer))
+    return run > 1 and _runs_across(buffer, axis) and is_operand
 
 
 def _transpose(profile: Profile, op: Operation, tensor: SSAValue) -> Waste | None:
@@ -191,9 +193,8 @@ def _is_read(value: SSAValue) -> bool:
 
 
 def _conflicts(profile: Profile, op: Operation, tensor: SSAValue) -> Waste | None:
-    access, held = profile.moves[op].access, encoding_of(tensor.type)
-    if access.ways < _FEWEST_WAYS or (isinstance(held, DotOperand) and isinstance(held.parent, Blocked)):
-        return None  # the operands of a scalar dot are part of its own finding
+    if (access := profile.moves[op].access).ways < _FEWEST_WAYS:
+        return None
     verb = "read from" if isinstance(op, ttg.LocalLoadOp) else "written to"
     return Waste(
         SlowRule.BANK_CONFLICTS,
