@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from tritonlite.hook.simulation.session import Simulation
 
 _DESCRIPTOR_MODULES = ("triton.tools.tensor_descriptor", "triton.experimental.gluon.nvidia.hopper")
+_FIRST_TARGET_STICKS = (
+    "Triton 3.6 converts e5m2 as the first target of a process does. Simulate sm_80 and sm_86 before the later "
+    "targets, or in a process of their own"
+)
 _open: list[tuple[int, Simulation]] = []
 """Each with the thread that opened it."""
 _undo = ExitStack()
@@ -78,7 +82,7 @@ def _install() -> None:
     jit, autotuner = (importlib.import_module(f"triton.runtime.{name}") for name in ("jit", "autotuner"))
     compiled_type = importlib.import_module("triton.compiler.compiler").CompiledKernel
     _replace(importlib.import_module("triton.runtime.driver").driver, "_active", _DRIVER)
-    _replace(jit.JITFunction, "run", _taking_arrays(_through_python(jit.JITFunction.run)))
+    _replace(jit.JITFunction, "run", _taking_arrays(_explaining(_through_python(jit.JITFunction.run))))
     _replace(autotuner.Autotuner, "run", _taking_arrays(_run_autotuned))
     _replace(autotuner.Heuristics, "run", _taking_arrays(autotuner.Heuristics.run))
     for kind in (jit.KernelInterface, autotuner.Autotuner):
@@ -122,6 +126,19 @@ def _through_python(stock_run: Callable[..., Any]) -> Callable[..., Any]:
         __tracebackhide__ = True
         with patch.object(function, "c_cache", False) if getattr(function, "c_cache", False) else ExitStack():
             return stock_run(function, *arguments, **named)
+
+    return run
+
+
+def _explaining(stock_run: Callable[..., Any]) -> Callable[..., Any]:
+    def run(function: Any, /, *arguments: Any, **named: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return stock_run(function, *arguments, **named)
+        except importlib.import_module("triton.runtime.errors").PTXASError as failure:
+            if "e5m2x2' requires" in str(failure):
+                failure.add_note(_FIRST_TARGET_STICKS)
+            raise
 
     return run
 
