@@ -32,8 +32,10 @@ def build(problem: HopperProblem, candidate: Contender) -> Any:
 
 
 def constants_of(problem: HopperProblem, config: Config) -> dict[str, int]:
-    if problem.kernel == "attention":
+    if problem.is_attention:
         return {"BM": config.bm, "BN": config.bn, "D": problem.k}
+    if problem.kernel == "block_scaled":
+        return {"BM": config.bm, "BN": config.bn, "TMA": config.tma}
     return {"BM": config.bm, "BN": config.bn, "BK": config.bk, "PACK": problem.pack, "TMA": config.tma}
 
 
@@ -43,10 +45,14 @@ def _arguments(
     def tile(element: str, rows: int, columns: int) -> str:
         return f"tensordesc<{element}[{rows}, {columns}]>" if config.tma else f"*{element}"
 
-    if problem.kernel == "attention":
+    if problem.is_attention:
         keys = tile("bf16", config.bn, problem.k)
         types = {"Q": tile("bf16", config.bm, problem.k), "K": keys, "V": keys, "Out": "*bf16"}
         return types, {"length": problem.n}, constants_of(problem, config)
+    sizes = {"M": problem.m, "N": problem.n, "K": problem.k}
+    if problem.kernel == "block_scaled":
+        tiles = {name: tile("fp8e4nv", rows, config.bk) for name, rows in zip("AB", (config.bm, config.bn))}
+        return tiles | {"SA": "*fp32", "SB": "*fp32", "C": "*bf16"}, sizes, constants_of(problem, config)
     activation = "fp16" if problem.kernel == "zero_points" else "bf16"
     types = {
         "W": tile(_WEIGHT_TYPES[problem.weights], config.bm, config.bk // problem.pack),
@@ -55,4 +61,4 @@ def _arguments(
         "Z": "*u8",
         "C": "*fp32" if problem.kernel == "split_k" else f"*{activation}",
     }
-    return types, {"M": problem.m, "N": problem.n, "K": problem.k}, constants_of(problem, config)
+    return types, sizes, constants_of(problem, config)

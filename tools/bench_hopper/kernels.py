@@ -2,7 +2,7 @@
 
 Each GEMM computes C[M, N] = dequantize(W[M, K]) @ X[N, K]^T, where N counts tokens. In all but one the
 narrow weights are wgmma's A operand.
-They share one argument list: S holds scales and Z zero points.
+All but `block_scaled` share one argument list: S holds scales and Z zero points.
 """
 
 import importlib
@@ -152,6 +152,69 @@ def attention(
         peak = new_peak
     offsets = (top + tl.arange(0, BM))[:, None] * D + tl.arange(0, D)[None, :]
     tl.store(Out + offsets, (acc / total[:, None]).to(tl.bfloat16))
+
+
+@triton.jit
+def _attend(
+    q: "Any", K: "Any", V: "Any", state: "Any", head: "Any", first: "Any", end: "Any", rows: "Any",
+    BN: "constexpr", MASKED: "constexpr",
+) -> Any:  # fmt: skip
+    log2e_over_root_d = 1.4426950408889634 / (q.shape[1] ** 0.5)
+    peak, total, acc = state
+    for start in range(first, end, BN):
+        scores = tl.dot(q, K.load([head + start, 0]).T)
+        if MASKED:
+            scores = tl.where(rows[:, None] >= start + tl.arange(0, BN)[None, :], scores, -float("inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 1) * log2e_over_root_d)
+        p = tl.math.exp2(scores * log2e_over_root_d - new_peak[:, None])
+        decay = tl.math.exp2(peak - new_peak)
+        total = total * decay + tl.sum(p, 1)
+        acc = tl.dot(p.to(tl.bfloat16), V.load([head + start, 0]), acc * decay[:, None])
+        peak = new_peak
+    return peak, total, acc
+
+
+@triton.jit
+def causal_attention(
+    Q: "Any", K: "Any", V: "Any", Out: "Any", length: "Any",
+    BM: "constexpr", BN: "constexpr", D: "constexpr",
+) -> None:  # fmt: skip
+    """Two loops: the tiles below the diagonal, and those on it. The longest programs start first."""
+    head = tl.program_id(1) * length
+    top = (tl.num_programs(0) - 1 - tl.program_id(0)) * BM
+    rows, q = top + tl.arange(0, BM), Q.load([head + top, 0])
+    state = (
+        tl.full((BM,), -float("inf"), tl.float32),
+        tl.zeros((BM,), tl.float32),
+        tl.zeros((BM, D), tl.float32),
+    )
+    state = _attend(q, K, V, state, head, 0, top // BN * BN, rows, BN, False)
+    _, total, acc = _attend(q, K, V, state, head, top // BN * BN, top + BM, rows, BN, True)
+    offsets = (head + rows)[:, None] * D + tl.arange(0, D)[None, :]
+    tl.store(Out + offsets, (acc / total[:, None]).to(tl.bfloat16))
+
+
+@triton.jit
+def block_scaled(
+    A: "Any", B: "Any", SA: "Any", SB: "Any", C: "Any", M: "Any", N: "Any", K: "Any",
+    BM: "constexpr", BN: "constexpr", TMA: "constexpr",
+) -> None:  # fmt: skip
+    """fp8 x fp8, with a scale for each 128 columns of a row of A, and for each 128x128 block of B."""
+    band = 8 * (N // BN)
+    top = (tl.program_id(0) // band * 8 + tl.program_id(0) % 8) * BM
+    left = tl.program_id(0) % band // 8 * BN
+    rows, columns = top + tl.arange(0, BM), left + tl.arange(0, BN)
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(K // 128):
+        if TMA:
+            a, b = A.load([top, k * 128]), B.load([left, k * 128]).T
+        else:
+            depth = k * 128 + tl.arange(0, 128)
+            a = tl.load(A + rows[:, None] * K + depth[None, :])
+            b = tl.load(B + columns[None, :] * K + depth[:, None])
+        by_row = tl.dot(a, b) * tl.load(SA + rows * (K // 128) + k)[:, None]
+        acc += by_row * tl.load(SB + columns // 128 * (K // 128) + k)[None, :]
+    tl.store(C + rows[:, None] * N + columns[None, :], acc.to(tl.bfloat16))
 
 
 @triton.jit

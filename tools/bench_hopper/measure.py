@@ -18,6 +18,7 @@ OutOfResources: type[Exception] = importlib.import_module("triton").OutOfResourc
 _SEARCH_ROUNDS = 11
 _FINAL_ROUNDS = 21
 _REFERENCE_TOLERANCE = 1e-2
+_OTHER_ROUNDING = 1e-3
 
 
 def measure(
@@ -39,13 +40,14 @@ def measure(
             continue
         if group not in references:
             references[group] = reference_output(problem, data, group)
-        wrong = wrong_launches(launch, data.output, references[group], launches)
+        wrong = wrong_launches(launch, data.output, references[group], launches, candidate.keeps_bits)
         row.timings.append(Timing(candidate, wrong, kernel.n_regs, kernel.n_spills))
         graphs.append(_graph(launch, problem))
     for timing, microseconds in zip(row.timings, median_microseconds(graphs, _SEARCH_ROUNDS)):
         timing.microseconds = microseconds
 
-    finalists = [timing for timing in (row.best_stock(), row.best_rewritten()) if timing]
+    winners = (row.best_stock(), row.best_rewritten(), row.best_rewritten(keeps_bits=False))
+    finalists = [timing for timing in winners if timing]
     rivals = data.rivals()
     final = [graphs[row.timings.index(timing)] for timing in finalists]
     medians = median_microseconds(
@@ -69,12 +71,15 @@ def reference_output(problem: HopperProblem, data: Workload, group: int) -> Any:
     return data.output.clone()
 
 
-def wrong_launches(launch: Launch, output: Any, reference: Any, launches: int) -> int:
+def wrong_launches(launch: Launch, output: Any, reference: Any, launches: int, keeps_bits: bool) -> int:
     wrong = torch.zeros((), device="cuda", dtype=torch.int32)
     for number in range(launches):
         output.fill_(float("nan"))
         launch(number)
-        wrong += (output != reference).any()
+        if keeps_bits:
+            wrong += (output != reference).any()
+        else:
+            wrong += ~((output.float() - reference).norm() < _OTHER_ROUNDING * reference.float().norm())
     return int(wrong)
 
 

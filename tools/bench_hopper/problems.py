@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 REFERENCE = "wgmma-subtile{k=0}"
@@ -38,23 +39,32 @@ class HopperProblem:
         return f"{self.kernel} {self.weights} {self.m}x{self.n}x{self.k}"
 
     @property
+    def is_attention(self) -> bool:
+        return self.kernel.endswith("attention")
+
+    @property
+    def is_causal(self) -> bool:
+        return self.kernel.startswith("causal")
+
+    @property
     def pack(self) -> int:
         return 2 if self.weights.endswith("int4") else 1
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.n * self.k * (2 * self.n if self.kernel == "attention" else 1)
+        product = 2 * self.m * self.n * self.k
+        return product * self.n * (1 if self.is_causal else 2) if self.is_attention else product
 
     @property
     def bytes_moved(self) -> int:
         """Each operand and the result once. Scales are left out."""
-        if self.kernel == "attention":
+        if self.is_attention:
             return 8 * self.m * self.n * self.k
         return self.m * self.k // self.pack + 2 * self.n * (self.k + self.m)
 
     def group(self, config: Config) -> int:
         """Columns per scale, or keys per softmax step: configs that agree on it give the same bits."""
-        if self.kernel == "attention":
+        if self.is_attention:
             return config.bn
         return max(config.bk, 128) if self.pack == 2 else self.k
 
@@ -67,6 +77,10 @@ class Contender:
     config: Config
     pipeline: str | None
     """None is stock Triton."""
+
+    @property
+    def keeps_bits(self) -> bool:
+        return not re.search(r"reorder(?!=false)|merge-scales", self.pipeline or "")
 
 
 _SQUARE = (
@@ -96,7 +110,12 @@ _PERSISTENT = (Config(128, 256, 64, 8, 4), Config(128, 128, 128, 8, 4), Config(2
 _SPLIT = (Config(64, 16, 256, 4, 3), Config(128, 16, 256, 8, 4), Config(128, 16, 128, 4, 4))
 _MASKED = (Config(64, 64, 128, 4, 4, tma=False), Config(128, 128, 64, 8, 4, tma=False))
 _TRANSPOSED = (Config(128, 128, 64, 4, 3), Config(256, 128, 64, 8, 3), Config(128, 256, 64, 8, 3))
-_ATTENTION = (Config(128, 128, 128, 8, 3), Config(128, 128, 128, 8, 2), Config(64, 64, 128, 4, 3))
+_BLOCK_SCALED = (
+    Config(128, 128, 128, 8, 4),
+    Config(64, 128, 128, 4, 4),
+    Config(128, 128, 128, 8, 4, tma=False),
+    Config(64, 128, 128, 4, 4, tma=False),
+)
 
 _GEMM_SHAPES = (
     (4096, 4096, 4096, _SQUARE),
@@ -107,13 +126,24 @@ _GEMM_SHAPES = (
     (8192, 256, 8192, _256_TOKENS),
 )
 
+
+def _attention_configs(head_size: int) -> tuple[Config, ...]:
+    tiles = ((128, 128, 8, 3), (128, 64, 8, 3), (64, 64, 4, 3), (64, 128, 4, 2))
+    return tuple(Config(rows, keys, head_size, warps, stages) for rows, keys, warps, stages in tiles)
+
+
 PROBLEMS = (
     *(
         HopperProblem("gemm", weights, *shape)
         for shape in _GEMM_SHAPES
         for weights in ("int8", "fp8", "int4")
     ),
-    HopperProblem("attention", "bf16", 64, 4096, 128, _ATTENTION),
+    *(
+        HopperProblem(kernel, "bf16", 64, 4096, size, _attention_configs(size))
+        for kernel in ("attention", "causal_attention")
+        for size in (128, 64)
+    ),
+    HopperProblem("block_scaled", "fp8", 4096, 7168, 16384, _BLOCK_SCALED),
     HopperProblem("persistent", "int8", 4096, 4096, 4096, _PERSISTENT),
     HopperProblem("split_k", "uint4", 8192, 16, 8192, _SPLIT),
     HopperProblem("zero_points", "uint4", 8192, 64, 8192, _MASKED),

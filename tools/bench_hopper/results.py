@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from tritonlite.tools.bench_hopper.problems import Contender, HopperProblem
 
@@ -30,8 +31,9 @@ class Row:
         """Stock Triton keeps its fastest config even where that one returns wrong results."""
         return _fastest(timing for timing in self.timings if timing.candidate.pipeline is None)
 
-    def best_rewritten(self) -> Timing | None:
-        return _fastest(t for t in self.timings if t.candidate.pipeline is not None and not t.wrong_launches)
+    def best_rewritten(self, keeps_bits: bool = True) -> Timing | None:
+        right = (t for t in self.timings if t.candidate.pipeline is not None and not t.wrong_launches)
+        return _fastest(timing for timing in right if timing.candidate.keeps_bits == keeps_bits)
 
     def untuned_speedups(self) -> list[float]:
         """`optimize` over stock at each config where stock is right."""
@@ -68,25 +70,26 @@ class Peaks:
         return f"{floor * 1e6 / microseconds:.0%} {unit}"
 
 
+_RIVALS = ("cublas", "int4pack", "cudnn")
 _HEADINGS = (
     "Kernel, weights, MxNxK", "Stock us", "Ours us", "Speed-up", "cuBLAS bf16 us", "int4pack us",
-    "Of peak", "Untuned", "Stock config", "Our config", "Our pipeline",
+    "cuDNN us", "Of peak", "Untuned", "Stock config", "Our config", "Our pipeline",
 )  # fmt: skip
 
 
 def table(rows: Sequence[Row], peaks: Peaks) -> str:
     lines: list[Sequence[str]] = []
-    for row in rows:
-        stock, ours = row.best_stock(), row.best_rewritten()
+    for row, keeps_bits in product(rows, (True, False)):
+        stock, ours = row.best_stock(), row.best_rewritten(keeps_bits)
         if not (stock and stock.retimed and ours and ours.retimed):
             continue
         untuned = row.untuned_speedups()
         lines.append([
-            str(row.problem),
+            f"{row.problem}{'' if keeps_bits else ', reordered'}",
             f"{stock.retimed:.1f}{' (wrong)' if stock.wrong_launches else ''}",
             f"{ours.retimed:.1f}",
             f"{stock.retimed / ours.retimed:.2f}",
-            *(f"{row.rivals[name]:.1f}" if name in row.rivals else "" for name in ("cublas", "int4pack")),
+            *(f"{row.rivals[name]:.1f}" if name in row.rivals else "" for name in _RIVALS),
             peaks.share(row.problem, ours.retimed),
             f"{min(untuned):.2f} to {max(untuned):.2f}" if untuned else "",
             str(stock.candidate.config),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tritonlite.tools.bench_hopper.build import constants_of
@@ -29,7 +29,9 @@ class Workload(Protocol):
 
 def workload(problem: HopperProblem) -> Workload:
     torch.manual_seed(0)
-    return Attention(problem) if problem.kernel == "attention" else Gemm(problem)
+    if problem.kernel == "block_scaled":
+        return BlockScaled(problem)
+    return Attention(problem) if problem.is_attention else Gemm(problem)
 
 
 def _tiles(count: int, size: int) -> int:
@@ -132,7 +134,42 @@ class Attention:
 
     def expected(self, config: Config) -> Any:
         heads = zip(*(values.view(self.problem.m, self.problem.n, -1).float() for values in self.inputs))
-        return torch.cat([torch.softmax(q @ k.T / self.problem.k**0.5, 1) @ v for q, k, v in heads])
+        bias = torch.full((self.problem.n,) * 2, -torch.inf if self.problem.is_causal else 0.0, device="cuda")
+        bias, root = bias.triu(1), self.problem.k**0.5
+        return torch.cat([torch.softmax(q @ k.T / root + bias, 1) @ v for q, k, v in heads])
+
+    def rivals(self) -> dict[str, Launch]:
+        heads = [values.view(1, self.problem.m, self.problem.n, -1) for values in self.inputs]
+        return {"cudnn": lambda _: cudnn_attention(heads, self.problem.is_causal)}
+
+
+def cudnn_attention(inputs: Sequence[Any], is_causal: bool) -> Any:
+    attention = importlib.import_module("torch.nn.attention")
+    with attention.sdpa_kernel(attention.SDPBackend.CUDNN_ATTENTION):
+        return torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=is_causal)
+
+
+class BlockScaled:
+    def __init__(self, problem: HopperProblem) -> None:
+        self.problem = problem
+        m, n, k = problem.m, problem.n, problem.k
+        self.operands = [torch.randn(rows, k, device="cuda").to(torch.float8_e4m3fn) for rows in (m, n)]
+        self.scales = [torch.rand(rows, k // 128, device="cuda") for rows in (m, n // 128)]
+        self.output = torch.empty(m, n, device="cuda", dtype=torch.bfloat16)
+
+    def launcher(self, kernel: Any, config: Config) -> Launch:
+        problem, operands = self.problem, self.operands
+        if config.tma:
+            blocks = ([config.bm, config.bk], [config.bn, config.bk])
+            operands = list(map(TensorDescriptor.from_tensor, operands, blocks))
+        run = kernel[problem.m // config.bm * (problem.n // config.bn), 1, 1]
+        rest = (self.output, problem.m, problem.n, problem.k, *constants_of(problem, config).values())
+        return lambda _: run(*operands, *self.scales, *rest)
+
+    def expected(self, config: Config) -> Any:
+        by_row = (self.scales[0], self.scales[1].repeat_interleave(128, 0))
+        a, b = (x.float() * scales.repeat_interleave(128, 1) for x, scales in zip(self.operands, by_row))
+        return a @ b.T
 
     def rivals(self) -> dict[str, Launch]:
         return {}
