@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from tritonlite.passes.convert.fast_convert import FastConvertPass
     from tritonlite.passes.hazards.repair_hazards import RepairHazardsPass
     from tritonlite.passes.loops.group_barriers import GroupBarriersPass
+    from tritonlite.passes.loops.merge_scales import MergeScalesPass
     from tritonlite.passes.loops.overlap_dots import OverlapDotsPass
+    from tritonlite.passes.loops.skip_masks import SkipMasksPass
     from tritonlite.passes.loops.specialize_warps import SpecializeWarpsPass
     from tritonlite.passes.loops.wgmma_prefetch import WgmmaPrefetchPass
     from tritonlite.passes.operands.operand_layouts import OperandLayoutsPass
@@ -43,11 +45,13 @@ __all__ = [
     "DcePass",
     "FastConvertPass",
     "GroupBarriersPass",
+    "MergeScalesPass",
     "NarrowLoadsPass",
     "OperandLayoutsPass",
     "OptimizePass",
     "OverlapDotsPass",
     "RepairHazardsPass",
+    "SkipMasksPass",
     "SpecializeWarpsPass",
     "SwapOperandsPass",
     "TmaBlockShapePass",
@@ -77,6 +81,8 @@ _ROOMS = {
     "group-barriers": "loops.",
     "specialize-warps": "loops.",
     "overlap-dots": "loops.",
+    "skip-masks": "loops.",
+    "merge-scales": "loops.",
     "fast-convert": "convert.",
     "repair-hazards": "hazards.",
     "cta-convert": "cluster.",
