@@ -176,10 +176,12 @@ class _Expansion:
         counter = builder.op(arith.AddIOp, lhs=loop.induction_variable, rhs=loop.step).result
         trip = TripCopy(loop, builder, [counter, *loop.terminator.values], schedule.is_peeled)
         for op in ahead:
-            builder.place = op
-            # What it recomputes comes in the order of the body, as soon as it can.
+            builder.place, place = op, schedule.place[op]
+            # What it recomputes comes in the order of the body, as soon as it can. But a softmax's mask
+            # would be packed into registers to last until the scores come.
             for maker in takewhile(partial(is_not, op), early):
                 is_wanted = maker in schedule.recomputed and maker not in trip.copies
+                is_wanted = is_wanted and not (schedule.is_peeled and schedule.recomputed[maker] > place)
                 if is_wanted and all(self._is_ready(used, trip, op) for used in used_by(maker)):
                     trip.copy(maker)
             trip.copy(op)

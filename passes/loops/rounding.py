@@ -50,7 +50,7 @@ def hide_from_masks(ops: Iterable[Operation], known: Collection[SSAValue]) -> No
     def hidden(value: SSAValue) -> SSAValue:
         op = value.owner
         if value in known:
-            return _opaque(value)
+            return hidden_copy(Builder(op_after(value.owner)), value)
         if not isinstance(op, Operation) or op.regions or not is_pure(op):
             return value
         values = {used: hidden(used) for used in op.operands}
@@ -71,8 +71,8 @@ def _guards(value: SSAValue) -> list[arith.SelectOp]:
     return [select, *inner] if inner or any(map(terms_of, select.operands[1:])) else []
 
 
-def _opaque(value: SSAValue) -> SSAValue:
-    builder = Builder(op_after(value.owner))
+def hidden_copy(builder: Builder, value: SSAValue) -> SSAValue:
+    """LLVM knows nothing of it, and it costs no instruction."""
     if bits_of(value.type) != 32:
         assert builder.cause is not None
         raise Unschedulable(builder.cause, MAY_ROUND_DIFFERENTLY)

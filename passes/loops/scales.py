@@ -8,9 +8,10 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from tritonlite.analysis.dependence.graph import Crossing, EdgeKind
+from tritonlite.analysis.dependence.graph import Crossing, Dependences, EdgeKind
 from tritonlite.analysis.memory.register_budget import carried_registers, loop_registers, tile_budget
 from tritonlite.analysis.memory.registers import registers_per_thread
+from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.wgmma.chains import has_register_a
 from tritonlite.analysis.wgmma.producers import AnyDot, made_for
@@ -87,6 +88,22 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> bool:
         _load_again(loop, [carried[load.result] for load in loads], [op.condition for op in branches[::-1]])
     remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
     return True
+
+
+def load_small_tensors_first(loop: scf.ForOp, graph: Dependences) -> None:
+    """Before the trip's first dot. ptxas moves no load up past a wait for an mbarrier."""
+    schedule = written = LoopSchedule.of(loop)
+    first = next((op for op in written.order if isinstance(op, AnyDot)), loop.terminator)
+    loads = [op for op in written.order[written.place[first] :] if isinstance(op, tt.LoadOp)]
+    held = 0
+    for load in loads:
+        # Triton loads equal pointers once.
+        registers = registers_per_thread(load.result) if Values().of(load.ptr).varies else 1
+        moved = schedule.moved_up([load], first) if held + registers <= _MOST_REGISTERS else None
+        if moved is not None and moved.obstacle(graph) is None:
+            schedule, held = moved, held + registers
+    if held:
+        expand(schedule, graph)
 
 
 def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:

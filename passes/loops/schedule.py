@@ -135,7 +135,7 @@ class LoopSchedule:
                 }
         return dict(reversed(found.items()))
 
-    @property
+    @cached_property
     def is_peeled(self) -> bool:
         """Something ahead must not run for a trip that never comes. So the last trip leaves the loop too."""
         return not all(is_pure(op) or isinstance(op, _HARMLESS_FOR_NO_TRIP) for op in self.ahead)

@@ -9,6 +9,7 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.verify import findings_in
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.diagnostics import remark
@@ -29,6 +30,7 @@ from tritonlite.passes.loops.attempts import attempt, require_no_hazards
 from tritonlite.passes.loops.partitions.budget import FEWEST_SLOTS, Budget
 from tritonlite.passes.loops.partitions.team import expand_partitions
 from tritonlite.passes.loops.partitions.warps import WARPGROUP
+from tritonlite.passes.loops.scales import load_small_tensors_first
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
 from tritonlite.release.wgmma import TAKES_NEW_PARTITIONS
 from tritonlite.syntax.nesting import enclosing
@@ -129,8 +131,11 @@ def _specialize(function: tt.FuncOp, consumers: int, slots: int) -> None:
             or layout.warps_per_cta[0] != warps_at(dot)
         ):
             raise Unschedulable(dot, "they share this dot's rows")
+    graph = Dependences(function)
+    for loop in loops:
+        load_small_tensors_first(loop, graph)
     team = expand_partitions(function, Partitioning(loops, consumers, slots or FEWEST_SLOTS))
-    budget = Budget(function, team.op)
+    budget = Budget(function, team.op, team.pointer_registers)
     if not slots and (best := budget.best_slots(team.slot_bytes, team.stages)) != FEWEST_SLOTS:
         raise _OtherSlots(team.op, best)
     budget.assign()

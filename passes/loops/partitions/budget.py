@@ -16,7 +16,6 @@ from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.target import warps_at
 from tritonlite.passes.loops.partitions.warps import WARPGROUP
 from tritonlite.passes.loops.schedule import Unschedulable
-from tritonlite.syntax.rules import int_of
 
 FEWEST_SLOTS = 2
 
@@ -29,13 +28,12 @@ _POOL, _GRANULE, _FEWEST_REGISTERS, _MOST_REGISTERS = 512, 8, 24, 256
 
 
 class Budget:
-    def __init__(self, function: tt.FuncOp, team: ttg.WarpSpecializeOp) -> None:
+    def __init__(self, function: tt.FuncOp, team: ttg.WarpSpecializeOp, pointer_registers: int) -> None:
         self._function, self._team = function, team
         self._bytes = likely_excess(shared_use(function), 0)[0] + _SPARE_BYTES
         self._consumers = warps_at(team) // WARPGROUP + len(team.partition_regions) - 1
         self._consumer_needs = max(map(_consumer_registers, _loops_of(team.default_region)))
-        producer = max(map(_pointer_registers, _loops_of(team.partition_regions[-1])))
-        self._producer_needs = _FEWEST_REGISTERS + -(-producer // _GRANULE) * _GRANULE
+        self._producer_needs = _FEWEST_REGISTERS + -(-pointer_registers // _GRANULE) * _GRANULE
 
     def best_slots(self, slot_bytes: int, stages: int) -> int:
         """For rings that now have the fewest. A second CTA comes first, as it hides the first one's waits."""
@@ -78,9 +76,3 @@ def _consumer_registers(loop: scf.ForOp) -> int:
     dots = [op for op in loop.walk() if isinstance(op, AnyDot)]
     fresh = sum(registers_per_thread(dot.d) for dot in dots if not loop.is_ancestor(dot.c.owner))
     return loop_registers(loop) + fresh * 3 // 2 + FOR_ADDRESSES
-
-
-def _pointer_registers(loop: scf.ForOp) -> int:
-    """LLVM keeps a pointer for each cp.async of a trip."""
-    copies = (op for op in loop.walk() if isinstance(op, ttg.AsyncCopyGlobalToLocalOp))
-    return sum(registers_per_thread(op.src) // int_of(op.contiguity, 1) for op in copies)

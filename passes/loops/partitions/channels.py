@@ -21,12 +21,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.ir.order import ops_from
-from tritonlite.ir.slices import backward_slice, in_order
+from tritonlite.ir.slices import backward_slice, forward_slice, in_order
 from tritonlite.ir.target import warp_size
 from tritonlite.layout.encodings import SwizzledShared
 from tritonlite.passes.editing import Builder, erase, move_before, op_after, set_operands
@@ -71,7 +72,7 @@ class Channels:
         """The consumers'."""
         groups = defaultdict[object, list[Stream]](list)
         for stream in streams:
-            groups[stream.is_tma, len(stream.fills), stream.readers[0], stream.readers[-1]].append(stream)
+            groups[stream.is_tma, len(stream.fills), _dots_fed_by(stream)].append(stream)
         barriers = dict.fromkeys(
             view_root(op.barrier) for op in (s.fills[-1] for s in streams) if isinstance(op, ttng.AnyTMALoad)
         )
@@ -206,6 +207,13 @@ class Channels:
             self.signals.append(builder.op(ttng.FenceAsyncSharedOp, b_cluster=False))
         free = _slot(builder, channel.free, slot)
         self.signals.append(builder.op(ttng.ArriveBarrierOp, alloc=free, count=1, pred=pred))
+
+
+def _dots_fed_by(stream: Stream) -> frozenset[Operation]:
+    """Or its loads, if there are none."""
+    loaded = [result for op in stream.readers if not isinstance(op, Dot) for result in op.results]
+    users = forward_slice(loaded, stream.loop.body.block, through=lambda op: not isinstance(op, AnyDot))
+    return frozenset([op for op in (*stream.readers, *users) if isinstance(op, AnyDot)] or stream.readers)
 
 
 def _tile_type(stream: Stream) -> MemDescType:

@@ -14,6 +14,7 @@ from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.types import ASYNC_TOKEN, MemDescType, as_tensor
 from tritonlite.ir.target import warps_at
 from tritonlite.passes.editing import Builder, erase, erase_dead, move_before, op_after, with_results
+from tritonlite.passes.loops.partitions.addresses import recompute_addresses
 from tritonlite.passes.loops.partitions.channels import Channels
 from tritonlite.passes.loops.partitions.division import Division
 from tritonlite.passes.loops.partitions.streams import Stream, private_ops, streams_of
@@ -29,6 +30,8 @@ class Team(NamedTuple):
     """What one more slot in each ring would take."""
     stages: int
     """The slots of the deepest ring that the loops had."""
+    pointer_registers: int
+    """What the producer holds from trip to trip."""
 
 
 def expand_partitions(function: tt.FuncOp, partitioning: Partitioning) -> Team:
@@ -54,7 +57,9 @@ def expand_partitions(function: tt.FuncOp, partitioning: Partitioning) -> Team:
     _lay_out(function, team, partitioning.consumers)
     if InFlight(function).before(op_after(team)):
         raise Unschedulable(loops[-1], "a dot may still be running when the partitions end")
-    return Team(team, channels.slot_bytes, max(stream.depth for stream in shared))
+    copying = [op for op in team.partition_regions[-1].walk() if isinstance(op, scf.ForOp)]
+    held = max(map(recompute_addresses, copying))
+    return Team(team, channels.slot_bytes, max(stream.depth for stream in shared), held)
 
 
 def _take_streams(
