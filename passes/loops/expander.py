@@ -46,7 +46,6 @@ from tritonlite.passes.loops.rounding import (
 from tritonlite.passes.loops.schedule import LoopSchedule
 from tritonlite.sync.running_dots import Dot
 from tritonlite.syntax.names import take_name
-from tritonlite.syntax.rules import int_of
 
 
 class TripCopy:
@@ -105,8 +104,7 @@ def expand(schedule: LoopSchedule, graph: Dependences) -> dict[SSAValue, Carried
     """
     written = ops_from(schedule.loop.body.block.first_op)
     behind_waits = ops_behind_waits(schedule, graph)
-    waits = [op for op in written if isinstance(op, ttg.AsyncWaitOp)]
-    counts = {wait: _counts_of(wait, schedule, written) for wait in waits}
+    counts = schedule.groups_left
     conflicts = _conflicts(schedule, graph) if schedule.lacks_waits else None
     if list(schedule.order) != written:
         for op in schedule.order[:-1]:
@@ -121,18 +119,6 @@ def expand(schedule: LoopSchedule, graph: Dependences) -> dict[SSAValue, Carried
     synchronize(behind_waits)
     expansion.check_rounding()
     return expansion.carried
-
-
-def _counts_of(
-    wait: ttg.AsyncWaitOp, schedule: LoopSchedule, written: list[Operation]
-) -> tuple[int, int, int]:
-    """The groups that it may leave unfinished before the loop, inside it, and after it."""
-    commits = [op for op in written if isinstance(op, ttg.AsyncCommitGroupOp)]
-    earlier = [op for op in commits if op.is_before_in_block(wait)]
-    fewest = int_of(wait.num) - len(earlier)
-    first = fewest + sum(op in schedule.ahead for op in earlier)
-    last = fewest + sum(op in schedule.ahead or schedule.place[op] < schedule.place[wait] for op in commits)
-    return max(first, 0), schedule.groups_left(wait), max(last, 0)
 
 
 def _conflicts(schedule: LoopSchedule, graph: Dependences) -> set[tuple[Operation, Operation]]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -15,7 +15,9 @@ from tritonlite.analysis.wgmma.rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, ttng
 from tritonlite.dialects.traits import is_pure, only_reads
+from tritonlite.graphs import reached
 from tritonlite.ir.flow import functions
+from tritonlite.ir.slices import used_by
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.expander import expand
@@ -26,6 +28,10 @@ from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
 from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
+
+_OF_DOTS = Dot | Wait | ttng.FenceAsyncSharedOp
+_Pays = Callable[[Operation, set[type[Operation]]], bool]
+"""Of an op, and the kinds of dot and of writing op that it would pass."""
 
 
 @dataclass(frozen=True)
@@ -99,20 +105,37 @@ class _Grouping:
 
         Past a dot, that pays in a deep ring. It also pays while dots run, as ptxas would serialize them.
         """
-        for earlier, wait in pairwise(waits):
-            busy = (
-                op for op in self.schedule.between(earlier, wait) if not only_reads(op) or isinstance(op, Dot)
-            )
-            pays = is_in_deep_ring(wait.alloc) or bool(self.facts.flight.before(wait))
-            can_pass_dots = pays and not self.facts.has_partners
-            if all(can_pass_dots and isinstance(op, Dot | Wait | ttng.FenceAsyncSharedOp) for op in busy):
-                self.line_up([earlier, wait])
 
-    def line_up(self, ops: Sequence[Operation]) -> None:
-        """Moves each right behind the one before, where it may."""
-        for leader, op in pairwise(ops):
-            if not self.facts.why_not_before(op, self.schedule.between(leader, op)):
-                self.moved += self._move_after(leader, [op])
+        def pays(wait: Operation, busy: set[type[Operation]]) -> bool:
+            hides = is_in_deep_ring(wait.operands[0]) or bool(self.facts.flight.before(wait))
+            can_pass_dots = hides and not self.facts.has_partners
+            return all(can_pass_dots and issubclass(kind, _OF_DOTS) for kind in busy)
+
+        self.line_up(waits, pays)
+
+    def line_up(self, ops: Sequence[Operation], pays: _Pays = lambda op, busy: True) -> None:
+        """Moves each right behind the one before, where it may, in one sweep over the body."""
+        place, moving, runs = self.schedule.place, set[Operation](), dict[Operation, list[Operation]]()
+        head, crossing, crossed, busy = None, Crossing(self.facts), False, set[type[Operation]]()
+
+        def makers(op: Operation) -> Iterable[Operation]:
+            owners = (used.owner for used in used_by(op))
+            inside = (owner for owner in owners if isinstance(owner, Operation) and owner in place)
+            return (owner for owner in inside if head and place[owner] > place[head] and owner not in moving)
+
+        for earlier, op in pairwise(ops):
+            if head is None or earlier not in moving:
+                head, crossing, crossed, busy = earlier, Crossing(self.facts), False, set[type[Operation]]()
+            for other in filterfalse(is_pure, self.schedule.between(earlier, op)):
+                crossing.add(other, (place[other],))
+                crossed = True
+                busy.update([type(other)] if isinstance(other, Dot) or not only_reads(other) else [])
+            run = sorted(reached([op], makers), key=place.__getitem__)
+            if crossed and all(map(is_pure, run[:-1])) and pays(op, busy) and not crossing.nearest(op):
+                runs.setdefault(head, []).extend(run)
+                moving.update(run)
+                self.moved += 1
+        self.schedule = self.schedule.lined_up(runs)
 
     def refill_early(self, dots: Sequence[Dot], refills: Sequence[Operation]) -> bool:
         """After the first dot by which the trip before is done, and their slots are no longer read."""

@@ -11,9 +11,10 @@ A policy moves ops about in a schedule, `obstacle` holds the result against the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 from xdsl.ir import Operation, SSAValue
 
@@ -88,6 +89,12 @@ class LoopSchedule:
         moving = self._makers(start, (), ops)
         return None if moving is None else replace(self, order=self._with(moving, start))
 
+    def lined_up(self, runs: Mapping[Operation, Sequence[Operation]]) -> LoopSchedule:
+        """With each run of ops right behind its key."""
+        moving = {op for run in runs.values() for op in run}
+        order = (each for op in self.order if op not in moving for each in (op, *runs.get(op, ())))
+        return replace(self, order=tuple(order))
+
     def moved_ahead(self, ops: Sequence[Operation], before: Operation) -> LoopSchedule | None:
         """They run there for the next trip. None if what they need of that trip cannot be had by then."""
         ahead, start = replace(self, ahead=self.ahead | {*ops}), self.place[before]
@@ -140,14 +147,25 @@ class LoopSchedule:
         """Something ahead must not run for a trip that never comes. So the last trip leaves the loop too."""
         return not all(is_pure(op) or isinstance(op, _HARMLESS_FOR_NO_TRIP) for op in self.ahead)
 
-    def groups_left(self, wait: ttg.AsyncWaitOp) -> int:
-        """The cp.async groups that may be unfinished after `wait` in its new place, for the same effect."""
-        commits = [op for op in self.order if isinstance(op, ttg.AsyncCommitGroupOp)]
-        before = sum(op.is_before_in_block(wait) for op in commits)
-        now = sum(
-            (op in self.ahead) - (wait in self.ahead) + (self.place[op] < self.place[wait]) for op in commits
-        )
-        return int_of(wait.num) + now - before
+    @cached_property
+    def groups_left(self) -> dict[ttg.AsyncWaitOp, tuple[int, int, int]]:
+        """The cp.async groups that each wait may leave unfinished before, inside and after the loop."""
+        written = ops_from(self.loop.body.block.first_op)
+        commits = {op for op in written if isinstance(op, ttg.AsyncCommitGroupOp)}
+        ahead = commits & self.ahead
+
+        def so_far(ops: Sequence[Operation], counted: Collection[Operation]) -> dict[Operation, int]:
+            return dict(zip(ops, accumulate(int(op in counted) for op in ops)))
+
+        before, ahead_before = so_far(written, commits), so_far(written, ahead)
+        now, others_now = so_far(self.order, commits), so_far(self.order, commits - ahead)
+        found: dict[ttg.AsyncWaitOp, tuple[int, int, int]] = {}
+        for wait in (op for op in written if isinstance(op, ttg.AsyncWaitOp)):
+            fewest = int_of(wait.num) - before[wait]
+            inside = fewest + len(ahead) - len(commits) * (wait in self.ahead) + now[wait]
+            first, last = fewest + ahead_before[wait], fewest + len(ahead) + others_now[wait]
+            found[wait] = max(first, 0), inside, max(last, 0)
+        return found
 
     def obstacle(self, graph: Dependences, excused: Callable[[Edge], bool] = lambda _: False) -> str | None:
         """Why the loop would not do the same in this schedule, or None."""
@@ -158,7 +176,7 @@ class LoopSchedule:
             if not (edge.kind is EdgeKind.VALUE or self._is_recounted(edge) or excused(edge)):
                 return edge.reason
         for op in self.order:
-            if isinstance(op, ttg.AsyncWaitOp) and self.groups_left(op) < 0:
+            if isinstance(op, ttg.AsyncWaitOp) and self.groups_left[op][1] < 0:
                 return "it would wait for copies that have not been issued"
             if isinstance(op, ttg.LocalAllocOp) and op in self.ahead and self._is_used_late(op):
                 return "a buffer would have to hold two trips' tiles"
