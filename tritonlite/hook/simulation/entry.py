@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 _DESCRIPTOR_MODULES = ("triton.tools.tensor_descriptor", "triton.experimental.gluon.nvidia.hopper")
 _FIRST_TARGET_STICKS = (
-    "Triton 3.6 converts e5m2 as the first target of a process does. Simulate sm_80 and sm_86 before the later "
-    "targets, or in a process of their own"
+    "Triton 3.6 converts e5m2 as the first target of a process does. Simulate sm_80 and sm_86 before "
+    "the later targets, or in a process of their own"
 )
 _open: list[tuple[int, Simulation]] = []
 """Each with the thread that opened it."""
