@@ -107,7 +107,7 @@ def after_a_loop(step):
     }
     scf.for %trip = %whole to %n step %one : i32 {
       %last = tt.load %from {isVolatile = true} : !p
-      tt.store %to, %last : !p
+      tt.store %from, %last : !p
     }
     %x =""".replace("STEP", str(step))
     return copy("%at = arith.addi %i, %ns : !i").replace("%x =", body)

@@ -29,10 +29,6 @@ def test_the_fix_ends_the_finding(rule):
     assert slow[0] == rule and rule not in fixed
 
 
-def test_a_masked_branch_for_the_last_block_is_no_finding():
-    assert list(map(rules, PAIRS["slow-narrow-access:mask"])) == [["slow-narrow-access"], []]
-
-
 def test_a_cubin_is_read_as_cuobjdump_reads_it(tmp_path):
     cubin = PAIRS["slow-spill"][0].compiled().asm["cubin"]
     (path := tmp_path / "k.cubin").write_bytes(cubin)
@@ -47,7 +43,7 @@ def test_the_hooks_summary_has_the_advice():
         PAIRS["slow-narrow-access"][0].compiled()
     finally:
         hook.disable()
-    [kernel] = [each for each in hook.summary()["kernels"] if each["kernel"] == "double_rows"]
+    [kernel] = [each for each in hook.summary()["kernels"] if each["kernel"] == "add"]
     assert [(each["rule"], each["python"]["file"]) for each in kernel["advice"]] == [
         ("slow-narrow-access", kernel["file"])
     ]

@@ -122,27 +122,20 @@ def scale_heads(x: "Any", table: "Any", out: "Any", pitch: "Any", ONCE: "constex
 
 
 @triton.jit
-def weigh_rows(x: "Any", weights: "Any", out: "Any", rows: "Any", HOISTED: "constexpr") -> None:
-    column = tl.arange(0, 2048)
-    weight = tl.load(weights + column) if HOISTED else tl.zeros((2048,), tl.float32)
-    for row in range(rows):
-        at = (tl.program_id(0) * rows + row) * 2048 + column
-        tl.store(out + at, tl.load(x + at) * (weight if HOISTED else tl.load(weights + column)))
+def project_rows(x: "Any", weights: "Any", out: "Any", rows: "Any", HOISTED: "constexpr") -> None:
+    inputs, outputs = tl.arange(0, 64), tl.arange(0, 128)
+    matrix = weights + inputs[:, None] * 128 + outputs[None, :]
+    held = tl.load(matrix) if HOISTED else tl.zeros((64, 128), tl.float32)
+    for step in range(rows):
+        row = tl.program_id(0) * rows + step
+        products = tl.load(x + row * 64 + inputs)[:, None] * (held if HOISTED else tl.load(matrix))
+        tl.store(out + row * 128 + outputs, tl.sum(products, 0))
 
 
 @triton.jit
 def softmax(x: "Any", out: "Any", WIDTH: "constexpr") -> None:
     at = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
     tl.store(out + at, tl.softmax(tl.load(x + at), 0))
-
-
-@triton.jit
-def sum_rows(x: "Any", out: "Any", width: "Any", ROWS: "constexpr") -> None:
-    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    total = tl.zeros((ROWS, 256), tl.float32)
-    for start in range(0, width, 256):
-        total += tl.load(x + row[:, None] * width + start + tl.arange(0, 256)[None, :])
-    tl.store(out + row, tl.sum(total, 1))
 
 
 @triton.jit
@@ -153,7 +146,7 @@ def add_row_numbers(x: "Any", out: "Any", width: "Any", NARROWED: "constexpr") -
 
 
 @triton.jit
-def int8_product(x: "Any", w: "Any", out: "Any", N: "Any", K: "Any", SWAPPED: "constexpr") -> None:
+def int8_product(x: "Any", w: "Any", out: "Any", N: "Any", K: "Any") -> None:
     m = tl.program_id(0) * 128 + tl.arange(0, 128)
     n = tl.program_id(1) * 128 + tl.arange(0, 128)
     tl.assume(K > 0)
@@ -162,8 +155,8 @@ def int8_product(x: "Any", w: "Any", out: "Any", N: "Any", K: "Any", SWAPPED: "c
         k = start + tl.arange(0, 64)
         left = tl.load(x + m[:, None] * K + k[None, :])
         right = tl.load(w + n[None, :] * K + k[:, None]).to(tl.float16)
-        total = tl.dot(right.T, left.T, total) if SWAPPED else tl.dot(left, right, total)
-    tl.store(out + m[:, None] * N + n[None, :], total.T if SWAPPED else total)
+        total = tl.dot(left, right, total)
+    tl.store(out + m[:, None] * N + n[None, :], total)
 
 
 @triton.jit

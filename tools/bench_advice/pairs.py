@@ -26,16 +26,15 @@ class AdvisedLaunch:
     """In the kernel's order. Its result is `out`."""
     warps: int = 4
     stages: int = 3
-    races: bool = False
-    """Whether stock Triton's code for it has a race, which the hook must repair."""
+    is_hooked: bool = False
 
     def having(self, **arguments: Any) -> AdvisedLaunch:
         return replace(self, arguments=self.arguments | arguments)
 
     def compiled(self) -> Any:
-        if not self.races:
+        if not self.is_hooked:
             return self._compiled()
-        hook.enable("repair-hazards")
+        hook.enable()
         try:
             return self._compiled()
         finally:
@@ -93,7 +92,7 @@ def _columns(rows: int, columns: int) -> AdvisedLaunch:
 
 
 _rows = _elementwise(
-    kernels.double_rows, (16384, 1, 1), MatrixArgument("i8", 1 << 20, 72), pitch=72, PROMISED=False
+    kernels.double_rows, (16384, 1, 1), MatrixArgument("fp16", 1 << 20, 72), pitch=72, PROMISED=False
 )
 _sigmoid = _elementwise(
     kernels.sigmoid, (32768, 1, 1), MatrixArgument("fp16", 32768, 1024), gain=1.5, NARROWED=False
@@ -126,26 +125,19 @@ _heads = AdvisedLaunch(
     (32768, 1, 1),
     {"x": _halves, "table": MatrixArgument("fp32", 32, 2048), "out": _halves, "pitch": 2048, "ONCE": False},
 )
-_weighing = AdvisedLaunch(
-    kernels.weigh_rows,
-    (1024, 1, 1),
-    {"x": _halves, "weights": MatrixArgument("fp32", 1, 2048), "out": _halves, "rows": 16, "HOISTED": False},
+_projection = AdvisedLaunch(
+    kernels.project_rows,
+    (2048, 1, 1),
+    {"x": _tiles, "weights": MatrixArgument("fp32", 64, 128), "out": MatrixArgument("fp32", 2048 * 64, 128)}
+    | {"rows": 64, "HOISTED": False},
 )
 _softmax = _elementwise(kernels.softmax, (1024, 1, 1), MatrixArgument("fp32", 1024, 32768), WIDTH=32768)
-_sums = AdvisedLaunch(
-    kernels.sum_rows,
-    (2048, 1, 1),
-    {"x": MatrixArgument("fp16", 65536, 1024), "out": MatrixArgument("fp32", 65536, 1), "width": 1024}
-    | {"ROWS": 32},
-    warps=2,
-)
 _numbering = _elementwise(kernels.add_row_numbers, (32768, 1, 1), _halves, width=1000, NARROWED=False)
 _square = MatrixArgument("fp16", _SIDE, _SIDE)
 _int8 = AdvisedLaunch(
     kernels.int8_product,
     (32, 32, 1),
-    {"x": _square, "w": MatrixArgument("i8", _SIDE, _SIDE), "out": _square}
-    | {"N": _SIDE, "K": _SIDE, "SWAPPED": False},
+    {"x": _square, "w": MatrixArgument("i8", _SIDE, _SIDE), "out": _square} | {"N": _SIDE, "K": _SIDE},
 )
 _half = AdvisedLaunch(
     kernels.half_product,
@@ -156,7 +148,7 @@ _small = replace(_half, grid=(32, 32, 1)).having(SIDE=32)
 _tf32, _two_warps = _f32.having(PRECISION="tf32"), _product("fp16", 64, 128, 64, warps=2)
 
 PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
-    "slow-narrow-access": (_rows, _rows.having(PROMISED=True)),
+    "slow-narrow-access": (_add, _add.having(LAST_ONLY=True)),
     "slow-uncoalesced-access": (_columns(1024, 1), _columns(32, 32)),
     "slow-repeated-load": (_unpacking, _unpacking.having(ONCE=True)),
     "slow-spill": (replace(_wide, warps=4), _wide),
@@ -173,13 +165,12 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-old-mma": (_product("fp16", 32, 128, 64), _product("fp16", 64, 128, 64)),
     "slow-serialized-wgmma": (_wide.having(LOOPS=False), _wide),
     "slow-64-bit": (_sigmoid, _sigmoid.having(NARROWED=True)),
-    "slow-narrow-access:mask": (_add, _add.having(LAST_ONLY=True)),
+    "slow-narrow-access:pitch": (_rows, _rows.having(PROMISED=True)),
     "slow-uncoalesced-access:pairs": (_rotation, _rotation.having(WHOLE=True)),
     "slow-repeated-load:table": (_heads, _heads.having(ONCE=True)),
-    "slow-repeated-load:loop": (_weighing, _weighing.having(HOISTED=True)),
+    "slow-repeated-load:loop": (_projection, _projection.having(HOISTED=True)),
     "slow-spill:row": (replace(_softmax, warps=2), replace(_softmax, warps=8)),
-    "slow-occupancy:registers": (_sums, replace(_sums, warps=8)),
-    "slow-layout-conversion:weights": (_int8, replace(_int8, races=True).having(SWAPPED=True)),
+    "slow-layout-conversion:weights": (_int8, replace(_int8, is_hooked=True)),
     "slow-transpose:tf32": (_tf32.having(b=MatrixArgument("fp32", _SIDE, _SIDE), K_MAJOR=False), _tf32),
     "slow-scalar-dot:sum": (_small.having(FORM="sum"), _small),
     "slow-old-mma:warps": (_two_warps, replace(_two_warps, warps=4)),

@@ -16,7 +16,8 @@ from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.integers import promised_divisor
 from tritonlite.analysis.values.shapes import source_bits
-from tritonlite.dialects import arith, tt, ttg
+from tritonlite.analysis.values.trips import Trips
+from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import PointerType, bits_of, element_of, memdesc, shape_of
 from tritonlite.graphs import reached
 from tritonlite.hardware.throughput import L2_BYTES, REQUEST_CYCLES, SCHEDULERS, SECTOR_BYTES
@@ -33,7 +34,7 @@ from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import LANE, REGISTER, WARP, LinearLayout, axis_bits
 from tritonlite.layout.positions import position_of_basis
 from tritonlite.layout.shared import element_bytes
-from tritonlite.syntax.rules import int_of
+from tritonlite.syntax.rules import int_of, is_set
 
 AccessOp = tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp | ttg.AsyncCopyGlobalToLocalOp
 
@@ -58,7 +59,7 @@ class Addresses:
             for value, kinds in uses.items()
             if {arith.DivSIOp, arith.RemSIOp} <= kinds and promised_divisor(value) >= SPECIALIZED
         }
-        self.aligning = cache(Assuming)
+        self.aligning, self.trips = cache(Assuming), cache(Trips)
         self.aligned = Assuming({value for op in ops for value in op.operands if self._may_be_aligned(value)})
         self.spread = self.with_strides({})
         self.accesses: dict[Operation, GlobalAccess] = {
@@ -248,6 +249,14 @@ class GlobalAccess:
             self.bytes_used if is_interleaved or is_walking else SECTOR_BYTES * _blocks(strides, SECTOR_BYTES)
         )
 
+    @cached_property
+    def is_invariant(self) -> bool:
+        """A load of the same elements on every trip of its loop."""
+        op, loop = self.op, loop_of(self.op)
+        if not isinstance(op, tt.LoadOp) or not isinstance(loop, scf.ForOp) or op.parent_op() is not loop:
+            return False
+        return not is_set(op.is_volatile) and self.addresses.trips(loop).changing.isdisjoint(op.operands)
+
     @property
     def merged_copies(self) -> int:
         """ptxas merges a thread's loads of one address, unless they have a mask."""
@@ -264,7 +273,12 @@ class GlobalAccess:
     def work(self) -> Work:
         """Without the time that its distinct bytes take. cp.async fetches each copy anew, past the L1."""
         again = 0 if isinstance(self.op, tt.LoadOp | tt.StoreOp) else self.copies(REGISTER, WARP) - 1
-        requests = self.requests(self.width, self.blocks_per_request(LINE_BYTES))
+        blocks = self.blocks_per_request(LINE_BYTES)
+        sectors = self.blocks_per_request(SECTOR_BYTES)
+        is_partial = sectors * SECTOR_BYTES > self.vector_bytes * self.layout.in_size(LANE)
+        if isinstance(self.op, tt.StoreOp) and is_partial:
+            blocks = sectors  # each part of a sector goes to the L2 on its own
+        requests = self.requests(self.width, blocks)
         if self.landing and self.landing.vector_elements == 1:
             requests = requests._replace(
                 l1=max(requests.l1, self.landing.wavefronts * self.layout.in_size(WARP))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod, sqrt
+from math import prod
 
 from xdsl.ir import Attribute, Block, Operation
 
@@ -58,9 +58,7 @@ def products_of(dot: AnyDot) -> int:
 
 
 def _bytes_per_cycle(dots: Sequence[AnyDot]) -> float:
-    """The programs of a GEMM share their tiles through the L2. Without a dot, the data may be anywhere."""
-    if not dots:
-        return sqrt(throughput.L2_BYTES * throughput.DRAM_BYTES)
+    """The programs of a GEMM share their tiles through the L2. Other kernels stream their data."""
     is_thin = all(min(shape_of(dot.d.type)[-2:]) <= _THIN for dot in dots)
     return throughput.DRAM_BYTES if is_thin else throughput.L2_BYTES
 
@@ -164,7 +162,8 @@ class Profile:
     def work(self, op: Operation) -> Work:
         """Of one execution."""
         if access := self.addresses.accesses.get(op):
-            return Work.total([access.work, Work(memory=access.bytes_moved / self.bytes_per_cycle)])
+            moved = 0 if access.is_invariant else access.bytes_moved  # the L1 keeps it
+            return Work.total([access.work, Work(memory=moved / self.bytes_per_cycle)])
         if copy := tma_copy(op):
             return Work(memory=prod(per_cta(copy.type)) * bits_of(copy.type) / 8 / self.bytes_per_cycle)
         if move := self.moves.get(op):

@@ -56,8 +56,8 @@ SLOW = {
     "two_types": (dot_of("f16", "bf16"), "scalar-dot", "tf32x3"),
     "integers": (dot_of("i16", "i16"), "scalar-dot", "tf32x3"),
     "written_out": (sum_of_products("32x64x1", "1x64x32"), "scalar-dot", "write it as tl.dot"),
-    "masked_copies": (copy(by("divsi", 8), masked=True, n=ALIGNED), "repeated-load", "8 times"),
-    "invariant": (copy(trips=100), "repeated-load", "on every trip"),
+    "masked_copies": (copy(by("divsi", 8), masked=True, n=ALIGNED, element="i8"), "repeated-load", "8 times"),
+    "invariant": (copy(trips=100, per_thread=1, element="f32"), "repeated-load", "on every trip"),
     "double_argument": (copy(after=IN_DOUBLES), "64-bit", "because of `gain`"),
     "print": (PRINTING, "serialized-wgmma", "tl.device_print"),
     "drained": (ring_of_dots(0), "serialized-wgmma", "warpgroup_mma_wait(1)"),
@@ -65,6 +65,7 @@ SLOW = {
 FINE = {
     "one_dot_runs_on": ring_of_dots(1),
     "aligned": copy(),
+    "invariant_under_a_stream": copy(trips=100),
     "rows_may_be_short": copy(BY_COLUMNS, per_thread=1),
     "remainder_loop": after_a_loop(2),
     "no_sum": sum_of_products("32x64x1", "1x64x32", "maxnumf"),
@@ -73,9 +74,9 @@ FINE = {
     "promised_start": copy(HINTED),
     "whole_vectors_masked": copy(masked=True, n=ALIGNED),
     "words_fill_a_line": copy(SHIFTED, per_thread=1, element="f32"),
-    "copies_that_ptxas_merges": copy(by("divsi", 8)),
-    "invariant_but_written": copy(trips=100).replace("tt.splat %q", "tt.splat %p"),
-    "polling": copy(trips=100).replace("tt.load %from", "tt.load %from {isVolatile = true}"),
+    "copies_that_ptxas_merges": copy(by("divsi", 8), element="i8"),
+    "invariant_but_written": copy(trips=100, per_thread=1, element="f32").replace("tt.splat %q", "tt.splat %p"),
+    "polling": copy(trips=100, per_thread=1, element="f32").replace("tt.load %from", "tt.load %from {isVolatile = true}"),
     "doubles_in_memory": copy(element="f64", per_thread=2, after="%y = math.exp %x : !x"),
     "gather": copy("%words = tt.int_to_ptr %far : tensor<1024xi64, #b> -> tensor<1024x!tt.ptr<i32>, #b>\n"
                    "%at = tt.load %words : tensor<1024x!tt.ptr<i32>, #b>").replace(

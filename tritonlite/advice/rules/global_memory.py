@@ -12,14 +12,12 @@ from tritonlite.advice.finding import SlowRule, Waste, Work
 from tritonlite.advice.names import listed, name_of
 from tritonlite.advice.operands import operands_fed_by
 from tritonlite.advice.profile import Profile
-from tritonlite.analysis.values.trips import Trips
-from tritonlite.dialects import arith, scf, tt
+from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import memory_of
 from tritonlite.hardware.throughput import SECTOR_BYTES
 from tritonlite.ir.nesting import loop_of
 from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES
 from tritonlite.layout.linear import LANE, REGISTER, WARP
-from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
 
 _WIDE_ENOUGH = 8
@@ -187,13 +185,11 @@ def _repeated(access: GlobalAccess) -> _Found:
 
 def _invariant(profile: Profile, access: GlobalAccess) -> _Found:
     op, loop = access.op, loop_of(access.op)
-    if not isinstance(op, tt.LoadOp) or not isinstance(loop, scf.ForOp) or op.parent_op() is not loop:
-        return None
-    if is_set(op.is_volatile) or not Trips(loop).changing.isdisjoint(op.operands):
+    if loop is None or not access.is_invariant:
         return None
     sources = profile.addresses.sources
     written = (inner.operands[0] for inner in loop.walk() if isinstance(inner, tt.StoreOp | tt.AtomicRMWOp))
-    if any(memory_of(value.type) for value in set(sources(written)) & set(sources([op.ptr]))):
+    if any(memory_of(value.type) for value in set(sources(written)) & set(sources([access.pointers]))):
         return None
     return (
         SlowRule.REPEATED_LOAD,

@@ -15,7 +15,7 @@ from tritonlite.dialects.types import encoding_of
 from tritonlite.hardware.occupancy import MOST_REGISTERS, resident_ctas, shared_bytes_for
 from tritonlite.hardware.throughput import MEMORY_LATENCY, SCHEDULERS
 from tritonlite.ir.nesting import LOOP, loop_of, team_of
-from tritonlite.ir.target import module_attribute, warps_at
+from tritonlite.ir.target import module_attribute, warp_size, warps_at
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.wording import counted
 
@@ -25,7 +25,9 @@ _WHEN_CRAMPED = 96
 """What a kernel whose tiles do not fit mostly spills beyond them."""
 _SINES = ("math.sin", "math.cos")
 """Like a call or a print, their slow path takes stack without any spill."""
-_CYCLES_PER_WAVEFRONT = 2
+_CYCLES_IN_L1, _CYCLES_IN_L2 = 2, 8
+"""Of one wavefront of spills."""
+_L1_FOR_SPILLS_BYTES = 64 << 10
 _ENOUGH_WARPS = 16
 
 
@@ -57,7 +59,9 @@ def _spill(profile: Profile) -> Iterator[Waste]:
     )
     # Each spilled register is stored and loaded again on every trip, and the thread waits for it.
     runs = profile.runs_inside(op) if isinstance(op, LOOP | tt.FuncOp) else profile.runs(op)
-    waiting = profile.moved(op, 2 * spilled_registers(profile)).l1 * _CYCLES_PER_WAVEFRONT * runs
+    spilled = spilled_registers(profile)
+    fits = 4 * spilled * warp_size(op) * warps_at(op) * profile.resident_ctas <= _L1_FOR_SPILLS_BYTES
+    waiting = profile.moved(op, 2 * spilled).l1 * (_CYCLES_IN_L1 if fits else _CYCLES_IN_L2) * runs
     yield Waste(SlowRule.SPILL, op, cause, _against_spills(profile), Work(waiting=waiting))
 
 

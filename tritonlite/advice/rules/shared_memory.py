@@ -181,9 +181,8 @@ def _unpacked_b(profile: Profile, op: Operation, tensor: SSAValue, buffer: SSAVa
         SlowRule.LAYOUT_CONVERSION,
         op,
         f"B, a {tile_of(tensor)}, is unpacked in registers and goes back to shared memory on every trip",
-        "make the weights the left operand, which wgmma takes from registers: tl.dot(w.T, x.T), and "
-        "transpose the result after the loop. Before 3.9, Triton's code for that can race, so turn on "
-        "tritonlite.hook.enable(), which repairs it",
+        "make the weights the left operand, as in tl.dot(w.T, x.T), which wgmma takes from registers. "
+        "tritonlite.hook.enable() does so, and replaces Triton's code for it, which is slow and can race",
         Work.total([profile.work(op), stall]).times(profile.runs(op)),
     )
 
