@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import FunctionType, i32
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
+from tritonlite.analysis.values.integers import NEUTRAL
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
@@ -123,6 +124,17 @@ class Builder:
     def cast(self, kind: type[TritonOp], value: SSAValue, element: Attribute) -> SSAValue:
         """Nothing is built if `value` has that element type."""
         return value if element_of(value.type) == element else self.make(kind, src=value, element=element)
+
+    def binary(
+        self, kind: type[TritonOp], lhs: SSAValue | int, rhs: SSAValue | int, like: str | None = None
+    ) -> SSAValue:
+        """A number takes the type of the other side. Nothing is built for `x + 0`, `x * 1` and their like."""
+        number = rhs if isinstance(rhs, int) else arith.constant_value(rhs)
+        if isinstance(lhs, SSAValue) and kind in NEUTRAL and number == NEUTRAL[kind]:
+            return lhs
+        type = next(side.type for side in (lhs, rhs) if not isinstance(side, int))
+        lhs, rhs = (self.constant(side, type) if isinstance(side, int) else side for side in (lhs, rhs))
+        return self.make(kind, like, lhs=lhs, rhs=rhs)
 
     def copy(self, op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Operation:
         """`op` on operands of other shapes. Triton's hints are left out, since they describe the old ones."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Commutative
 
-from tritonlite.analysis.values.integers import integer_function, signed
+from tritonlite.analysis.values.integers import NEUTRAL, integer_function, signed
 from tritonlite.dialects import arith
 from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import bits_of
@@ -16,13 +16,6 @@ from tritonlite.dialects.types import bits_of
 Folded = SSAValue | int | None
 """A value that exists, a number to make a constant of, or nothing."""
 
-
-_SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
-_NEUTRAL: dict[type[Operation], int] = {
-    **dict.fromkeys((arith.AddIOp, arith.SubIOp, arith.OrIOp, arith.XOrIOp, *_SHIFTS), 0),
-    **dict.fromkeys((arith.MulIOp, arith.DivSIOp, arith.DivUIOp), 1),
-    arith.AndIOp: -1,
-}
 _ABSORBING: dict[type[Operation], int] = {arith.MulIOp: 0, arith.AndIOp: 0, arith.OrIOp: -1}
 _IDEMPOTENT = (arith.AndIOp, arith.OrIOp, arith.MaxSIOp, arith.MinSIOp, arith.MaxUIOp, arith.MinUIOp)
 
@@ -48,7 +41,7 @@ def fold_binary(op: arith.IntegerBinaryOp) -> Folded:
         if lhs is rhs and kind in (arith.SubIOp, arith.XOrIOp):
             return 0
         return lhs if lhs is rhs and kind in _IDEMPOTENT else None
-    if _NEUTRAL.get(kind) == b:
+    if NEUTRAL.get(kind) == b:
         return lhs
     if _ABSORBING.get(kind) == b:
         return rhs

@@ -139,12 +139,10 @@ class Emitter(Builder):
     def _term(self, value: SSAValue, size: int, mask: int, shift: int) -> tuple[SSAValue, int]:
         """The term, and the bits that it can set."""
         if mask != size - 1:
-            value = self.make(arith.AndIOp, lhs=value, rhs=self.constant(mask, value.type))
+            value = self.binary(arith.AndIOp, value, mask)
         if shift < 0:
-            return self.make(arith.ShRUIOp, lhs=value, rhs=self.constant(-shift, value.type)), mask >> -shift
-        if shift > 0:
-            value = self.make(arith.MulIOp, lhs=value, rhs=self.constant(1 << shift, value.type))
-        return value, mask << shift
+            return self.binary(arith.ShRUIOp, value, -shift), mask >> -shift
+        return self.binary(arith.MulIOp, value, 1 << shift), mask << shift
 
     def _xor(self, parts: Sequence[tuple[SSAValue, int]]) -> tuple[SSAValue, int]:
         """Adds where no bit is shared: an addition can fold into an instruction's address."""

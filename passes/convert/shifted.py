@@ -21,8 +21,7 @@ from tritonlite.passes.convert import sequences
 from tritonlite.passes.convert.moves import move_again, moves_behind
 from tritonlite.passes.convert.sequences import BitField, Half
 from tritonlite.passes.convert.tables import half_of
-from tritonlite.passes.editing import Builder, constant_before, op_after
-from tritonlite.syntax.op import TritonOp
+from tritonlite.passes.editing import Builder, op_after
 
 _F16_ONE, _BF16_ONE = 15, 127
 """Biased exponents."""
@@ -91,34 +90,27 @@ class _Place(Builder):
         super().__init__(op_after(value.owner))
         self.value = value
 
-    def splat(self, number: float, element: Attribute = i16) -> SSAValue:
-        return constant_before(self.cause, number, with_element(self.value.type, element))
-
-    def apply(self, kind: type[TritonOp], left: SSAValue | int, right: SSAValue | int) -> SSAValue:
-        lhs, rhs = (self.splat(side) if isinstance(side, int) else side for side in (left, right))
-        return self.make(kind, lhs=lhs, rhs=rhs)
-
 
 def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:
     shift = at.cast(arith.TruncIOp if bits_of(at.value.type) > 16 else arith.ExtUIOp, at.value, i16)
-    return at.cast(arith.TruncIOp, at.apply(arith.ShRUIOp, shift, 3), i8), at.apply(arith.AndIOp, shift, 7)
+    return at.cast(arith.TruncIOp, at.binary(arith.ShRUIOp, shift, 3), i8), at.binary(arith.AndIOp, shift, 7)
 
 
 def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> list[SSAValue]:
     """The operands of `sequences.shifted_to_half` after the words."""
     byte, bit = _byte_and_bit(at)
-    mask, flip = (at.apply(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))
-    bias = at.splat(float(field.bias), element)
+    mask, flip = (at.binary(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))
+    bias = at.constant(float(field.bias), with_element(at.value.type, element))
 
     def power_of_two(exponent: int) -> SSAValue:
         """The bits of 2 ** (that biased exponent - bit)."""
-        return at.apply(arith.ShLIOp, at.apply(arith.SubIOp, exponent, bit), half.mantissa_bits)
+        return at.binary(arith.ShLIOp, at.binary(arith.SubIOp, exponent, bit), half.mantissa_bits)
 
     if half is Half.BF16:
         return [byte, mask, flip, at.cast(tt.BitcastOp, power_of_two(_BF16_ONE + 6), element), bias]
     base = power_of_two(_F16_ONE + half.mantissa_bits)
-    offset = at.apply(arith.SubFOp, at.cast(tt.BitcastOp, base, element), bias)
-    return [byte, mask, at.apply(arith.OrIOp, base, flip), offset]
+    offset = at.binary(arith.SubFOp, at.cast(tt.BitcastOp, base, element), bias)
+    return [byte, mask, at.binary(arith.OrIOp, base, flip), offset]
 
 
 def _before_repeats(value: SSAValue, compute: Callable[[_Place], Sequence[SSAValue]]) -> list[SSAValue]:

@@ -121,22 +121,17 @@ def _strided(pool: Pool, member: Member) -> _Strided:
 
 
 def _scaled(op: ttg.MemDescIndexOp, indices: Addressing) -> SSAValue:
+    build = Builder(op)
     if (known := arith.constant_value(op.index)) is not None:
-        return constant_before(op, indices.start(int(known)))
-
-    def apply(kind: type[arith.IntegerBinaryOp], lhs: SSAValue, rhs: SSAValue | int) -> SSAValue:
-        if rhs == 1 and kind is arith.MulIOp:
-            return lhs
-        return Builder(op).make(kind, lhs=lhs, rhs=constant_before(op, rhs) if isinstance(rhs, int) else rhs)
-
+        return build.constant(indices.start(int(known)))
     rest: SSAValue = op.index
     terms: list[SSAValue] = []
     for radix, stride in indices.digits:
-        terms.append(apply(arith.MulIOp, apply(arith.RemUIOp, rest, radix), stride))
-        rest = apply(arith.DivUIOp, rest, radix)
-    total = apply(arith.MulIOp, rest, indices.stage_stride)
+        terms.append(build.binary(arith.MulIOp, build.binary(arith.RemUIOp, rest, radix), stride))
+        rest = build.binary(arith.DivUIOp, rest, radix)
+    total = build.binary(arith.MulIOp, rest, indices.stage_stride)
     for term in terms:
-        total = apply(arith.AddIOp, total, term)
+        total = build.binary(arith.AddIOp, total, term)
     return total
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values.facts import AxisFacts
-from tritonlite.analysis.values.integers import evaluator
+from tritonlite.analysis.values.integers import NEUTRAL, evaluator
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
 from tritonlite.layout.encodings import Shape
@@ -19,11 +19,6 @@ from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
 from tritonlite.passes.editing import Builder
 from tritonlite.syntax.op import TritonOp
-
-_NEUTRAL: dict[type[Operation], int] = {
-    **dict.fromkeys((arith.AddIOp, arith.SubIOp, tt.AddPtrOp), 0),
-    **dict.fromkeys((arith.MulIOp, arith.DivUIOp, arith.DivSIOp), 1),
-}
 
 
 def common_shape(values: Sequence[SSAValue]) -> Shape:
@@ -80,7 +75,7 @@ class Writer(Builder):
             right = self.constant(right, element_of(left.type))
         if kind in (arith.AddIOp, arith.MulIOp) and arith.constant_value(left) is not None:
             left, right = right, left
-        if arith.constant_value(right) == _NEUTRAL.get(kind, "none"):
+        if arith.constant_value(right) == NEUTRAL.get(kind, "none"):
             return left
         shape = common_shape([left, right])
         left, right = self.spread(left, shape), self.spread(right, shape)

@@ -120,3 +120,12 @@ def test_operands_are_set_by_name(kernel):
     assert "tt.load %at, %odd :" in tritonlite.to_text(module)
     with pytest.raises(TypeError, match="no operand 'pred'; it has ptr, mask, other"):
         set_operands(v["x"].owner, pred=v["odd"])
+
+
+def test_arithmetic_takes_numbers_and_skips_what_changes_nothing(kernel):
+    module, values = kernel
+    store = next(op for op in module.walk() if isinstance(op, tt.StoreOp))
+    build, total = Builder(store), values["sum"]
+    assert build.binary(arith.MulIOp, total, 1) is build.binary(arith.SubIOp, total, values["c0"]) is total
+    set_operands(store, value=build.binary(arith.SubIOp, 0, build.binary(arith.AddIOp, total, 1)))
+    assert run(module, {"p": np.array([5, 3], np.int32), "n": 2}, grid=1).arrays["p"][0] == -(1 + 36 + 1)

@@ -56,6 +56,13 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "minui": min,
 }
 _CASTS = arith.ExtSIOp | arith.ExtUIOp | arith.TruncIOp | arith.IndexCastOp | arith.IndexCastUIOp
+_SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
+NEUTRAL: dict[type[Operation], int] = {
+    **dict.fromkeys((arith.AddIOp, arith.SubIOp, arith.OrIOp, arith.XOrIOp, tt.AddPtrOp, *_SHIFTS), 0),
+    **dict.fromkeys((arith.MulIOp, arith.DivSIOp, arith.DivUIOp), 1),
+    arith.AndIOp: -1,
+}
+"""The right operand with which an op gives its left one."""
 
 Evaluator = Callable[[Sequence[int]], int]
 
