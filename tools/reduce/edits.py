@@ -237,9 +237,10 @@ def _optional_operands(module: ModuleOp) -> Iterator[Edit]:
     for op in _removable(module):
         if isinstance(op, TritonOp):
             schema = schema_of(type(op))
-            present = [name for name, values in schema.split(op).items() if values]
-            optional = (name for name in reversed(present) if schema.by_name[name].arity is Arity.OPTIONAL)
-            yield from (partial(set_operands, op, **{name: None}) for name in optional)
+            values = schema.split(op)
+            for field in reversed(schema.operands):
+                if field.arity is Arity.OPTIONAL and values[field.name]:
+                    yield partial(set_operands, op, **{field.name: None})
 
 
 def _unused_arguments(module: ModuleOp) -> Iterator[Edit]:
