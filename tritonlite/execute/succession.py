@@ -1,21 +1,22 @@
 """Finds the first of several forms of one kernel that faults, or stores other values than the form before it.
 
 A binary search would be misled by a form that is wrong by itself, or unsafe until a later pass. So a launch
-goes through all forms in order. Once that has taken long enough, it does so only if the ends disagree.
+goes through all forms in order. The shortest launches go first; once they have taken long enough, the rest do
+so only if the ends disagree, by more than the known changes to the order of sums.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
 from time import process_time
 
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.execute.baseline import BaselineRuns, judged
-from tritonlite.execute.comparison import Comparison
+from tritonlite.execute.comparison import Comparison, Verdict
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.launch import Launch, find_kernel
 from tritonlite.execute.results import Run
@@ -59,7 +60,8 @@ class Succession:
                 self.refused[first] = refusal
                 continue
             self.first, spent = first, 0.0
-            for launch, run in chain(baseline.runs(), baseline.runs_for_new_code(self.forms[-1])):
+            launches = chain(baseline.runs(), baseline.runs_for_new_code(self.forms[-1]))
+            for launch, run in sorted(launches, key=lambda made: made[1].blocks):
                 if not run.finished and baseline.is_plain(launch):
                     self.own_faults = Break(first, run.diagnostics, run)
                 elif run.finished:
@@ -78,7 +80,8 @@ class Succession:
         lasting = frozenset(fault.kind for fault in ends.after.faults if self.is_finished and not self.broken)
         if own := _counting(start.faults, lasting):
             self.own_faults = self.own_faults or Break(first, own, start)
-        if not thoroughly and ends.equal and not _counting(ends.new_faults, lasting):
+        is_safe = not _counting(ends.new_faults, lasting)
+        if not thoroughly and is_safe and (ends.equal or self._only_reordered(launch, ends, [first, *forms])):
             return
         self.thorough_launches += 1
         previous, before, unsafe = first, start, None
@@ -103,6 +106,19 @@ class Succession:
             unsafe = (unsafe or Break(form, races, after)) if races else None
             previous, before = form, after
         self.broken = unsafe or self.broken
+
+    def _only_reordered(self, launch: Launch, ends: Comparison, forms: list[int]) -> bool:
+        """Whether the forms that are known to add in another order explain why the ends differ."""
+        agreeing = (Verdict.EQUAL, Verdict.NOTHING_STORED)
+        latest = ends.before
+        for previous, form in pairwise(forms):
+            if tolerance := self.reordered.get(form):
+                before, after = (self._run(each, launch, ends.before) for each in (previous, form))
+                steps = judged(launch, latest, before, None), judged(launch, before, after, tolerance)
+                if any(step.verdict not in agreeing for step in steps):
+                    return False
+                latest = after
+        return judged(launch, latest, ends.after, None).verdict in agreeing
 
     def _run(self, form: int, launch: Launch, start: Run) -> Run:
         return launch.run(self.forms[form], find_kernel(self.forms[form], None), start)

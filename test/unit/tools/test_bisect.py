@@ -91,6 +91,16 @@ def test_a_launch_that_is_tried_only_on_the_ends_still_finds_the_pass(opt, monke
     assert status == 1 and "'p2' broke it" in out and "it was not stored" in err and "n=" in err
 
 
+@pytest.mark.parametrize(("bound", "verdict"), [("64", "no pass broke it"), ("63", "'p3' broke it")])
+def test_a_changed_sum_hides_no_later_fault_from_a_quick_launch(opt, monkeypatch, bound, verdict):
+    monkeypatch.setattr(succession, "_THOROUGH_SECONDS", 0)
+    clamp = (
+        f"%most = arith.constant {bound} : i32\n    %m = arith.minsi %n, %most : i32\n    %ns = tt.splat %m"
+    )
+    clamped = ONE_SUM.replace("%ns = tt.splat %n", clamp)
+    assert verdict in opt(log_of(SUM, RENAMED, ONE_SUM, clamped))[1]
+
+
 @pytest.mark.parametrize("last", [RENAMED, "module {\n  llvm.func @sum() {\n  }\n}\n"])
 @pytest.mark.parametrize("reproducer", ["", SUM + '{-#\n pipeline: "builtin.module(p3)",\n#-}\n'])
 def test_a_compile_that_crashed_is_not_called_clean(opt, last, reproducer):

@@ -76,6 +76,13 @@ def test_a_real_dump_loses_its_locations_and_layouts():
     assert "loc" not in text.replace("local", "") and "#blocked" not in text
 
 
+def test_a_dot_keeps_its_optional_result():
+    text = reduced(
+        (DATA / "triton-3.6.0" / "gluon_specialized_matmul_sm100.ttgir").read_text(), "= ttng.tc_gen5_mma "
+    )
+    assert ops_of(text) == ["tt.func", "ttng.tc_gen5_mma", "tt.return"]
+
+
 def test_a_reproducer_keeps_its_pipeline():
     trailer = '{-#\n  external_resources: { mlir_reproducer: { pipeline: "builtin.module(cse)" } }\n#-}\n'
     assert reduced(KERNEL + trailer, "arith.remsi").endswith("}\n\n" + trailer)
