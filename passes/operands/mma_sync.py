@@ -15,12 +15,13 @@ _CONVERSIONS = arith.SIToFPOp | arith.UIToFPOp | tt.FpToFpOp
 
 
 def unpacking_loops(function: Operation) -> list[scf.ForOp]:
-    """Those that only accumulate. Attention has no registers to spare for a rewrite."""
+    """Those whose dots do not feed each other. Attention has no registers to spare for a rewrite."""
 
     def gains(loop: scf.ForOp) -> bool:
         dots = register_dots(loop)
         casts = (op for op in loop.body.block.ops if isinstance(op, _CONVERSIONS))
-        is_gemm = bool(dots) and all(isinstance(dot, tt.DotOp) and dot.c in loop.iter_args for dot in dots)
+        is_gemm = bool(dots) and all(isinstance(dot, tt.DotOp) for dot in dots)
+        is_gemm = is_gemm and not any(op in dots for op in made_for(dots, with_b=True))
         unpacks = is_gemm and any(len(shape_of(cast.src.type)) > 1 for cast in casts)
         # In this layout, whether LLVM fuses a 16-bit product into its sum hangs on how the weights are made.
         return unpacks and not any(

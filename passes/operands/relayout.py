@@ -182,4 +182,5 @@ def _users(op: Operation) -> Iterator[Operation]:
 
 
 def _bits(value: SSAValue) -> int:
-    return prod(shape_of(value.type)) * bits_of(value.type)
+    """A byte costs as much as two, since the exchange must take words apart for it."""
+    return prod(shape_of(value.type)) * max(bits_of(value.type), 16)

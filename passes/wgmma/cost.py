@@ -17,6 +17,7 @@ from tritonlite.analysis.wgmma.rings import is_in_deep_ring
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
+from tritonlite.ir.nesting import team_of
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.wgmma.steps import is_one_tile
 from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
@@ -143,6 +144,8 @@ def _for_softmax(chain: DotChain, math: Sequence[Operation], body: Body) -> Choi
 def _for_weights(chain: DotChain, math: Sequence[Operation], body: Body) -> Choice:
     (accumulators, operand), k = _tile_registers(chain, body), _step_k(chain)
     product = chain.dots[0].d
+    if team_of(chain.dots[0])[0]:
+        return Choice("in a partition, steps would add waits to a loop that only converts", overlaps=False)
     if body.starts_a_product:
         registers = accumulators + registers_per_thread(product) + operand
         if registers > body.budget:

@@ -76,6 +76,8 @@ def build(subject: Subject, pipeline: str | None) -> Built:
         warps=metadata["num_warps"],
         shared_bytes=metadata["shared"],
     )
+    if not resources.resident_ctas:
+        return Built(subject, f"needs {resources.registers} registers in each of {resources.warps} warps")
     facts |= {"resources": asdict(resources), "compile_s": round(_cpu_seconds() - began, 2)}
     if facts.get("tritonlite") == "rewritten" and "wgmma" in kernel.asm["ptx"]:
         facts["register_races"] = [each.text for each in hazards(disassemble(kernel.asm["cubin"]))]

@@ -21,7 +21,8 @@ _WAIT_FOR_EVERY_WGMMA = (0x0000_0000_8000_0000_79C5).to_bytes(10, "little")
 
 @dataclass(frozen=True)
 class MachineCode:
-    functions: frozenset[str]
+    functions: dict[str, bytes]
+    """The instructions of each, by its name."""
     registers: int
     """Per thread."""
     stack_bytes: int
@@ -41,8 +42,8 @@ def read_cubin(cubin: bytes, ptx: str | None) -> MachineCode:
         )
     except (struct.error, LookupError, ValueError, OverflowError):
         raise ValueError("it is not a whole cubin") from None
-    names = frozenset(name.removeprefix(".text.") for name in sections if name.startswith(".text."))
-    return MachineCode(names, registers, stack_bytes, None if ptx is None else _is_serialized(cubin, ptx))
+    code = {name.removeprefix(".text."): text for name, text in sections.items() if name.startswith(".text.")}
+    return MachineCode(code, registers, stack_bytes, None if ptx is None else _is_serialized(cubin, ptx))
 
 
 def _sections(cubin: bytes) -> dict[str, bytes]:

@@ -124,6 +124,8 @@ class Ladder:
     def _accepted(self, baseline: Candidate, levels: Sequence[str]) -> Iterator[Candidate]:
         spent = 0.0
         for start, level in self._rungs(baseline.start, levels):
+            if start == baseline.start and policy.is_hopeless(level, baseline.resources):
+                continue
             seen = [earlier.lowered for earlier in self.tried]
             with self._surviving():
                 self._compile(start, level)

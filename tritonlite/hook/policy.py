@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import hypot
 
 TRIES = 2.0
 """Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
 MISFIT_COST = 0.4
 """Of a try. A candidate with too much shared memory is dropped before it is assembled."""
 
-_SPARE_STACK_BYTES = 16
 _SPARE_STACK_BYTES_RESTRUCTURED = 64
+_SPILLS_IN_EARNEST_BYTES = 128
 _PLENTY_OF_WARPS = 12
 """With this many resident, an SM hides latency about as well as with more."""
 _KEPT_SHARE_OF_CTAS = 0.6
+_TENSOR_SLOTS = 2.0
+"""What an SM could issue while its tensor cores make 1024 products. Fewer instructions are hidden by them."""
+_BUSY_WARPS = 16
+_WORTH_OF_WARPS = 0.2
+"""Below that many, half the warps take 2 to this power as long."""
+_COST_OF_SERIALIZING = 1.15
+_SPARE_TIME = 1.04
+"""A rewrite that overlaps better may add this much work."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class Resources:
     resident_ctas: int
     serialized: bool
     """ptxas made every wgmma wait for the one before."""
+    issue_slots: float | None = None
+    """That its main loop takes for 1024 products."""
 
 
 def objection(
@@ -37,7 +48,7 @@ def objection(
     The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
     passes made it: those gain far more than occupancy costs. A `cooperative` grid must be resident at once.
     """
-    spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured else _SPARE_STACK_BYTES
+    spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured else 0
     if candidate.stack_bytes > baseline.stack_bytes + spare:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
     if candidate.resident_ctas < baseline.resident_ctas and (
@@ -46,7 +57,25 @@ def objection(
         return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
     if candidate.serialized and not baseline.serialized and not restructured:
         return "ptxas serializes its wgmmas"
+    if (ratio := _time_ratio(candidate, baseline)) > _SPARE_TIME:
+        return f"by its instructions and resident warps, its loop would take {ratio:.2f} times as long"
     return None
+
+
+def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
+    """Steps hold more registers, and Triton's own form of the kernel has none left."""
+    return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
+
+
+def _time_ratio(candidate: Resources, baseline: Resources) -> float:
+    if candidate.issue_slots is None or baseline.issue_slots is None:
+        return 1.0
+    work = hypot(candidate.issue_slots, _TENSOR_SLOTS) / hypot(baseline.issue_slots, _TENSOR_SLOTS)
+    ours, theirs = (
+        min(max(each.resident_ctas, 1) * each.warps, _BUSY_WARPS) for each in (candidate, baseline)
+    )
+    stalls = _COST_OF_SERIALIZING ** (candidate.serialized - baseline.serialized)
+    return work * max(theirs / ours, 1) ** _WORTH_OF_WARPS * stalls
 
 
 def _starves(candidate: Resources, baseline: Resources) -> bool:

@@ -1,0 +1,54 @@
+"""How many instructions a kernel's main loop issues, read from sm_90 machine code.
+
+An instruction takes 128 bits, of which the lowest 9 name it. The encodings are those that `cuobjdump -sass`
+shows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+_INSTRUCTION_BYTES = 16
+_OPCODE = 0x1FF
+_BRA, _HMMA, _HGMMA, _QGMMA = 0x147, 0x03C, 0x1F0, 0x1F3
+_F2F, _I2F, _MUFU, _LDG, _LDL, _STL = 0x104, 0x106, 0x108, 0x181, 0x183, 0x187
+_SLOTS = {_F2F: 4, _I2F: 4, _MUFU: 4, _LDG: 5, _LDL: 5, _STL: 5}
+"""Of those that take more than one. The first three run on a quarter of the lanes, and the rest stall."""
+
+
+def issue_slots(code: bytes) -> float | None:
+    """Per 1024 products of the innermost loops that make most. None if no loop has a dot of floats."""
+    words = [
+        int.from_bytes(code[at : at + _INSTRUCTION_BYTES], "little")
+        for at in range(0, len(code), _INSTRUCTION_BYTES)
+    ]
+    made = {loop: count for loop in _loops(words) if (count := sum(_products(words[at]) for at in loop))}
+    inner = [loop for loop in made if not any(_is_inside(other, loop) for other in made)]
+    if not inner:
+        return None
+    most = max(made[loop] for loop in inner)
+    slots = (sum(_SLOTS.get(words[at] & _OPCODE, 1) for at in loop) for loop in inner if made[loop] == most)
+    return round(1024 * fmean(slots) / most, 3)
+
+
+def _loops(words: Sequence[int]) -> Iterator[range]:
+    for at, word in enumerate(words):
+        if word & _OPCODE == _BRA:
+            offset = _field(word, 16, 8) | _field(word, 34, 48) << 8  # signed, in units of 4 bytes
+            if offset >> 55:
+                yield range(at + 1 + (offset - (1 << 56)) // 4, at + 1)
+
+
+def _is_inside(inner: range, outer: range) -> bool:
+    return inner != outer and outer.start <= inner.start and inner.stop <= outer.stop
+
+
+def _products(word: int) -> int:
+    """Of one warp. One of tf32 counts twice, as it takes twice as long."""
+    opcode, columns = word & _OPCODE, 8 * (_field(word, 53, 5) + 1)
+    return {_HMMA: 16 * 8 * 16, _HGMMA: 16 * columns * 16, _QGMMA: 16 * columns * 32}.get(opcode, 0)
+
+
+def _field(word: int, start: int, width: int) -> int:
+    return word >> start & (1 << width) - 1
