@@ -48,6 +48,7 @@ def _function(function: Function) -> Json:
             {
                 "before": _events(loop.before),
                 "after": _events(loop.after or loop.before),
+                "partition": loop.versions[-1][1].partition,
                 **_place(loop.versions[0][1].loop),
             }
             for loop in function.loops
@@ -132,5 +133,6 @@ def _events(schedule: Schedule | None) -> object:
     return schedule and [
         {"unit": event.unit.value, "ops": [op.name for op in event.ops], "shape": event.shape}
         | ({} if event.pendings is None else {"pendings": event.pendings})
+        | ({"ahead": True} if event.is_ahead else {})
         for event in schedule.events
     ]

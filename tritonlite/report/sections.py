@@ -119,6 +119,10 @@ def _tmem(tmem: Tmem) -> Section:
 
 
 def event_text(event: Activity) -> str:
+    return _activity_text(event) + " (next trip)" * event.is_ahead
+
+
+def _activity_text(event: Activity) -> str:
     if event.unit is Unit.WAIT:
         return f"wait({event.pendings})"
     if event.unit is Unit.MATH:
@@ -136,7 +140,8 @@ def _loops(function: Function) -> Section:
     rows = (
         TableRow((name, _order(schedule)), SourcePlace.of(schedule.loop), schedule)
         for loop in function.loops
-        for name, schedule in loop.versions
+        for version, schedule in loop.versions
+        for name in [": ".join(filter(None, (version, schedule.partition)))]
     )
     return Section("wgmma", "WGMMA loops", ("", "one trip, in program order"), tuple(rows))
 

@@ -6,15 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult, SSAValue
 
-from tritonlite.dialects import scf, ttg, ttng
+from tritonlite.analysis.wgmma.rings import COPIES
+from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.traits import Elementwise, class_has, events_of
 from tritonlite.dialects.types import PointerType, as_tensor, bits_of, element_of, shape_of
+from tritonlite.graphs import reached
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.slices import used_by
+from tritonlite.ir.target import warps_at
 from tritonlite.layout.encodings import Shape
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.syntax.rules import int_of
+from tritonlite.wording import counted
 
 
 class Unit(StrEnum):
@@ -33,7 +39,7 @@ _UNITS = {
         "ttng.async_tma_copy_local_to_global ttng.async_tma_gather ttng.async_tma_scatter "
         "ttng.async_tma_reduce",
         Unit.BARRIER: "ttg.async_wait ttng.wait_barrier ttg.barrier gpu.barrier ttng.cluster_barrier "
-        "ttng.cluster_wait",
+        "ttng.cluster_wait ttng.arrive_barrier",
         Unit.SHARED: "ttg.local_load ttg.local_store ttg.local_alloc",
         Unit.MATH: "ttg.convert_layout ttg.fp4_to_fp tt.elementwise_inline_asm tt.reduce tt.scan",
         Unit.WGMMA: "ttng.warp_group_dot",
@@ -41,6 +47,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
+_DATA_SOURCES = tt.LoadOp | ttg.LocalLoadOp | ttng.WarpGroupDotOp
 _TRIPS_FOLLOWED = 4
 
 
@@ -56,23 +63,60 @@ class Activity:
     """For a wait, the dots that it lets run on."""
     retired_at: int | None = None
     """For a dot, the event that waits for it, counting on into later trips. None if the loop never does."""
+    is_ahead: bool = False
+    """It works for the next trip, which is handed its result."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     loop: Operation
     events: tuple[Activity, ...]
+    partition: str | None = None
+    """Its name in the text, and its warps."""
 
 
 def schedules(root: Operation) -> tuple[Schedule, ...]:
-    """One per loop that has a `warp_group_dot` outside its inner loops. Both arms of an `scf.if` count."""
+    """One per loop with a `warp_group_dot`, or with the copies for other partitions' dots.
+
+    The ops of its inner loops do not count, and both arms of an `scf.if` do.
+    """
     found: list[Schedule] = []
     for loop in root.walk():
         if isinstance(loop, scf.ForOp | scf.WhileOp):
             body = list(_own_ops(loop))
-            if any(isinstance(op, ttng.WarpGroupDotOp) for op in body):
-                found.append(Schedule(loop, _retire(_events(body))))
+            team = team_of(loop)[0]
+            is_producer = team is not None and any(isinstance(op, COPIES) for op in body)
+            if any(
+                isinstance(op, ttng.WarpGroupDotOp) for op in (team.walk() if team and is_producer else body)
+            ):
+                found.append(Schedule(loop, _retire(_events(body, _ops_ahead(loop))), _partition(loop)))
     return tuple(found)
+
+
+def _partition(loop: Operation) -> str | None:
+    team, region = team_of(loop)
+    if team is None:
+        return None
+    name = "default" if region is team.default_region else f"partition{team.partition_regions.index(region)}"
+    return f"{name}, {counted(warps_at(loop), 'warp')}"
+
+
+def _ops_ahead(loop: Operation) -> set[Operation]:
+    """Those that make data for the next trip which that trip then uses up, as it does not an accumulator."""
+
+    def sources(value: SSAValue) -> Sequence[SSAValue]:
+        if not isinstance(value, OpResult) or value.op is loop or not loop.is_ancestor(value.op):
+            return ()
+        is_wait = isinstance(value.op, ttng.WarpGroupDotWaitOp)
+        return [value.op.operands[value.index]] if is_wait else used_by(value.op)
+
+    found = set[Operation]()
+    for old, new in zip(loop.iter_args, loop.terminator.values) if isinstance(loop, scf.ForOp) else ():
+        behind = reached([new], sources) if as_tensor(new.type) else [old]
+        makers = {value.op for value in behind if isinstance(value, OpResult) and loop.is_ancestor(value.op)}
+        if old not in behind and any(isinstance(op, _DATA_SOURCES) for op in makers):
+            found |= {op for op in makers if not isinstance(op, ttng.WarpGroupDotWaitOp)}
+    return found
 
 
 def _own_ops(parent: Operation) -> Iterator[Operation]:
@@ -111,7 +155,7 @@ def _shape(op: Operation, unit: Unit) -> Shape:
     return next(filter(None, (shape_of(value.type) for value in (*op.results, *op.operands))), ())
 
 
-def _events(body: Sequence[Operation]) -> list[Activity]:
+def _events(body: Sequence[Operation], ahead: set[Operation]) -> list[Activity]:
     addresses = _address_arithmetic(body)
     groups: list[tuple[Unit, list[Operation]]] = []
     for op in body:
@@ -120,7 +164,12 @@ def _events(body: Sequence[Operation]) -> list[Activity]:
             groups[-1][1].append(op)
         elif unit:
             groups.append((unit, [op]))
-    return [Activity(unit, tuple(ops), _shape(ops[-1], unit), _pendings(ops[-1])) for unit, ops in groups]
+    return [
+        Activity(
+            unit, tuple(ops), _shape(ops[-1], unit), _pendings(ops[-1]), is_ahead=not ahead.isdisjoint(ops)
+        )
+        for unit, ops in groups
+    ]
 
 
 def _pendings(op: Operation) -> int | None:

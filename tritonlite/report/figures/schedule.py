@@ -25,6 +25,10 @@ _LANES = {
 
 
 def _name(event: Activity) -> str:
+    return _size(event) + " (+1)" * event.is_ahead
+
+
+def _size(event: Activity) -> str:
     if event.unit is Unit.MATH:
         return counted(len(event.ops), "op")
     if event.unit is Unit.WAIT:
