@@ -16,6 +16,7 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.syntax.source import source_of
 
 Rewrites = Literal["all", "mild", "none"]
+ScheduleKind = Literal["auto", "none", "partitions", "overlap"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class OptimizePass(ModulePass):
     """Allow another order of sums, or another rounding that is at least as accurate."""
     num_warps: int = 4
     """For TTIR, which does not say: of the launch."""
+    schedule: ScheduleKind = "auto"
+    """With all rewrites: `partitions` specializes the warps if it can, and `overlap` then overlaps dots."""
 
     def steps(self, module: ModuleOp) -> list[ModulePass]:
         """A pass that has nothing to work on is not even imported."""
@@ -45,7 +48,7 @@ class OptimizePass(ModulePass):
             steps.append(passes.TmaLegalizePass())
         unpacks = "tt.dot" in names and not names.isdisjoint(("arith.sitofp", "arith.uitofp", "tt.fp_to_fp"))
         if "ttng.warp_group_dot" in names or (unpacks and compute_capability(module) == 90):
-            steps.append(_HopperStep(self.rewrites))
+            steps.append(_HopperStep(self.rewrites, self.schedule, self.reorder))
         elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):
             steps.append(passes.RepairHazardsPass())
         if names & {"ttng.tmem_alloc", "tlx.storage_alias_spec"}:
@@ -87,11 +90,13 @@ class _HopperStep(ModulePass):
     name = "optimize-hopper"
 
     rewrites: Rewrites
+    schedule: ScheduleKind
+    reorder: bool
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from tritonlite.passes.wgmma.optimize import optimize_hopper
 
-        optimize_hopper(op, self.rewrites)
+        optimize_hopper(op, self.rewrites, self.schedule, self.reorder)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cleanup.cse import merge_repeated_ops
 from tritonlite.passes.loops.attempts import attempt, require_no_hazards
+from tritonlite.passes.loops.held_operands import hold_operands
 from tritonlite.passes.loops.partitions.budget import FEWEST_SLOTS, Budget
 from tritonlite.passes.loops.partitions.team import expand_partitions
 from tritonlite.passes.loops.partitions.warps import WARPGROUP
@@ -64,32 +65,37 @@ class SpecializeWarpsPass(TritonPass):
     split_rows: bool = True
     """Make a partition of each warpgroup. Otherwise they stay one, and meet on every trip."""
 
+    hold_a: bool = False
+    """Load into registers, once, an A that is the same on every trip."""
+
     def __post_init__(self) -> None:
         if self.slots < 0 or self.slots == 1:
             raise ValueError(f"slots must be 0, or 2 or more, not {self.slots}")
 
     def run(self, module: ModuleOp) -> None:
-        kernels = functions(module)
-        for function in kernels:
-            if not (loops := _dot_loops(function)):
-                continue
-            if refusal := _obstacle(function, loops, is_alone=len(kernels) == 1):
-                remark(refusal.op, f"not specialized: {refusal}")
-                continue
-            if self.split_rows and warps_at(function) > WARPGROUP:
-                if (refusal := self._attempt(module, warps_at(function) // WARPGROUP)) is None:
-                    continue
-                remark(refusal.op, f"the warpgroups stay together: {refusal}")
-            if refusal := self._attempt(module, 1):
-                remark(refusal.op, f"not specialized: {refusal}")
+        for place in range(len(functions(module))):
+            self.specialize(module, place)
+
+    def specialize(self, module: ModuleOp, place: int) -> bool:
+        """The function at that place, which may be replaced. Returns whether it did."""
+        function = functions(module)[place]
+        if not (loops := _dot_loops(function)):
+            return False
+        refusal = _obstacle(function, loops, is_alone=len(functions(module)) == 1)
+        if refusal is None and self.split_rows and warps_at(function) > WARPGROUP:
+            if (together := self._attempt(module, warps_at(function) // WARPGROUP)) is None:
+                return True
+            remark(together.op, f"the warpgroups stay together: {together}")
+        if refusal := refusal or self._attempt(module, 1):
+            remark(refusal.op, f"not specialized: {refusal}")
+        return refusal is None
 
     def _attempt(self, module: ModuleOp, consumers: int) -> Unschedulable | None:
         """What fits is known only of the finished kernel, so the first attempt may only measure."""
-        refusal = attempt(functions(module)[0], partial(_specialize, consumers=consumers, slots=self.slots))
+        rewrite = partial(_specialize, consumers=consumers, hold_a=self.hold_a)
+        refusal = attempt(functions(module)[0], partial(rewrite, slots=self.slots))
         if isinstance(refusal, _OtherSlots):
-            return attempt(
-                functions(module)[0], partial(_specialize, consumers=consumers, slots=refusal.slots)
-            )
+            return attempt(functions(module)[0], partial(rewrite, slots=refusal.slots))
         return refusal
 
 
@@ -121,7 +127,7 @@ def _obstacle(function: tt.FuncOp, loops: list[scf.ForOp], is_alone: bool) -> Un
     return next((Unschedulable(loops[0], reason) for reason, holds in reasons.items() if holds), None)
 
 
-def _specialize(function: tt.FuncOp, consumers: int, slots: int) -> None:
+def _specialize(function: tt.FuncOp, consumers: int, slots: int, hold_a: bool) -> None:
     loops = _dot_loops(function)
     for dot in (op for op in function.walk() if isinstance(op, AnyDot) and consumers > 1):
         layout = encoding_of(dot.d.type)
@@ -134,6 +140,8 @@ def _specialize(function: tt.FuncOp, consumers: int, slots: int) -> None:
     graph = Dependences(function)
     for loop in loops:
         load_small_tensors_first(loop, graph)
+        if hold_a:
+            hold_operands(loop, graph)
     team = expand_partitions(function, Partitioning(loops, consumers, slots or FEWEST_SLOTS))
     budget = Budget(function, team.op, team.pointer_registers)
     if not slots and (best := budget.best_slots(team.slot_bytes, team.stages)) != FEWEST_SLOTS:

@@ -14,41 +14,104 @@ from tritonlite.analysis.async_order.findings import Hazards
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess, surely_fits
 from tritonlite.analysis.values.casts import TO_FLOAT
-from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, has_register_a, why_not_subtiled
+from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
-from tritonlite.dialects import scf, tt, ttg
-from tritonlite.dialects.types import bits_of
+from tritonlite.dialects import arith, scf, tt, ttg
+from tritonlite.dialects.types import as_tensor, bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import compute_capability
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
+from tritonlite.passes.loops.choice import paying_schedule
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.sync.hazards import Hazard
-from tritonlite.sync.running_dots import Dot
+from tritonlite.sync.running_dots import Dot, InFlight, Wait
 from tritonlite.syntax.nesting import enclosing
 
 if TYPE_CHECKING:
-    from tritonlite.passes.optimize import Rewrites
+    from tritonlite.passes.optimize import Rewrites, ScheduleKind
     from tritonlite.passes.wgmma.cost import Choice
 
 _ESTIMATE_ERROR = 1024
 
 
-def optimize_hopper(module: ModuleOp, rewrites: Rewrites) -> None:
+def optimize_hopper(module: ModuleOp, rewrites: Rewrites, schedule: ScheduleKind, reorder: bool) -> None:
     """Rewrites each loop of dots as the cost model says, and repairs every hazard.
 
     A rewrite changes the timing by which stock Triton may win a race. So a function keeps its rewrites only
     if the trace of the result is whole and clean.
     """
-    for function in functions(module):
-        _optimize(function, rewrites)
+    for place, function in enumerate(functions(module)):
+        if rewrites != "all":
+            _optimize(function, rewrites)
+            continue
+        if reorder:
+            from tritonlite.passes.loops.merge_scales import merge_scales
+
+            merge_scales(function)
+        kind = paying_schedule(function) if schedule == "auto" else schedule
+        if kind == "none" or not _schedule(module, place, overlaps=kind == "overlap"):
+            _optimize(functions(module)[place], rewrites)
+        if kind != "none":
+            _skip_masks(functions(module)[place])
+
+
+def _schedule(module: ModuleOp, place: int, overlaps: bool) -> bool:
+    """Returns whether the function got partitions. If not, it is as it was."""
+    from tritonlite.passes.loops.overlap_dots import OverlapDotsPass
+    from tritonlite.passes.loops.specialize_warps import SpecializeWarpsPass
+
+    given = twin_of(function := functions(module)[place])
+    with collecting() as sink:
+        converts = _take_whole_tiles(function)
+    if not SpecializeWarpsPass().specialize(module, place):
+        replace(functions(module)[place], given)
+        return False
+    given.drop_all_references()
+    sink.pass_on()
+    if overlaps:
+        OverlapDotsPass().run(module)
+    elif not converts:
+        _optimize(functions(module)[place], "all")
+    return True
+
+
+def _take_whole_tiles(function: tt.FuncOp) -> bool:
+    """One warpgroup converts its weights under the other's dot, so neither needs steps. Returns if any do."""
+    from tritonlite.passes.loops.scales import prefetch_scales
+    from tritonlite.passes.wgmma.steps import StepPlan, subtile
+
+    facts = Facts(function)
+    loops = dot_loops(facts.flight.dots)
+    if sum(map(lay_out_operands, loops)):
+        facts = Facts(function)
+    chains = dot_chains(dot for dot in facts.flight.dots if dot.parent_op() in loops)
+    chains = [chain for chain in chains if not any(isinstance(op, Dot | Wait) for op in made_for(chain.dots))]
+    subtile(facts, [(chain, StepPlan(chain.k, 0)) for chain in chains])
+    for loop in loops:
+        _convert(loop.body.block)
+        if chains:
+            prefetch_scales(loop, Facts(function))
+    return bool(chains)
+
+
+def _skip_masks(function: tt.FuncOp) -> None:
+    selects = (
+        op for op in function.walk() if isinstance(op, arith.SelectOp) and as_tensor(op.condition.type)
+    )
+    if masked := {op.parent_op() for op in selects}:
+        from tritonlite.passes.loops.skip_masks import skip_masks
+
+        for loop in dot_loops(InFlight(function).dots):
+            if loop in masked:
+                skip_masks(loop)
 
 
 def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
