@@ -24,6 +24,8 @@ REWRITES: tuple[str, ...] = (
         f"wgmma-subtile{{{steps}}},wgmma-prefetch{{subtiles=0}},group-barriers,fast-convert"
         for steps in ("k=64 loads-ahead=1", "k=128 loads-ahead=1", "k=0")
     ),
+    "optimize{schedule=partitions}",
+    "optimize{schedule=overlap}",
 )
 """What `configs` offers by default. Each of these repairs the register race, as stock Triton does not."""
 

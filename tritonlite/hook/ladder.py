@@ -28,6 +28,7 @@ WORK_FOR_OPTIMIZE = re.compile(
     r'\b(?:ttng|tlx)\.\w+\b(?![-=])|\btt\.dot\b|\bttg\.async_|"ttg.num-ctas" = (?!1 )'
 )
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
+_PARTITIONS = "ttg.warp_specialize"
 
 
 @dataclass
@@ -38,6 +39,10 @@ class Candidate:
     lowered: Lowered | None = None
     diagnostics: list[Diagnostic] = field(default_factory=lambda: [])
     rejected: str | None = None
+    schedule: str = "auto"
+    """`optimize`'s."""
+    is_specialized: bool = False
+    """`optimize` gave it partitions."""
 
     @property
     def resources(self) -> Resources | None:
@@ -45,7 +50,10 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        return ",".join([*self.start.passes, f"rewrites={self.level}" if self.level else "as given"])
+        level = f"rewrites={self.level}" if self.level else "as given"
+        return ",".join(
+            [*self.start.passes, level, *[f"schedule={self.schedule}"] * (self.schedule != "auto")]
+        )
 
     def to_json(self) -> dict[str, Any]:
         shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}
@@ -54,6 +62,7 @@ class Candidate:
             "ttir_passes": list(self.start.passes),
             "variant": self.start.variant,
             "rewrites": self.level or None,
+            "schedule": self.schedule,
             "num_warps": self.start.num_warps,
             "num_stages": self.start.most_stages,
             "resources": asdict(self.resources) if self.resources else shared,
@@ -96,7 +105,8 @@ class Ladder:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
                 raise NoSuchVariant
             start = variant
-        self.baseline = self._compile(start.with_counts(recipe.num_warps, recipe.num_stages), recipe.rewrites)
+        start = start.with_counts(recipe.num_warps, recipe.num_stages)
+        self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
         if self.baseline.rejected:
             raise ValueError(self.baseline.rejected)
         return self.baseline
@@ -123,22 +133,25 @@ class Ladder:
 
     def _accepted(self, baseline: Candidate, levels: Sequence[str]) -> Iterator[Candidate]:
         spent = 0.0
-        for start, level in self._rungs(baseline.start, levels):
+        for start, level, schedule in self._with_schedules(self._rungs(baseline.start, levels)):
             if start == baseline.start and policy.is_hopeless(level, baseline.resources):
                 continue
             seen = [earlier.lowered for earlier in self.tried]
             with self._surviving():
-                self._compile(start, level)
+                self._compile(start, level, schedule)
             candidate = self.tried[-1]
             if candidate.resources and baseline.resources:
                 candidate.rejected = policy.objection(
                     candidate.resources,
                     baseline.resources,
                     restructured=start != baseline.start,
+                    specialized=candidate.is_specialized,
                     cooperative=self.lowering.options.launch_cooperative_grid,
                 ) or self._other_bits(candidate, baseline)
             if candidate.rejected is None:
                 yield candidate
+            if candidate.is_specialized:
+                continue
             if candidate.lowered is None or not any(candidate.lowered is lowered for lowered in seen):
                 spent += 1 if candidate.resources else policy.MISFIT_COST
             if spent + 1 > policy.TRIES + policy.MISFIT_COST:
@@ -150,6 +163,16 @@ class Ladder:
             return None
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
         return other_bits(*texts, restructured=candidate.start != baseline.start)
+
+    def _with_schedules(
+        self, rungs: Iterator[tuple[StageInput, str]]
+    ) -> Iterator[tuple[StageInput, str, str]]:
+        """A candidate that is dropped with its partitions is tried without."""
+        for start, level in rungs:
+            yield start, level, "auto"
+            last = self.tried[-1]
+            if last.is_specialized and (last.start, last.level) == (start, level):
+                yield start, level, "none"
 
     def _rungs(self, start: StageInput, levels: Sequence[str]) -> Iterator[tuple[StageInput, str]]:
         last = None
@@ -191,12 +214,13 @@ class Ladder:
                 return
             yield StageInput(variant.text, variant.num_warps, variant.num_stages, variant.passes, index)
 
-    def _compile(self, start: StageInput, level: str) -> Candidate:
-        candidate = Candidate(start, level, rejected="it failed")
+    def _compile(self, start: StageInput, level: str, schedule: str = "auto") -> Candidate:
+        candidate = Candidate(start, level, rejected="it failed", schedule=schedule)
         self.tried.append(candidate)
         text = self.lowering.ttgir_of(start)
         if self.steps.passes and (not self.steps.only_optimizes or WORK_FOR_OPTIMIZE.search(text)):
-            text = self._run(text, self.steps.for_ttgir(level), candidate.diagnostics)
+            given, text = text, self._run(text, self.steps.for_ttgir(level, schedule), candidate.diagnostics)
+            candidate.is_specialized = level == LEVELS[0] and _PARTITIONS in text and _PARTITIONS not in given
         candidate.lowered = lowered = self.lowering.lower(start, text)
         needs, limit = lowered.metadata["shared"], self.lowering.shared_limit
         misfit = f"it needs {needs} bytes of shared memory, and there are {limit}"

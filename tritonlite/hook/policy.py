@@ -41,14 +41,20 @@ class Resources:
 
 
 def objection(
-    candidate: Resources, baseline: Resources, *, restructured: bool, cooperative: bool = False
+    candidate: Resources,
+    baseline: Resources,
+    *,
+    restructured: bool,
+    specialized: bool = False,
+    cooperative: bool = False,
 ) -> str | None:
     """Why a candidate that fits is likely to be slower than the baseline, or None to keep it.
 
     The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
     passes made it: those gain far more than occupancy costs. A `cooperative` grid must be resident at once.
+    One that is `specialized` may spill before and after its loops, where no partition has its registers yet.
     """
-    spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured else 0
+    spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured or specialized else 0
     if candidate.stack_bytes > baseline.stack_bytes + spare:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
     if candidate.resident_ctas < baseline.resident_ctas and (

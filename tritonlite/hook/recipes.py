@@ -20,6 +20,7 @@ class Recipe:
     num_warps: int | None = None
     num_stages: int | None = None
     """None leaves a count as the launch, or the variant, has it."""
+    schedule: str = "auto"
 
     @property
     def tag(self) -> str:

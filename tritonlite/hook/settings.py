@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 OPTIMIZE = "optimize"
 LEVELS = ("all", "mild", "none")
+SCHEDULES = ("none", "partitions", "overlap")
 _TAG = "tritonlite:"
 _AT = " at "
 _choices: dict[str, Steps] = {}
@@ -78,11 +79,16 @@ class Steps:
     def for_place(self) -> list[ModulePass]:
         return [self._with_options(step, "") for step in self.placed_passes]
 
-    def for_ttgir(self, level: str) -> list[ModulePass | str]:
-        named = f"{OPTIMIZE}{{rewrites={level} reorder={self.reorder}}}"
-        return [named if isinstance(step, str) else self._with_options(step, level) for step in self.passes]
+    def for_ttgir(self, level: str, schedule: str = "auto") -> list[ModulePass | str]:
+        named = f"{OPTIMIZE}{{rewrites={level} reorder={self.reorder} schedule={schedule}}}"
+        return [
+            named if isinstance(step, str) else self._with_options(step, level, schedule)
+            for step in self.passes
+        ]
 
-    def _with_options(self, step: ModulePass, level: str) -> ModulePass:
+    def _with_options(self, step: ModulePass, level: str, schedule: str = "auto") -> ModulePass:
+        if step.name == OPTIMIZE and schedule != "auto":
+            step = replace(step, schedule=schedule)
         if self.reorder and "reorder" in vars(step):
             step = replace(step, reorder=True)
         return replace(step, rewrites=level) if step.name == OPTIMIZE else step

@@ -1,4 +1,4 @@
-"""Finds the fastest candidate for a launch: first its form, then its warps and stages, then its rewrites."""
+"""Finds the fastest candidate for a launch: its form, then its warps and stages, schedule and rewrites."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.reading import read_unverified
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
-from tritonlite.hook.settings import LEVELS
+from tritonlite.hook.settings import LEVELS, SCHEDULES
 from tritonlite.hook.tuning import card
 from tritonlite.hook.tuning.launch import TunedLaunch
 from tritonlite.hook.tuning.reach import order_of_sums, reach_of
@@ -75,13 +75,13 @@ class Search:
         report = untuned.metadata.tritonlite_report
         kept, baseline = (report["candidates"][report[which]] for which in ("chosen", "baseline"))
         self._stock = Recipe(None, "none", None, report["fitted_from_stages"] and baseline["num_stages"])
-        self._untuned = TuningTrial(self._form(kept["variant"], kept["rewrites"]), untuned)
+        recipe = replace(self._form(kept["variant"], kept["rewrites"]), schedule=kept["schedule"])
+        self._untuned = TuningTrial(recipe, untuned)
         self._reorder: bool = report["reorder"]
         reach = reach_of(_parsed(untuned.asm["ttir"]))
         declares_warps = "num_warps" in map(str.lower, untuned.src.signature)
-        self._fixed_warps = (
-            reach.knows_its_warps or declares_warps or untuned.metadata.launch_cooperative_grid
-        )
+        self._fixed_residency: bool = untuned.metadata.launch_cooperative_grid
+        self._fixed_warps = reach.knows_its_warps or declares_warps or self._fixed_residency
         self._sandbox = Sandbox(launch, tuple(untuned.src.signature.values()), reach, self._reorder)
         self._trials: list[TuningTrial] = []
         self._asked = {self._untuned.recipe, self._stock}
@@ -100,6 +100,7 @@ class Search:
         self._try("forms", [*forms, self._form(None, "all"), self._form(None, "mild")])
         best = self._ranked()[0]
         self._try("warps and stages", self._other_counts(best), same_sums_as=best)
+        self._try("schedules", self._other_schedules())
         self._try(
             "rewrites",
             [replace(each.recipe, rewrites=level) for each in self._ranked()[:2] for level in LEVELS],
@@ -139,6 +140,12 @@ class Search:
             key=lambda pair: (abs(pair[0].bit_length() - warps.bit_length()) + abs(pair[1] - stages), pair),
         )
         return [replace(trial.recipe, num_warps=each, num_stages=count) for each, count in nearest]
+
+    def _other_schedules(self) -> list[Recipe]:
+        """Of the best with each number of warps: only two warpgroups can take turns."""
+        with_wgmma = (each for each in self._ranked()[::-1] if "warp_group_dot" in each.kernel.asm["ttgir"])
+        best = {each.compiled["num_warps"]: each.recipe for each in with_wgmma if not self._fixed_residency}
+        return [replace(each, rewrites="all", schedule=kind) for each in best.values() for kind in SCHEDULES]
 
     def _try(self, what: str, recipes: Iterable[Recipe], same_sums_as: TuningTrial | None = None) -> None:
         fresh = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._asked]
