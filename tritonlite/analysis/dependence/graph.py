@@ -54,20 +54,13 @@ class Dependences(Contacts):
         """What keeps two ops in order, other than a value."""
         return self.why_not_before(second, [first], trips)
 
-    def why_not_before(
-        self, op: Operation, crossed: Iterable[Operation], trips: int = 0, recounts: bool = False
-    ) -> Edge | None:
-        """The edge from the last of `crossed` that `op` may not pass. Its operands are the caller's to bring.
+    def why_not_before(self, op: Operation, crossed: Iterable[Operation], trips: int = 0) -> Edge | None:
+        """From the last of `crossed` that `op` may not pass. Its operands are the caller's to bring."""
+        return Crossing(self, crossed).nearest(op, trips)
 
-        A caller that `recounts` the waits of a queue may move them past its commits.
-        """
-        return Crossing(self, crossed).nearest(op, trips, recounts)
-
-    def why_not_after(
-        self, op: Operation, crossed: Iterable[Operation], trips: int = 0, recounts: bool = False
-    ) -> Edge | None:
-        """The edge to the first of `crossed` that `op` may not pass. Its users are the caller's to bring."""
-        return Crossing(self, crossed, comes_first=False).nearest(op, trips, recounts)
+    def why_not_after(self, op: Operation, crossed: Iterable[Operation], trips: int = 0) -> Edge | None:
+        """To the first of `crossed` that `op` may not pass. Its users are the caller's to bring."""
+        return Crossing(self, crossed, comes_first=False).nearest(op, trips)
 
     def edges_into(self, op: Operation, most_trips: int = 1) -> list[Edge]:
         """From the ops of its block, each at its least distance. Only an `scf.for` has earlier trips."""
@@ -146,9 +139,8 @@ class Crossing:
                 file = self._files[contact.act].setdefault((contact.space, buffer), [])
                 insort(file, (rank, op, contact), key=itemgetter(0))
 
-    def nearest(self, op: Operation, trips: int = 0, recounts: bool = False) -> Edge | None:
-        edges = self.edges(op, trips)
-        return next((edge for edge in edges if not (recounts and edge.kind is EdgeKind.COUNT)), None)
+    def nearest(self, op: Operation, trips: int = 0) -> Edge | None:
+        return next(self.edges(op, trips), None)
 
     def edges(self, op: Operation, trips: int = 0, above: Rank = ()) -> Iterator[Edge]:
         """Between `op` and those of a rank above `above`, from the highest down."""
