@@ -191,6 +191,24 @@ def test_a_commit_only_changes_what_a_wait_counts():
     assert graph.edge(commit, wait).kind is EdgeKind.COUNT and graph.edge(barrier, wait).kind is ORDER
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_schedule_breaks_just_the_edges_that_it_turns_round(seed):
+    graph, ops = loop_of(
+        "await now_bar, read now, dot now, dots-done 0, expect next_bar, fill next, load, store"
+    )
+    loop, dice = ops[0].parent_op(), random.Random(seed)
+    body = list(loop.body.block.ops)[:-1]
+    assert list(graph.broken_edges(loop, {})) == []
+    places = {op: (dice.randint(-1, 1), dice.random()) for op in body}
+    expected = {
+        (edge.first, op)
+        for op in body
+        for edge in graph.edges_into(op, 2)
+        if places[edge.first] > (places[op][0] + edge.trips, places[op][1])
+    }
+    assert expected and {(edge.first, edge.second) for edge in graph.broken_edges(loop, places)} == expected
+
+
 def test_a_carried_value_comes_from_the_trip_before():
     graph, [read] = loop_of("read now")
     [edge] = graph.edges_into(read.src.owner)
