@@ -164,12 +164,13 @@ def beside_triton(baseline: list[str], dumps: list[Path], scratch: Path, rounds:
         compare(dump.stem, "100 functions", write_grown(hundred, more_functions, [dump], 100))
 
 
-def scaling(dump: Path, scratch: Path, names: list[str], copies: int, rounds: int) -> None:
-    for what, grow in (
-        ("functions", more_functions),
-        ("length", longer_function),
-        ("dots in a loop", more_dots),
-    ):
+_GROWTHS = {"functions": more_functions, "length": longer_function, "dots": more_dots}
+
+
+def scaling(dump: Path, scratch: Path, names: list[str], given: argparse.Namespace) -> None:
+    copies, rounds = given.copies, given.rounds
+    for what in given.grow:
+        grow = _GROWTHS[what]
         paths = [
             write_grown(scratch / f"{count}.ttgir", grow, [dump], count) for count in (copies, 10 * copies)
         ]
@@ -195,6 +196,9 @@ def main() -> None:
         "--scaling", nargs="*", metavar="PASS", help="these passes, or all, at ten times the input"
     )
     parser.add_argument("--copies", type=int, default=10, help="in the smaller input of --scaling")
+    parser.add_argument(
+        "--grow", nargs="+", choices=_GROWTHS, default=[*_GROWTHS], help="what --scaling grows"
+    )
     given = parser.parse_args()
     columns = _BESIDE_TRITON if given.scaling is None else _SCALING
     print_row(*columns)
@@ -205,7 +209,7 @@ def main() -> None:
             beside_triton([given.python, *script], given.dumps, Path(folder), given.rounds, given.mixed)
             return
         for dump in given.dumps:
-            scaling(dump, Path(folder), given.scaling or list(PASS_NAMES), given.copies, given.rounds)
+            scaling(dump, Path(folder), given.scaling or list(PASS_NAMES), given)
 
 
 if __name__ == "__main__":
