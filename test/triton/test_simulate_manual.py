@@ -1,18 +1,15 @@
 """Follows docs/simulate.md as a reader would: saves each file, makes each edit, and runs it."""
 
-import re
 import runpy
 import sys
 import warnings
 
 import pytest
 
-from support.dumps import ROOT
-from support.manual import assert_shows
+from support.manual import assert_shows, blocks_of
 from tritonlite import TritonliteError, TritonliteWarning
 
 pytest_plugins = ["pytester"]
-BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/simulate.md").read_text("utf-8"), re.M | re.S)
 
 
 def edited(text, diff):
@@ -47,7 +44,7 @@ def loaded_before_pytester_forgets_modules():
 
 
 def test_the_walk_through(pytester, capsys):
-    (_, script), *steps, (_, test), (_, verdict) = BLOCKS
+    (_, script), *steps, (_, test), (_, verdict) = blocks_of("simulate.md")
     for number, (language, block) in enumerate(steps):
         if language == "diff":
             script = edited(script, block)
