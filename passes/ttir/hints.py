@@ -61,6 +61,18 @@ def _at_starts(facts: AxisFacts, inside: Sequence[int]) -> int:
     return power_of_two_in(facts.offset, facts.divisor, *weights, 1 << 30)
 
 
+def promise_equal_runs(op: Operation, axis: int, run: int) -> None:
+    op.attributes[_CONSTANCY] = _along(op, axis, run)
+
+
+def promise_aligned_runs(op: Operation, axis: int, run: int, alignment: int) -> None:
+    op.attributes |= {_CONTIGUITY: _along(op, axis, run), _DIVISIBILITY: _along(op, axis, alignment)}
+
+
+def _along(op: Operation, axis: int, number: int) -> Attribute:
+    return _hint([number if each == axis else 1 for each in range(len(shape_of(op.results[0].type)))])
+
+
 def _numbers(hint: Attribute, count: int) -> list[int]:
     if isinstance(hint, DenseIntOrFPElementsAttr):
         return [int(number) for number in hint.get_values()]

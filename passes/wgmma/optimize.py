@@ -27,6 +27,7 @@ from tritonlite.ir.target import compute_capability
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.choice import paying_schedule
+from tritonlite.passes.operands.lean_copies import lean_copies
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.facts import Facts
@@ -132,6 +133,8 @@ def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
         for loop in unpacking:
             speed_up_unpacking(loop, function, prefetch=rewrites == "all")
         obstacle = _obstacle(repair_hazards(function))
+        for loop in _loops_of_dots(function) if rewrites == "all" else ():
+            lean_copies(loop)
     if obstacle is not None:
         remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
         replace(function, given)
@@ -142,6 +145,11 @@ def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
         _optimize(given, "mild" if rewrites == "all" else "none")
     else:
         sink.pass_on()
+
+
+def _loops_of_dots(function: tt.FuncOp) -> list[scf.ForOp]:
+    loops = (op.parent_op() for op in function.walk() if isinstance(op, Dot | tt.DotOp))
+    return [loop for loop in dict.fromkeys(loops) if isinstance(loop, scf.ForOp)]
 
 
 def _overflow(function: tt.FuncOp, given: tt.FuncOp) -> int | None:

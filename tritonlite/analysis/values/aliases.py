@@ -20,11 +20,13 @@ TETHER_ASM = {
     32: "mov.b32 $0, $1; // tether",
 }
 """By element width. A tether is a copy that LLVM cannot see through, and that ptxas then drops."""
+MASK_TETHER_ASM, POINTER_TETHER_ASM = "mov.pred $0, $1; // tether", "mov.b64 $0, $1; // tether"
+_TETHERS = {*TETHER_ASM.values(), MASK_TETHER_ASM, POINTER_TETHER_ASM}
 
 
 def untethered(value: SSAValue) -> SSAValue:
     op = value.owner
-    if isinstance(op, tt.ElementwiseInlineAsmOp) and op.asm_string.data in TETHER_ASM.values():
+    if isinstance(op, tt.ElementwiseInlineAsmOp) and op.asm_string.data in _TETHERS:
         return op.operands[0]
     return value
 
