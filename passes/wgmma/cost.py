@@ -1,4 +1,4 @@
-"""Chooses how to issue each chain of dots. docs/hopper.md gives the reasons and the measurements."""
+"""Chooses how to issue each chain of dots. docs/hopper.md gives the rules."""
 
 from __future__ import annotations
 
