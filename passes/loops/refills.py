@@ -90,7 +90,8 @@ def is_excused(graph: Dependences, edge: Edge) -> bool:
 def _only_hands_back_others(graph: Dependences, edge: Edge) -> bool:
     """An arrival that frees a ring's slot need only follow the reads of that ring.
 
-    That it may also come later than it did is for the trace to show, which would find the deadlock.
+    It may follow the wait for the next tile, as a ring has two slots. One with a predicate is a trip late
+    already, and may not.
     """
     arrive = edge.second if isinstance(edge.second, ttng.ArriveBarrierOp) else edge.first
     if not isinstance(arrive, ttng.ArriveBarrierOp) or edge.kind is not EdgeKind.ORDER:
@@ -98,6 +99,8 @@ def _only_hands_back_others(graph: Dependences, edge: Edge) -> bool:
     if (buffers := handed_back(graph, arrive)) is None:
         return False
     if arrive is edge.first:
+        if arrive.pred is not None and isinstance(edge.second, ttng.WaitBarrierOp):
+            return False
         return isinstance(edge.second, _PASSES_ARRIVALS | ttg.LocalAllocOp | ttng.FenceAsyncSharedOp)
     touched = (buffer for touch in graph.of(edge.first) if touch.act is Act.READ for buffer in touch.buffers)
     return isinstance(edge.first, _PASSES_ARRIVALS) and buffers.isdisjoint(touched)

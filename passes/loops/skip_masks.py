@@ -69,11 +69,14 @@ def skip_masks(loop: scf.ForOp) -> None:
 def _obstacle(loop: scf.ForOp, select: arith.SelectOp, kept: SSAValue, values: Values) -> str | None:
     """The branch ends a basic block, and LLVM fuses a product and a sum only within one.
 
-    Where it knows the trips, it may also have dropped some of the selects, and fused there.
+    Where it knows the trips, it may also have dropped some of the selects, and fused there. And it moves
+    the arithmetic of a select's only user into the select, which it would not into a branch.
     """
     trips = fixed_trips(loop, values)
     if trips is not None and trips < _FEWEST_TRIPS:
         return "the loop has too few trips"
+    if isinstance(select.result.get_user_of_unique_use(), arith.FloatBinaryOp | arith.NegFOp):
+        return MAY_ROUND_DIFFERENTLY
     sums = [op for op in ops_from(select) if isinstance(op, Sum)]
     products = (term.product for op in sums for used in op.operands for term in fusable_terms(op, used))
     separates = terms_of(kept) and any(select.result in op.operands for op in sums)

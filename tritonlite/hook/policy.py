@@ -52,7 +52,7 @@ def objection(
 
     The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
     passes made it: those gain far more than occupancy costs. A `cooperative` grid must be resident at once.
-    One that is `specialized` may spill before and after its loops, where no partition has its registers yet.
+    One that is `specialized` may spill outside its loops, and its partitions overlap what they issue.
     """
     spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured or specialized else 0
     if candidate.stack_bytes > baseline.stack_bytes + spare:
@@ -63,7 +63,7 @@ def objection(
         return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
     if candidate.serialized and not baseline.serialized and not restructured:
         return "ptxas serializes its wgmmas"
-    if (ratio := _time_ratio(candidate, baseline)) > _SPARE_TIME:
+    if not specialized and (ratio := _time_ratio(candidate, baseline)) > _SPARE_TIME:
         return f"by its instructions and resident warps, its loop would take {ratio:.2f} times as long"
     return None
 

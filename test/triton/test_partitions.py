@@ -1,0 +1,45 @@
+"""Real Triton compiles the scheduled loops through the hook, and ptxas keeps their overlap."""
+
+from dataclasses import replace
+
+import pytest
+
+from support.hooking import fresh_hook
+from tritonlite import hook
+from tritonlite.hook import lowering, resources
+from tritonlite.tools.bench_hopper.build import build
+from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
+from tritonlite.tools.sass_hazards import disassemble, hazards
+
+pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
+
+
+def compiled(kernel, config, pipeline):
+    hook.enable(None)
+    kernel = build(HopperProblem(kernel, "", 1024, 1024, config.bk, ()), Contender(config, pipeline))
+    report = kernel.metadata.tritonlite_report
+    return kernel, report["candidates"][report["chosen"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "pipeline", "waits_for_one"),
+    [
+        ("attention", Config(128, 64, 128, 8, 3), "specialize-warps,overlap-dots", 2),
+        ("block_scaled", Config(128, 128, 128, 8, 4, tma=False), "merge-scales,specialize-warps", 0),
+    ],
+)
+def test_no_spill_no_hazard_and_no_serialized_dot(name, config, pipeline, waits_for_one):
+    kernel, kept = compiled(name, config, pipeline)
+    sass, used = disassemble(kernel.asm["cubin"]), kept["resources"]
+    assert (used["stack_bytes"], used["serialized"], kernel.metadata.num_warps) == (0, False, 12)
+    assert "USETMAXREG" in sass and sass.count("gsb0, 0x1") == waits_for_one and not hazards(sass)
+
+
+def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
+    def resources_of(*arguments, **named):
+        used = resources.resources_of(*arguments, **named)
+        return replace(used, stack_bytes=512 * (used.warps == 8))
+
+    monkeypatch.setattr(lowering, "resources_of", resources_of)
+    kernel, kept = compiled("attention", Config(64, 64, 64, 4, 3), "optimize{schedule=overlap}")
+    assert (kept["name"], kernel.metadata.num_warps) == ("rewrites=all,schedule=none", 4)
