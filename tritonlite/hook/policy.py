@@ -54,7 +54,7 @@ def objection(
     passes made it: those gain far more than occupancy costs. A `cooperative` grid must be resident at once.
     One that is `specialized` may spill outside its loops, and its partitions overlap what they issue.
     """
-    spare = _SPARE_STACK_BYTES_RESTRUCTURED if restructured or specialized else 0
+    spare = _SPILLS_IN_EARNEST_BYTES if specialized else _SPARE_STACK_BYTES_RESTRUCTURED * restructured
     if candidate.stack_bytes > baseline.stack_bytes + spare:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
     if candidate.resident_ctas < baseline.resident_ctas and (

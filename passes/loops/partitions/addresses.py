@@ -30,7 +30,7 @@ def recompute_addresses(loop: scf.ForOp) -> int:
     if registers <= _FEW_REGISTERS or any(as_tensor(each.type) for each in loop.iter_args):
         return registers
     _sink_ranges(loop)
-    return registers * 3 // 4
+    return registers * 3 // 8
 
 
 def _sink_ranges(loop: scf.ForOp) -> None:

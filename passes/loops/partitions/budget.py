@@ -56,7 +56,9 @@ class Budget:
         if at_launch >= _MOST_REGISTERS:
             return
         spare = (at_launch * groups - self._consumers * self._consumer_needs) // _GRANULE * _GRANULE
-        producer = min(self._producer_needs, max(spare, 2 * _FEWEST_REGISTERS), at_launch)
+        # Pointers also need offsets and masks, which are the first to spill if there is no room.
+        wanted = self._producer_needs + _FEWEST_REGISTERS * (self._producer_needs > _FEWEST_REGISTERS)
+        producer = min(wanted, max(spare, 2 * _FEWEST_REGISTERS), at_launch)
         consumer = (at_launch * groups - producer) // self._consumers // _GRANULE * _GRANULE
         asked = [
             *[consumer] * (len(self._team.partition_regions) - 1),
