@@ -29,7 +29,15 @@ from tritonlite.dialects.regions import parse_result_types, print_dictionary
 from tritonlite.dialects.traits import PURE, UNKNOWN, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import since
-from tritonlite.syntax.form import Directive, Parsed, Syntax, Values, parse_keyword_dictionary, parse_types
+from tritonlite.syntax.form import (
+    Directive,
+    Parsed,
+    Syntax,
+    Values,
+    parse_keyword_dictionary,
+    parse_types,
+    printing_release,
+)
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import ANYTHING, INT32, INT32_ARRAY, TypeRule, ints_of
 
@@ -251,7 +259,10 @@ class WarpGroupOp(TritonOp):
             with parser.in_parens():
                 warps.append(parser.parse_integer(False, False))
             regions.append(parser.parse_region())
-        op = cls.make(outputs=parse_result_types(parser), num_warps=warps, regions=regions)
+        outputs = parse_result_types(parser)
+        if not outputs and regions and (block := regions[0].last_block) and block.last_op:
+            outputs = list(block.last_op.operand_types)
+        op = cls.make(outputs=outputs, num_warps=warps, regions=regions)
         op.attributes = attributes
         return op
 
@@ -260,6 +271,7 @@ class WarpGroupOp(TritonOp):
         for index, (region, warps) in enumerate(zip(self.regions, ints_of(self.num_warps))):
             printer.print_string(f"\npartition{index} num_warps({warps}) ")
             printer.print_region(region)
-        if self.results:
+        # Earlier releases leave the types out, and then cannot read the op back.
+        if self.results and printing_release(printer) in since("3.9"):
             with printer.delimited(" -> (", ")") if len(self.results) > 1 else printer.delimited(" -> ", ""):
                 printer.print_list(self.result_types, printer.print_attribute)

@@ -80,3 +80,15 @@ def test_a_spelling_that_the_given_release_lacks_is_refused_where_it_stands():
 )
 def test_releases_are_named_as_triton_names_them(name, release):
     assert Release.named(name).value == release
+
+
+def test_a_warp_group_of_an_older_log_takes_its_types_from_its_yield():
+    text = """tt.func @f(%i: i32) -> i32 {
+      %out = nvws.warp_group
+      partition0 num_warps(4) {
+        nvws.warp_group.yield %i : i32
+      }
+      tt.return %out : i32
+    }"""
+    assert "} -> i32" not in tritonlite.to_text(tritonlite.parse(text, "3.6"))
+    assert "} -> i32" in tritonlite.to_text(tritonlite.parse(text, "3.9"))
