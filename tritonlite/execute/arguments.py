@@ -186,24 +186,32 @@ class Seeding:
     def has_arrays(self) -> bool:
         return any(isinstance(own, Memory) and own.given for own in self._given.values())
 
-    def varied(self, arguments: Sequence[Argument]) -> list[Argument] | None:
-        """With other integers for those of our choice, and indices that all differ. None if we chose none."""
-        signature, changes = self.signature, dict[int, Argument]()
+    def variations(self, arguments: Sequence[Argument]) -> list[list[Argument]]:
+        """With other integers for those of our choice, and indices that all differ. Empty if we chose none.
+
+        The first adds a little to each. The second keeps round sizes round, as a kernel may need.
+        """
+        signature, added, doubled = self.signature, dict[int, Argument](), dict[int, Argument]()
         extents = {position for extras in signature.extras.values() for position in extras}
         for position, (value, argument) in enumerate(zip(signature.values, arguments)):
             if value.first_use is None or position in self._given or position in extents:
                 continue
-            if not isinstance(argument, Memory):
-                if position in self.free:
-                    step = lcm(self.free[position], _LEAST_VARIATION) * (1 + len(changes) % 3)
-                    changes[position] = np.asarray(argument + np.array(step).astype(argument.dtype))
-            elif argument.contents.dtype.kind == "i" and self.flow.role_of(value) in (
-                Role.INDEX,
-                Role.LOOP_BOUND,
-            ):
-                contents = np.arange(argument.contents.size).astype(argument.contents.dtype)
-                changes[position] = replace(argument, contents=contents)
-        return [changes.get(position, each) for position, each in enumerate(arguments)] if changes else None
+            if isinstance(argument, Memory):
+                is_index = self.flow.role_of(value) in (Role.INDEX, Role.LOOP_BOUND)
+                if is_index and argument.contents.dtype.kind == "i":
+                    contents = np.arange(argument.contents.size).astype(argument.contents.dtype)
+                    added[position] = doubled[position] = replace(argument, contents=contents)
+            elif position in self.free:
+                # A small number is a count, of heads say, and the work grows with the product of those.
+                is_size = int(argument) > _LEAST_VARIATION
+                step = lcm(self.free[position], _LEAST_VARIATION if is_size else 1) * (1 + len(added) % 3)
+                added[position] = np.asarray(argument + np.array(step).astype(argument.dtype))
+                doubled[position] = np.asarray(argument + argument) if is_size else argument
+        return [
+            [changes.get(position, each) for position, each in enumerate(arguments)]
+            for changes in (added, doubled)
+            if changes
+        ]
 
     def _is_integer(self, position: int) -> bool:
         type = self.signature.values[position].type

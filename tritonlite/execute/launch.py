@@ -127,24 +127,21 @@ class Launch:
         Seeded sizes, strides and indices make tiles overlap that never would. So a race in global memory
         counts only if the same elements meet again when those are other numbers.
         """
-        varied = self.seeding and self.seeks_global_races and self.seeding.varied(self.arguments)
-        collisions = Collisions() if varied else None
-        result = self._run_once(module, kernel, first, collisions)
-        if (
-            not varied
-            or not collisions
-            or all(fault.kind is not FaultKind.GLOBAL_RACE for fault in result.faults)
-        ):
-            return result
-        again = Collisions()
-        is_telling = replace(self, arguments=varied)._run_once(module, kernel, None, again).finished
-        confirmed = {
-            key[:2] for key, elements in collisions.items() if again.get(key) == elements or not is_telling
-        }
-        faults = (
-            f for f in result.faults if f.kind is not FaultKind.GLOBAL_RACE or (f.op, f.other) in confirmed
+        variations = (
+            self.seeding.variations(self.arguments) if self.seeding and self.seeks_global_races else []
         )
-        return replace(result, faults=tuple(faults))
+        collisions = Collisions()
+        result = self._run_once(module, kernel, first, collisions if variations else None)
+        races = [fault for fault in result.faults if fault.kind is FaultKind.GLOBAL_RACE]
+        if not races or not collisions:
+            return result
+        others = [fault for fault in result.faults if fault.kind is not FaultKind.GLOBAL_RACE]
+        for arguments in variations:
+            again = Collisions()
+            if replace(self, arguments=arguments)._run_once(module, kernel, None, again).finished:
+                confirmed = {key[:2] for key, elements in collisions.items() if again.get(key) == elements}
+                return replace(result, faults=(*others, *(f for f in races if (f.op, f.other) in confirmed)))
+        return result
 
     def _run_once(
         self, module: ModuleOp, kernel: tt.FuncOp, first: Run | None, collisions: Collisions | None

@@ -24,6 +24,7 @@ class Role(Enum):
     ADDRESS = auto()
     LOCK = auto()
     SLOT = auto()
+    PITCH = auto()
     LOOP_BOUND = auto()
     INDEX = auto()
     SCALE = auto()
@@ -32,7 +33,8 @@ class Role(Enum):
 
 _ROLE_OF_FIELD = {
     **dict.fromkeys(("offset", "indices", "coord", "x_offsets", "y_offset"), Role.INDEX),
-    **dict.fromkeys(("lower_bound", "upper_bound"), Role.LOOP_BOUND),
+    **dict.fromkeys(("lower_bound", "upper_bound", "global_dim", "shape"), Role.LOOP_BOUND),
+    **dict.fromkeys(("global_stride", "strides"), Role.PITCH),
     **dict.fromkeys(("a_scale", "b_scale"), Role.SCALE),
     "index": Role.SLOT,
 }

@@ -101,6 +101,9 @@ def seeded(dtype: DType, value: SSAValue, flow: Flow, style: Style, seed: Sequen
         if style is Style.HUGE:
             numbers = np.fmod(numbers, largest_finite(dtype))
         return (numbers if dtype.itemsize > 2 else numbers.astype(F32)).astype(dtype)
+    if role is Role.PITCH:
+        # Aligned as a tensor map needs, and longer than the rows that the next case gives.
+        return (128 + 16 * np.arange(4)).astype(dtype)
     if role is Role.LOOP_BOUND:
         # Rising, so that they also make sense as the ends of consecutive ranges.
         return (2 + 3 * np.arange(32)).astype(dtype)

@@ -60,6 +60,15 @@ def test_a_read_back_that_is_safe(text, work):
     assert executed(text, [work, ints()]).ok
 
 
+@pytest.mark.parametrize(
+    ("threads", "expected"),
+    [(128, set()), (32, race("tt.load", "tt.store")), (96, {("deadlock", "ttng.wait_barrier_named", None)})],
+)
+def test_a_named_barrier_orders_only_the_warps_that_it_counts(threads, expected):
+    meet = f"%count = arith.constant {threads} : i32\nttng.wait_barrier_named %c2, %count : i32, i32"
+    assert findings(executed(read_back(meet), [ints(), ints()])) == expected
+
+
 @pytest.mark.parametrize(("between", "expected"), [("", race("tt.store", "tt.load")), (BARRIER, set())])
 def test_a_reversal_in_place(between, expected):
     body = f"""{MIRRORED}{pointers("%r", "%io", "%back")}{pointers("%w", "%io")}
@@ -373,3 +382,11 @@ def test_an_overlap_that_comes_of_seeded_numbers_is_no_race():
     assert findings(executed(rows("%start = arith.muli %stride, %c2 : i32"), grid=2)) == race(
         "tt.store", "tt.store"
     )
+
+
+def test_an_overlap_is_no_race_in_a_kernel_that_runs_only_on_round_numbers():
+    start = """%rest = arith.remsi %stride, %c128 : i32
+        %is_odd = arith.cmpi ne, %rest, %c0 : i32
+        scf.while : () -> () { scf.condition(%is_odd) } do { scf.yield }
+        %start = arith.muli %pid, %stride : i32"""
+    assert executed(rows(start), grid=2).ok

@@ -157,9 +157,21 @@ def test_failed_assertion():
     ]
 
 
-def test_endless_loop_is_given_up():
+def test_a_loop_that_changes_nothing_is_a_deadlock():
     body = "scf.while : () -> () { scf.condition(%r) } do { scf.yield }"
-    assert "has not ended" in evaluated(body, "i1", r=("i1", True)).unsupported.message
+    assert [fault.kind for fault in evaluated(body, "i1", r=("i1", True)).faults] == [FaultKind.DEADLOCK]
+
+
+def test_a_loop_that_goes_on_counting_is_given_up():
+    body = """%r = scf.while (%n = %two) : (i32) -> i32 {
+        %again = arith.cmpi ne, %n, %one : i32
+        scf.condition(%again) %n : i32
+      } do {
+      ^bb0(%n: i32):
+        %next = arith.addi %n, %two : i32
+        scf.yield %next : i32
+      }"""
+    assert "has not ended" in evaluated(body, "i32", one=("i32", 1), two=("i32", 2)).unsupported.message
 
 
 def test_seeded_padding_is_small_and_seeded_sizes_are_large():
@@ -173,6 +185,18 @@ def test_seeded_table_of_pointers_leads_somewhere():
       %r = tt.load %p : !tt.ptr<f32>"""
     (number,) = values(evaluated(body, "f32", table=("!tt.ptr<i64>", None)))
     assert 0 < abs(number) < 1
+
+
+def test_seeded_tables_of_sizes_and_strides_make_a_tensor_map():
+    body = """%rows = tt.load %sizes : !tt.ptr<i32>
+      %pitch = tt.load %strides : !tt.ptr<i64>
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i64
+      %map = tt.make_tensor_descriptor %x, [%rows, %rows], [%pitch, %one]
+        : !tt.ptr<f32>, !tt.tensordesc<8x8xf32>
+      %r = tt.descriptor_load %map[%zero, %zero] : !tt.tensordesc<8x8xf32> -> tensor<8x8xf32>"""
+    tables = {"sizes": ("!tt.ptr<i32>", None), "strides": ("!tt.ptr<i64>", None), "x": ("!tt.ptr<f32>", None)}
+    assert any(values(evaluated(body, "tensor<8x8xf32>", **tables)))
 
 
 def test_the_marks_of_a_profiler_change_nothing():

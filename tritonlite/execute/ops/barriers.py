@@ -158,9 +158,13 @@ def meet(op: ttng.NamedBarrierArriveOp | ttng.NamedBarrierWaitOp, partition: Par
     number, threads = partition.integer(op.bar), partition.integer(op.num_threads)
     known = partition.program.named_barriers
     barriers = known.setdefault((number, threads), [Mbarrier(op, threads) for _ in partition.actors])
-    phase = barriers[0].phase
-    for actor, barrier in zip(partition.actors, barriers):
-        arrive_on(barrier, op, actor.release(by_every_thread=True), partition.warps * WARP_LANES)
+    # If fewer threads meet than the partition has, its warps pass in groups that do not see each other.
+    in_groups = 0 < threads < partition.warps * WARP_LANES
+    phase = 0
+    for warps in [1] * partition.warps if in_groups else [partition.warps]:
+        phase = barriers[0].phase
+        for actor, barrier in zip(partition.actors, barriers):
+            arrive_on(barrier, op, actor.release(by_every_thread=not in_groups), warps * WARP_LANES)
     if isinstance(op, ttng.NamedBarrierArriveOp):
         return ()
 
