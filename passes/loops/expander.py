@@ -241,7 +241,7 @@ class _Expansion:
         for copy in first:
             require_no_folding(copy, self._inits)
         hide_from_masks(first, self._inits)
-        for result, value in zip(self._guard.results, self._guard.then_region.block.ops.last.operands):
+        for result, value in zip(self._guard.results, ops_from(self._loop)[-1].operands):
             require_no_new_product(result, value)
 
 

@@ -183,7 +183,7 @@ class _Overlap:
 def _first_steps(dots: set[Dot]) -> set[Operation]:
     """A product that scales a dot's result also moves it out of the way of the next, which saves a copy."""
     users = {user for dot in dots if isinstance(user := dot.d.get_user_of_unique_use(), arith.MulFOp)}
-    return {*users} - paired_ops(op for user in users if user.parent for op in user.parent.ops)
+    return set[Operation](users) - paired_ops(op for user in users if user.parent for op in user.parent.ops)
 
 
 def _with_what_they_need(graph: Dependences, ops: set[Operation]) -> set[Operation]:

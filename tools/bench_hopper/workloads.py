@@ -161,7 +161,7 @@ class BlockScaled:
         problem, operands = self.problem, self.operands
         if config.tma:
             blocks = ([config.bm, config.bk], [config.bn, config.bk])
-            operands = list(map(TensorDescriptor.from_tensor, operands, blocks))
+            operands = [TensorDescriptor.from_tensor(*each) for each in zip(operands, blocks)]
         run = kernel[problem.m // config.bm * (problem.n // config.bn), 1, 1]
         rest = (self.output, problem.m, problem.n, problem.k, *constants_of(problem, config).values())
         return lambda _: run(*operands, *self.scales, *rest)

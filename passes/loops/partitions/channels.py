@@ -292,7 +292,7 @@ def _end_of_reading(loop: scf.ForOp, readers: Sequence[Operation], may_lag: bool
     own = ops_from(dots[-1])
     drains = any(_pending_after(op) == 0 for op in body)
     younger = -1
-    for place, op in enumerate([*own, *(body if may_lag and not drains else [])]):
+    for place, op in enumerate(own + body if may_lag and not drains else own):
         younger += isinstance(op, Dot)
         if (pending := _pending_after(op)) is not None and pending <= younger:
             return (op, True) if place >= len(own) else (in_order([op, readers[-1]])[-1], False)

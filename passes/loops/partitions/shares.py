@@ -79,14 +79,15 @@ class Needs:
             place = value.index - isinstance(value, BlockArgument)
             yield from ((each[place], axis) for each in (op.iter_args, op.init_args, op.terminator.values))
         elif isinstance(op, scf.IfOp):
-            yield from ((region.block.ops.last.operands[value.index], axis) for region in op.regions)
+            yield from (([*region.block.ops][-1].operands[value.index], axis) for region in op.regions)
         elif isinstance(op, Wait):
             yield op.inputs[value.index], axis
 
     def operands_of(self, op: Operation, axis: Axis) -> list[tuple[SSAValue, Axis]]:
         """Without tokens, which order nothing once the loop is pipelined."""
         if isinstance(op, scf.ForOp | scf.IfOp | Wait):
-            return [(used, None) for used in op.operands[: {scf.ForOp: 3, scf.IfOp: 1}.get(type(op), 0)]]
+            controls = 3 if isinstance(op, scf.ForOp) else int(isinstance(op, scf.IfOp))
+            return [(used, None) for used in op.operands[:controls]]
         if op.regions and not isinstance(op, tt.ReduceOp | tt.ScanOp):
             raise Unschedulable(op, f"'{op.name}' cannot be shared out among partitions")
         if isinstance(op, Dot) and self.parts > 1:
@@ -106,7 +107,7 @@ class Needs:
 
     def _source_axis(self, op: Operation, axis: int) -> Axis:
         """Along which the operands are cut, if the result is along `axis`."""
-        source = shape_of(op.operands[0].type) if op.operands else ()
+        source = [size for used in op.operands[:1] for size in shape_of(used.type)]
         match op:
             case tt.BroadcastOp():
                 return axis if source[axis] > 1 else None
