@@ -14,6 +14,11 @@ BARRIER_AFTER_DOT_WAIT = Capability(
 BARRIERS_AROUND_ATOMICS = Capability("puts a barrier before a release and after an acquire", since("3.9"))
 TRACKS_MMA_BARRIERS = Capability("counts an MMA as a write of the barriers that it signals", since("3.8"))
 TRACKS_EVERY_BARRIER_OP = Capability("puts a barrier between any two ops on one mbarrier", until("3.6"))
+TELLS_SLICES_APART = Capability("needs no barrier between slices that do not overlap", since("3.7+fb"))
+TELLS_SLOTS_APART = Capability(
+    "needs no barrier between two constant slots of a ring, or two slices of tensor memory", since("3.9")
+)
+COUNTS_PARTITIONS_END = Capability("needs no barrier for what came before the partitions ended", since("3.9"))
 CONVERTS_WITH_CTA_BARRIER = Capability(
     "has a barrier in every conversion through shared memory", until("3.4")
 )

@@ -1,16 +1,15 @@
 """The barriers and proxy fences that Triton adds as it lowers a function, and that TTGIR does not show.
 
 Some come with an op. The others follow from a search along all paths: an access that conflicts with one made
-since the last barrier gets a barrier. It sees whole allocations, and takes asynchronous work for done
-once it is issued. So a barrier between a dot and its wait spares the next refill its own, which is a race.
+since the last barrier gets a barrier. It takes asynchronous work for done once it is issued. So a barrier
+between a dot and its wait spares the next refill its own, which is a race.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple
+from operator import or_
 
 from xdsl.ir import Operation, SSAValue
 
@@ -39,34 +38,13 @@ from tritonlite.ir.target import warps_at
 from tritonlite.release import synchronization as does
 from tritonlite.sync.meetings import meets_pair_first
 from tritonlite.sync.paths import Paths
+from tritonlite.sync.uses import BufferUse, KnownPiece, UseRole, UseSets
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import release_of, surely_supports
 
 _BARRIER, _FENCE = Rendezvous(), Fence(Proxy.ASYNC)
+_EXCUSED = ((UseRole.BOOKKEEPING, UseRole.BOOKKEEPING), (UseRole.DELIVERY, UseRole.WAIT))
 MAY_USE_SCRATCH = ttg.ConvertLayoutOp | tt.ReduceOp | tt.ScanOp | tt.HistogramOp | tt.GatherOp
-
-
-class _Role(Enum):
-    """What the search tells apart."""
-
-    THREADS = auto()
-    ENGINE = auto()
-    BOOKKEEPING = auto()
-    """One thread sets a barrier up, or tells it what to expect."""
-    DELIVERY = auto()
-    ARRIVAL = auto()
-    """Counted as an access to all of shared memory."""
-    SIGNAL = auto()
-    WAIT = auto()
-
-
-class _Use(NamedTuple):
-    buffer: SSAValue
-    writes: bool
-    role: _Role
-
-
-_Uses = frozenset[_Use]
 
 
 class Lowering:
@@ -75,20 +53,23 @@ class Lowering:
     def __init__(
         self,
         functions: Sequence[Operation] = (),
-        buffers_of: Callable[[SSAValue], Iterable[SSAValue]] = lambda value: [value],
+        pieces_of: Callable[[SSAValue], Iterable[tuple[SSAValue, KnownPiece]]] = lambda _: (),
         exchanges_data: Callable[[Operation], bool] = lambda _: False,
         *,
         cautious: bool = False,
     ) -> None:
-        """`exchanges_data` tells whether an op of `MAY_USE_SCRATCH` passes data between warps."""
+        """`pieces_of` gives the buffers that a view may describe. `exchanges_data` tells whether an op of
+        `MAY_USE_SCRATCH` passes data between warps.
+        """
         self.events: dict[Operation, tuple[Event, ...]] = {}
         """Those of each op that has any."""
         self.before: dict[Operation, list[Event]] = {}
         self.after: dict[Operation, list[Event]] = {}
         """These happen whatever the op's predicate is."""
-        self._buffers_of, self._exchanges_data = buffers_of, exchanges_data
-        self._uses: dict[Operation, _Uses] = {}
-        self._unsynchronized: dict[Operation, _Uses] = {}
+        self._pieces_of, self._exchanges_data = pieces_of, exchanges_data
+        self._sets, self._arrivals = UseSets(), 0
+        self._uses: dict[Operation, list[BufferUse]] = {}
+        self._unsynchronized: dict[Operation, int] = {}
         self._cleared_before, self._cleared_after = set[Operation](), set[Operation]()
         for function in functions:
             self._has = release_of(function).has
@@ -96,18 +77,20 @@ class Lowering:
             self._fences_reads = fences(does.FENCES_ASYNC_READS)
             paths = Paths(function, self._note)
             for op in paths.mattering:
-                self._uses[op] = _Uses(self._uses_of(op))
+                uses = self._uses[op] = list(self._uses_of(op))
+                self._sets.of(uses)
+                self._arrivals |= self._sets.of(use for use in uses if use.role is UseRole.ARRIVAL)
             if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.mattering)):
-                paths.solve(_Uses(), self._add_fence, _Uses.union)
+                paths.solve(0, self._add_fence, or_)
             if self._has(does.MMA_WAITS_PRECEDE_DUMP):
                 self._leave_mmas_in_flight()
             for op in paths.mattering:
                 self._add_fixed_barriers(op)
-            self._unsynchronized |= paths.solve(_Uses(), self._add_barrier, _Uses.union)
+            self._unsynchronized |= paths.solve(0, self._add_barrier, or_)
 
     def guards_reuse(self, op: Operation, buffer: SSAValue) -> bool:
         """Whether `op` gets a barrier, should the allocator give it the memory of `buffer`."""
-        return any(use.buffer is buffer for use in self._unsynchronized.get(op, ()))
+        return bool(self._unsynchronized.get(op, 0) & self._sets.of_buffer(buffer))
 
     def _note(self, op: Operation) -> bool:
         if events := events_of(op):
@@ -121,39 +104,41 @@ class Lowering:
                 if Wait(Engine.TCGEN05) in events:
                     self.events[op] = tuple(each for each in events if not isinstance(each, Commit | Wait))
 
-    def _uses_of(self, op: Operation) -> Iterator[_Use]:
+    def _uses_of(self, op: Operation) -> Iterator[BufferUse]:
         for event in self.events.get(op, ()):
             if isinstance(event, Access) and isinstance(type := event.buffer.type, MemDescType):
                 if not type.in_tmem or self._has(does.TRACKS_TMEM):
-                    role = _Role.THREADS if event.engine.proxy is Proxy.GENERIC else _Role.ENGINE
-                    yield from (_Use(buffer, event.writes, role) for buffer in self._buffers_of(event.buffer))
+                    role = UseRole.THREADS if event.engine.proxy is Proxy.GENERIC else UseRole.ENGINE
+                    yield from (
+                        BufferUse(*each, event.writes, role) for each in self._pieces_of(event.buffer)
+                    )
             elif isinstance(event, BarrierEvent) and (role := self._role_on_barrier(op, event)):
-                yield from (_Use(buffer, True, role) for buffer in self._buffers_of(event.barrier))
+                yield from (BufferUse(*each, True, role) for each in self._pieces_of(event.barrier))
 
-    def _role_on_barrier(self, op: Operation, event: BarrierEvent) -> _Role | None:
+    def _role_on_barrier(self, op: Operation, event: BarrierEvent) -> UseRole | None:
         if isinstance(event, Arrive) and event.expects_bytes is None:
             if event.after is None and not self._has(does.BARRIER_BEFORE_SIGNAL):
-                return None if event.per_thread else _Role.ARRIVAL
+                return None if event.per_thread else UseRole.ARRIVAL
             is_ignored = isinstance(op, ttng.AnyGen5MMA) and not self._has(does.TRACKS_MMA_BARRIERS)
-            return None if is_ignored else _Role.SIGNAL
+            return None if is_ignored else UseRole.SIGNAL
         if isinstance(event, Deliver):
-            return _Role.DELIVERY
-        return _Role.WAIT if isinstance(event, AwaitPhase) else _Role.BOOKKEEPING
+            return UseRole.DELIVERY
+        return UseRole.WAIT if isinstance(event, AwaitPhase) else UseRole.BOOKKEEPING
 
-    def _async_uses(self, op: Operation) -> list[_Use]:
+    def _async_uses(self, op: Operation) -> list[BufferUse]:
         """Those that the release fences off from the threads' accesses."""
         return [
             use
             for use in self._uses.get(op, ())
-            if use.role is _Role.ENGINE and not _in_tmem(use) and (use.writes or self._fences_reads)
+            if use.role is UseRole.ENGINE and not use.in_tmem and (use.writes or self._fences_reads)
         ]
 
-    def _add_fence(self, op: Operation, unfenced: _Uses) -> _Uses:
+    def _add_fence(self, op: Operation, unfenced: int) -> int:
         if _FENCE in self.events.get(op, ()) or op in self.before:
-            unfenced = _Uses()
-        elif any(_conflict(earlier, use) for use in self._async_uses(op) for earlier in unfenced):
-            self.before[op], unfenced = [_FENCE], _Uses()
-        return unfenced.union(use for use in self._uses.get(op, ()) if use.role is _Role.THREADS)
+            unfenced = 0
+        elif any(unfenced & self._sets.conflicting(use, lambda *_: True) for use in self._async_uses(op)):
+            self.before[op], unfenced = [_FENCE], 0
+        return unfenced | self._sets.of(use for use in self._uses.get(op, ()) if use.role is UseRole.THREADS)
 
     def _add_fixed_barriers(self, op: Operation) -> None:
         """The search knows of some of these, and starts afresh there."""
@@ -207,31 +192,22 @@ class Lowering:
         if clears:
             (self._cleared_after if after else self._cleared_before).add(op)
 
-    def _add_barrier(self, op: Operation, earlier: _Uses) -> _Uses:
+    def _add_barrier(self, op: Operation, earlier: int) -> int:
         if op in self._cleared_after or isinstance(op, ttg.WarpSpecializeOp):
-            return _Uses()
+            return 0
+        if isinstance(op, ttg.WarpYieldOp) and self._has(does.COUNTS_PARTITIONS_END):
+            return 0
         if not (uses := self._uses.get(op)):
             return earlier
-        if op not in self._cleared_before and self._needs_barrier(earlier, uses):
+        if op not in self._cleared_before and any(self._needs_barrier(earlier, use) for use in uses):
             self._put(op, after=False, clears=True)
-        return uses if op in self._cleared_before else earlier | uses
+        return self._sets.of(uses) | (0 if op in self._cleared_before else earlier)
 
-    def _needs_barrier(self, earlier: _Uses, uses: _Uses) -> bool:
-        excused: Sequence[tuple[_Role, _Role]] = ()
-        if not self._has(does.TRACKS_EVERY_BARRIER_OP):
-            excused = ((_Role.BOOKKEEPING, _Role.BOOKKEEPING), (_Role.DELIVERY, _Role.WAIT))
-        return any(
-            (_conflict(first, second) or (first.role is _Role.ARRIVAL and not _in_tmem(second)))
-            and (first.role, second.role) not in excused
-            and (first.role is _Role.THREADS or not _in_tmem(first))
-            for second in uses
-            for first in earlier
-        )
+    def _needs_barrier(self, earlier: int, use: BufferUse) -> bool:
+        arrivals = 0 if use.in_tmem else self._arrivals
+        return bool(earlier and earlier & (arrivals | self._sets.conflicting(use, self._is_counted)))
 
-
-def _conflict(first: _Use, second: _Use) -> bool:
-    return first.buffer is second.buffer and (first.writes or second.writes)
-
-
-def _in_tmem(use: _Use) -> bool:
-    return isinstance(use.buffer.type, MemDescType) and use.buffer.type.in_tmem
+    def _is_counted(self, first: BufferUse, second: BufferUse) -> bool:
+        if first.in_tmem:
+            return first.role is UseRole.THREADS
+        return (first.role, second.role) not in _EXCUSED or self._has(does.TRACKS_EVERY_BARRIER_OP)
