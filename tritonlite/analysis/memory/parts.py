@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.dialects import arith, ttg, ttng
-from tritonlite.dialects.types import shape_of
+from tritonlite.dialects.types import encoding_of, memdesc, shape_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.release.tmem import SLICES_ANY_DIMENSION
 from tritonlite.syntax.rules import int_of, ints_of
@@ -99,11 +99,17 @@ class Part(NamedTuple):
         type = view.results[0].type
         shape = shape_of(type)
         if taken := narrowing(view):
-            return self._narrowed([at if isinstance(at, int) else number(at) for at in taken.offsets], shape)
+            part = self._narrowed([at if isinstance(at, int) else number(at) for at in taken.offsets], shape)
+            # fbtriton's partitioner gives a slot of tensor memory another layout than its ring.
+            is_recoded = taken.indexes and encoding_of(type) != encoding_of(taken.source.type)
+            return part._reframed(type) if part and is_recoded and memdesc(taken.source).in_tmem else part
         if isinstance(view, ttg.MemDescTransOp):
             return self._replace(dims=tuple(self.dims[dim] for dim in ints_of(view.order)))
-        boxes, frames = (*self.boxes, _all_of(shape)), (*self.frames, type)
-        return Part(self.root, boxes, frames, tuple(range(len(shape))))
+        return self._reframed(type)
+
+    def _reframed(self, type: Attribute) -> Part:
+        shape = shape_of(type)
+        return Part(self.root, (*self.boxes, _all_of(shape)), (*self.frames, type), tuple(range(len(shape))))
 
     def _narrowed(self, offsets: Sequence[int | None], shape: Shape) -> Part | None:
         dropped, box = len(self.dims) - len(shape), list(self.boxes[-1])
