@@ -31,6 +31,7 @@ _UNWAITED = (
     Hazard.EARLY_READ,
     Hazard.EARLY_WRITE,
     Hazard.EARLY_FREE,
+    Hazard.EARLY_INITIALIZATION,
     Hazard.REUSED,
     Hazard.EARLY_EXIT,
     Hazard.MAP_REWRITTEN,

@@ -1,6 +1,6 @@
 """Deletes waits, barriers and fences one at a time, and asks whether `check` or the executor notices.
 
-One that neither notices counts as missed, unless what stands in for it can be named.
+One that neither notices counts as missed, unless it orders nothing or what stands in for it can be named.
 """
 
 from __future__ import annotations
@@ -30,9 +30,12 @@ from tritonlite.dialects.events import (
     Wait,
 )
 from tritonlite.dialects.traits import events_of
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.execute import run
 from tritonlite.ir.flow import functions
+from tritonlite.ir.target import explicit_cluster_shape
 from tritonlite.passes.editing import Builder, replace
+from tritonlite.tools.mutate.idleness import idle_ops
 
 _NEIGHBOURS = 6
 """How many of the nearest ops are tried as stand-ins, one by one."""
@@ -41,6 +44,8 @@ _NEIGHBOURS = 6
 class DeletionFate(Enum):
     CHECK = "by check"
     RUN = "by a run"
+    IDLE = "idle"
+    """It orders nothing: see `idleness.py`."""
     READDED = "Triton adds"
     """Triton adds one more barrier or fence in its place."""
     COVERED = "covered"
@@ -90,8 +95,10 @@ def _checked(module: ModuleOp) -> set[Hashable]:
 
 
 def _faults(module: ModuleOp) -> set[Hashable]:
+    """One cluster, but for a kernel whose programs talk to each other."""
+    grid = None if any(isinstance(op, AtomicOp) for op in module.walk()) else explicit_cluster_shape(module)
     with collecting():
-        return {(fault.kind, offset_of(fault.op)) for fault in run(module, grid=1).faults}
+        return {(fault.kind, offset_of(fault.op)) for fault in run(module, grid=grid).faults}
 
 
 def _added_by_triton(module: ModuleOp) -> int:
@@ -112,14 +119,20 @@ class _Judge:
     def _known_faults(self) -> set[Hashable]:
         return _faults(self._module)
 
+    @cached_property
+    def _idle(self) -> set[Operation]:
+        return idle_ops(self._module, self.candidates)
+
     def judge(self, op: Operation) -> Deletion:
         if self._findings(op) - self._findings():
             return Deletion(op, DeletionFate.CHECK)
+        if op in self._idle:
+            return Deletion(op, DeletionFate.IDLE)
         mutant = without(self._module, [op])
-        if _faults(mutant) - self._known_faults:
-            return Deletion(op, DeletionFate.RUN)
         if _added_by_triton(mutant) > _added_by_triton(self._module):
             return Deletion(op, DeletionFate.READDED)
+        if _faults(mutant) - self._known_faults:
+            return Deletion(op, DeletionFate.RUN)
         for others in self._possible_stand_ins(op):
             if self._findings(op, *others) - self._findings(*others):
                 return Deletion(op, DeletionFate.COVERED, others)

@@ -15,20 +15,20 @@ from tritonlite.syntax.rules import int_of
 EARLY_READ = Rule("async-read-before-wait", "wait for the write first")
 EARLY_WRITE = Rule("async-overwrite", "wait for it first, or give the ring another stage")
 EARLY_FREE = Rule("async-free", "wait for it before the buffer's last use")
-USE_AFTER_FREE = Rule("use-after-dealloc", "move the ttg.local_dealloc after the buffer's last use")
+USE_AFTER_FREE = Rule("use-after-dealloc", "deallocate the buffer after its last use")
 EARLY_EXIT = Rule("async-exit", "wait for it before the kernel returns")
-EARLY_ACCUMULATOR = Rule(
-    "async-accumulator", "pass it through a ttng.warp_group_dot_wait that covers the dot"
-)
+EARLY_ACCUMULATOR = Rule("async-accumulator", "take it from a warpgroup_mma_wait() that covers the dot")
 PARTITION_RACE = Rule(
     "async-partition-race", "arrive on a barrier after the first, and wait before the second"
 )
-WARP_RACE = Rule("async-warp-race", "put a gpu.barrier between the two, after the wait if there is one")
+WARP_RACE = Rule(
+    "async-warp-race", "put a tl.debug_barrier() between the two, after the wait if there is one"
+)
 CTA_RACE = Rule("async-cta-race", "put a cluster barrier between the two")
 MAP_REWRITTEN = Rule("tma-map-rewritten", "wait for the copy first, or give each map in flight its own slot")
-MISSING_FENCE = Rule("async-proxy-fence", "put a ttng.fence_async_shared after the threads' access")
+MISSING_FENCE = Rule("async-proxy-fence", "call fence_async_shared() after the threads' access")
 UNINITIALIZED = Rule(
-    "barrier-uninitialized", "use it only between its ttng.init_barrier and ttng.inval_barrier"
+    "barrier-uninitialized", "use it only between its mbarrier.init() and mbarrier.invalidate()"
 )
 NEVER_COMPLETES = Rule(
     "barrier-never-completes", "check the barrier's count, its arrivals and the wait's phase"
@@ -48,6 +48,11 @@ _MESSAGES = {
         "it starts here",
     ),
     Hazard.EARLY_FREE: (EARLY_FREE, "this frees a buffer that {engine} may still be using", "it starts here"),
+    Hazard.EARLY_INITIALIZATION: (
+        EARLY_FREE,
+        "this initializes a barrier again that {engine} may still signal",
+        "it starts here",
+    ),
     Hazard.REUSED: (
         EARLY_FREE,
         "this may get the memory of a buffer that is past its last use, but that {engine} may still be using",
@@ -81,6 +86,12 @@ _MESSAGES = {
         "no barrier orders this with another CTA's access to the same buffer",
         "the other access",
     ),
+    Hazard.CTA_NOT_READY: (
+        CTA_RACE,
+        "no cluster barrier shows that the other CTA has initialized this barrier",
+        "it is initialized here",
+    ),
+    Hazard.CTA_GONE: (CTA_RACE, "this reaches another CTA, which may have ended by then", ""),
     Hazard.MAP_REWRITTEN: (
         MAP_REWRITTEN,
         "this rewrites a tensor map that {engine} may still be reading",
@@ -88,7 +99,7 @@ _MESSAGES = {
     ),
     Hazard.UNFENCED_MAP: (
         MISSING_FENCE,
-        "{engine} may not see a tensor map that no ttng.tensormap_fenceproxy_acquire follows",
+        "{engine} may not see a tensor map that no fence follows",
         "the map is written here",
     ),
     Hazard.MISSING_FENCE: (
@@ -114,13 +125,15 @@ _MESSAGES = {
     Hazard.EXTRA_ARRIVAL: (BARRIER_COUNT, "this makes {detail}", "the barrier is initialized here"),
     Hazard.WRONG_BYTES: (EXPECT_BYTES, "{detail}", "the last of those copies"),
 }
-_WAIT_FOR_BYTES = "ttng.wait_barrier on its barrier and phase"
+_WAIT_FOR_BYTES = "mbarrier.wait(barrier, phase)"
 _WAITS = {
-    Engine.CP_ASYNC: "ttg.async_commit_group, then ttg.async_wait with a small enough 'num'",
-    Engine.TMA_STORE: "ttng.async_tma_store_wait",
-    Engine.WGMMA: "ttng.warp_group_dot_wait with small enough 'pendings'",
-    Engine.TCGEN05: "ttng.wait_barrier on a barrier that it commits to",
+    Engine.CP_ASYNC: "async_copy.commit_group(), then async_copy.wait_group(n) with a small enough n",
+    Engine.TMA_STORE: "tma.store_wait(n)",
+    Engine.WGMMA: "warpgroup_mma_wait(n) with a small enough n",
+    Engine.TCGEN05: "mbarrier.wait(barrier, phase) on a barrier that it commits to",
 }
+"""In Gluon's words. Plain Triton has none, since its pipeliner places the waits."""
+_IN_PLAIN_TRITON = "In plain Triton, use the hook or --optimize, which add it, or num_stages=1"
 _ONLY_POSSIBLE = (PARTITION_RACE, WARP_RACE, CTA_RACE, MISSING_FENCE, USE_AFTER_FREE)
 """Global memory or assembly may order two actors, and a barrier or fence meant for other memory may serve.
 A use after a dealloc is undefined, but today's allocators keep a buffer until its last use."""
@@ -165,8 +178,11 @@ def _report(finding: Finding) -> None:
     fix = None
     if rule in (EARLY_READ, EARLY_WRITE, EARLY_FREE, EARLY_EXIT, MAP_REWRITTEN):
         fix = f"{rule.fix}; the wait is {_WAITS.get(incident.engine, _WAIT_FOR_BYTES)}"
+        fix += f". {_IN_PLAIN_TRITON}" * (rule is EARLY_WRITE)
+    elif incident.hazard is Hazard.CTA_GONE:
+        fix = "end the kernel with a cluster barrier"
     elif incident.hazard is Hazard.UNFENCED_MAP:
-        fix = "acquire the map after it is written"
+        fix = "acquire the map after it is written; --optimize adds that fence"
     rule.report(
         incident.op,
         cause,

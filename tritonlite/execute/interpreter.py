@@ -147,6 +147,6 @@ def run_together(partitions: Sequence[Steps]) -> Steps:
 
 
 def _any_of(waits: Sequence[Stalled]) -> Stalled:
-    """Where one polls global memory, the others most likely wait for it."""
-    cause = next((each for each in waits if each.on_global_memory), waits[0])
+    """Where one polls global memory, the others most likely wait for it. A cluster barrier waits for all."""
+    cause = min(waits, key=lambda each: (not each.on_global_memory, each.on_whole_cluster))
     return replace(cause, ready=lambda: any(each.ready() for each in waits))

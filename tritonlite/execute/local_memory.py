@@ -46,7 +46,8 @@ class Buffer:
         self.space = Space.TENSOR if tensor_memory else Space.SHARED
         self.logs = [AccessLog(self.space) for _ in range(ctas)]
         self.barriers: dict[tuple[int, int], Mbarrier] = {}
-        """By CTA and first byte."""
+        self.invalidated: dict[tuple[int, int], Mbarrier] = {}
+        """Both by CTA and first byte."""
         self.freed_by: Operation | None = None
 
     def renew(self) -> None:

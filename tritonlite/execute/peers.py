@@ -68,7 +68,7 @@ class Peers:
             return Fault(FaultKind.DEADLOCK, op, message, self._barrier.last_op, "the last arrival is here")
 
         while self._barrier.phase <= phase:
-            yield Stalled(lambda: self._barrier.phase > phase, deadlock)
+            yield Stalled(lambda: self._barrier.phase > phase, deadlock, on_whole_cluster=True)
         partition.perform([Rendezvous()])
         partition.actors[0].acquire(self._barrier.published)
         return ()

@@ -49,6 +49,7 @@ class Stalled:
     deadlock: Callable[[], Fault]
     on_global_memory: bool = False
     """Then another program may end the wait."""
+    on_whole_cluster: bool = False
 
 
 Steps = Generator[Stalled | None, None, Sequence[Runtime]]
@@ -200,8 +201,7 @@ class Partition:
         return self.access(op, engine, lambda leg: stamps[leg.actor])
 
     def last_issued(self, engine: Engine) -> Stamp:
-        queue = self.actors[0].queues[engine]
-        return Stamp(queue.timeline, queue.issued)
+        return self.actors[0].last_issued(engine)
 
     def landing_of_stores(self, but_for: int = 0) -> list[Stamp]:
         """For each CTA, when the TMA stores so far, but for the last few, are in global memory."""

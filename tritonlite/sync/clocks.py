@@ -107,6 +107,9 @@ class Actor:
             self.clock[queue.timeline] = queue.finished
         return queue.issue()
 
+    def last_issued(self, engine: Engine) -> Stamp:
+        return Stamp(self.queues[engine].timeline, self.queues[engine].issued)
+
     def knows(self, stamp: Stamp) -> bool:
         return self.clock.get(stamp.timeline, 0) >= stamp.time
 
@@ -114,6 +117,10 @@ class Actor:
         """Each warp has, for its own share at least."""
         queue = self._own.get(stamp.timeline)
         return self.knows(stamp) or (queue is not None and queue.finished >= stamp.time)
+
+    def knowledge(self) -> tuple[Clock, list[int]]:
+        """A wait that leaves this as it was orders nothing."""
+        return dict(self.clock), [queue.finished for queue in self._own.values()]
 
     def perform(self, event: Event) -> None:
         """The events that concern no barrier object and no other actor. It ignores the rest."""

@@ -10,6 +10,7 @@ from collections import deque
 
 from xdsl.ir import Operation
 
+from tritonlite.dialects.events import Engine
 from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merge
 from tritonlite.sync.hazards import Hazard, Incident
 
@@ -36,6 +37,7 @@ class Mbarrier:
         self._copy: Operation | None = None
         self._timeline = Timeline()
         self._awaited: dict[Actor, int] = {}
+        self._late_signals: dict[Timeline, tuple[Operation, Engine, Stamp]] = {}
 
     def phase_end(self) -> Stamp:
         """When a copy that delivers to the current phase is known to be done."""
@@ -57,11 +59,24 @@ class Mbarrier:
         self._signal(op, clock)
         return None
 
-    def deliver(self, op: Operation, clock: Clock, size_bytes: int) -> None:
+    def deliver(self, op: Operation, engine: Engine, clock: Clock, size_bytes: int) -> None:
+        self.signal_later(op, engine, self.phase_end())
         self._copy = op
         self._copied_bytes += size_bytes
         self.gathered[self._timeline] = self.phase + 1
         self._signal(op, clock)
+
+    def signal_later(self, op: Operation, engine: Engine, end: Stamp) -> None:
+        """What `op` has just been counted for reaches the barrier only at `end`."""
+        self._late_signals[end.timeline] = op, engine, end
+
+    def unfinished_signals(self, init: Operation, actor: Actor) -> list[Incident]:
+        """Each would count toward the barrier that `init` makes in the same place."""
+        return [
+            Incident(Hazard.EARLY_INITIALIZATION, init, op, engine)
+            for op, engine, end in self._late_signals.values()
+            if not actor.has_waited_for(end)
+        ]
 
     def _signal(self, op: Operation, clock: Clock) -> None:
         self.last_op = op

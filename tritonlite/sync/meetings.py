@@ -8,7 +8,7 @@ from tritonlite.dialects import tt, ttng
 from tritonlite.graphs import reached
 from tritonlite.ir.nesting import team_of
 from tritonlite.release.synchronization import PAIRS_MEET_BEFORE_MMA
-from tritonlite.sync.routes import has_tlx_pairs
+from tritonlite.sync.routes import has_tlx_pairs, works_in_pairs
 from tritonlite.syntax.rules import is_set
 from tritonlite.syntax.source import release_of
 
@@ -18,6 +18,11 @@ def meets_pair_first(op: Operation) -> bool:
     if not isinstance(op, ttng.AnyGen5MMA) or not is_set(op.two_ctas):
         return False
     return release_of(op).has(PAIRS_MEET_BEFORE_MMA) and team_of(op)[0] is None and not has_tlx_pairs(op)
+
+
+def meets_at_exit(kernel: tt.FuncOp) -> bool:
+    """A pair frees its tensor memory together."""
+    return works_in_pairs(kernel)
 
 
 def _signals_peers(op: Operation) -> bool:
@@ -30,9 +35,9 @@ class AddedMeetings:
     """Those of fbtriton's explicit clusters."""
 
     def __init__(self, kernel: tt.FuncOp) -> None:
-        entry, self.at_exit = kernel.body.blocks[0], has_tlx_pairs(kernel)
+        entry, self.at_exit = kernel.body.blocks[0], meets_at_exit(kernel)
         inits: list[Operation] = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
-        if not self.at_exit and not any(map(_signals_peers, kernel.walk())):
+        if not has_tlx_pairs(kernel) and not any(map(_signals_peers, kernel.walk())):
             inits = []
         moved = set(
             reached(inits, lambda op: (each.op for each in op.operands if isinstance(each, OpResult)))

@@ -33,7 +33,7 @@ from tritonlite.dialects.events import (
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, memdesc
-from tritonlite.ir.nesting import team_of
+from tritonlite.ir.nesting import op_of, team_of
 from tritonlite.ir.target import warp_size
 from tritonlite.sync.accesses import AccessLog, Space, Touch
 from tritonlite.sync.clocks import Actor, Stamp
@@ -69,11 +69,16 @@ class CtaState:
         self._own_route = Route([self.rank], [self.rank], [self.rank])
         self._logs: dict[SSAValue, AccessLog] = {}
         self._map_logs: dict[int, AccessLog] = {}
-        self._busy: dict[SSAValue, AccessLog] = {}
-        """The allocations of shared memory that asynchronous work may be using."""
+        self._busy = 0
+        """The `SharedBuffers` that asynchronous work may be using."""
         self._freed_by: dict[SSAValue, Operation] = {}
         self._barriers: dict[SSAValue, dict[object, Mbarrier | Operation]] = {}
         """Each barrier, or the op that invalidated it."""
+        self._initialized: dict[tuple[SSAValue, object], tuple[Mbarrier, Stamp]] = {}
+        """The last barrier in each place, and when it began."""
+        self._visits: dict[tuple[Operation, Actor], Stamp] = {}
+        """The latest uses of its memory by the other programs of an explicit cluster."""
+        self._last_actor: Actor | None = None
         self._named: dict[int, Mbarrier] = {}
         self._unseen = set[SSAValue]()
         """Allocations whose barriers something out of sight may signal."""
@@ -107,9 +112,10 @@ class CtaState:
                     self._access(op, event, actor, route, end)
                 case Deliver(barrier, size):
                     size = self.number(size) if isinstance(size, SSAValue) else size
+                    engine = next(each.engine for each in events if isinstance(each, Access))
                     for rank in route.signals:
                         target = self.barrier(op, barrier, actor, rank)
-                        target.deliver(op, actor.release(), size or self._skeleton.written_bytes(op))
+                        target.deliver(op, engine, actor.release(), size or self._skeleton.written_bytes(op))
                 case Arrive() if self.number(event.pred):
                     self._arrive(op, event, actor, route)
                 case Wait(engine, _, token) if token is not None:
@@ -121,7 +127,7 @@ class CtaState:
                 case Free(buffer):
                     self._free(op, buffer, actor)
                 case Initialize() | Invalidate():
-                    self._set_up(op, event)
+                    self._set_up(op, event, actor)
                 case Fence(Proxy.TENSORMAP):
                     if log := self._map_logs.get(self.number(op.operands[0])):
                         log.acquire_tensor_map()
@@ -155,11 +161,13 @@ class CtaState:
             owner = self._cluster[rank]
             if len(ranks) > 1 and (delivery := self._skeleton.deliveries.get(op)):
                 end = self.barrier(op, delivery.barrier, actor, rank).phase_end()
+            if owner is not self and self._skeleton.is_explicit_cluster:
+                owner._visits[op, actor] = start
             log = owner._log_of(op, place)
             touch = Touch(op, event.writes, event.engine, actor, place.footprint, end, start, by_warp)
             self._incidents += (incident for incident, _ in log.add(touch))
             if event.engine is not Engine.THREADS and log.space is Space.SHARED:
-                owner._busy[place.root] = log
+                owner._busy |= self._skeleton.buffers.bit(place.root)
         return None
 
     def _log_of(self, op: Operation, place: BufferPlace) -> AccessLog:
@@ -201,8 +209,15 @@ class CtaState:
         if self.is_unseen(place.root) and not (isinstance(found, Mbarrier) and found.count == _NEVER):
             found = barriers[place.corner] = Mbarrier(op, _NEVER)
         if not isinstance(found, Mbarrier):
-            self._incidents.append(Incident(Hazard.UNINITIALIZED, op, found))
+            is_ahead = found is None and owner is not self
+            self._incidents.append(
+                Incident(Hazard.CTA_NOT_READY if is_ahead else Hazard.UNINITIALIZED, op, found)
+            )
             raise TraceEnds
+        if owner is not self and self._skeleton.is_explicit_cluster and found.count != _NEVER:
+            owner._visits[op, actor] = actor.step()
+            if not actor.knows(owner._initialized[place.root, place.corner][1]):
+                self._incidents.append(Incident(Hazard.CTA_NOT_READY, op, found.init))
         return found
 
     def is_unseen(self, root: SSAValue) -> bool:
@@ -210,11 +225,12 @@ class CtaState:
 
     def _arrive(self, op: Operation, event: Arrive, actor: Actor, route: Route) -> None:
         count = event.count * (actor.warps * warp_size(op) if event.per_thread else 1)
+        barriers = [self.barrier(op, event.barrier, actor, rank) for rank in route.signals]
         clock = actor.release(by_every_thread=event.per_thread, after=event.after)
-        for rank in route.signals:
-            self.fail(
-                self.barrier(op, event.barrier, actor, rank).arrive(op, clock, count, event.expects_bytes)
-            )
+        for barrier in barriers:
+            self.fail(barrier.arrive(op, clock, count, event.expects_bytes))
+            if event.after is not None:
+                barrier.signal_later(op, event.after, actor.last_issued(event.after))
 
     def arrive_by_name(self, op: Operation, event: NamedRendezvous, actor: Actor) -> tuple[Mbarrier, int]:
         """A named barrier counts threads. Gives it, and the phase that this arrival belongs to."""
@@ -227,13 +243,17 @@ class CtaState:
             raise TraceEnds(Gap(op, "the threads that meet at this named barrier do not add up"))
         return barrier, phase
 
-    def _set_up(self, op: Operation, event: Initialize | Invalidate) -> None:
+    def _set_up(self, op: Operation, event: Initialize | Invalidate, actor: Actor) -> None:
         place = self.place(event.barrier)
         if isinstance(event, Initialize):
             if place is None or event.count < 1:
                 raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
             sharers = cta_group(self.rank, [replicating_bits(event.barrier)], len(self._cluster))
-            self._barriers.setdefault(place.root, {})[place.corner] = Mbarrier(op, event.count * len(sharers))
+            if earlier := self._initialized.get((place.root, place.corner)):
+                self._incidents += earlier[0].unfinished_signals(op, actor)
+            barrier = Mbarrier(op, event.count * len(sharers))
+            self._barriers.setdefault(place.root, {})[place.corner] = barrier
+            self._initialized[place.root, place.corner] = barrier, actor.step()
         elif place and isinstance(found := self._barriers.get(place.root, {}).get(place.corner), Mbarrier):
             self._check_bytes(place.root, found)
             self._barriers[place.root][place.corner] = op
@@ -243,7 +263,7 @@ class CtaState:
         gap = Gap(op, f"'{op.name}' may wait or signal in ways that are not followed")
         if self.specialized or len(self._cluster) > 1:
             raise TraceEnds(gap)
-        if any(self._unfinished(actor)):
+        if any(self._unfinished(actor, self._busy)):
             self._gaps.append(gap)
         self._unseen.update(place.root for value in op.operands if (place := self.place(value)))
         for log in self._logs.values():
@@ -253,12 +273,13 @@ class CtaState:
             actor.perform(Wait(engine))
         actor.perform(Rendezvous())
 
-    def _unfinished(self, actor: Actor) -> Iterator[tuple[SSAValue, Touch]]:
-        """The asynchronous work on shared memory that some warp may not have seen end."""
-        for root, log in list(self._busy.items()):
+    def _unfinished(self, actor: Actor, among: int) -> Iterator[tuple[SSAValue, Touch]]:
+        """The asynchronous work on these buffers that some warp may not have seen end."""
+        for root in self._skeleton.buffers.members(self._busy & among):
+            log = self._logs[root]
             work = [each for each in log if each.engine is not Engine.THREADS and not actor.knows(each.end)]
             if not work:
-                del self._busy[root]
+                self._busy &= ~self._skeleton.buffers.bit(root)
             # Triton copies scales even for an MMA that is predicated off. Nothing reads what that copy gets.
             yield from ((root, touch) for touch in work if not isinstance(touch.op, ttng.TMEMCopyOp))
 
@@ -272,13 +293,9 @@ class CtaState:
     def take_memory(self, op: Operation, actor: Actor) -> None:
         """The allocator may give `op` the memory of any buffer that is not live there."""
         skeleton = self._skeleton
-        for root, touch in self._unfinished(actor) if self._busy else ():
-            buffer = skeleton.shared.buffers.get(root)
-            if buffer is None or buffer.first <= skeleton.shared.positions[op] <= buffer.last:
-                continue
-            if (
-                self.specialized and team_of(buffer.op)[1] is not team_of(op)[1]
-            ) or not skeleton.takes_memory(op):
+        for root, touch in self._unfinished(actor, skeleton.buffers.dead_at(op)) if self._busy else ():
+            is_apart = self.specialized and team_of(op_of(root))[1] is not team_of(op)[1]
+            if is_apart or not skeleton.takes_memory(op):
                 continue
             if not actor.has_waited_for(touch.end):
                 self._incidents.append(touch.incident(Hazard.REUSED, op, actor, timing=True))
@@ -289,17 +306,24 @@ class CtaState:
         if (place := self.place(buffer)) is None:
             return
         self._freed_by[place.root] = op
-        for root, touch in self._unfinished(actor):
-            if root is place.root and not actor.has_waited_for(touch.end):
+        for _, touch in self._unfinished(actor, bit := self._skeleton.buffers.bit(place.root)):
+            if not actor.has_waited_for(touch.end):
                 self._incidents.append(touch.incident(Hazard.EARLY_FREE, op, actor))
-        if place.root in self._busy:
-            self._busy[place.root].clear(keeping=lambda touch: actor.has_waited_for(touch.end))
+        if self._busy & bit:
+            self._logs[place.root].clear(keeping=lambda touch: actor.has_waited_for(touch.end))
+
+    def check_visits(self) -> None:
+        """Once all CTAs have ended: this one must have known of each."""
+        for (op, _), stamp in self._visits.items():
+            if self._last_actor and not self._last_actor.knows(stamp):
+                self._incidents.append(Incident(Hazard.CTA_GONE, op, timing=True))
 
     def leave(self, function: tt.FuncOp, actor: Actor) -> None:
+        self._last_actor = actor
         for root, barriers in self._barriers.items():
             for barrier in barriers.values():
                 self._check_bytes(root, barrier)
-        for _, touch in self._unfinished(actor) if function.is_public else ():
+        for _, touch in self._unfinished(actor, self._busy) if function.is_public else ():
             if touch.engine in (Engine.TMA_LOAD, Engine.TMA_STORE) and not actor.has_waited_for(touch.end):
                 exits = Incident(Hazard.EARLY_EXIT, touch.op, function, touch.engine, timing=True)
                 self._incidents.append(exits)

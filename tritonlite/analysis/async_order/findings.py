@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.async_order.gaps import Gap
-from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, RAGGED, SMALL, Inputs
+from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, SMALL, Inputs
 from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
 from tritonlite.analysis.async_order.trace import Trace
 from tritonlite.diagnostics import offset_of
@@ -79,10 +79,17 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
         )
     if not any(hazard is Hazard.NEVER_COMPLETES for hazard, _ in incidents):
         findings += _hangs_of_an_empty_share(skeleton)
-    findings.sort(key=lambda finding: skeleton.shared.positions[finding.incident.op])
+    findings.sort(key=lambda finding: skeleton.buffers.use.positions[finding.incident.op])
     gaps = _gaps(skeleton, traces)
     unreached = [] if gaps or traces[0].stopped else _unreached(skeleton, traces)
     return Hazards(tuple(findings), gaps, next(iter(unreached), None))
+
+
+def idle_among(function: tt.FuncOp, ops: Set[Operation]) -> set[Operation]:
+    """The waits and fences that run, and never tell their warps anything new, in any traced launch."""
+    traces = _traces(Skeleton(function, ops))
+    ran = {op for trace in traces for op in trace.first_run if op in ops and isinstance(op, Operation)}
+    return ran.difference(*(trace.teaching for trace in traces))
 
 
 def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
@@ -96,12 +103,10 @@ def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
 
 def _traces(skeleton: Skeleton) -> list[Trace]:
     """The usual launches, and more for as long as some code has not run."""
-    launches = _distinct(LAUNCHES, skeleton)
-    traces = [Trace(skeleton, inputs) for inputs in launches]
-    if _sizes(skeleton) and traces[0].is_too_long and not traces[0].incidents:
-        traces[0] = Trace(skeleton, SMALL)
-    if _dot_loops_below(_FEW_TRIPS, skeleton, traces):
-        more = _distinct([*launches, RAGGED], skeleton)[len(launches) :]
+    traces = _usual_traces(skeleton)
+    launches = [trace.unknowns.inputs for trace in traces]
+    if not traces[0].is_too_long and _dot_loops_below(_FEW_TRIPS, skeleton, traces):
+        more = _distinct([*launches, launches[0].ragged()], skeleton)[len(launches) :]
         traces += (Trace(skeleton, inputs) for inputs in more)
     for size in _sizes(skeleton)[:_MOST_EMPTY_SIZES]:
         if not (unreached := _unreached(skeleton, traces)) or traces[0].stopped:
@@ -109,6 +114,18 @@ def _traces(skeleton: Skeleton) -> list[Trace]:
         trace = Trace(skeleton, replace(SMALL, program=0, empty=size))
         traces += [trace] * any(op.parent in trace.first_run for op in unreached)
     return traces
+
+
+def _usual_traces(skeleton: Skeleton) -> list[Trace]:
+    """The largest that ends comes first. Once one is too long, none that is larger is tried."""
+    traces: list[Trace] = []
+    for inputs in sorted(_distinct(LAUNCHES, skeleton), key=lambda inputs: inputs.tiles):
+        traces.append(last := Trace(skeleton, inputs))
+        if last.is_too_long and inputs.tiles and _sizes(skeleton):
+            if inputs.tiles > SMALL.tiles:
+                traces[-1:] = [Trace(skeleton, SMALL), *[last] * bool(last.incidents)]
+            break
+    return sorted(traces, key=lambda each: (not each.tiles, each.is_too_long, -each.tiles))
 
 
 def _sizes(skeleton: Skeleton) -> list[SSAValue]:
@@ -148,7 +165,7 @@ def _unreached(skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
 def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     by_cause: dict[str, Gap] = {}
     # With a size of zero, many a kernel indexes its rings out of range.
-    sized = [trace for trace in traces if trace.unknowns.inputs.tiles and trace.unknowns.inputs.empty is None]
+    sized = [trace for trace in traces if trace.tiles and trace.unknowns.inputs.empty is None]
     # A launch that is too long leaves no gap if a smaller one goes round every loop of dots.
     shorter = [trace for trace in sized if not trace.is_too_long]
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:

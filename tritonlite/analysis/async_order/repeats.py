@@ -7,7 +7,7 @@ from one run to the next, so will it in further runs, until some comparison or q
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
+from math import inf, lcm
 from typing import Any
 
 from xdsl.ir import Operation
@@ -31,12 +31,14 @@ class Repeats:
         self._log = log
         self._trips: list[tuple[int, Sequence[Any]]] = [(len(log), carried)]
 
-    def skip(self, carried: Sequence[Any], trips_left: int) -> tuple[int, list[Any]]:
-        """Call after each trip. Gives the number of trips to skip, and what the loop carries after them."""
+    def skip(self, carried: Sequence[Any], trips_left: int, stride: int = 1) -> tuple[int, list[Any]]:
+        """Call after each trip. Gives how many to skip, a multiple of `stride`, and what is carried then."""
         self._trips.append((len(self._log), carried))
         done = len(self._trips) - 1
-        for period in range(1, min(done // 2, _LONGEST_PERIOD) + 1) if done >= _FIRST_TRIPS else ():
-            if runs := int(min(self._runs_alike(period), trips_left // period)):
+        longest = min(done // 2, _LONGEST_PERIOD) if done >= _FIRST_TRIPS and trips_left else 0
+        for period in range(1, longest + 1):
+            whole = lcm(period, stride) // period
+            if runs := int(min(self._runs_alike(period), trips_left // period)) // whole * whole:
                 earlier = self._trips[-1 - period][1]
                 moved = [
                     now + (now - then) * runs if isinstance(now, int) else now

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Collection, Sequence
 from math import prod
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
+from tritonlite.analysis.async_order.buffers import SharedBuffers
 from tritonlite.analysis.async_order.places import BufferPlace
 from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.analysis.memory.parts import Part
-from tritonlite.analysis.memory.shared_memory import SharedUse, shared_use
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.values.integers import Evaluator, evaluator, is_scalar
@@ -81,9 +80,9 @@ def may_have_hazards(function: tt.FuncOp) -> bool:
 
 
 class Skeleton:
-    def __init__(self, function: tt.FuncOp) -> None:
-        self.function = function
-        self.views = Views(function)
+    def __init__(self, function: tt.FuncOp, watched: Collection[Operation] = ()) -> None:
+        self.function, self.watched = function, watched
+        self.views, self.buffers = Views(function), SharedBuffers(function)
         self.lowering = lowering_of(function, self.views, cautious=True)
         self.evaluators: dict[Operation, Evaluator] = {}
         self.inputs: dict[SSAValue, int] = {}
@@ -116,13 +115,10 @@ class Skeleton:
                 self._keep(op)
         self._slice()
         self.size = len(self._kept)
+        self.is_explicit_cluster = has_explicit_cluster(function)
         self.ctas = self._ctas_to_trace()
         if self.ctas > 1:
             self._meet_after_initializing()
-
-    @cached_property
-    def shared(self) -> SharedUse:
-        return shared_use(self.function)
 
     def ops_of(self, block: Block) -> list[Operation]:
         if block not in self._blocks:
@@ -203,7 +199,7 @@ class Skeleton:
         """Triton lets no CTA go on until all have initialized their barriers. fbtriton does those first."""
         entry = self.function.body.blocks[0]
         early = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
-        if has_explicit_cluster(self.function):
+        if self.is_explicit_cluster:
             hoisted = AddedMeetings(self.function).hoisted
             early = [op for op in self.ops_of(entry) if op in hoisted]
             self.ops_of(entry).sort(key=lambda op: op not in hoisted)

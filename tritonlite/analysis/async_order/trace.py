@@ -23,13 +23,16 @@ from tritonlite.sync.clocks import Actor
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
 from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.meetings import meets_at_exit
 from tritonlite.sync.routes import replicating_bits
 from tritonlite.syntax.rules import ints_of
 
 _BASE_STEPS = 20_000
 _STEPS_PER_OP = 20
 _LONG_LOOP, _LONG_LOOP_OF_A_PARTITION = 32, 128
-"""Trips up to which none is skipped. Partitions may skip different ones, and then fall out of step."""
+"""Trips up to which none is skipped."""
+_COMMON_STRIDE, _KEPT_TRIPS = 48, 32
+"""Partners stay in step only if they skip equally many trips. So each aims at the same round number."""
 
 
 class _Blocked(NamedTuple):
@@ -49,11 +52,13 @@ class Trace:
 
     def __init__(self, skeleton: Skeleton, inputs: Inputs) -> None:
         self.skeleton, self.unknowns = skeleton, Unknowns(skeleton, inputs)
-        self.time = 0
+        self.tiles, self.time = inputs.tiles, 0
         self.first_run: dict[Operation | Block, int] = {}
         self.last_run: dict[Operation, int] = {}
         self.most_trips = Counter[Operation]()
         self.first_skip: dict[Operation | Block, int] = {}
+        self.teaching = set[Operation]()
+        """Of the watched ops, those from which their warps learnt something."""
         self.incidents: list[tuple[Incident, int]] = []
         self.gaps: list[Gap] = []
         self.skipped_apart: Operation | None = None
@@ -98,6 +103,8 @@ class Trace:
                     self.tick()
             if self.time == started:
                 self._hang([wait for wait in blocked if wait])
+        for cta in () if meets_at_exit(self.skeleton.function) else self._ctas:
+            cta.check_visits()
 
     def _hang(self, blocked: Sequence[_Blocked]) -> None:
         fail = self._ctas[0].fail
@@ -183,8 +190,11 @@ class _Walker:
                 else:
                     if op in before:
                         yield from self._added(op, before[op])
+                    known = op in skeleton.watched and self._actor.knowledge()
                     if self._begin(op) and op in skeleton.blocking:
                         yield from self._block(op, skeleton.blocking[op])
+                    if known and known != self._actor.knowledge():
+                        trace.teaching.add(op)
                     if op in after:
                         yield from self._added(op, after[op])
             if isinstance(last, cf.CondBranchOp):
@@ -321,10 +331,14 @@ class _Walker:
         outer = self._log
         self._log = [] if outer is None else outer
         repeats = Repeats(self._log, carried)
+        stride, kept = 1, 0
+        if has_partners:
+            stride, kept = _COMMON_STRIDE, (len(counters) - _KEPT_TRIPS) % _COMMON_STRIDE + _KEPT_TRIPS
+        skippable = len(counters) - kept
         while counters:
             carried = yield from self.region(op.body, [counters[0], *carried])
-            skipped, carried = repeats.skip(carried, len(counters) - 1)
-            counters = counters[1 + skipped :]
+            skipped, carried = repeats.skip(carried, min(skippable, len(counters) - 1), stride)
+            counters, skippable = counters[1 + skipped :], skippable - skipped
             if skipped and has_partners:
                 trace.skipped_apart = op
         self._log = outer

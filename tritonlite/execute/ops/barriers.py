@@ -68,7 +68,7 @@ def write_with_barrier(
     access.write_legs(view.buffer, view.base, parts, value)
     for leg in parts:
         issuer = partition.actors[leg.actor]
-        barriers[leg.owner].deliver(op, issuer.release(), leg.footprint.bit_count())
+        barriers[leg.owner].deliver(op, engine, issuer.release(), leg.footprint.bit_count())
 
 
 def arrive_on(
@@ -102,6 +102,11 @@ def initialise(op: ttng.InitBarrierOp, partition: Partition) -> None:
     view = partition.view(op.alloc)
     places = _places(op, view, partition.program.ctas)
     for place in places:
+        earlier = view.buffer.invalidated.pop(place, None) or view.buffer.barriers.get(place)
+        for incident in earlier.unfinished_signals(op, partition.actors[place[0]]) if earlier else ():
+            message = f"{op.name} initialises a barrier again that a {incident.engine.value} may still signal"
+            note = "this op may still be in flight"
+            partition.log.report(Fault(FaultKind.BARRIER_MISUSE, op, message, incident.other, note))
         view.buffer.barriers[place] = Mbarrier(op, int_of(op.count) * places.count(place))
 
 
@@ -109,7 +114,8 @@ def initialise(op: ttng.InitBarrierOp, partition: Partition) -> None:
 def invalidate(op: ttng.InvalBarrierOp, partition: Partition) -> None:
     view = partition.view(op.alloc)
     for place in _places(op, view, partition.program.ctas):
-        view.buffer.barriers.pop(place, None)
+        if barrier := view.buffer.barriers.pop(place, None):
+            view.buffer.invalidated[place] = barrier
 
 
 @executes(ttng.BarrierExpectOp, ttng.ArriveBarrierOp, ttng.AsyncCopyMbarrierArriveOp)
@@ -125,6 +131,8 @@ def arrive(op: Operation, partition: Partition) -> None:
             clock = actor.release(by_every_thread=event.per_thread, after=event.after)
             for target in route.signals:
                 arrive_on(barriers[target], op, clock, count, event.expects_bytes)
+                if event.after is not None:
+                    barriers[target].signal_later(op, event.after, actor.last_issued(event.after))
 
 
 @executes(ttng.AsyncSharedStoreOp)

@@ -22,7 +22,8 @@ from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_pro
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, combined
 from tritonlite.layout.encodings import Shape, TensorMemoryScales
-from tritonlite.sync.clocks import merged
+from tritonlite.sync.clocks import Actor, merged
+from tritonlite.sync.mbarrier import Mbarrier
 from tritonlite.sync.routes import route_of, works_in_pairs
 from tritonlite.syntax.rules import is_set
 
@@ -49,15 +50,19 @@ def _commit(op: Operation, partition: Partition, barrier: SSAValue) -> None:
     ctas = partition.program.ctas
     if partition.program.peers:
         for signal in [_view_in(op, partition, barrier, rank) for rank in _served(op, partition)]:
-            arrive_on(
-                barriers_of(op, signal, partition)[0], op, partition.actors[0].release(after=Engine.TCGEN05)
-            )
+            _arrive_when_done(op, partition.actors, barriers_of(op, signal, partition))
         return
     barriers = barriers_of(op, barrier, partition)
     for route in filter(None, (route_of(op, cta, ctas) for cta in range(ctas))):
-        clock = merged(partition.actors[cta].release(after=Engine.TCGEN05) for cta in route.writes)
-        for target in route.signals:
-            arrive_on(barriers[target], op, clock)
+        issuers = [partition.actors[cta] for cta in route.writes]
+        _arrive_when_done(op, issuers, [barriers[target] for target in route.signals])
+
+
+def _arrive_when_done(op: Operation, issuers: Sequence[Actor], barriers: Sequence[Mbarrier]) -> None:
+    clock = merged(actor.release(after=Engine.TCGEN05) for actor in issuers)
+    for barrier in barriers:
+        arrive_on(barrier, op, clock)
+        barrier.signal_later(op, Engine.TCGEN05, issuers[0].last_issued(Engine.TCGEN05))
 
 
 def _scales_by_row(blocks: Value, rows: int) -> Value:
