@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from operator import or_
 
 from xdsl.ir import Operation, SSAValue
 
@@ -81,12 +80,12 @@ class Lowering:
                 self._sets.of(uses)
                 self._arrivals |= self._sets.of(use for use in uses if use.role is UseRole.ARRIVAL)
             if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.mattering)):
-                paths.solve(0, self._add_fence, or_)
+                paths.solve(0, self._add_fence, int.__or__)
             if self._has(does.MMA_WAITS_PRECEDE_DUMP):
                 self._leave_mmas_in_flight()
             for op in paths.mattering:
                 self._add_fixed_barriers(op)
-            self._unsynchronized |= paths.solve(0, self._add_barrier, or_)
+            self._unsynchronized |= paths.solve(0, self._add_barrier, int.__or__)
 
     def guards_reuse(self, op: Operation, buffer: SSAValue) -> bool:
         """Whether `op` gets a barrier, should the allocator give it the memory of `buffer`."""
@@ -136,7 +135,7 @@ class Lowering:
     def _add_fence(self, op: Operation, unfenced: int) -> int:
         if _FENCE in self.events.get(op, ()) or op in self.before:
             unfenced = 0
-        elif any(unfenced & self._sets.conflicting(use, lambda *_: True) for use in self._async_uses(op)):
+        elif any(unfenced & self._sets.conflicting(use) for use in self._async_uses(op)):
             self.before[op], unfenced = [_FENCE], 0
         return unfenced | self._sets.of(use for use in self._uses.get(op, ()) if use.role is UseRole.THREADS)
 

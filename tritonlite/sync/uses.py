@@ -66,7 +66,9 @@ class UseSets:
     def of_buffer(self, buffer: SSAValue) -> int:
         return sum(self._bits[buffer].values())
 
-    def conflicting(self, later: BufferUse, counts: Callable[[BufferUse, BufferUse], bool]) -> int:
+    def conflicting(
+        self, later: BufferUse, counts: Callable[[BufferUse, BufferUse], bool] = lambda first, second: True
+    ) -> int:
         """Of the uses numbered so far. `counts` is asked of each pair, the earlier first."""
         return sum(
             bit

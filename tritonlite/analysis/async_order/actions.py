@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -330,5 +331,6 @@ class CtaState:
 
     def _check_bytes(self, root: SSAValue, barrier: Mbarrier | Operation) -> None:
         """Of a barrier's last phase. In a cluster, a CTA may well expect bytes that it never waits for."""
-        if isinstance(barrier, Mbarrier) and not self.is_unseen(root) and len(self._cluster) == 1:
-            self.fail(barrier.wrong_bytes())
+        is_followed = not self.is_unseen(root) and len(self._cluster) == 1
+        if isinstance(barrier, Mbarrier) and is_followed and (unawaited := barrier.wrong_bytes()):
+            self.fail(replace(unawaited, timing=True))  # No wait hangs on it, so it may do no harm.

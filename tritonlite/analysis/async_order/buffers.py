@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
-from operator import xor
 
 from xdsl.ir import Operation, SSAValue
 
@@ -45,4 +44,5 @@ class SharedBuffers:
         for root, buffer in self.use.buffers.items():
             for position in 0, buffer.first, buffer.last + 1:
                 flips[position] ^= self.bit(root)
-        return list(accumulate((flips[at] for at in range(max(self.use.positions.values()) + 1)), xor))
+        changes = (flips[at] for at in range(max(self.use.positions.values()) + 1))
+        return list(accumulate(changes, int.__xor__))
