@@ -18,7 +18,7 @@ from tritonlite.api import optimize, parse, to_text
 from tritonlite.diagnostics import TritonliteError, collecting
 from tritonlite.driver.validation import breakage
 from tritonlite.execute import ArgumentError, Verdict
-from tritonlite.execute.baseline import BaselineRuns
+from tritonlite.execute.comparing.baseline import BaselineRuns
 from tritonlite.release import Release
 from tritonlite.tools.console import DONE, INPUT_ERROR, guarded
 from tritonlite.tools.inputs import dumps_under, read_dump, release_of_folder, release_option

@@ -19,7 +19,7 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.registry import new_context
 from tritonlite.dialects.traits import COMMUTATIVE
 from tritonlite.dialects.types import bits_of, element_of
-from tritonlite.execute.unreached import STORES
+from tritonlite.execute.comparing.unreached import STORES
 from tritonlite.passes.editing import constant_before, erase, insert_after, insert_before, replace
 from tritonlite.syntax.rules import int_of
 

@@ -11,13 +11,13 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.execute import Run
-from tritonlite.execute.baseline import BaselineRuns
-from tritonlite.execute.differences import first_difference
+from tritonlite.execute.comparing.baseline import BaselineRuns
+from tritonlite.execute.comparing.differences import first_difference
+from tritonlite.execute.inputs.roles import Role
+from tritonlite.execute.inputs.seeded_data import Style
 from tritonlite.execute.launch import Launch, default_grid, find_kernel, functions_by_name
-from tritonlite.execute.roles import Role
 from tritonlite.execute.search.rehearsal import Rehearsal
 from tritonlite.execute.search.steering import SteeringOps
-from tritonlite.execute.seeded_data import Style
 
 _COSTLIEST, _BUDGET = 6e8, 1.5e9
 _OTHER_SEED = 977

@@ -14,10 +14,10 @@ from tritonlite.diagnostics import Diagnostic, Position, Severity, TritonliteErr
 from tritonlite.driver.logs import Dump
 from tritonlite.driver.reading import read_unverified
 from tritonlite.execute import ArgumentError, Run
-from tritonlite.execute.baseline import interface_of
+from tritonlite.execute.comparing.baseline import interface_of
+from tritonlite.execute.comparing.succession import Succession
+from tritonlite.execute.comparing.tolerance import Tolerance
 from tritonlite.execute.launch import find_kernel
-from tritonlite.execute.succession import Succession
-from tritonlite.execute.tolerance import Tolerance
 from tritonlite.release import ALL_RELEASES, Release, newest
 from tritonlite.syntax.source import candidates_of, set_candidates
 

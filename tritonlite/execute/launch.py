@@ -14,20 +14,20 @@ from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import shape_of
-from tritonlite.execute.arguments import Argument, Given, Seeding, argument_names
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import ArgumentError, Unsupported
 from tritonlite.execute.faults import FaultKind, FaultLog, Halt
-from tritonlite.execute.given_arrays import final_contents
 from tritonlite.execute.global_memory import GlobalMemory, Region
 from tritonlite.execute.global_races.detector import Collisions, RaceDetector
 from tritonlite.execute.global_races.survey import RaceSurvey
 from tritonlite.execute.grid import GridRun, aliased_arguments
+from tritonlite.execute.inputs.arguments import Argument, Given, Seeding, argument_names
+from tritonlite.execute.inputs.given_arrays import final_contents
+from tritonlite.execute.inputs.seeded_data import Memory
 from tritonlite.execute.limits import Progress, require_bounded
 from tritonlite.execute.numerics import as_numbers
 from tritonlite.execute.ops.tma import with_layout
 from tritonlite.execute.results import Run
-from tritonlite.execute.seeded_data import Memory
 from tritonlite.execute.state import Observer, Program, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.ir.flow import functions

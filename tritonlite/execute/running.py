@@ -8,9 +8,9 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Sink, collecting
-from tritonlite.execute.arguments import Given
-from tritonlite.execute.differences import first_difference
+from tritonlite.execute.comparing.differences import first_difference
 from tritonlite.execute.errors import ReleaseNeeded
+from tritonlite.execute.inputs.arguments import Given
 from tritonlite.execute.launch import Launch, find_kernel
 from tritonlite.execute.op_checks.checker import OpChecker
 from tritonlite.execute.results import Run

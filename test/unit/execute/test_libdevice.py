@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tritonlite.execute.math_functions import apply, libdevice_name
+from tritonlite.execute.libdevice.math_functions import apply, libdevice_name
 
 INF, NAN = math.inf, math.nan
 ULP, LARGEST = 2.0**-23, float(np.finfo(np.float32).max)

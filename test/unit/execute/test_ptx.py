@@ -19,7 +19,7 @@ from tritonlite.execute.numerics import (
     to_integer,
     unpack_fp4,
 )
-from tritonlite.execute.ptx import run_elementwise
+from tritonlite.execute.ptx.threads import run_elementwise
 
 INF, NAN = float("inf"), float("nan")
 U32 = np.dtype(np.uint32)

@@ -7,7 +7,7 @@ import pytest
 import tritonlite
 from support.dumps import DATA
 from tritonlite.execute import FaultKind, ReleaseNeeded, compare, run
-from tritonlite.execute.baseline import BaselineRuns
+from tritonlite.execute.comparing.baseline import BaselineRuns
 from tritonlite.tools.mutate.__main__ import main as mutate
 from tritonlite.tools.run import main as run_command
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tritonlite.execute.numerics import BF16, E4M3, E5M2, F16
-from tritonlite.execute.ptx import run_elementwise
+from tritonlite.execute.ptx.threads import run_elementwise
 from tritonlite.passes.convert.sequences import (
     BitField,
     Fp8,

@@ -22,10 +22,11 @@ from tritonlite.dialects.types import (
     element_of,
     shape_of,
 )
-from tritonlite.execute import math_functions, numerics
+from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
+from tritonlite.execute.libdevice import math_functions
 from tritonlite.execute.numerics import Array, DType, Function, as_signed, as_unsigned
 from tritonlite.execute.ops.shapes import spread
 from tritonlite.execute.state import Partition, Runtime

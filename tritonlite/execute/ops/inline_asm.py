@@ -18,9 +18,9 @@ from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array, as_unsigned, unsigned_type
 from tritonlite.execute.ops.raw_memory import Cluster, shared_address
 from tritonlite.execute.ops.views import first_byte
-from tritonlite.execute.ptx import Threads, run_elementwise, run_registers
-from tritonlite.execute.ptx_syntax import parse_ptx
-from tritonlite.execute.ptx_warps import COLLECTIVES
+from tritonlite.execute.ptx.syntax import parse_ptx
+from tritonlite.execute.ptx.threads import Threads, run_elementwise, run_registers
+from tritonlite.execute.ptx.warps import COLLECTIVES
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.layout.encodings import Shape

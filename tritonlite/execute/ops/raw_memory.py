@@ -20,10 +20,10 @@ from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array, unsigned_type
 from tritonlite.execute.ops.cluster import cluster_arrive, cluster_ranks, cluster_wait
-from tritonlite.execute.ptx import Surroundings, Threads
-from tritonlite.execute.ptx_arithmetic import types_of
-from tritonlite.execute.ptx_syntax import Instruction
-from tritonlite.execute.ptx_warps import COLLECTIVES, across_lanes
+from tritonlite.execute.ptx.arithmetic import types_of
+from tritonlite.execute.ptx.syntax import Instruction
+from tritonlite.execute.ptx.threads import Surroundings, Threads
+from tritonlite.execute.ptx.warps import COLLECTIVES, across_lanes
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.syntax.rules import ints_of

@@ -17,7 +17,7 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array, as_unsigned
-from tritonlite.execute.ptx_warps import ballot
+from tritonlite.execute.ptx.warps import ballot
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.ir.target import warps_at

@@ -13,14 +13,14 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt
-from tritonlite.execute.arguments import Seeding
-from tritonlite.execute.default_integers import widest_side
+from tritonlite.execute.inputs.arguments import Seeding
+from tritonlite.execute.inputs.default_integers import widest_side
+from tritonlite.execute.inputs.roles import Role
+from tritonlite.execute.inputs.seeded_data import Memory, Style
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.launch import AXES, Launch
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.roles import Role
 from tritonlite.execute.search.steering import SteeringOps
-from tritonlite.execute.seeded_data import Memory, Style
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.rules import int_of
 

@@ -13,14 +13,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tritonlite.dialects import arith, math, scf, tt
+from tritonlite.execute.comparing.unreached import STORES
+from tritonlite.execute.inputs.seeded_data import Style
 from tritonlite.execute.launch import Launch, functions_by_name
 from tritonlite.execute.results import Run
 from tritonlite.execute.search.exploration import Exploration, Rehearsed
 from tritonlite.execute.search.knobs import KnobKind, Knobs
 from tritonlite.execute.search.rehearsal import Rehearsal, Site
 from tritonlite.execute.search.steering import SteeringOps
-from tritonlite.execute.seeded_data import Style
-from tritonlite.execute.unreached import STORES
 
 _BUDGET, _COST_OF_LAUNCH = 1e9, 5e6
 """In the units of `SteeringOps.costs`, for one module."""

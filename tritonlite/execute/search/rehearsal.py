@@ -20,6 +20,7 @@ from tritonlite.dialects.types import (
     encoding_of,
     shape_of,
 )
+from tritonlite.execute.comparing.unreached import STORES
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import FaultLog, Halt
 from tritonlite.execute.global_memory import GlobalMemory
@@ -30,7 +31,6 @@ from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.ops.tma import TileCopy, is_fp4_padded, tile_indices
 from tritonlite.execute.search.steering import CLAIMS, COMPARISONS, DIVISIONS, HINTS, SHIFTS, SteeringOps
 from tritonlite.execute.state import Partition, Program, Runtime
-from tritonlite.execute.unreached import STORES
 from tritonlite.execute.values import Value
 from tritonlite.layout.errors import LayoutError
 from tritonlite.syntax.constants import SplatAttr

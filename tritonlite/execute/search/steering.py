@@ -14,8 +14,8 @@ from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.types import DescriptorType, MemDescType, bits_of, element_of, shape_of
+from tritonlite.execute.comparing.unreached import STORES
 from tritonlite.execute.ops.tma import TileCopy
-from tritonlite.execute.unreached import STORES
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
 from tritonlite.syntax.rules import int_of

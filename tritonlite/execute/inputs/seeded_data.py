@@ -12,9 +12,9 @@ from xdsl.ir import SSAValue
 
 from tritonlite.dialects.types import PointerType, element_of
 from tritonlite.execute.descriptors import PixelBox
+from tritonlite.execute.inputs.roles import Flow, Role
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import F32, Array, DType, is_float, largest_finite
-from tritonlite.execute.roles import Flow, Role
 from tritonlite.layout.encodings import Shape
 
 PERIOD = 65521

@@ -10,8 +10,8 @@ import numpy as np
 from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.numerics import Array, DType
-from tritonlite.execute.ptx_arithmetic import PtxType, compute, low_bits, types_of
-from tritonlite.execute.ptx_syntax import Instruction, parse_ptx
+from tritonlite.execute.ptx.arithmetic import PtxType, compute, low_bits, types_of
+from tritonlite.execute.ptx.syntax import Instruction, parse_ptx
 
 _REGISTER_BITS = 32
 _CONSTRAINT_BITS = {"b": 1, "c": 8, "h": 16, "r": 32, "f": 32, "l": 64, "d": 64}

@@ -8,10 +8,10 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Diagnostic, Severity
+from tritonlite.execute.comparing.tolerance import Tolerance
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.numerics import Array, as_numbers, as_unsigned
 from tritonlite.execute.results import Run
-from tritonlite.execute.tolerance import Tolerance
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from tritonlite.execute import math_functions, numerics
+from tritonlite.execute import numerics
+from tritonlite.execute.libdevice import math_functions
 from tritonlite.execute.numerics import Array, DType, Function, Rounding, as_unsigned
-from tritonlite.execute.ptx_syntax import Instruction
+from tritonlite.execute.ptx.syntax import Instruction
 
 _FLOATS = {
     "f16": numerics.F16,

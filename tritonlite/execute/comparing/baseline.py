@@ -12,19 +12,19 @@ from xdsl.ir import Block, Operation
 from tritonlite.diagnostics import Diagnostic, Severity, collecting
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import DescriptorType, bits_of, encoding_of
-from tritonlite.execute.arguments import Given
-from tritonlite.execute.comparison import Comparison, Verdict
-from tritonlite.execute.differences import comparable_count, first_difference
+from tritonlite.execute.comparing.comparison import Comparison, Verdict
+from tritonlite.execute.comparing.differences import comparable_count, first_difference
+from tritonlite.execute.comparing.tolerance import Tolerance
+from tritonlite.execute.comparing.unreached import unreached
 from tritonlite.execute.errors import ArgumentError
 from tritonlite.execute.faults import FaultKind
+from tritonlite.execute.inputs.arguments import Given
+from tritonlite.execute.inputs.seeded_data import Style
 from tritonlite.execute.launch import Launch, find_kernel, functions_by_name, kernel_names
 from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.results import Run
 from tritonlite.execute.running import guess_matters, other_readings, read_as
 from tritonlite.execute.search.plan import LaunchPlan
-from tritonlite.execute.seeded_data import Style
-from tritonlite.execute.tolerance import Tolerance
-from tritonlite.execute.unreached import unreached
 
 _FAULTS_OF_ARGUMENTS = (FaultKind.OUT_OF_BOUNDS, FaultKind.MISALIGNED)
 

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from tritonlite.execute.errors import ArgumentError
 from tritonlite.execute.global_memory import Stores
+from tritonlite.execute.inputs.seeded_data import PERIOD, Memory, Placement
 from tritonlite.execute.numerics import F64, Array, DType, is_float, round_to
-from tritonlite.execute.seeded_data import PERIOD, Memory, Placement
 
 
 def _checked(name: str, given: Any, dtype: DType) -> Array:

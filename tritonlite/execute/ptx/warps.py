@@ -12,8 +12,8 @@ import numpy as np
 from tritonlite.execute import numerics
 from tritonlite.execute.addressing import WARP_LANES
 from tritonlite.execute.numerics import Array, Function
-from tritonlite.execute.ptx_arithmetic import PtxType, low_bits, types_of
-from tritonlite.execute.ptx_syntax import Instruction
+from tritonlite.execute.ptx.arithmetic import PtxType, low_bits, types_of
+from tritonlite.execute.ptx.syntax import Instruction
 
 COLLECTIVES = ("shfl", "redux", "vote")
 _LANES = np.arange(WARP_LANES, dtype=np.uint64)[:, None]

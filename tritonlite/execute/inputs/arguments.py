@@ -21,14 +21,21 @@ from tritonlite.dialects.types import (
     element_of,
     shape_of,
 )
-from tritonlite.execute.default_integers import default_integers
 from tritonlite.execute.descriptors import PixelBox
 from tritonlite.execute.errors import ArgumentError, Unsupported
-from tritonlite.execute.given_arrays import converted, given_memory
+from tritonlite.execute.inputs.default_integers import default_integers
+from tritonlite.execute.inputs.given_arrays import converted, given_memory
+from tritonlite.execute.inputs.roles import Flow, Role
+from tritonlite.execute.inputs.seeded_data import (
+    Memory,
+    Placement,
+    Style,
+    seeded,
+    seeded_memory,
+    seeded_scalar,
+)
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.roles import Flow, Role
-from tritonlite.execute.seeded_data import Memory, Placement, Style, seeded, seeded_memory, seeded_scalar
 from tritonlite.layout.encodings import Shape
 from tritonlite.syntax.names import argument_name
 

@@ -15,12 +15,12 @@ from time import process_time
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import Diagnostic, Severity
-from tritonlite.execute.baseline import BaselineRuns, judged
-from tritonlite.execute.comparison import Comparison, Verdict
+from tritonlite.execute.comparing.baseline import BaselineRuns, judged
+from tritonlite.execute.comparing.comparison import Comparison, Verdict
+from tritonlite.execute.comparing.tolerance import Tolerance
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.launch import Launch, find_kernel
 from tritonlite.execute.results import Run
-from tritonlite.execute.tolerance import Tolerance
 
 _THOROUGH_SECONDS = 10.0
 _REPAIRED_LATER = frozenset({FaultKind.MISSING_FENCE, FaultKind.UNSYNCHRONISED})

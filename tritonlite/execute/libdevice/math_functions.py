@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tritonlite.execute import numerics
-from tritonlite.execute.intrinsics import INTRINSICS
+from tritonlite.execute.libdevice.intrinsics import INTRINSICS
+from tritonlite.execute.libdevice.special import SPECIAL_FUNCTIONS
 from tritonlite.execute.numerics import F64, Array, DType, Function, Rounding, as_unsigned
-from tritonlite.execute.special_functions import SPECIAL_FUNCTIONS
 
 
 def _each(

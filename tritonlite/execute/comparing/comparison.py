@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tritonlite.diagnostics import Diagnostic
-from tritonlite.execute.differences import Difference
+from tritonlite.execute.comparing.differences import Difference
+from tritonlite.execute.comparing.tolerance import Tolerance
 from tritonlite.execute.faults import Fault
 from tritonlite.execute.results import Run
-from tritonlite.execute.tolerance import Tolerance
 from tritonlite.wording import counted
 
 

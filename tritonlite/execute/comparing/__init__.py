@@ -1,0 +1,1 @@
+"""Whether two modules store the same. `search/` chooses the launches."""

@@ -1,0 +1,1 @@
+"""The functions of the `math` dialect and of libdevice."""

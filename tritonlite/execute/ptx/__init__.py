@@ -1,0 +1,1 @@
+"""Inline PTX: its syntax, and its instructions run for many threads at once."""
