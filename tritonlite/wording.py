@@ -17,5 +17,7 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "", likeness: fl
     """Empty where nothing is close."""
     from difflib import get_close_matches
 
-    closest = get_close_matches(word, list(known), 1, likeness)
+    names = list(known)
+    unprefixed = [name for name in names if name.endswith((f"-{word}", f".{word}"))]
+    closest = get_close_matches(word, unprefixed, 1, 0) or get_close_matches(word, names, 1, likeness)
     return f"did you mean '{prefix}{closest[0]}'?" if closest else ""

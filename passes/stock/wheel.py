@@ -82,7 +82,7 @@ class Wheel:
         crashed = status < 0 or re.search("Assertion `|UNREACHABLE|LLVM ERROR", said) or not said
         how = ("crashed" if crashed else "failed") + (f" ({signal.strsignal(-status)})" if status < 0 else "")
         where = f"in its pass '{passes[len(answers) - 1][0]}'" if answers else "to read this module"
-        module = re.search(r'(?m)^"?(builtin\.)?module\b', file.text)
+        module = re.search(r'(?m)^"?((builtin\.)?module|tt\.func)\b', file.text)
         place = Position(file, module.start() if module else 0)
         notes = (Diagnostic(Severity.NOTE, f"Triton says:\n{said}"),) if said else ()
         raise TritonliteError(

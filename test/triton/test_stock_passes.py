@@ -62,6 +62,7 @@ def test_the_output_may_be_past_ttgir_but_none_of_our_passes_can_follow(opt):
     ("flags", "status", "message"),
     [
         (["--tritongpu-coalese"], 2, "did you mean '--tritongpu-coalesce'"),
+        (["--coalesce"], 2, "did you mean '--tritongpu-coalesce'"),
         (["--tritongpu-pipeline=num-stages=many"], 2, "must be an integer"),
         (["--stock-canonicalize=max-iterations=3"], 1, "only with max-iterations=10"),
         (["--sccp", "--triton-release=3.3"], 1, "the IR is for Triton 3.3"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ class _Runner:
         self.passes = passes
         self.sink = sink
         self.options = run.options
-        self.clock = process_time()
+        self.clock = _cpu_seconds()
         self.unread = run.file
         """The IR, while `run.module` is None."""
         wheels = (each.wheel.release for each in passes if isinstance(each, StockPass))
@@ -122,7 +123,7 @@ class _Runner:
         self.candidates = ALL_RELEASES
 
     def lap(self, name: str) -> None:
-        started, self.clock = self.clock, process_time()
+        started, self.clock = self.clock, _cpu_seconds()
         self.run.cpu_seconds.append((name, self.clock - started))
 
     def text(self, module: ModuleOp) -> str:
@@ -198,9 +199,10 @@ class _Runner:
         if run.module is not None and run.steps:
             self.unread = SourceFile(f"{run.file.name} after {run.steps[-1].name}", module_text(run.module))
         keep = options.keep_texts or options.validate
-        for stock, text in zip(
-            passes, wheel.run([each.request for each in passes], self.unread, keep), strict=True
-        ):
+        texts = wheel.run([each.request for each in passes], self.unread, keep)
+        for stock, text in zip(passes, texts, strict=True):
+            if stock is passes[0]:
+                self.lap(", ".join(each.name for each in passes))  # one process has run them all
             run.steps.append(step := Step(stock.name, self.unread.text if keep else "", text if keep else ""))
             is_checked = options.validate and step.after != step.before
             if is_checked and re.search(LOWERED, text):
@@ -253,6 +255,12 @@ class _Runner:
             )
             fix = "say which Triton will compile it with --triton-release"
             emit(Diagnostic(Severity.WARNING, message, Position(self.run.file, 0), fix=fix))
+
+
+def _cpu_seconds() -> float:
+    """With those of the processes that run Triton's passes."""
+    times = os.times()
+    return process_time() + times.children_user + times.children_system
 
 
 def _flattened(passes: Sequence[ModulePass], module: ModuleOp) -> Iterator[ModulePass]:
