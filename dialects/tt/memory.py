@@ -17,6 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 
+from tritonlite.dialects.attributes import CachePolicyAttr
 from tritonlite.dialects.constraints import (
     BOOL_LIKE,
     I32,
@@ -44,7 +45,7 @@ from tritonlite.release.spelling import FB
 from tritonlite.syntax.fields import OPERAND_SEGMENTS
 from tritonlite.syntax.form import Syntax, Types
 from tritonlite.syntax.op import Available, TritonOp
-from tritonlite.syntax.rules import ANYTHING, BOOL, FLAG, INT32_ARRAY, ints_of, is_set, one_of
+from tritonlite.syntax.rules import ANYTHING, BOOL, FLAG, INT32_ARRAY, int_of, ints_of, is_set, one_of
 
 
 class CachedOp(TritonOp):
@@ -53,6 +54,14 @@ class CachedOp(TritonOp):
     cache = opt_prop_def(one_of(CacheModifier))
     evict = opt_prop_def(one_of(EvictionPolicy))
     cache_policy = opt_prop_def(ANYTHING, prop_name="cachePolicy")
+
+    @property
+    def hints(self) -> tuple[CacheModifier, EvictionPolicy]:
+        """In either spelling. NVIDIA's own kind of policy counts as none."""
+        if isinstance(self.cache_policy, CachePolicyAttr):
+            return self.cache_policy.data
+        modifier = CacheModifier(int_of(self.cache, CacheModifier.NONE))
+        return modifier, EvictionPolicy(int_of(self.evict, EvictionPolicy.EVICT_NORMAL))
 
 
 class LoadOp(CachedOp):

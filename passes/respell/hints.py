@@ -15,7 +15,7 @@ from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.passes.respell.move import Move
 from tritonlite.release.spelling import FB
-from tritonlite.syntax.rules import INT32, int_of, ints_of, keyword_of
+from tritonlite.syntax.rules import INT32, ints_of, keyword_of
 
 _E = TypeVar("_E", bound=IntEnum)
 _SCHEDULING_NOTES = ("ttg.partition", "ttg.partition.outputs", "ttg.partition.stages", "tt.warp_specialize")
@@ -52,9 +52,8 @@ def _has_keywords(move: Move, op: CachedOp) -> bool:
 
 
 def _take_hints(move: Move, op: CachedOp) -> tuple[CacheModifier, EvictionPolicy]:
-    modifier, eviction, policy = (op.properties.pop(key, None) for key in ("cache", "evict", "cachePolicy"))
-    if isinstance(policy, CachePolicyAttr):
-        return policy.data
+    hints = op.hints
+    *_, policy = (op.properties.pop(key, None) for key in ("cache", "evict", "cachePolicy"))
     if isinstance(policy, NvidiaCachePolicyAttr):
         entries = dict(policy.data)
         if move.has(CACHE_POLICY):
@@ -63,7 +62,7 @@ def _take_hints(move: Move, op: CachedOp) -> tuple[CacheModifier, EvictionPolicy
         if entries.keys() - {"cache_modifier", "l1"}:
             warning(op, f"Triton {move.target} has no L2 cache policies, so '{op.name}' loses this hint")
         return _named(entries.get("cache_modifier"), _NO_HINTS[0]), _named(entries.get("l1"), _NO_HINTS[1])
-    return CacheModifier(int_of(modifier, _NO_HINTS[0])), EvictionPolicy(int_of(eviction, _NO_HINTS[1]))
+    return hints
 
 
 def _named(word: object, default: _E) -> _E:

@@ -1,5 +1,7 @@
 """Small kernels at the edge of what a target has, or of what a release can lower."""
 
+from support.mma_kernels import wgmma
+
 
 def kernel(body, arguments="", *, target=90, warps=4, ctas=1, aliases="", attributes=""):
     return f"""{aliases}
@@ -53,9 +55,20 @@ def conversion(source, result, rounding=None, target=90):
     return mapped(f"%y = tt.fp_to_fp %x{how} : !x -> !y", source, result, target=target)
 
 
-def assembly(text, target):
-    step = f'%y = tt.elementwise_inline_asm "{text}" {{constraints = "=r,r", packed_element = 1 : i32, pure = false}} %x : !x -> !y'
-    return mapped(step, "i32", "i32", target=target)
+def hinted(hints, release):
+    modifier, eviction, volatile = hints.split()
+    spelt = f"cacheModifier = {modifier} evictionPolicy = {eviction} {{"
+    if str(release) == "3.9":
+        spelt = (
+            f"{{cachePolicy = #tt.cache_policy<cache_modifier = {modifier}, eviction_policy = {eviction}>, "
+        )
+    text = mapped("%y = arith.addf %x, %x : !x", "f32", "f32")
+    return text.replace("load %from", f"load %from {spelt}isVolatile = {volatile}}}")
+
+
+def assembly(text, target, constraints="=r,r", pack=1, element="i32"):
+    step = f'%y = tt.elementwise_inline_asm "{text}" {{constraints = "{constraints}", packed_element = {pack} : i32, pure = false}} %x : !x -> !y'
+    return mapped(step, element, element, target=target)
 
 
 def _combining(op, axis, more=""):
@@ -127,6 +140,10 @@ def partitions(warps, registers=None, default_warps=4, maxnreg=None):
     )
 
 
+def capped(text, registers):
+    return text.replace("module attributes {", f"module attributes {{ttg.maxnreg = {registers} : i32, ")
+
+
 def mma_sync(element, target, accumulator="f32"):
     k_width = {"f16": 2, "bf16": 2, "f32": 1, "f64": 1}.get(element, 4)
     mma = "#ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [2, 2], instrShape = [16, 8]}>"
@@ -141,6 +158,14 @@ def mma_sync(element, target, accumulator="f32"):
     text = mapped(step, accumulator, accumulator, shape="32x32", layout=mma, target=target)
     return text.replace("@kernel(", f"@kernel(%r: !tt.ptr<{element}>, ")
 
+
+HINTS = {
+    "cg evict_first false": ("cache-hints", "cache-hints"),
+    "none evict_last true": ("cache-hints", "cache-hints"),
+    "cv evict_first false": (None, "cache-hints"),
+    "cg evict_normal false": (None, None),
+}
+"""A load's modifier, eviction policy and `isVolatile`, with the rule that they break in 3.6, and in 3.9."""
 
 ASSEMBLY = {
     "griddepcontrol.wait; mov.b32 $0, $1;": (89, 90),
@@ -197,6 +222,11 @@ LOWERING = {
     "f16_to_bf16": (conversion("f16", "bf16", "rtne"), "float-conversion", None),
     "copy_of_2_bytes": (async_copy("f16", 1), "async-copy-width", "async-copy-width"),
     "copy_of_4_bytes": (async_copy("f16", 2), None, None),
+    "asm_of_packed_bytes": (assembly("mov.b32 $0, $1;", 90, "=r,r,~{memory}", 4, "i8"), None, None),
+    "asm_lacks_constraints": (assembly("mov.b32 $0, $1;", 90, pack=2), "asm-operands", "asm-operands"),
+    "asm_lacks_an_operand": (assembly("mov.b32 $0, $2;", 90), "asm-operands", "asm-operands"),
+    "wgmma_short_of_registers": (capped(wgmma(), 56), "wgmma-registers", "wgmma-registers"),
+    "wgmma_just_fits": (capped(wgmma(), 58), None, None),
     "fp8_dot_on_sm80": (mma_sync(_E5M2, 80), "target-mismatch", "target-mismatch"),
     "fp8_dot_on_sm89": (mma_sync(_E5M2, 89), None, None),
 }

@@ -11,7 +11,7 @@ import triton
 from support.checking import diagnostics, findings
 from support.mma_kernels import tcgen05_scaled
 from support.real_triton import RELEASE, compile_text
-from support.target_kernels import ASSEMBLY, LOWERING, assembly
+from support.target_kernels import ASSEMBLY, HINTS, LOWERING, assembly, hinted
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.tools.bench_advice.pairs import PAIRS
 
@@ -25,9 +25,9 @@ def compiles(text):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("case", LOWERING)
+@pytest.mark.parametrize("case", [*LOWERING, *HINTS])
 def test_an_error_is_what_does_not_compile(case):
-    text = LOWERING[case][0]
+    text = LOWERING[case][0] if case in LOWERING else hinted(case, RELEASE)
     assert compiles(text) == (findings(text, RELEASE) == set())
 
 

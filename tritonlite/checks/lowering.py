@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from itertools import product
 
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttg
-from tritonlite.dialects.enums import RoundingMode
+from tritonlite.dialects.enums import CacheModifier, EvictionPolicy, RoundingMode
 from tritonlite.dialects.types import PointerType, bits_of, element_of, encoding_of, shape_of
 from tritonlite.ir.target import compute_capability
 from tritonlite.layout.banks import BANK_BYTES, widest_vector
@@ -15,7 +16,7 @@ from tritonlite.layout.encodings import Blocked
 from tritonlite.layout.linear import BLOCK
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.release import lowering
-from tritonlite.syntax.rules import int_of, keyword_of
+from tritonlite.syntax.rules import int_of, is_set, keyword_of
 from tritonlite.syntax.source import release_of
 from tritonlite.wording import counted, extents
 
@@ -23,6 +24,8 @@ SCAN = Rule("scan-layout", "convert the tensor to a BlockedLayout first, with gl
 REDUCTION = Rule("reduce-across-ctas", "use num_ctas=1, or a layout whose CTAs divide another axis")
 CONVERSION = Rule("float-conversion", "convert through .to(tl.float32), and round to nearest")
 COPY_WIDTH = Rule("async-copy-width", "raise the layout's size_per_thread along the contiguous dimension")
+CACHE_HINTS = Rule("cache-hints", "pass only one of cache_modifier, eviction_policy and volatile")
+ASSEMBLY = Rule("asm-operands", "give one constraint for each register: the results' first, each with =")
 
 _FP8, _WIDER = ("f8E4M3FN", "f8E5M2"), ("f16", "bf16", "f32")
 _CONVERSIONS = {
@@ -33,6 +36,7 @@ _CONVERSIONS = {
     ("f16", "f32", None),
 }
 """What `tt.fp_to_fp` can do on an NVIDIA target."""
+_OPERAND = re.compile(r"\$\$|\$\{?(\d+)")
 
 
 def check(function: tt.FuncOp) -> None:
@@ -47,6 +51,10 @@ def check(function: tt.FuncOp) -> None:
             _check_conversion(op)
         elif isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
             _check_copy(op)
+        elif isinstance(op, tt.LoadOp | tt.StoreOp):
+            _check_hints(op)
+        elif isinstance(op, tt.ElementwiseInlineAsmOp):
+            _check_assembly(op)
 
 
 def _axes_of_ctas(op: tt.ScanOp | tt.ReduceOp) -> set[int]:
@@ -102,3 +110,35 @@ def _check_copy(op: ttg.AsyncCopyGlobalToLocalOp) -> None:
     if (size := widest_vector(layout, bits)[0] * max(bits // 8, 1)) < BANK_BYTES:
         cause = f"each thread holds runs of {counted(size, 'byte')}, and cp.async copies 4, 8 or 16"
         COPY_WIDTH.report(op, cause)
+
+
+def _check_hints(op: tt.LoadOp | tt.StoreOp) -> None:
+    """PTX `ld` and `st` have one form for each of the three."""
+    modifier, eviction = op.hints
+    is_volatile = isinstance(op, tt.LoadOp) and is_set(op.is_volatile)
+    is_dropped = modifier is CacheModifier.CV and not release_of(op).has(lowering.PASSES_CV_ON)
+    given = {
+        f'cache_modifier=".{modifier.name.lower()}"': modifier is not CacheModifier.NONE and not is_dropped,
+        f'eviction_policy="{eviction.name.lower()}"': eviction is not EvictionPolicy.EVICT_NORMAL,
+        "volatile=True": is_volatile,
+    }
+    is_emitted = is_volatile or all(result.first_use for result in op.results)
+    if is_emitted and len(hints := [hint for hint, is_given in given.items() if is_given]) > 1:
+        CACHE_HINTS.report(op, f"ptxas cannot combine {hints[0]} with {hints[1]}")
+
+
+def _check_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
+    """Elements that are narrower than a register share one."""
+    pack, constraints = int_of(op.packed_element), [each.strip() for each in op.constraints.data.split(",")]
+    written = sum(each.startswith("=") for each in constraints)
+    read = sum(each[:1] not in ("", "=", "~") for each in constraints)
+    for noun, values, count in (("results", op.outputs, written), ("arguments", op.args, read)):
+        if (needed := sum(-(-pack // max(32 // bits_of(value.type), 1)) for value in values)) != count:
+            cause = f"with pack={pack} its {noun} take {counted(needed, 'register')}, and it has "
+            return ASSEMBLY.report(op, f"{cause}{counted(count, 'constraint')} for them")
+    if (
+        last := max(map(int, filter(None, _OPERAND.findall(op.asm_string.data))), default=0)
+    ) >= written + read:
+        cause = f"the assembly names ${last}, and has {counted(written + read, 'operand')}"
+        ASSEMBLY.report(op, cause, fix="count operands from $0, the results' first")
+    return None

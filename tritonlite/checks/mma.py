@@ -8,12 +8,14 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.memory.register_budget import register_cap
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_of
 from tritonlite.hardware import mma as hardware
 from tritonlite.hardware.mma import MmaKind
+from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import CoreMatrix, core_matrix
@@ -30,6 +32,7 @@ SHAPE = Rule("mma-shape", "choose a tile that whole instructions cover")
 MAJOR_ORDER = Rule("mma-major-order", "store the operand with K contiguous")
 OPERAND_LAYOUT = Rule("mma-operand-layout", "use an NVMMASharedLayout with swizzle_byte_width 32, 64 or 128")
 WARP_GROUPS = Rule("wgmma-warp-groups", "use a multiple of 4 warps, with each 4 stacked along M")
+REGISTERS = Rule("wgmma-registers", "use fewer warps or a higher maxnreg, or a narrower tile (BLOCK_N)")
 SCALES = Rule("tcgen05-scales", "use one e8m0 scale per 32 elements, or one e4m3 scale per 16 of packed fp4")
 CTA_GROUP = Rule("tcgen05-cta-group", "set two_ctas on every MMA of a kernel with pairs of CTAs, or on none")
 
@@ -132,12 +135,21 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
     layout = encoding_of(op.d.type)
     if isinstance(layout, NvidiaMma) and len(layout.instr_shape) == 3:
         _check_wgmma_instruction(op, kind, layout)
+        _check_wgmma_registers(op, layout.instr_shape[1])
     elif layout is not None:
         OPERAND_LAYOUT.report(
             op,
             "the accumulator needs an nvidia_mma layout",
             fix="use an NVMMADistributedLayout with version=[3, 0]",
         )
+
+
+def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int) -> None:
+    """An instruction's accumulator cannot spill. In a partition, Triton decides the limit as it lowers."""
+    needed = n * bits_of(op.d.type) // 64 + hardware.WGMMA_OTHER_REGISTERS
+    if team_of(op)[0] is None and needed > (cap := register_cap(op)):
+        cause = f"a wgmma with N = {n} needs {needed} registers a thread, and a thread may have {cap}"
+        REGISTERS.report(op, cause)
 
 
 def _check_wgmma_instruction(op: ttng.WarpGroupDotOp, kind: MmaKind, layout: NvidiaMma) -> None:

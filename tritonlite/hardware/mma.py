@@ -38,6 +38,8 @@ WGMMA_KINDS = (
     MmaKind("s8", _types(_INT8), _types("i32"), k=32, mn_major=False, max_n=224),
 )
 WGMMA_M = 64
+WGMMA_OTHER_REGISTERS = 26
+"""ptxas refuses a wgmma unless a thread may have this many beside one instruction's accumulator."""
 WARPS_PER_GROUP = 4
 
 TCGEN05_KINDS = (

@@ -6,7 +6,7 @@ from support.advised_kernels import copy
 from support.checking import diagnostics, findings
 from support.dumps import DATA
 from support.mma_kernels import tcgen05_scaled
-from support.target_kernels import ASSEMBLY, LOWERING, assembly, kernel, partitions
+from support.target_kernels import ASSEMBLY, HINTS, LOWERING, assembly, hinted, kernel, partitions
 
 
 @pytest.mark.parametrize("case", LOWERING)
@@ -14,6 +14,13 @@ def test_each_release_is_held_to_its_own_lowering(case):
     text, *rules = LOWERING[case]
     assert [findings(text, release) for release in ("3.6", "3.9")] == [
         {f"error {rule}"} if rule else set() for rule in rules
+    ]
+
+
+@pytest.mark.parametrize("hints", HINTS)
+def test_a_load_takes_one_kind_of_cache_hint(hints):
+    assert [findings(hinted(hints, release), release) for release in ("3.6", "3.9")] == [
+        {f"error {rule}"} if rule else set() for rule in HINTS[hints]
     ]
 
 
