@@ -136,9 +136,8 @@ def _check_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
         if (needed := sum(-(-pack // max(32 // bits_of(value.type), 1)) for value in values)) != count:
             cause = f"with pack={pack} its {noun} take {counted(needed, 'register')}, and it has "
             return ASSEMBLY.report(op, f"{cause}{counted(count, 'constraint')} for them")
-    if (
-        last := max(map(int, filter(None, _OPERAND.findall(op.asm_string.data))), default=0)
-    ) >= written + read:
+    named = [int(found[1]) for found in _OPERAND.finditer(op.asm_string.data) if found[1]]
+    if named and (last := max(named)) >= written + read:
         cause = f"the assembly names ${last}, and has {counted(written + read, 'operand')}"
         ASSEMBLY.report(op, cause, fix="count operands from $0, the results' first")
     return None

@@ -1,6 +1,7 @@
 """Valid IR that some releases cannot lower, or lower wrongly. Each was found with the wheels."""
 
-from tritonlite.release import FB, Capability, since
+from tritonlite.release import Capability, since
+from tritonlite.release.spelling import FB
 
 SCANS_COPIED_REGISTERS = Capability("scans a tensor that is smaller than a thread's share", since("3.7"))
 SCANS_DIVIDED_TENSORS = Capability("scans a tensor that the CTAs divide along another axis", since("3.9"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
@@ -42,7 +42,7 @@ def wastes(profile: Profile) -> Iterator[Waste]:
         )
 
 
-def _given(profile: Profile, ops: list[Operation], is_wide: Callable[[SSAValue], bool]) -> str:
+def _given(profile: Profile, ops: Sequence[Operation], is_wide: Callable[[SSAValue], bool]) -> str:
     """The 64-bit arguments and loaded values that the ops are computed from."""
     sources = profile.addresses.sources(value for op in ops for value in op.operands)
     given = (
@@ -54,7 +54,7 @@ def _given(profile: Profile, ops: list[Operation], is_wide: Callable[[SSAValue],
     return listed(names) if names else ""
 
 
-def _waste(profile: Profile, ops: list[Operation], cause: str, fix: str) -> Waste:
+def _waste(profile: Profile, ops: Sequence[Operation], cause: str, fix: str) -> Waste:
     def saved(op: Operation) -> Work:
         narrow = instructions(op, profile.addresses.known, profile.capability, narrowed=True)
         return profile.work(op).less(profile.issued(op, narrow)).times(profile.runs(op))

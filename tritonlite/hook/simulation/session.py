@@ -99,7 +99,7 @@ class Simulation:
         host = LaunchHost(
             lambda: [*self._exposed, *live_tensors()],
             print,
-            ProgressLines(kernel.name, grid) if self.shows_progress else lambda *_: None,
+            ProgressLines(kernel.name, grid) if self.shows_progress else lambda _program, _op: None,
             self.allowed,
         )
         try:
