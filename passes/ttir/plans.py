@@ -35,8 +35,8 @@ from tritonlite.passes.ttir.widen_k import REMAINDER, WidenKPass
 from tritonlite.syntax.nesting import enclosing
 
 _WIDEST_K = 128
-_MANY_TOKENS = 64
-"""From here on a trip of half that K is long enough, and a wider one costs resident CTAs."""
+_SMALL_TILE = 64 * 64
+"""Past it, with many tokens, a trip of half that K is long enough, and a wider one costs resident CTAs."""
 _TILE_REGISTERS = 160
 """For a thread's accumulators and, with `mma.sync`, its share of one trip's weights."""
 _ACCUMULATOR_REGISTERS = 128
@@ -89,7 +89,7 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
     may_choose_warps = may_choose_warps and _suits_any_warps(module, reorder)
     may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
     if may_swap and is_wgmma(columns, tokens, WARPS_IN_GROUP if may_choose_warps else warps):
-        if tokens >= _MANY_TOKENS:
+        if tokens >= WGMMA_ROWS and tokens * columns > _SMALL_TILE:
             best = best._replace(k=max(step, _WIDEST_K // 2))
         if may_choose_warps:
             groups = -(-registers(TtirPlan(0, WARPS_IN_GROUP)) // _ACCUMULATOR_REGISTERS)

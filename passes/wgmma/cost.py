@@ -14,7 +14,7 @@ from tritonlite.analysis.wgmma.chains import DotChain
 from tritonlite.analysis.wgmma.hoisting import can_be_tethered, stays_in_place
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.rings import is_in_deep_ring
-from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.ir.nesting import team_of
@@ -55,6 +55,7 @@ class Body(NamedTuple):
     budget: int
     """The registers that a thread has for tiles."""
     uses_cp_async: bool
+    uses_tma: bool
     loads_from_global: bool
     starts_a_product: bool
     """A dot starts from a constant: it is scaled before it is added up, and has registers of its own."""
@@ -66,6 +67,7 @@ class Body(NamedTuple):
             sum(registers_per_thread(value) for value in block.args if _is_accumulator(value)),
             tile_budget(ops[0]),
             any(isinstance(op, ttg.AsyncWaitOp) for op in ops),
+            any(isinstance(op, ttng.BarrierExpectOp) for op in ops),
             any(isinstance(op, tt.LoadOp) for op in ops),
             any(isinstance(op, Dot) and isinstance(op.c.owner, arith.ConstantOp) for op in ops),
         )
@@ -138,7 +140,9 @@ def _for_softmax(chain: DotChain, math: Sequence[Operation], body: Body) -> Choi
     if "math.exp2" not in exponentials and chain.k < STEPS * SHORT_STEP and not refills_gain:
         return Choice("two steps of exp are slower than one")
     k = min(max(_step_k(chain), SHORT_STEP), chain.k)
-    return Choice("each step's exponentials overlap the step before", k)
+    # The place of a paged tile is itself loaded, and a TMA load that went earlier would wait for it.
+    is_paged = body.loads_from_global and body.uses_tma
+    return Choice("each step's exponentials overlap the step before", k, overlaps=not is_paged)
 
 
 def _for_weights(chain: DotChain, math: Sequence[Operation], body: Body) -> Choice:

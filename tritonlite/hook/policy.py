@@ -10,7 +10,10 @@ TRIES = 2.0
 MISFIT_COST = 0.4
 """Of a try. A candidate with too much shared memory is dropped before it is assembled."""
 
-_SPARE_STACK_BYTES_RESTRUCTURED = 64
+_SURE_GAIN = 0.7
+"""Of the baseline's time. A restructured kernel that is estimated under it may cost registers and CTAs."""
+_SPARE_STACK_BYTES_IF_SURE = 64
+_MOST_REGISTERS = 255
 _SPILLS_IN_EARNEST_BYTES = 128
 _PLENTY_OF_WARPS = 12
 """With this many resident, an SM hides latency about as well as with more."""
@@ -51,19 +54,23 @@ def objection(
     """Why a candidate that fits is likely to be slower than the baseline, or None to keep it.
 
     The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
-    passes made it: those gain far more than occupancy costs. A `cooperative` grid must be resident at once.
+    passes made it. A `cooperative` grid must be resident at once.
     One that is `specialized` may spill outside its loops, and its partitions overlap what they issue.
     """
-    spare = _SPILLS_IN_EARNEST_BYTES if specialized else _SPARE_STACK_BYTES_RESTRUCTURED * restructured
+    ratio = None if specialized else _time_ratio(candidate, baseline)
+    is_sure = restructured and (ratio is None or ratio <= _SURE_GAIN)
+    spare = _SPILLS_IN_EARNEST_BYTES if specialized else _SPARE_STACK_BYTES_IF_SURE * is_sure
     if candidate.stack_bytes > baseline.stack_bytes + spare:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
     if candidate.resident_ctas < baseline.resident_ctas and (
-        cooperative or (not restructured and _starves(candidate, baseline))
+        cooperative or (not is_sure and _starves(candidate, baseline))
     ):
         return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
-    if candidate.serialized and not baseline.serialized and not restructured:
+    if candidate.serialized and not baseline.serialized and not is_sure:
         return "ptxas serializes its wgmmas"
-    if not specialized and (ratio := _time_ratio(candidate, baseline)) > _SPARE_TIME:
+    if restructured and not is_sure and candidate.registers == _MOST_REGISTERS:
+        return "it takes every register, and saves few instructions"
+    if ratio is not None and ratio > _SPARE_TIME:
         return f"by its instructions and resident warps, its loop would take {ratio:.2f} times as long"
     return None
 
@@ -73,9 +80,9 @@ def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
     return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
 
 
-def _time_ratio(candidate: Resources, baseline: Resources) -> float:
+def _time_ratio(candidate: Resources, baseline: Resources) -> float | None:
     if candidate.issue_slots is None or baseline.issue_slots is None:
-        return 1.0
+        return None
     work = hypot(candidate.issue_slots, _TENSOR_SLOTS) / hypot(baseline.issue_slots, _TENSOR_SLOTS)
     ours, theirs = (
         min(max(each.resident_ctas, 1) * each.warps, _BUSY_WARPS) for each in (candidate, baseline)

@@ -53,3 +53,30 @@ def test_a_cooperative_grid_keeps_every_resident_cta():
     many, fewer = replace(STOCK, resident_ctas=16), replace(STOCK, resident_ctas=15)
     assert objection(fewer, many, restructured=True) is None
     assert objection(fewer, many, restructured=True, cooperative=True)
+
+
+BUSY = replace(STOCK, issue_slots=10.0)
+
+
+@pytest.mark.parametrize(
+    ("change", "restructured", "expected"),
+    [
+        ({"issue_slots": 10.3}, False, None),
+        ({"issue_slots": 12.0}, False, "1.19 times as long"),
+        ({"issue_slots": 12.0}, True, "1.19 times as long"),
+        ({"issue_slots": 9.0, "registers": 255}, True, "every register"),
+        ({"issue_slots": 9.0, "stack_bytes": 8}, True, "spills"),
+        ({"issue_slots": 8.0, "resident_ctas": 1}, True, "holds 1"),
+        ({"issue_slots": 4.0, "registers": 255, "stack_bytes": 8, "resident_ctas": 1}, True, None),
+    ],
+)
+def test_the_fewer_instructions_a_candidate_saves_the_less_it_may_cost(change, restructured, expected):
+    found = objection(replace(BUSY, **change), BUSY, restructured=restructured)
+    assert expected in found if expected else found is None
+
+
+def test_instructions_that_the_tensor_cores_hide_are_free():
+    assert (
+        objection(replace(STOCK, issue_slots=0.6), replace(STOCK, issue_slots=0.3), restructured=False)
+        is None
+    )

@@ -111,7 +111,7 @@ class GemmSubject(GemmTraits):
 
     def expected(self, workload: SubjectInputs, read: Reader, xp: Any) -> Any:
         m, n, k = (workload.scalars[name] for name in "MNK")
-        x, stored, scales = read("X"), read("W"), read("S")
+        x, stored, scales = xp.asarray(read("X"), dtype=xp.float64), read("W"), read("S")
         if self.trap == "starts":
             x = x * (xp.arange(k) >= TRAP_OFFSET)
         if self.gathered:
