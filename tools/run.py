@@ -43,6 +43,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--seed", type=int, default=0, help="for the contents of pointers and descriptors")
     parser.add_argument("--kernel", metavar="NAME", help="which kernel, if the module has several")
     parser.add_argument("--triton-release", metavar="R", help="default: the newest that the text fits")
+    parser.add_argument(
+        "--load", metavar="FILE.py", action="append", default=[], help="add the ops of a Python file"
+    )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {VERSION}")
     return parser
 
@@ -88,8 +91,15 @@ def _grid(text: str | None) -> list[int] | None:
 def _execute(options: argparse.Namespace) -> int:
     from tritonlite import execute
     from tritonlite.diagnostics import Severity
+    from tritonlite.driver.pass_files import load_or_explain
+    from tritonlite.passes.registry import PipelineError
     from tritonlite.tools.inputs import read_dump, release_option
 
+    try:
+        for path in options.load:
+            load_or_explain(path)
+    except PipelineError as failure:
+        raise UsageError(failure) from None
     args, grid = _arguments(options.arg), _grid(options.grid)
     paths = [options.file] if options.compare is None else [options.file, options.compare]
     modules = [read_dump(path, release_option(options.triton_release)) for path in paths]

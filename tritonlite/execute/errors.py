@@ -8,9 +8,9 @@ from xdsl.ir import Operation
 class Unsupported(Exception):
     """The kernel uses something that the executor has no model of. It never guesses."""
 
-    def __init__(self, what: str, op: Operation | None = None) -> None:
+    def __init__(self, what: str, op: Operation | None = None, fix: str | None = None) -> None:
         super().__init__(what)
-        self.op = op
+        self.op, self.fix = op, fix
 
 
 class ArgumentError(ValueError):

@@ -15,11 +15,13 @@ from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Halt
 from tritonlite.execute.state import Partition, Runtime, Stalled, Steps
 from tritonlite.layout.errors import LayoutError
+from tritonlite.syntax.verbatim import written_name
 
 Outcome = Runtime | list[Runtime]
 _Handler = TypeVar("_Handler", bound=Callable[[Any, Partition], Outcome])
 _Waiter = TypeVar("_Waiter", bound=Callable[[Any, Partition], Steps])
 
+_DEFINE_IT = "give it a function with @executes, in a file for --load (docs/new-ops.md)"
 _HANDLERS: dict[type[Operation], Callable[[Any, Partition], Outcome]] = {}
 _WAITERS: dict[type[Operation], Callable[[Any, Partition], Steps]] = {}
 
@@ -56,7 +58,7 @@ def execute(op: Operation, partition: Partition) -> None:
     handler = _HANDLERS.get(op.__class__)
     if handler is None:
         if op.results or op.regions or not all(map(_says_it_all, events_of(op))):
-            raise Unsupported(f"the op '{op.name}'")
+            raise Unsupported(f"the op '{written_name(op)}'", fix=_DEFINE_IT)
         if partition.holds(getattr(op, "pred", None)):
             partition.synchronize(op)
         return

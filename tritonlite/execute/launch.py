@@ -247,4 +247,5 @@ def _placed(name: str, argument: Memory, type: Attribute, memory: GlobalMemory) 
 
 def _cannot_execute(op: Operation, refusal: Exception) -> Diagnostic:
     what = f"a kernel in which {refusal}" if isinstance(refusal, LayoutError) else refusal
-    return Diagnostic.at(op, Severity.ERROR, f"cannot execute {what}")
+    fix = refusal.fix if isinstance(refusal, Unsupported) else None
+    return Diagnostic.at(op, Severity.ERROR, f"cannot execute {what}", fix=fix)

@@ -61,8 +61,13 @@ def is_verbatim(op: Operation) -> bool:
     return _PIECES in op.attributes and isinstance(op, UnregisteredOp)
 
 
+def written_name(op: Operation) -> str:
+    """xDSL calls every op that nothing declares `builtin.unregistered`."""
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+
+
 def print_verbatim(printer: Printer, op: Operation) -> None:
-    printer.print_string(cast(UnregisteredOp, op).op_name.data)
+    printer.print_string(written_name(op))
     operands = iter(op.operands)
     for position, piece in enumerate(cast(ArrayAttr[Attribute], op.attributes[_PIECES]).data):
         if position % 2 == 0:
