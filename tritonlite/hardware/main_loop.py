@@ -11,21 +11,28 @@ from statistics import fmean
 
 _INSTRUCTION_BYTES = 16
 _OPCODE = 0x1FF
-_BRA, _HMMA, _HGMMA, _QGMMA = 0x147, 0x03C, 0x1F0, 0x1F3
+_ALWAYS = 7
+"""The predicate of an instruction that has no guard."""
+_BRA, _EXIT, _HMMA, _HGMMA, _QGMMA = 0x147, 0x14D, 0x03C, 0x1F0, 0x1F3
 _F2F, _I2F, _MUFU, _LDG, _LDL, _STL = 0x104, 0x106, 0x108, 0x181, 0x183, 0x187
 _SLOTS = {_F2F: 4, _I2F: 4, _MUFU: 4, _LDG: 5, _LDL: 5, _STL: 5}
 """Of those that take more than one. The first three run on a quarter of the lanes, and the rest stall."""
+_SOFTMAX = 8
+"""Special functions in a trip. A division takes one."""
 
 
 def issue_slots(code: bytes) -> float | None:
-    """Per 1024 products of the innermost loops that make most. None if no loop has a dot of floats."""
+    """Per 1024 products of the innermost loops that make most.
+
+    None if no loop has a dot of floats, or one has a softmax, which is bound by what it waits for.
+    """
     words = [
         int.from_bytes(code[at : at + _INSTRUCTION_BYTES], "little")
         for at in range(0, len(code), _INSTRUCTION_BYTES)
     ]
     made = {loop: count for loop in _loops(words) if (count := sum(_products(words[at]) for at in loop))}
     inner = [loop for loop in made if not any(_is_inside(other, loop) for other in made)]
-    if not inner:
+    if not inner or any(sum(words[at] & _OPCODE == _MUFU for at in loop) >= _SOFTMAX for loop in inner):
         return None
     most = max(made[loop] for loop in inner)
     slots = (sum(_SLOTS.get(words[at] & _OPCODE, 1) for at in loop) for loop in inner if made[loop] == most)
@@ -33,11 +40,15 @@ def issue_slots(code: bytes) -> float | None:
 
 
 def _loops(words: Sequence[int]) -> Iterator[range]:
+    """The slow path of an mbarrier wait also jumps back, but from behind the kernel's end."""
+    end = -1
     for at, word in enumerate(words):
-        if word & _OPCODE == _BRA:
+        if word & _OPCODE == _EXIT and _field(word, 12, 4) == _ALWAYS:
+            end = at
+        elif word & _OPCODE == _BRA:
             offset = _field(word, 16, 8) | _field(word, 34, 48) << 8  # signed, in units of 4 bytes
-            if offset >> 55:
-                yield range(at + 1 + (offset - (1 << 56)) // 4, at + 1)
+            if offset >> 55 and (first := at + 1 + (offset - (1 << 56)) // 4) > end:
+                yield range(first, at + 1)
 
 
 def _is_inside(inner: range, outer: range) -> bool:

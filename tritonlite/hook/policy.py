@@ -40,7 +40,7 @@ class Resources:
     serialized: bool
     """ptxas made every wgmma wait for the one before."""
     issue_slots: float | None = None
-    """That its main loop takes for 1024 products."""
+    """That its main loop takes for 1024 products, where they bound its time."""
 
 
 def objection(
