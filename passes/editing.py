@@ -243,6 +243,20 @@ def with_results(
     return new
 
 
+def keep_results(op: scf.ForOp | scf.IfOp, kept: Sequence[int]) -> None:
+    """Drops the other results, with what is yielded and carried for them. Nothing may use those."""
+    if len(kept) == len(op.results):
+        return
+    for last in filter(None, (block.last_op for region in op.regions for block in region.blocks)):
+        last.operands = [last.operands[index] for index in kept]
+    operands: Sequence[SSAValue] = op.operands
+    if isinstance(op, scf.ForOp):
+        operands = [*op.operands[:3], *(op.init_args[index] for index in kept)]
+        for argument in [argument for argument in op.iter_args if argument.index - 1 not in kept]:
+            op.body.block.erase_arg(argument, safe_erase=False)
+    with_results(op, operands, kept)
+
+
 def set_type(value: SSAValue, type: Attribute) -> None:
     """In place, so that the value keeps its name and its uses. A signature follows its argument."""
     retype(value, type)

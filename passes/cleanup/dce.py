@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
 from tritonlite.diagnostics import remark
@@ -15,7 +15,7 @@ from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.traits import class_has
 from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.editing import erase, is_removable, with_results
+from tritonlite.passes.editing import erase, is_removable, keep_results
 from tritonlite.wording import counted
 
 
@@ -50,7 +50,7 @@ def eliminate_dead_code(function: tt.FuncOp) -> int:
         erase(op)
     for op in reversed(ops):
         if isinstance(op, scf.ForOp | scf.IfOp) and op in live.ops:
-            drop_results(op, [result.index for result in op.results if result in live.values])
+            keep_results(op, [result.index for result in op.results if result in live.values])
     return len(dead)
 
 
@@ -106,17 +106,3 @@ class _Liveness:
             return [op]
         initial = [op.init_args[index]] if isinstance(op, scf.ForOp) else []
         return [op, *initial, *(last.operands[index] for last in _exits(op))]
-
-
-def drop_results(op: scf.ForOp | scf.IfOp, kept: list[int]) -> None:
-    if len(kept) == len(op.results):
-        return
-    for last in _exits(op):
-        last.operands = [last.operands[index] for index in kept]
-    operands: Sequence[SSAValue] = op.operands
-    if isinstance(op, scf.ForOp):
-        operands = [*op.operands[:3], *(op.init_args[index] for index in kept)]
-        body: Block = op.body.block
-        for argument in [argument for argument in op.iter_args if argument.index - 1 not in kept]:
-            body.erase_arg(argument, safe_erase=False)
-    with_results(op, operands, kept)

@@ -20,7 +20,7 @@ from tritonlite.dialects.registry import new_context
 from tritonlite.dialects.traits import COMMUTATIVE
 from tritonlite.dialects.types import bits_of, element_of
 from tritonlite.execute.comparing.unreached import STORES
-from tritonlite.passes.editing import constant_before, erase, insert_after, insert_before, replace
+from tritonlite.passes.editing import Builder, constant_before, erase, insert_before, replace
 from tritonlite.syntax.rules import int_of
 
 _FAMILIES = [
@@ -194,9 +194,7 @@ def _change_bound(op: Operation, random: Random) -> str | None:
     index, kind = random.choice([(0, arith.AddIOp), (1, arith.AddIOp), (1, arith.SubIOp), (2, arith.AddIOp)])
     old = op.operands[index]
     by = op.step if random.random() < 0.7 else constant_before(op, 1, old.type)
-    op.operands[index] = insert_before(op, kind.create(operands=[old, by], result_types=[old.type])).results[
-        0
-    ]
+    op.operands[index] = Builder(op).make(kind, lhs=old, rhs=by)
     return f"its {('start', 'end', 'step')[index]} gets {kind.name} of {'a step' if by is op.step else 1}"
 
 
@@ -214,10 +212,9 @@ def _wrap_counter(op: Operation, random: Random) -> str | None:
     uses, period = list(counter.uses), random.choice((2, 3, 4, 7, 8, 12, 16))
     limit = constant_before(anchor, period * step, counter.type)
     kind = random.choice((arith.RemSIOp, arith.MinSIOp))
-    wrapped = kind.create(operands=[counter, limit], result_types=[counter.type])
-    insert_after(cast(Operation, limit.owner), wrapped)
+    wrapped = Builder(anchor).make(kind, lhs=counter, rhs=limit)
     for use in uses:
-        use.operation.operands[use.index] = wrapped.results[0]
+        use.operation.operands[use.index] = wrapped
     return f"its counter gets {kind.name} of {period}"
 
 

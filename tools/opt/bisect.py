@@ -57,6 +57,7 @@ def _verdict(found: Bisection) -> str:
         earlier = reversed(found.dumps[1 : found.dumps.index(culprit.dump)])
         unseen = list(takewhile(found.uncompared.__contains__, earlier))[::-1]
         others = f", unless it was {_passes(unseen)}, whose output was not compared" * bool(unseen)
+        others = ", or the 'canonicalize' that it runs" * culprit.dump.is_canonicalized + others
         return f"{subject}: '{culprit.dump.made_by}' broke it{others}; see --module={culprit.dump.number}"
     if found.stopped_in:
         return f"{subject}: Triton failed or crashed in '{found.stopped_in}'"

@@ -25,11 +25,11 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from tritonlite.dialects import cf, scf, tt, ttg, ub
 from tritonlite.dialects.types import PointerType, as_tensor, element_of
 from tritonlite.graphs import reached
-from tritonlite.passes.cleanup.dce import drop_results
 from tritonlite.passes.editing import (
     Builder,
     erase,
     erase_dead,
+    keep_results,
     move_before,
     replace,
     set_operands,
@@ -190,7 +190,7 @@ def _carried_values(module: ModuleOp) -> Iterator[Edit]:
         if result.first_use is not None:
             first = op.init_args[index] if isinstance(op, scf.ForOp) else _constant(0, op, result.type)
             result.replace_all_uses_with(first)
-        drop_results(op, [other.index for other in op.results if other is not result])
+        keep_results(op, [other.index for other in op.results if other is not result])
 
     for op in _ops(module):
         if isinstance(op, scf.ForOp | scf.IfOp):

@@ -23,6 +23,8 @@ _TRAILER = r'(?s)\{-#(?:(?!#-\}).)*?\bpipeline: "(.*?)"[,\s].*?#-\}\n?'
 _FAILURE = "error: Failures have been detected while processing an MLIR pass pipeline"
 _OPENERS = {"inline": "triton-tlx-fixup", "triton-tlx-fixup": "", "gluon-inline": "convert-scf-to-cf"}
 """Each pass that may be a compile's first, and the pass that it follows where it is not."""
+_NESTED = "tritongpu-optimize-dot-operands", "canonicalize"
+"""The first runs the second before its own work. The inliner does too, on each function."""
 _TELLING_TITLES = {"triton-tlx-fixup": only("3.7+fb"), ") ('builtin.module'": until("3.6")}
 """Later releases write `CSEPass: cse` for `CSE (cse)`."""
 
@@ -36,6 +38,8 @@ class Dump(NamedTuple):
     """Those that its log is likely to be from."""
     stopped_in: str | None = None
     """The pass that failed or crashed before the next dump."""
+    is_canonicalized: bool = False
+    """`made_by` ran a `canonicalize` of its own, which has a banner like any pass."""
     number: int = 1
 
     @property
@@ -62,6 +66,7 @@ def dumps_in(file: SourceFile) -> list[Dump]:
     banners = list(re.finditer(_BANNER, file.text)) if "IR Dump" in file.text else []
     dumps: list[Dump] = []
     running: str | None = None
+    previous, is_nested = "", False
     titles = "\n".join(banner[0] for banner in banners)
     releases = next((fitting for mark, fitting in _TELLING_TITLES.items() if mark in titles), ALL_RELEASES)
     for banner, limit in zip(banners, [*(banner.start() for banner in banners[1:]), len(file.text)]):
@@ -74,14 +79,16 @@ def dumps_in(file: SourceFile) -> list[Dump]:
             stopped_in or not re.compile(_MORE_IR).match(file.text, closing.end(), limit)
         )
         end = closing.end() if closing and ends_there else limit
+        was_nested, is_nested = is_nested, False
         if title.startswith("After"):
-            made_by, running = name, None
+            made_by, running, was_nested = name, None, False
         else:
             made_by = None if _starts_a_compile(name, running) else running
-            # The inliner cleans each function up, which counts as its own work.
-            running = running if "('tt.func' operation" in title and running else name
+            is_nested = bool(running) and ("('tt.func' operation" in title or (previous, name) == _NESTED)
+            running = running if is_nested else name
+        previous = name
         piece = _piece(file, min(banner.end() + 1, limit), end)
-        dumps.append(Dump(title, piece, made_by, releases, stopped_in))
+        dumps.append(Dump(title, piece, made_by, releases, stopped_in, was_nested))
     return [_numbered(dump, number) for number, dump in enumerate(_not_lowered(dumps) or dumps, 1)]
 
 

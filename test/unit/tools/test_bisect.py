@@ -4,7 +4,8 @@ import pytest
 
 import tritonlite
 from support.dumps import ROOT
-from tritonlite.execute import compare, succession
+from tritonlite.execute import compare
+from tritonlite.execute.comparing import succession
 from tritonlite.tools.opt import main
 
 SUM = """module {
@@ -109,6 +110,21 @@ def test_a_compile_that_crashed_is_not_called_clean(opt, last, reproducer):
     crashed, sound = (line for line in out.splitlines() if line.startswith("@sum"))
     assert status == 1 and "crashed in 'p3'" in crashed and "no pass broke it" in sound
     assert "not compared" not in out
+
+
+@pytest.mark.parametrize(
+    ("before", "verdict"),
+    [
+        ("cse", "'canonicalize' broke it; see"),
+        (
+            "tritongpu-optimize-dot-operands",
+            "'tritongpu-optimize-dot-operands' broke it, or the 'canonicalize' that it runs",
+        ),
+    ],
+)
+def test_a_pass_is_not_hidden_by_the_clean_up_that_it_starts_with(opt, before, verdict):
+    log = log_of(SUM, SUM, SUM, OFF_BY_ONE).replace("(p2)", f"({before})").replace("(p3)", "(canonicalize)")
+    assert verdict in opt(log)[1]
 
 
 def test_each_compile_of_a_log_stands_alone(opt):
