@@ -24,7 +24,7 @@ def test_issue_slots_agree_with_the_listing(config, instruction):
         kernel = build(HopperProblem("gemm", "int8", 1024, 1024, 1024, ()), Contender(config, None))
     finally:
         hook.disable()
-    sass = disassemble(kernel.asm["cubin"])
+    sass = re.split(r"\*/\s+EXIT", disassemble(kernel.asm["cubin"]))[0]
     first = sass.index(f" {instruction}.")
     labels = re.findall(r"^(\.L\w+):", sass[:first], re.M)
     loops = (re.search(rf"^{label}:.*BRA `\({label}\)", sass, re.M | re.S) for label in reversed(labels))

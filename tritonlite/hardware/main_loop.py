@@ -35,8 +35,25 @@ def issue_slots(code: bytes) -> float | None:
     if not inner or any(sum(words[at] & _OPCODE == _MUFU for at in loop) >= _SOFTMAX for loop in inner):
         return None
     most = max(made[loop] for loop in inner)
-    slots = (sum(_SLOTS.get(words[at] & _OPCODE, 1) for at in loop) for loop in inner if made[loop] == most)
-    return round(1024 * fmean(slots) / most, 3)
+    return round(1024 * fmean(_slots(words, loop) for loop in inner if made[loop] == most) / most, 3)
+
+
+def _slots(words: Sequence[int], loop: range) -> int:
+    """A branch round no dot is taken to be rare, as is the epilogue in a flattened pair of loops."""
+    slots, at = 0, loop.start
+    while at < loop.stop:
+        slots += _SLOTS.get(words[at] & _OPCODE, 1)
+        target = _target(words, at)
+        at = target if at < target < loop.stop and not any(map(_products, words[at:target])) else at + 1
+    return slots
+
+
+def _target(words: Sequence[int], at: int) -> int:
+    """Where a branch goes. Any other instruction goes to the next."""
+    if words[at] & _OPCODE != _BRA:
+        return at + 1
+    offset = _field(words[at], 16, 8) | _field(words[at], 34, 48) << 8  # signed, in units of 4 bytes
+    return at + 1 + (offset - (offset >> 55 << 56)) // 4
 
 
 def _loops(words: Sequence[int]) -> Iterator[range]:
@@ -45,10 +62,8 @@ def _loops(words: Sequence[int]) -> Iterator[range]:
     for at, word in enumerate(words):
         if word & _OPCODE == _EXIT and _field(word, 12, 4) == _ALWAYS:
             end = at
-        elif word & _OPCODE == _BRA:
-            offset = _field(word, 16, 8) | _field(word, 34, 48) << 8  # signed, in units of 4 bytes
-            if offset >> 55 and (first := at + 1 + (offset - (1 << 56)) // 4) > end:
-                yield range(first, at + 1)
+        elif end < (first := _target(words, at)) <= at:
+            yield range(first, at + 1)
 
 
 def _is_inside(inner: range, outer: range) -> bool:
