@@ -9,27 +9,17 @@ from tritonlite.sync.hazards import Hazard, Incident
 
 FAULT_KINDS = {
     Hazard.EARLY_READ: FaultKind.READ_BEFORE_WAIT,
-    Hazard.EARLY_ACCUMULATOR: FaultKind.READ_BEFORE_WAIT,
     Hazard.EARLY_WRITE: FaultKind.OVERWRITE_IN_FLIGHT,
     Hazard.EARLY_FREE: FaultKind.OVERWRITE_IN_FLIGHT,
-    Hazard.EARLY_EXIT: FaultKind.OVERWRITE_IN_FLIGHT,
     Hazard.MAP_REWRITTEN: FaultKind.OVERWRITE_IN_FLIGHT,
-    Hazard.USE_AFTER_FREE: FaultKind.OUT_OF_BOUNDS,
     Hazard.WARP_RACE: FaultKind.UNSYNCHRONISED,
     Hazard.PARTITION_RACE: FaultKind.UNSYNCHRONISED,
     Hazard.CTA_RACE: FaultKind.UNSYNCHRONISED,
-    Hazard.CTA_NOT_READY: FaultKind.UNSYNCHRONISED,
-    Hazard.CTA_GONE: FaultKind.UNSYNCHRONISED,
     Hazard.MISSING_FENCE: FaultKind.MISSING_FENCE,
     Hazard.UNFENCED_REFILL: FaultKind.MISSING_FENCE,
     Hazard.UNFENCED_MAP: FaultKind.MISSING_FENCE,
-    Hazard.EARLY_INITIALIZATION: FaultKind.BARRIER_MISUSE,
-    Hazard.UNINITIALIZED: FaultKind.BARRIER_MISUSE,
-    Hazard.EXTRA_ARRIVAL: FaultKind.BARRIER_MISUSE,
-    Hazard.NEVER_COMPLETES: FaultKind.DEADLOCK,
-    Hazard.WRONG_BYTES: FaultKind.DEADLOCK,
 }
-"""A run gives each buffer memory of its own, so it cannot see the hazards of reusing it."""
+"""The conflicts of two accesses."""
 _OTHERS = {
     Hazard.WARP_RACE: ("another warp", "barrier"),
     Hazard.PARTITION_RACE: ("another partition", "barrier"),

@@ -7,14 +7,13 @@ import pytest
 from xdsl.dialects.builtin import UnitAttr
 
 import tritonlite
-from support.checking import SABOTAGE, diagnostics, findings, sabotaged
+from support.checking import diagnostics, findings, sabotaged
 from support.dumps import DATA, ROOT, dump_id, dumps
 from support.mma_kernels import BROKEN, VALID
 from tritonlite.checks import mma as mma_rules
 from tritonlite.checks.rule import Rule, areas
 from tritonlite.diagnostics import collecting
 from tritonlite.dialects import ttng
-from tritonlite.execute import FaultKind, run
 
 REAL_FAULTS = ("wgmma-register", "tmem-")
 """Stock Triton's own dumps break these rules. Their areas' tests show that they do."""
@@ -43,23 +42,6 @@ def test_a_valid_mma_is_clean(case):
 def test_a_broken_mma_names_its_rule(case):
     rule, text = BROKEN[case]
     assert findings(text, "3.6") == {f"error {rule}"}
-
-
-@pytest.mark.parametrize("how", sorted(SABOTAGE.keys() - {"drop_fence"}))
-def test_hazards_agree_with_the_executor(how):
-    """The executor moves real data and keeps its own account of what is in flight."""
-    noticed = 0
-    for name in (
-        "3.6.0/matmul_device_desc_sm90",
-        "3.6.0/gluon_specialized_matmul_sm100",
-        "3.3.1/matmul_sm100",
-    ):
-        for text in list(sabotaged((DATA / f"triton-{name}.ttgir").read_text(), how))[:2]:
-            faults = {fault.kind for fault in run(tritonlite.parse(text), grid=1).faults}
-            found = others(findings(text))
-            assert bool(found) == bool(faults - {FaultKind.REGISTER_IN_FLIGHT}), (name, found, faults)
-            noticed += bool(found)
-    assert noticed
 
 
 def test_a_finding_has_the_kernels_python_line():

@@ -210,7 +210,7 @@ class CtaState:
         if self.is_unseen(place.root) and not (isinstance(found, Mbarrier) and found.count == _NEVER):
             found = barriers[place.corner] = Mbarrier(op, _NEVER)
         if not isinstance(found, Mbarrier):
-            is_ahead = found is None and owner is not self
+            is_ahead = found is None and owner is not self and self._skeleton.is_explicit_cluster
             self._incidents.append(
                 Incident(Hazard.CTA_NOT_READY if is_ahead else Hazard.UNINITIALIZED, op, found)
             )

@@ -81,7 +81,8 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
         findings += _hangs_of_an_empty_share(skeleton)
     findings.sort(key=lambda finding: skeleton.buffers.use.positions[finding.incident.op])
     gaps = _gaps(skeleton, traces)
-    unreached = [] if gaps or traces[0].stopped else _unreached(skeleton, traces)
+    # If nothing steers the function, what its one trace did not reach never runs.
+    unreached = [] if gaps or traces[0].stopped or not skeleton.inputs else _unreached(skeleton, traces)
     return Hazards(tuple(findings), gaps, next(iter(unreached), None))
 
 
@@ -171,7 +172,7 @@ def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:
         for gap in trace.gaps:
             by_cause.setdefault(gap.why, gap)
-    if not traces[0].stopped and (unentered := _dot_loops_below(1, skeleton, traces)):
+    if skeleton.inputs and not traces[0].stopped and (unentered := _dot_loops_below(1, skeleton, traces)):
         return (*by_cause.values(), Gap(min(unentered, key=offset_of), "no traced launch enters this loop"))
     return tuple(by_cause.values())
 

@@ -157,6 +157,9 @@ def wait(op: ttng.WaitBarrierOp, partition: Partition) -> Steps:
     yield from _stall(barriers, lambda barrier: barrier.lets_through(parity), deadlock)
     for actor, barrier in zip(partition.actors, barriers):
         barrier.pass_wait(actor)
+        if surplus := barrier.surplus_bytes():
+            message = f"the phase that {op.name} waits for ends early: {surplus.detail}"
+            raise Halt(Fault(FaultKind.BARRIER_MISUSE, op, message, surplus.op, "the bytes are counted here"))
     return ()
 
 
