@@ -19,7 +19,7 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import as_tensor, element_of
 from tritonlite.passes.editing import Builder
-from tritonlite.passes.loops.counting import Integers
+from tritonlite.passes.loops.counting import compare
 from tritonlite.syntax.rules import int_of
 
 _REARRANGES = tt.BroadcastOp | tt.ExpandDimsOp | tt.TransOp | tt.ReshapeOp | ttg.ConvertLayoutOp
@@ -72,7 +72,7 @@ def fixed_trips(loop: scf.ForOp, values: Values) -> int | None:
 
 class MaskBounds:
     def __init__(self, values: Values, builder: Builder) -> None:
-        self._values, self._builder, self._numbers = values, builder, Integers(builder)
+        self._values, self._builder = values, builder
 
     def tests_for(self, mask: SSAValue, truth: bool) -> list[AllBelow] | None:
         """If they pass, every element of `mask` is `truth`. None if there are none to be made."""
@@ -104,19 +104,19 @@ class MaskBounds:
 
     def emit(self, test: AllBelow) -> Iterator[SSAValue]:
         """Conditions, which must all hold."""
-        numbers, ends = self._numbers, list[SSAValue]()
+        ends = list[SSAValue]()
         for side, end in (test.lower, test.lower.offsets.greatest), (test.upper, test.upper.offsets.least):
             total = self._sum(side.scalars)
-            ends.append(numbers.add(total, end))
+            ends.append(self._builder.binary(arith.AddIOp, total, end))
             if side.scalars and side.offsets.greatest > 0:
-                yield numbers.compare(CmpIPredicate.SLE, total, _I32.greatest - side.offsets.greatest)
+                yield compare(self._builder, CmpIPredicate.SLE, total, _I32.greatest - side.offsets.greatest)
             if side.scalars and side.offsets.least < 0:
-                yield numbers.compare(CmpIPredicate.SGE, total, _I32.least - side.offsets.least)
-        yield numbers.compare(CmpIPredicate.SLT if test.is_strict else CmpIPredicate.SLE, *ends)
+                yield compare(self._builder, CmpIPredicate.SGE, total, _I32.least - side.offsets.least)
+        yield compare(self._builder, CmpIPredicate.SLT if test.is_strict else CmpIPredicate.SLE, *ends)
 
     def _sum(self, scalars: Counter[SSAValue]) -> SSAValue:
-        terms = [self._numbers.apply(arith.MulIOp, value, count) for value, count in scalars.items()]
+        terms = [self._builder.binary(arith.MulIOp, value, count) for value, count in scalars.items()]
         total = terms[0] if terms else self._builder.constant(0)
         for term in terms[1:]:
-            total = self._numbers.add(total, term)
+            total = self._builder.binary(arith.AddIOp, total, term)
         return total

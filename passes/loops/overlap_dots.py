@@ -41,10 +41,6 @@ class OverlapDotsPass(TritonPass):
 
     name = "overlap-dots"
 
-    pinned: bool = False
-    """Wait for the last dot's next tile between the arithmetic and that dot's wait, which ptxas then cannot
-    move up. Otherwise most of a softmax follows the dot, and runs only under another warpgroup's."""
-
     def run(self, module: ModuleOp) -> None:
         for place in range(len(functions(module))):
             left = dict[int, Unschedulable]()
@@ -80,7 +76,7 @@ class OverlapDotsPass(TritonPass):
         if any(not loop.is_ancestor(dot) for entry in graph.flight.before(loop) for dot in entry):
             raise Unschedulable(loop, "an earlier dot may be running when it starts")
         reason = None
-        for schedule in _Overlap(written, graph).schedules(self.pinned):
+        for schedule in _Overlap(written, graph).schedules():
             if (reason := schedule.obstacle(graph, partial(is_excused, graph))) is None:
                 expand(schedule, graph)
                 remark(loop, "overlapped: each round starts the next trip's first dot")
@@ -101,7 +97,6 @@ class _Phase(IntEnum):
     LAST_DOTS = auto()
     UNDER_BOTH = auto()
     UNDER_LAST = auto()
-    PIN = auto()
     AFTER_LAST = auto()
 
 
@@ -119,20 +114,16 @@ class _Overlap:
         self._after_first = {op for dot in self._first for op in fed[dot]}
         self._after_last = {op for dot in self._last for op in fed[dot]}
 
-    def schedules(self, pinned: bool) -> Iterator[LoopSchedule]:
+    def schedules(self) -> Iterator[LoopSchedule]:
         """Best first. A cp.async is issued first, or the wait for the next tile would be for all."""
         if not self._first:
             return
         ahead = self._ahead()
-        waits = {op for op in self._body if isinstance(op, ttng.WaitBarrierOp)} - ahead
         has_cp_async = any(isinstance(op, ttg.AsyncCopyGlobalToLocalOp) for op in self._body)
-        for pins in (waits, set[Operation]())[not (pinned and waits and self._last) :]:
-            for refills in (_Phase.UNDER_BOTH, _Phase.PREPARE)[has_cp_async:]:
-                phases = self._phases(ahead, refills) | dict.fromkeys(pins, _Phase.PIN)
-                order = sorted(self._body, key=lambda op: (phases[op], op in ahead))  # noqa: B023
-                yield replace(
-                    self._written, order=(*order, self._written.order[-1]), ahead=frozenset(ahead | pins)
-                )
+        for refills in (_Phase.UNDER_BOTH, _Phase.PREPARE)[has_cp_async:]:
+            ranks = {op: (phase, op in ahead) for op, phase in self._phases(ahead, refills).items()}
+            order = sorted(self._body, key=ranks.__getitem__)
+            yield replace(self._written, order=(*order, self._written.order[-1]), ahead=frozenset(ahead))
 
     def _ahead(self) -> set[Operation]:
         """The first dots, what they need, the arithmetic up to the last dots, and their slots' release."""

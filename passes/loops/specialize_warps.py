@@ -15,6 +15,7 @@ from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import encoding_of
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import (
     cluster_size,
@@ -30,7 +31,6 @@ from tritonlite.passes.loops.attempts import attempt, require_no_hazards
 from tritonlite.passes.loops.held_operands import hold_operands
 from tritonlite.passes.loops.partitions.budget import FEWEST_SLOTS, Budget
 from tritonlite.passes.loops.partitions.team import expand_partitions
-from tritonlite.passes.loops.partitions.warps import WARPGROUP
 from tritonlite.passes.loops.scales import load_small_tensors_first
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
 from tritonlite.release.wgmma import TAKES_NEW_PARTITIONS
@@ -62,8 +62,8 @@ class SpecializeWarpsPass(TritonPass):
 
     slots: int = 0
     """Of each ring. 0 takes as many as the loop had stages, and at least 3, as far as they fit."""
-    split_rows: bool = True
-    """Make a partition of each warpgroup. Otherwise they stay one, and meet on every trip."""
+    only_apart: bool = False
+    """Leave the kernel alone if its warpgroups cannot each be a partition, and so must meet on every trip."""
 
     hold_a: bool = False
     """Load into registers, once, an A that is the same on every trip."""
@@ -82,10 +82,13 @@ class SpecializeWarpsPass(TritonPass):
         if not (loops := _dot_loops(function)):
             return False
         refusal = _obstacle(function, loops, is_alone=len(functions(module)) == 1)
-        if refusal is None and self.split_rows and warps_at(function) > WARPGROUP:
-            if (together := self._attempt(module, warps_at(function) // WARPGROUP)) is None:
+        if refusal is None and warps_at(function) > WARPS_PER_GROUP:
+            if (together := self._attempt(module, warps_at(function) // WARPS_PER_GROUP)) is None:
                 return True
-            remark(together.op, f"the warpgroups stay together: {together}")
+            if self.only_apart:
+                refusal = together
+            else:
+                remark(together.op, f"the warpgroups stay together: {together}")
         if refusal := refusal or self._attempt(module, 1):
             remark(refusal.op, f"not specialized: {refusal}")
         return refusal is None

@@ -58,13 +58,12 @@ def optimize_hopper(module: ModuleOp, rewrites: Rewrites, schedule: ScheduleKind
 
             merge_scales(function)
         kind = paying_schedule(function) if schedule == "auto" else schedule
-        if kind == "none" or not _schedule(module, place, overlaps=kind == "overlap"):
+        if kind == "none" or not _schedule(module, place, kind, is_asked=schedule != "auto"):
             _optimize(functions(module)[place], rewrites)
-        if kind != "none":
-            _skip_masks(functions(module)[place])
+        _skip_masks(functions(module)[place])
 
 
-def _schedule(module: ModuleOp, place: int, overlaps: bool) -> bool:
+def _schedule(module: ModuleOp, place: int, kind: ScheduleKind, is_asked: bool) -> bool:
     """Returns whether the function got partitions. If not, it is as it was."""
     from tritonlite.passes.loops.overlap_dots import OverlapDotsPass
     from tritonlite.passes.loops.specialize_warps import SpecializeWarpsPass
@@ -72,12 +71,12 @@ def _schedule(module: ModuleOp, place: int, overlaps: bool) -> bool:
     given = twin_of(function := functions(module)[place])
     with collecting() as sink:
         converts = _take_whole_tiles(function)
-    if not SpecializeWarpsPass().specialize(module, place):
+    if not SpecializeWarpsPass(only_apart=not is_asked).specialize(module, place):
         replace(functions(module)[place], given)
         return False
     given.drop_all_references()
     sink.pass_on()
-    if overlaps:
+    if kind == "overlap":
         OverlapDotsPass().run(module)
     elif not converts:
         _optimize(functions(module)[place], "all")

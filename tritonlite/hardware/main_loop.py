@@ -15,6 +15,8 @@ _ALWAYS = 7
 """The predicate of an instruction that has no guard."""
 _BRA, _EXIT, _HMMA, _HGMMA, _QGMMA = 0x147, 0x14D, 0x03C, 0x1F0, 0x1F3
 _F2F, _I2F, _MUFU, _LDG, _LDL, _STL = 0x104, 0x106, 0x108, 0x181, 0x183, 0x187
+_RETRY = 8
+"""The most instructions of a loop that only polls."""
 _SLOTS = {_F2F: 4, _I2F: 4, _MUFU: 4, _LDG: 5, _LDL: 5, _STL: 5}
 """Of those that take more than one. The first three run on a quarter of the lanes, and the rest stall."""
 _SOFTMAX = 8
@@ -26,10 +28,7 @@ def issue_slots(code: bytes) -> float | None:
 
     None if no loop has a dot of floats, or one has a softmax, which is bound by what it waits for.
     """
-    words = [
-        int.from_bytes(code[at : at + _INSTRUCTION_BYTES], "little")
-        for at in range(0, len(code), _INSTRUCTION_BYTES)
-    ]
+    words = _words(code)
     made = {loop: count for loop in _loops(words) if (count := sum(_products(words[at]) for at in loop))}
     inner = [loop for loop in made if not any(_is_inside(other, loop) for other in made)]
     if not inner or any(sum(words[at] & _OPCODE == _MUFU for at in loop) >= _SOFTMAX for loop in inner):
@@ -54,6 +53,24 @@ def _target(words: Sequence[int], at: int) -> int:
         return at + 1
     offset = _field(words[at], 16, 8) | _field(words[at], 34, 48) << 8  # signed, in units of 4 bytes
     return at + 1 + (offset - (offset >> 55 << 56)) // 4
+
+
+def spills_in_loops(code: bytes) -> int:
+    """The most loads and stores of the stack that one innermost loop has.
+
+    A wait for an mbarrier is retried out of line, and comes back by a branch with no guard.
+    """
+    words = _words(code)
+    loops = [
+        loop for loop in _loops(words) if len(loop) > _RETRY and _field(words[loop[-1]], 12, 4) != _ALWAYS
+    ]
+    inner = (loop for loop in loops if not any(_is_inside(other, loop) for other in loops))
+    return max((sum(words[at] & _OPCODE in (_LDL, _STL) for at in loop) for loop in inner), default=0)
+
+
+def _words(code: bytes) -> list[int]:
+    starts = range(0, len(code), _INSTRUCTION_BYTES)
+    return [int.from_bytes(code[at : at + _INSTRUCTION_BYTES], "little") for at in starts]
 
 
 def _loops(words: Sequence[int]) -> Iterator[range]:

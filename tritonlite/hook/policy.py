@@ -15,6 +15,7 @@ _SURE_GAIN = 0.7
 _SPARE_STACK_BYTES_IF_SURE = 64
 _MOST_REGISTERS = 255
 _SPILLS_IN_EARNEST_BYTES = 128
+_FEW_LOOP_SPILLS = 2
 _PLENTY_OF_WARPS = 12
 """With this many resident, an SM hides latency about as well as with more."""
 _KEPT_SHARE_OF_CTAS = 0.6
@@ -41,6 +42,8 @@ class Resources:
     """ptxas made every wgmma wait for the one before."""
     issue_slots: float | None = None
     """That its main loop takes for 1024 products, where they bound its time."""
+    loop_spills: int = 0
+    """The most loads and stores of the stack in one innermost loop."""
 
 
 def objection(
@@ -55,11 +58,12 @@ def objection(
 
     The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
     passes made it. A `cooperative` grid must be resident at once.
-    One that is `specialized` may spill outside its loops, and its partitions overlap what they issue.
     """
-    ratio = None if specialized else _time_ratio(candidate, baseline)
+    if specialized:
+        return _against_partitions(candidate, baseline)
+    ratio = _time_ratio(candidate, baseline)
     is_sure = restructured and (ratio is None or ratio <= _SURE_GAIN)
-    spare = _SPILLS_IN_EARNEST_BYTES if specialized else _SPARE_STACK_BYTES_IF_SURE * is_sure
+    spare = _SPARE_STACK_BYTES_IF_SURE * is_sure
     if candidate.stack_bytes > baseline.stack_bytes + spare:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
     if candidate.resident_ctas < baseline.resident_ctas and (
@@ -73,6 +77,15 @@ def objection(
     if ratio is not None and ratio > _SPARE_TIME:
         return f"by its instructions and resident warps, its loop would take {ratio:.2f} times as long"
     return None
+
+
+def _against_partitions(candidate: Resources, baseline: Resources) -> str | None:
+    """They spill at no cost before they get their registers. A producer that spills starves the consumers."""
+    if candidate.loop_spills > _FEW_LOOP_SPILLS:
+        return f"it spills: a loop loads or stores the stack {candidate.loop_spills} times"
+    if candidate.resident_ctas < baseline.resident_ctas:
+        return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
+    return "ptxas serializes its wgmmas" if candidate.serialized and not baseline.serialized else None
 
 
 def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:

@@ -13,7 +13,7 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.slices import backward_slice, used_by
 from tritonlite.passes.editing import Builder, erase_dead, op_after
-from tritonlite.passes.loops.counting import Integers, trip_number
+from tritonlite.passes.loops.counting import trip_number
 from tritonlite.passes.loops.rounding import hidden_copy
 from tritonlite.passes.loops.schedule import is_cheap
 from tritonlite.syntax.rules import int_of
@@ -41,13 +41,13 @@ def _sink_ranges(loop: scf.ForOp) -> None:
     used = (value for op in body.ops for value in used_by(op))
     makers = list(filter(_makes_tensors, backward_slice(used, loop.parent, _makes_tensors)))
     builder, values = Builder(op_after(body), loop), dict[SSAValue, SSAValue]()
-    numbers, trip = Integers(builder), trip_number(builder, loop)
-    zero = numbers.apply(arith.SubIOp, hidden_copy(builder, trip), trip)
-    zero = numbers.apply(arith.MulIOp, zero, _ALIGNMENT, "zero")
+    trip = trip_number(builder, loop)
+    zero = builder.binary(arith.SubIOp, hidden_copy(builder, trip), trip)
+    zero = builder.binary(arith.MulIOp, zero, _ALIGNMENT, "zero")
     for op in makers:
         if isinstance(op, tt.MakeRangeOp):
-            values[op.result] = numbers.add(
-                op.result, builder.make(tt.SplatOp, src=zero, result=op.result.type)
+            values[op.result] = builder.binary(
+                arith.AddIOp, op.result, builder.make(tt.SplatOp, src=zero, result=op.result.type)
             )
         elif any(each in values for each in op.operands):
             builder.clone(op, values)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32
 from xdsl.ir import Region
 
-from tritonlite.analysis.memory.register_budget import FOR_ADDRESSES, loop_registers
+from tritonlite.analysis.memory.register_budget import FOR_ADDRESSES, REGISTER_GRANULE, loop_registers
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import scf, tt, ttg
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.target import warps_at
-from tritonlite.passes.loops.partitions.warps import WARPGROUP
 from tritonlite.passes.loops.schedule import Unschedulable
 
 FEWEST_SLOTS = 2
@@ -23,7 +23,7 @@ _HOPPER = 90
 _USUAL_SLOTS = 3
 _SPARE_BYTES = 1024
 """For the partitions' arguments, which Triton passes through shared memory."""
-_POOL, _GRANULE, _FEWEST_REGISTERS, _MOST_REGISTERS = 512, 8, 24, 256
+_POOL, _FEWEST_REGISTERS, _MOST_REGISTERS = 512, 24, 256
 """An SM has 512 registers for each thread of one warpgroup. The rest are the limits of `setmaxnreg`."""
 
 
@@ -31,9 +31,9 @@ class Budget:
     def __init__(self, function: tt.FuncOp, team: ttg.WarpSpecializeOp, pointer_registers: int) -> None:
         self._function, self._team = function, team
         self._bytes = likely_excess(shared_use(function), 0)[0] + _SPARE_BYTES
-        self._consumers = warps_at(team) // WARPGROUP + len(team.partition_regions) - 1
+        self._consumers = warps_at(team) // WARPS_PER_GROUP + len(team.partition_regions) - 1
         self._consumer_needs = max(map(_consumer_registers, _loops_of(team.default_region)))
-        self._producer_needs = _FEWEST_REGISTERS + -(-pointer_registers // _GRANULE) * _GRANULE
+        self._producer_needs = _FEWEST_REGISTERS + _granules(pointer_registers + REGISTER_GRANULE - 1)
 
     def best_slots(self, slot_bytes: int, stages: int) -> int:
         """For rings that now have the fewest. A second CTA comes first, as it hides the first one's waits."""
@@ -45,21 +45,21 @@ class Budget:
         if shared_bytes > (shared_memory_limit(_HOPPER) or 0):
             return 0
         are_few = self._consumer_needs + self._producer_needs <= _POOL // 2 and self._consumers == 1
-        return 2 if are_few and resident_ctas(_HOPPER, WARPGROUP, 1, shared_bytes) > 1 else 1
+        return 2 if are_few and resident_ctas(_HOPPER, WARPS_PER_GROUP, 1, shared_bytes) > 1 else 1
 
     def assign(self) -> None:
         """A launch gives all warps the same, and Triton the default partition what the others then leave."""
         if not (ctas := self._ctas(self._bytes)):
             raise Unschedulable(self._team, f"that would take about {self._bytes} bytes of shared memory")
         groups = self._consumers + 1
-        at_launch = _POOL // (groups * ctas) // _GRANULE * _GRANULE
+        at_launch = _granules(_POOL // (groups * ctas))
         if at_launch >= _MOST_REGISTERS:
             return
-        spare = (at_launch * groups - self._consumers * self._consumer_needs) // _GRANULE * _GRANULE
+        spare = _granules(at_launch * groups - self._consumers * self._consumer_needs)
         # Pointers also need offsets and masks, which are the first to spill if there is no room.
         wanted = self._producer_needs + _FEWEST_REGISTERS * (self._producer_needs > _FEWEST_REGISTERS)
         producer = min(wanted, max(spare, 2 * _FEWEST_REGISTERS), at_launch)
-        consumer = (at_launch * groups - producer) // self._consumers // _GRANULE * _GRANULE
+        consumer = _granules((at_launch * groups - producer) // self._consumers)
         asked = [
             *[consumer] * (len(self._team.partition_regions) - 1),
             at_launch * groups - self._consumers * consumer,
@@ -67,6 +67,10 @@ class Budget:
         self._team.requested_registers = DenseArrayBase.from_list(i32, asked)
         if ctas > 1 and (module := self._function.parent_op()) is not None:
             module.attributes["ttg.maxnreg"] = IntegerAttr(at_launch, i32)
+
+
+def _granules(registers: int) -> int:
+    return registers // REGISTER_GRANULE * REGISTER_GRANULE
 
 
 def _loops_of(region: Region) -> list[scf.ForOp]:

@@ -26,15 +26,15 @@ from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import MemDescType, memdesc
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.order import ops_from
 from tritonlite.ir.slices import backward_slice, forward_slice, in_order
 from tritonlite.ir.target import warp_size
 from tritonlite.layout.encodings import SwizzledShared
 from tritonlite.passes.editing import Builder, erase, move_before, op_after, set_operands
-from tritonlite.passes.loops.counting import Integers, trip_count, trip_number
+from tritonlite.passes.loops.counting import compare, trip_count, trip_number
 from tritonlite.passes.loops.dot_waits import drain_before
 from tritonlite.passes.loops.partitions.streams import Stream, copy_width, users_of
-from tritonlite.passes.loops.partitions.warps import WARPGROUP
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
 from tritonlite.release.synchronization import FENCES_ASYNC_READS
 from tritonlite.sync.running_dots import Dot, Wait
@@ -106,7 +106,7 @@ class Channels:
         channel = Channel(
             rings, ring("full", _BARRIER), ring("free", _BARRIER), sum(stream.tile_bytes for stream in group)
         )
-        copiers = 1 if group[0].is_tma else WARPGROUP * warp_size(group[0].loop)
+        copiers = 1 if group[0].is_tma else WARPS_PER_GROUP * warp_size(group[0].loop)
         for barriers, count in (channel.full, copiers), (channel.free, self._consumers):
             for slot in range(self._slots):
                 barrier = _slot(self._head, barriers, self._head.constant(slot))
@@ -130,22 +130,20 @@ class Channels:
         trip = trip_number(Builder(op_after(loop.body.block)), loop)
         for place, copies in enumerate(zip(*(stream.fills for stream in group))):
             builder = Builder(op_after(in_order(copies)[-1]), copies[-1])
-            numbers = Integers(builder)
-            tile = numbers.add(trip, ahead) if place == ahead else builder.constant(place)
-            exists = numbers.compare(CmpIPredicate.ULT, tile, trips) if ahead else None
+            tile = builder.binary(arith.AddIOp, trip, ahead) if place == ahead else builder.constant(place)
+            exists = compare(builder, CmpIPredicate.ULT, tile, trips) if ahead else None
             self._fill(builder, channel, group, copies, tile, exists)
         self._read(group, channel, trip, is_last)
         for stream in group:
             _erase_buffer(stream)
-        channel.passed = Integers(Builder(loop)).add(trips, channel.passed or 0)
+        channel.passed = Builder(loop).binary(arith.AddIOp, trips, channel.passed or 0)
 
     def _turn(self, builder: Builder, channel: Channel, tile: SSAValue) -> _Turn:
-        numbers = Integers(builder)
-        number = numbers.add(tile, channel.passed or 0)
-        use = numbers.apply(arith.DivUIOp, number, self._slots, "use")
+        number = builder.binary(arith.AddIOp, tile, channel.passed or 0)
+        use = builder.binary(arith.DivUIOp, number, self._slots, "use")
         return _Turn(
-            numbers.apply(arith.RemUIOp, number, self._slots, "slot"),
-            numbers.apply(arith.AndIOp, use, 1, "parity"),
+            builder.binary(arith.RemUIOp, number, self._slots, "slot"),
+            builder.binary(arith.AndIOp, use, 1, "parity"),
         )
 
     def _fill(
@@ -164,7 +162,7 @@ class Channels:
             builder = Builder(op_after(block), builder.cause)
         slot, parity = self._turn(builder, channel, tile)
         full, true = _slot(builder, channel.full, slot), builder.constant(1, i1)
-        was_freed = Integers(builder).apply(arith.XOrIOp, parity, 1, "parity")
+        was_freed = builder.binary(arith.XOrIOp, parity, 1, "parity")
         made: list[Operation] = [
             builder.op(ttng.WaitBarrierOp, alloc=_slot(builder, channel.free, slot), phase=was_freed)
         ]
@@ -201,8 +199,8 @@ class Channels:
         done, lags = _end_of_reading(group[0].loop, readers, may_lag=is_last)
         builder, pred = Builder(op_after(done), readers[-1]), None
         if lags:
-            pred = Integers(builder).compare(CmpIPredicate.NE, trip, 0)
-            slot = self._turn(builder, channel, Integers(builder).add(trip, self._slots - 1)).slot
+            pred = compare(builder, CmpIPredicate.NE, trip, 0)
+            slot = self._turn(builder, channel, builder.binary(arith.AddIOp, trip, self._slots - 1)).slot
         if group[0].is_tma and any(isinstance(reader, ttg.LocalLoadOp) for reader in readers):
             self.signals.append(builder.op(ttng.FenceAsyncSharedOp, b_cluster=False))
         free = _slot(builder, channel.free, slot)

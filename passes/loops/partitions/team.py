@@ -12,6 +12,7 @@ from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.types import ASYNC_TOKEN, MemDescType, as_tensor
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.target import warps_at
 from tritonlite.passes.editing import Builder, erase, erase_dead, move_before, op_after, with_results
 from tritonlite.passes.loops.partitions.addresses import recompute_addresses
@@ -19,7 +20,7 @@ from tritonlite.passes.loops.partitions.channels import Channels
 from tritonlite.passes.loops.partitions.division import Division
 from tritonlite.passes.loops.partitions.streams import Stream, private_ops, streams_of
 from tritonlite.passes.loops.partitions.stretch import CP_ASYNC_COUNTING, Stretch
-from tritonlite.passes.loops.partitions.warps import WARPGROUP, lay_out_for_warpgroup
+from tritonlite.passes.loops.partitions.warps import lay_out_for_warpgroup
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
 from tritonlite.sync.running_dots import InFlight, Wait
 
@@ -111,7 +112,10 @@ def _join(
         ttg.WarpSpecializeOp,
         explicit_captures=captures,
         default_passthrough=[value.type for value in outputs],
-        partition_num_warps=[*[WARPGROUP] * (len(consumers) - 1), WARPGROUP if has_tensors else 1],
+        partition_num_warps=[
+            *[WARPS_PER_GROUP] * (len(consumers) - 1),
+            WARPS_PER_GROUP if has_tensors else 1,
+        ],
         regions=[Region(default), Region(Block([holder]))],
     )
     for value, result in zip(outputs, team.results):
@@ -147,6 +151,6 @@ def _lay_out(function: tt.FuncOp, team: ttg.WarpSpecializeOp, consumers: int) ->
     """Where the rows are shared out, the first consumer's warps are all that the kernel itself has."""
     if consumers > 1 and (module := function.parent_op()) is not None:
         lay_out_for_warpgroup(list(function.walk()))
-        module.attributes["ttg.num-warps"] = IntegerAttr(WARPGROUP, i32)
-    elif warps_at(team) > WARPGROUP:
+        module.attributes["ttg.num-warps"] = IntegerAttr(WARPS_PER_GROUP, i32)
+    elif warps_at(team) > WARPS_PER_GROUP:
         lay_out_for_warpgroup(list(team.partition_regions[-1].walk()))

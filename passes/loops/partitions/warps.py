@@ -9,17 +9,16 @@ from math import prod
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.sum_order import reduction_order
+from tritonlite.analysis.values.sum_order import reduction_order
 from tritonlite.dialects import arith
 from tritonlite.dialects.types import as_tensor, encoding_of, shape_of, tensor_type
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.layout.encodings import Blocked, DistributedEncoding, DotOperand, Linear, NvidiaMma, Slice
 from tritonlite.passes.editing import set_type
 from tritonlite.passes.loops.rounding import fusion_of, require_fusion
 from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.nesting import defined_values
-
-WARPGROUP = 4
 
 
 def lay_out_for_warpgroup(ops: Sequence[Operation]) -> None:
@@ -53,7 +52,7 @@ def _narrowed(encoding: DistributedEncoding) -> DistributedEncoding | None:
         case Slice() | DotOperand():
             parent = _narrowed(encoding.parent)
             return parent and replace(encoding, parent=parent)
-        case Linear() if len(encoding.warp) < WARPGROUP.bit_length():
+        case Linear() if len(encoding.warp) < WARPS_PER_GROUP.bit_length():
             return encoding
         case Linear():
             # Without its highest step along an axis, a layout covers half of that axis, or repeats.
@@ -65,8 +64,10 @@ def _narrowed(encoding: DistributedEncoding) -> DistributedEncoding | None:
             counts = list(encoding.warps_per_cta)
             # By the order, so that the layouts on both sides of a transposition lose the same warps.
             for dim in reversed(encoding.order) if isinstance(encoding, Blocked) else range(len(counts)):
-                counts[dim] //= min(counts[dim], max(prod(counts) // WARPGROUP, 1))
+                counts[dim] //= min(counts[dim], max(prod(counts) // WARPS_PER_GROUP, 1))
             is_wgmma = isinstance(encoding, NvidiaMma) and encoding.version_major == 3
             return (
-                None if is_wgmma and counts[0] % WARPGROUP else replace(encoding, warps_per_cta=tuple(counts))
+                None
+                if is_wgmma and counts[0] % WARPS_PER_GROUP
+                else replace(encoding, warps_per_cta=tuple(counts))
             )

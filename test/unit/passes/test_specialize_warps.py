@@ -39,7 +39,6 @@ def first_round(text):
     [
         ("specialize-warps", "wait dot 0 arrive exp2 exp2 wait dot 0 arrive"),
         (BOTH, "wait wait dot dot 1 arrive exp2 exp2 0 arrive"),
-        (BOTH + "{pinned}", "wait dot dot 1 arrive exp2 exp2 wait 0 arrive"),
         ("overlap-dots", "wait wait dot dot 1 exp2 exp2 0"),
     ],
 )

@@ -154,7 +154,7 @@ def test_a_transpose_is_advised_only_for_converted_weights():
 @pytest.mark.parametrize(("exponential", "dots"), [("exp2", 2), ("exp", 1)])
 def test_two_steps_are_taken_only_for_exp2(exponential, dots):
     text = ATTENTION.read_text().replace("math.exp2", f"math.{exponential}")
-    chains = chains_of(tritonlite.parse(tritonlite.optimize(text, "optimize", "3.6")))
+    chains = chains_of(tritonlite.parse(tritonlite.optimize(text, "optimize{schedule=none}", "3.6")))
     assert {len(chain.dots) for chain in chains} == {dots}
 
 

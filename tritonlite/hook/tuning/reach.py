@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
-from tritonlite.analysis.sum_order import reduction_order
 from tritonlite.analysis.values.aliases import pointers_behind
+from tritonlite.analysis.values.sum_order import reduction_order
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
 from tritonlite.dialects.tt.memory import AtomicOp
