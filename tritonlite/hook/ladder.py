@@ -167,12 +167,13 @@ class Ladder:
     def _with_schedules(
         self, rungs: Iterator[tuple[StageInput, str]]
     ) -> Iterator[tuple[StageInput, str, str]]:
-        """A candidate that is dropped with its partitions is tried without."""
+        """A candidate that is dropped with its partitions is tried with a milder schedule."""
         for start, level in rungs:
-            yield start, level, "auto"
-            last = self.tried[-1]
-            if last.is_specialized and (last.start, last.level) == (start, level):
-                yield start, level, "none"
+            for schedule in ("auto", "partitions", "none"):
+                yield start, level, schedule
+                last = self.tried[-1]
+                if not last.is_specialized or (last.start, last.level) != (start, level):
+                    break
 
     def _rungs(self, start: StageInput, levels: Sequence[str]) -> Iterator[tuple[StageInput, str]]:
         last = None
