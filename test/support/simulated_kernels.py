@@ -138,3 +138,17 @@ def staged_copy(x, out, WAITS: gl.constexpr):
     if WAITS:
         async_copy.wait_group(0)
     gl.store(out + at, stage.load(layout))
+
+
+@triton.jit
+def quotients(divisors, out, size):
+    at = tl.arange(0, 4)
+    divisor = tl.load(divisors + at, at < size, other=0)
+    tl.store(out + at, 12 // divisor, at < size)
+    tl.store(out + 4 + at, tl.where(divisor == 0, 0, 12 % divisor))
+
+
+@triton.jit
+def through_assembly(x):
+    at = x + tl.arange(0, 256)
+    tl.store(at, tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(at)], tl.int32, True, 2))

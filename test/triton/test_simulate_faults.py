@@ -177,3 +177,14 @@ def test_a_wrap_in_a_masked_lane_or_in_a_hash_is_no_fault(simulated):
     kernels.copy[(1,)](np.zeros(2**30 + 1, np.bool_), np.zeros(2, np.bool_), 2, 2**30, 1)
     kernels.hashed_lookup[(1,)](np.arange(16), np.zeros(16, np.int64), 1000)
     assert [launch.diagnostics for launch in simulated.launches] == [(), ()]
+
+
+def test_a_division_by_zero_counts_only_where_its_result_is_used():
+    kernels.quotients[(1,)](np.array([1, 2, 3]), np.zeros(8, np.int64), 3)
+    with pytest.warns(TritonliteWarning, match=r"(?s)division-by-zero.*12 // divisor"):
+        kernels.quotients[(1,)](np.array([1, 0, 3]), np.zeros(8, np.int64), 3)
+
+
+def test_what_would_abort_tritons_lowering_is_an_error_at_its_line():
+    [failure] = raised(kernels.through_assembly[(1,)], np.zeros(256, np.int32))
+    assert failure.rule == "asm-operands" and "tl.inline_asm_elementwise(" in str(failure)

@@ -36,6 +36,7 @@ class FaultKind(StrEnum):
     READ_ONLY = "read-only"
     OUTSIDE_VIEW = "outside-view"
     FALSE_HINT = "false-hint"
+    DIVISION_BY_ZERO = "division-by-zero"
     NON_FINITE = "non-finite"
 
 

@@ -62,7 +62,6 @@ def offset_arithmetic(module: ModuleOp) -> frozenset[Operation]:
 
 
 def mark_wrapped(op: Operation, partition: Partition) -> None:
-    """Like a bad read, it is reported only if it comes to matter: a lane that is masked off may wrap."""
     form, function = _ARITHMETIC[type(op)]
     operands = [partition.value(operand).data for operand in op.operands]
     result = partition.value(op.results[0])
@@ -71,7 +70,12 @@ def mark_wrapped(op: Operation, partition: Partition) -> None:
         first = int(np.flatnonzero(wrapped)[0])
         written = form.format(*(operand.flat[first] for operand in operands))
         message = f"an offset wraps: {written} does not fit in 32 bits, and becomes {result.data.flat[first]}"
-        mark = partition.log.mark_race(
-            Fault(FaultKind.WRAPPED_OFFSET, op, message, severity=Severity.WARNING)
+        mark_lanes(
+            partition, Fault(FaultKind.WRAPPED_OFFSET, op, message, severity=Severity.WARNING), wrapped
         )
-        result.taint = np.asarray(np.maximum(result.marks(), wrapped * np.uint8(mark)))
+
+
+def mark_lanes(partition: Partition, fault: Fault, lanes: Array) -> None:
+    """Like a bad read, it is reported only if these lanes of its op's result come to matter."""
+    result, mark = partition.value(fault.op.results[0]), np.uint8(partition.log.mark_race(fault))
+    result.taint = np.asarray(np.maximum(result.marks(), lanes * mark))

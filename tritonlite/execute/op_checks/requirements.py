@@ -1,6 +1,6 @@
-"""What a card takes on trust, and only real arguments can break: the kernel's hints, and TMA's alignment.
+"""What a card takes on trust, and only real arguments can break: hints, divisors and TMA's alignment.
 
-The executor would compute the intended result regardless, and so hide what fails on a card.
+The executor would compute some result regardless, and so hide what fails on a card.
 """
 
 from __future__ import annotations
@@ -12,10 +12,11 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.integers import promised_divisor
 from tritonlite.diagnostics import Severity
-from tritonlite.dialects import llvm, ttng
+from tritonlite.dialects import arith, llvm, ttng
 from tritonlite.dialects.types import PointerType, shape_of
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.ir_types import dtype_of
+from tritonlite.execute.op_checks.offsets import mark_lanes
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
 from tritonlite.hardware.tma import GLOBAL_ALIGNMENT_BYTES
@@ -32,6 +33,8 @@ def check_after(op: Operation) -> OpCheck | None:
         return _tensor_map
     if isinstance(op, TileCopy):
         return _tile_start
+    if isinstance(op, arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp):
+        return None if arith.constant_value(op.operands[1]) else _divisor
     # On a tensor the hint is often false in lanes that are masked off, and meant so.
     is_hinted = len(op.results) == 1 and promised_divisor(op.results[0]) > 1
     return _multiple_of if is_hinted and not shape_of(op.results[0].type) else None
@@ -59,6 +62,14 @@ def _multiple_of(op: Operation, partition: Partition) -> None:
     number, divisor = _known(partition, op.results[0]), promised_divisor(op.results[0])
     if number and number % divisor:
         _broken(op, partition, f"{number} is said to be a multiple of {divisor}, which a card relies on")
+
+
+def _divisor(op: Operation, partition: Partition) -> None:
+    if (is_zero := partition.value(op.operands[1]).data == 0).any():
+        fault = Fault(
+            FaultKind.DIVISION_BY_ZERO, op, "an integer is divided by zero", severity=Severity.WARNING
+        )
+        mark_lanes(partition, fault, is_zero)
 
 
 def check_specialization(kernel: Operation, partition: Partition) -> None:

@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 from tritonlite.execute.host.arrays import NumpyTensor
 from tritonlite.hook.simulation.device import SimulatedDriver
+from tritonlite.hook.simulation.guard import guarded
 from tritonlite.hook.simulation.tensors import for_triton
 from tritonlite.imports import after_import
 from tritonlite.release import Release
@@ -87,6 +88,8 @@ def _install() -> None:
     _replace(autotuner.Heuristics, "run", _taking_arrays(autotuner.Heuristics.run))
     for kind in (jit.KernelInterface, autotuner.Autotuner):
         _replace(kind, "__getitem__", _with_grid)
+    backend = importlib.import_module("triton.backends.nvidia.compiler").CUDABackend
+    _replace(backend, "make_llir", guarded(backend.make_llir))
     _replace(compiled_type, "_init_handles", _load)
     _replace(compiled_type, "run", property(_Launcher))
     for module in map(importlib.import_module, _DESCRIPTOR_MODULES):

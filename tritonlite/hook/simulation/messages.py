@@ -27,6 +27,8 @@ from tritonlite.syntax.nesting import parents
 
 _FIXES = {
     FaultKind.OUTSIDE_VIEW: "check the mask and the strides, or pass the whole tensor",
+    FaultKind.MISSING_FENCE: "call `fence_async_shared()` after the threads' access",
+    FaultKind.DIVISION_BY_ZERO: "give masked lanes a divisor of 1, as with `tl.load(..., other=1)`",
     FaultKind.WRAPPED_OFFSET: "widen first, as in `tl.program_id(0).to(tl.int64) * stride`",
     FaultKind.REGISTER_IN_FLIGHT: "wait for the dot first. If the kernel only calls `tl.dot`, the race is "
     "Triton's own, and `tritonlite.hook.enable()` repairs it, here and on the card",

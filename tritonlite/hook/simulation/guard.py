@@ -1,0 +1,29 @@
+"""Checks a kernel before Triton lowers it, where a failure would end the process and name no line."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from tritonlite.checks import lowering, mma, target
+from tritonlite.checks.rule import report_errors
+from tritonlite.diagnostics import SourceFile, TritonliteError, collecting
+from tritonlite.driver.reading import read_unverified
+from tritonlite.hook.simulation import messages
+from tritonlite.release import Release
+
+
+def guarded(stock_make_llir: Callable[..., Any]) -> Callable[..., Any]:
+    def make_llir(backend: Any, module: Any, *rest: Any, **named: Any) -> Any:
+        __tracebackhide__ = True
+        release = Release.named(importlib.import_module("triton").__version__)
+        with collecting() as sink:
+            parsed = read_unverified(SourceFile("<ttgir>", str(module)), release)
+            report_errors(parsed, [target.check, lowering.check, mma.check])
+        # For want of registers ptxas raises an error of its own, on which an autotuner tries the next config.
+        if errors := [found for found in sink.errors if found.rule != mma.REGISTERS.name]:
+            raise TritonliteError(*map(messages.in_python, errors))
+        return stock_make_llir(backend, module, *rest, **named)
+
+    return make_llir
