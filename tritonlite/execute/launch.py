@@ -105,6 +105,7 @@ class Launch:
     """For a program that is left out. It is then stopped early."""
     observer: Observer | None = None
     seeks_global_races: bool = True
+    guesses_grid: bool = False
 
     @staticmethod
     def of(
@@ -117,7 +118,7 @@ class Launch:
         try:
             with np.errstate(all="ignore"):
                 seeding = Seeding(kernel, functions_by_name(module), {} if given is None else given, sides)
-                return Launch(sides, names, seeding.arguments(seed), seeding)
+                return Launch(sides, names, seeding.arguments(seed), seeding, guesses_grid=grid is None)
         except (Unsupported, LayoutError) as refusal:
             return Launch(sides, names, (), None, _cannot_execute(kernel, refusal))
 
@@ -221,9 +222,8 @@ class Launch:
         ctas, lowering = cluster_size(kernel), lowering_of(module)
         races = None
         if self.seeks_global_races:
-            races = RaceDetector(
-                RaceSurvey(known, aliased_arguments(kernel, values, memory)), log, collisions
-            )
+            survey = RaceSurvey(known, aliased_arguments(kernel, values, memory))
+            races = RaceDetector(survey, log, collisions, guesses_grid=self.guesses_grid)
 
         def new_program(grid: Shape, index: Shape) -> Program:
             shared = constants, progress, lowering, self.observer

@@ -180,6 +180,8 @@ def test_programs_that_store_to_one_place():
     assert findings(result) == race("tt.store", "tt.store")
     assert "in program 1,0,0, tt.store writes element 0 of out, which program 0,0,0" in result.describe()
     assert executed(text("%c2"), [ints()], 2).ok
+    assert result.faults[0].severity is Severity.ERROR
+    assert [fault.severity for fault in executed(text("%pid"), [ints()], None).faults] == [Severity.WARNING]
 
 
 def test_a_split_sum_that_one_program_clears():

@@ -67,9 +67,11 @@ Collisions = dict[tuple[Operation, Operation, Shape, Shape], tuple[int, int]]
 class RaceDetector:
     """For one launch."""
 
-    def __init__(self, survey: RaceSurvey, log: FaultLog, collisions: Collisions | None = None) -> None:
+    def __init__(
+        self, survey: RaceSurvey, log: FaultLog, collisions: Collisions | None, *, guesses_grid: bool
+    ) -> None:
         self.survey, self.log, self.flags = survey, log, Flags()
-        self.collisions = collisions
+        self.collisions, self.guesses_grid = collisions, guesses_grid
         self.records: dict[int, _Record] = {}
         self.actor_of = np.zeros(1024, np.int32)
         """By record."""
@@ -230,6 +232,12 @@ class WitnessedAccess:
             who, lacking = "another partition", "barrier"
         message = f"{what}, which {who} {verb}, with no {lacking} between them"
         severity = Severity.WARNING if by_copies and other.use is Use.LOAD else Severity.ERROR
+        if other.program != self.program and self.detector.guesses_grid:
+            # A kernel may read an id that is always zero, as a split along K of one part does.
+            message, severity = (
+                f"{message}, if the real grid has both (give it with --grid)",
+                Severity.WARNING,
+            )
         return Fault(kind, self.op, message, other.op, f"{who} {verb} it here{aside}", severity)
 
 
