@@ -17,11 +17,15 @@ from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.types import bits_of, encoding_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import functions
 from tritonlite.ir.slices import backward_slice, forward_slice
+from tritonlite.layout.encodings import DotOperand
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
+from tritonlite.passes.editing import Builder, Carried
+from tritonlite.passes.inline_asm import tethered
 from tritonlite.passes.loops.attempts import attempt, require_no_hazards
 from tritonlite.passes.loops.dot_waits import holds_up, without_waits
 from tritonlite.passes.loops.expander import expand
@@ -78,10 +82,20 @@ class OverlapDotsPass(TritonPass):
         reason = None
         for schedule in _Overlap(written, graph).schedules():
             if (reason := schedule.obstacle(graph, partial(is_excused, graph))) is None:
-                expand(schedule, graph)
+                for carried in expand(schedule, graph).values():
+                    _keep_in_pairs(carried)
                 remark(loop, "overlapped: each round starts the next trip's first dot")
                 return
         raise Unschedulable(loop, reason or "no arithmetic waits for a dot's result")
+
+
+def _keep_in_pairs(carried: Carried) -> None:
+    """LLVM may carry a 16-bit A with each register's halves swapped, and swap them back on every trip."""
+    tile, loop = carried.argument.type, carried.loop
+    if isinstance(encoding_of(tile), DotOperand) and bits_of(tile) == 16:
+        first = loop.init_args[carried.result.index]
+        loop.operands[3 + carried.result.index] = tethered(Builder(loop), first)
+        carried.set_next(tethered(Builder(loop.terminator), loop.terminator.values[carried.result.index]))
 
 
 def _numbered_loops(function: tt.FuncOp, but: Container[int]) -> dict[int, scf.ForOp]:

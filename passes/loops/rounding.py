@@ -7,12 +7,12 @@ from functools import cache
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.aliases import TETHER_ASM
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, Sum, fusable_terms, terms_of
-from tritonlite.dialects import arith, tt
+from tritonlite.dialects import arith
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of
 from tritonlite.passes.editing import Builder, op_after
+from tritonlite.passes.inline_asm import tethered
 from tritonlite.passes.loops.schedule import Unschedulable
 
 Fusion = tuple[tuple[int, int], ...]
@@ -50,7 +50,7 @@ def hide_from_masks(ops: Iterable[Operation], known: Collection[SSAValue]) -> No
     def hidden(value: SSAValue) -> SSAValue:
         op = value.owner
         if value in known:
-            return hidden_copy(Builder(op_after(value.owner)), value)
+            return _opaque(value)
         if not isinstance(op, Operation) or op.regions or not is_pure(op):
             return value
         values = {used: hidden(used) for used in op.operands}
@@ -71,21 +71,11 @@ def _guards(value: SSAValue) -> list[arith.SelectOp]:
     return [select, *inner] if inner or any(map(terms_of, select.operands[1:])) else []
 
 
-def hidden_copy(builder: Builder, value: SSAValue) -> SSAValue:
-    """LLVM knows nothing of it, and it costs no instruction."""
+def _opaque(value: SSAValue) -> SSAValue:
+    builder = Builder(op_after(value.owner))
     if bits_of(value.type) != 32:
-        assert builder.cause is not None
         raise Unschedulable(builder.cause, MAY_ROUND_DIFFERENTLY)
-    return builder.make(
-        tt.ElementwiseInlineAsmOp,
-        value,
-        args=[value],
-        outputs=[value.type],
-        asm_string=TETHER_ASM[32],
-        constraints="=r,r",
-        packed_element=1,
-        pure=True,
-    )
+    return tethered(builder, value)
 
 
 def require_no_folding(op: Operation, known: Collection[SSAValue]) -> None:

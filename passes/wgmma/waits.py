@@ -7,15 +7,13 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.values.aliases import TETHER_ASM
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.analysis.wgmma.races import RaceKind, races
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, gpu, scf
-from tritonlite.dialects.types import bits_of
 from tritonlite.ir.order import Order
 from tritonlite.passes.editing import Builder, insert_after, insert_before
-from tritonlite.passes.inline_asm import InlineAsm
+from tritonlite.passes.inline_asm import tethered
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.sync.running_dots import Dot, InFlight, Queue, Wait, next_wait
 from tritonlite.syntax.rules import int_of
@@ -68,18 +66,11 @@ def repair_races(root: Operation) -> int:
         if race.kind is RaceKind.SLOT:
             Builder(race.op).op(gpu.BarrierOp)  # every warp must be past that wait
     for cast in dict.fromkeys(race.loose_cast for race in found if race.loose_cast is not None):
-        _tether(cast)
+        cast.operands[0] = tethered(Builder(cast), cast.operands[0])
     # Those waits may have settled some of the other kind.
     if any(race.kind is RaceKind.ACCUMULATOR for race in found):
         _wait_for_results(root)
     return len(found)
-
-
-def _tether(cast: Operation) -> None:
-    source = cast.operands[0]
-    bits = bits_of(source.type)
-    copy = InlineAsm(TETHER_ASM[bits], "=h,h" if bits == 8 else "=r,r", 1 if bits == 32 else 2)
-    cast.operands[0] = copy.emit(Builder(cast), [source], [source.type]).results[0]
 
 
 def pin_accumulators(loop: scf.ForOp, flight: InFlight) -> None:

@@ -13,8 +13,8 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.slices import backward_slice, used_by
 from tritonlite.passes.editing import Builder, erase_dead, op_after
+from tritonlite.passes.inline_asm import tethered
 from tritonlite.passes.loops.counting import trip_number
-from tritonlite.passes.loops.rounding import hidden_copy
 from tritonlite.passes.loops.schedule import is_cheap
 from tritonlite.syntax.rules import int_of
 
@@ -42,7 +42,7 @@ def _sink_ranges(loop: scf.ForOp) -> None:
     makers = list(filter(_makes_tensors, backward_slice(used, loop.parent, _makes_tensors)))
     builder, values = Builder(op_after(body), loop), dict[SSAValue, SSAValue]()
     trip = trip_number(builder, loop)
-    zero = builder.binary(arith.SubIOp, hidden_copy(builder, trip), trip)
+    zero = builder.binary(arith.SubIOp, tethered(builder, trip), trip)
     zero = builder.binary(arith.MulIOp, zero, _ALIGNMENT, "zero")
     for op in makers:
         if isinstance(op, tt.MakeRangeOp):

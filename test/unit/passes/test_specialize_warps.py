@@ -81,9 +81,12 @@ def test_two_ctas_share_an_sm_where_one_warpgroup_computes():
 
 
 def test_a_mask_between_a_product_and_its_sum_learns_neither_the_half_nor_the_trip():
-    assert "tether" not in rewritten(Attention().text(), BOTH)[0]
-    assert rewritten(Attention(mask="causal").text(), "specialize-warps")[0].count("tether") == 2
-    assert "tether" in rewritten(Attention(mask="causal").text(), "overlap-dots")[0]
+    def hidden_integers(kernel, pipeline):
+        return len(re.findall(r"tether.*packed_element = 1", rewritten(kernel.text(), pipeline)[0]))
+
+    assert hidden_integers(Attention(), BOTH) == 0
+    assert hidden_integers(Attention(mask="causal"), "specialize-warps") == 2
+    assert hidden_integers(Attention(mask="causal"), "overlap-dots") == 1
 
 
 def in_a_trip(lines):
