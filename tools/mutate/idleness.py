@@ -1,13 +1,13 @@
 """Shows that a wait, a fence or a barrier orders nothing.
 
 A wait or a fence is idle if its warps know as much before it as after it, each time that a trace runs it.
-A trace does not see global memory, so a barrier is judged on all paths: no two accesses that may conflict
-have only that barrier between them.
+So is a barrier or a fence if, on all paths, no two accesses that may conflict have only that op between them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,78 +15,143 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.findings import idle_among
 from tritonlite.analysis.memory.lowering import lowering_of
+from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.dialects import tt, ttg
-from tritonlite.dialects.events import Access, BarrierEvent, Opaque, Ordered, Rendezvous, Wait
+from tritonlite.dialects.events import (
+    Access,
+    Arrive,
+    AwaitPhase,
+    BarrierEvent,
+    Event,
+    Fence,
+    NamedRendezvous,
+    Opaque,
+    Ordered,
+    Proxy,
+    Rendezvous,
+    Wait,
+)
 from tritonlite.dialects.traits import events_of
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.flow import Links, functions
+from tritonlite.ir.nesting import team_of
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
 from tritonlite.sync.paths import Paths
 
-_ON_CHIP, _ANYWHERE = "shared or tensor memory", "any memory"
+_BARRIER, _FENCE = Rendezvous(), Fence(Proxy.ASYNC)
+
+
+class _Somewhere(Enum):
+    SCRATCH = auto()
+    ON_CHIP = auto()
+    ANYWHERE = auto()
 
 
 class _Touched(NamedTuple):
-    memory: SSAValue | str
-    """Global memory goes by argument, as in a run, where no two overlap."""
+    memory: SSAValue | _Somewhere
+    """A buffer, or the argument that leads to global memory. As in a run, no two arguments overlap."""
     writes: bool
-    crossed: bool = False
+    proxy: Proxy = Proxy.GENERIC
+
+    @property
+    def is_on_chip(self) -> bool:
+        return isinstance(self.memory, _Somewhere) or isinstance(self.memory.type, MemDescType)
 
     def conflicts(self, other: _Touched) -> bool:
-        meet = self.memory == other.memory or _ANYWHERE in (self.memory, other.memory)
-        return meet and (self.writes or other.writes)
+        pair = self.memory, other.memory
+        is_vague = _Somewhere.ON_CHIP in pair and self.is_on_chip and other.is_on_chip
+        is_same = self.memory is other.memory is not _Somewhere.SCRATCH  # Triton guards its own scratch.
+        return (self.writes or other.writes) and (is_same or is_vague or _Somewhere.ANYWHERE in pair)
+
+
+_Sides = Callable[[Operation], tuple[set[_Touched], set[_Touched]]]
+"""What an op needs to be ordered after, and what it leaves to be ordered."""
+_Since = frozenset[tuple[_Touched, bool]]
+"""Each with whether it has passed the op on trial."""
 
 
 class _Stretches:
-    """What a function touches between one barrier and the next."""
+    """What a function touches between one barrier or fence and the next."""
 
     def __init__(self, function: tt.FuncOp) -> None:
-        self._function, self._lowering = function, lowering_of(function)
-        self._links = Links(list(function.walk()))
-        self._paths = Paths(
-            function, lambda op: op in self._lowering.events or isinstance(op, MAY_USE_SCRATCH)
-        )
+        self._function, self._views, self._links = function, Views(function), Links(list(function.walk()))
+        self._lowering = lowering_of(function, self._views)
+        self._events = self._lowering.events
+        self._paths = Paths(function, lambda op: op in self._events or isinstance(op, MAY_USE_SCRATCH))
         self._touches = {op: set(self._touched_by(op)) for op in self._paths.mattering}
 
     def _touched_by(self, op: Operation) -> Iterator[_Touched]:
         if isinstance(op, MAY_USE_SCRATCH):
-            yield _Touched(_ON_CHIP, True)
-        for event in self._lowering.events.get(op, ()):
+            yield _Touched(_Somewhere.SCRATCH, True)
+        for event in self._events.get(op, ()):
             if isinstance(event, Access) and isinstance(event.buffer.type, MemDescType):
-                yield _Touched(_ON_CHIP, event.writes)
+                buffers = self._views.allocations_of(event.buffer) or [_Somewhere.ON_CHIP]
+                yield from (_Touched(each, event.writes, event.engine.proxy) for each in buffers)
             elif isinstance(event, Access):
                 behind = pointers_behind([event.buffer], self._links).intersection(self._function.arguments)
-                yield from (_Touched(each, event.writes) for each in behind or [_ANYWHERE])
-            elif isinstance(event, Wait):
-                yield _Touched(_ON_CHIP, True)
-            elif isinstance(event, BarrierEvent | Opaque | Ordered):
-                yield _Touched(_ANYWHERE, True)
+                memories = behind or [_Somewhere.ANYWHERE]
+                yield from (_Touched(each, event.writes, event.engine.proxy) for each in memories)
+            elif isinstance(event, Opaque | Ordered):
+                text = op.asm_string.data if isinstance(op, tt.ElementwiseInlineAsmOp) else ""
+                is_on_chip = ".shared" in text and ".global" not in text
+                yield _Touched(_Somewhere.ON_CHIP if is_on_chip else _Somewhere.ANYWHERE, True)
 
-    def is_needed(self, barrier: Operation) -> bool:
-        needed, lowering = list[Operation](), self._lowering
+    def _has(self, op: Operation, *kinds: type[Event]) -> bool:
+        return any(isinstance(event, kinds) for event in self._events.get(op, ()))
 
-        def transfer(op: Operation, since: frozenset[_Touched]) -> frozenset[_Touched]:
-            if op is barrier:
-                return frozenset(each._replace(crossed=True) for each in since)
-            if Rendezvous() in lowering.before.get(op, ()) or isinstance(op, ttg.WarpSpecializeOp):
-                since = frozenset()
-            touches = self._touches.get(op, set())
-            needed.extend(op for each in since if each.crossed and any(map(each.conflicts, touches)))
-            events = (*lowering.events.get(op, ()), *lowering.after.get(op, ()))
-            ends = any(isinstance(each, Rendezvous) and each.waits and not each.relaxed for each in events)
-            return frozenset(touches if isinstance(op, MAY_USE_SCRATCH) else ()) if ends else since | touches
+    def _around_barrier(self, op: Operation) -> tuple[set[_Touched], set[_Touched]]:
+        touches = self._touches.get(op, set())
+        if self._has(op, BarrierEvent, NamedRendezvous):
+            touches = {_Touched(_Somewhere.ANYWHERE, True)}
+        return touches, (touches | {_Touched(_Somewhere.ON_CHIP, True)} if self._has(op, Wait) else touches)
 
-        self._paths.solve(frozenset[_Touched](), transfer, frozenset[_Touched].union)
-        return bool(needed)
+    def _around_fence(self, op: Operation) -> tuple[set[_Touched], set[_Touched]]:
+        """Where partitions meet, the others' accesses come in on either side."""
+        later = earlier = self._touches.get(op, set())
+        forks = isinstance(op, ttg.WarpSpecializeOp | ttg.WarpReturnOp)
+        signals = forks or self._has(op, Arrive, NamedRendezvous, Rendezvous)
+        learns = forks or self._has(op, AwaitPhase, NamedRendezvous, Rendezvous)
+        if signals or learns:
+            own = None if forks else team_of(op)[1]
+            others = (each for at, each in self._touches.items() if forks or team_of(at)[1] is not own)
+            theirs = set[_Touched]().union(*others)
+            later, earlier = later | theirs if signals else later, earlier | theirs if learns else earlier
+        return (
+            {each for each in later if each.is_on_chip and each.proxy is Proxy.ASYNC},
+            {each for each in earlier if each.is_on_chip and each.proxy is Proxy.GENERIC},
+        )
+
+    def is_needed(self, tried: Operation) -> bool:
+        kind, lowering, needers = (
+            _FENCE if _FENCE in events_of(tried) else _BARRIER,
+            self._lowering,
+            set[Operation](),
+        )
+        sides: _Sides = self._around_fence if kind is _FENCE else self._around_barrier
+
+        def transfer(op: Operation, since: _Since) -> _Since:
+            if op is tried:
+                return _Since((touch, True) for touch, _ in since)
+            if kind in lowering.before.get(op, ()):
+                since = _Since()
+            later, earlier = sides(op)
+            if any(crossed and any(map(touch.conflicts, later)) for touch, crossed in since):
+                needers.add(op)
+            is_fork = kind is _BARRIER and isinstance(op, ttg.WarpSpecializeOp)
+            if is_fork or kind in (*self._events.get(op, ()), *lowering.after.get(op, ())):
+                since, earlier = _Since(), earlier if isinstance(op, MAY_USE_SCRATCH) else ()
+            return since.union((touch, False) for touch in earlier)
+
+        self._paths.solve(_Since(), transfer, _Since.union)
+        return bool(needers)
 
 
 def idle_ops(module: ModuleOp, candidates: Sequence[Operation]) -> set[Operation]:
     idle = set[Operation]()
     for function in functions(module):
-        own = {op for op in candidates if function.is_ancestor(op)}
-        barriers = {op for op in own if Rendezvous() in events_of(op)}
-        stretches = _Stretches(function)
-        idle |= {op for op in barriers if function.is_public and not stretches.is_needed(op)}
-        idle |= idle_among(function, own - barriers)
+        own, stretches = {op for op in candidates if function.is_ancestor(op)}, _Stretches(function)
+        separators = {op for op in own if _BARRIER in events_of(op) or _FENCE in events_of(op)}
+        idle |= {op for op in separators if function.is_public and not stretches.is_needed(op)}
+        idle |= idle_among(function, {op for op in own if _BARRIER not in events_of(op)})
     return idle
