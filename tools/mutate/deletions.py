@@ -126,13 +126,13 @@ class _Judge:
     def judge(self, op: Operation) -> Deletion:
         if self._findings(op) - self._findings():
             return Deletion(op, DeletionFate.CHECK)
-        if op in self._idle:
-            return Deletion(op, DeletionFate.IDLE)
         mutant = without(self._module, [op])
         if _added_by_triton(mutant) > _added_by_triton(self._module):
             return Deletion(op, DeletionFate.READDED)
         if _faults(mutant) - self._known_faults:
             return Deletion(op, DeletionFate.RUN)
+        if op in self._idle:
+            return Deletion(op, DeletionFate.IDLE)
         for others in self._possible_stand_ins(op):
             if self._findings(op, *others) - self._findings(*others):
                 return Deletion(op, DeletionFate.COVERED, others)

@@ -36,6 +36,7 @@ from tritonlite.dialects.traits import events_of
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.flow import Links, functions
 from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
 from tritonlite.sync.paths import Paths
 
@@ -77,6 +78,8 @@ class _Stretches:
     def __init__(self, function: tt.FuncOp) -> None:
         self._function, self._views, self._links = function, Views(function), Links(list(function.walk()))
         self._lowering = lowering_of(function, self._views)
+        has_partitions = any(isinstance(op, ttg.WarpSpecializeOp) for op in function.walk())
+        self._has_partners = has_partitions or cluster_size(function) > 1 or has_explicit_cluster(function)
         self._events = self._lowering.events
         self._paths = Paths(function, lambda op: op in self._events or isinstance(op, MAY_USE_SCRATCH))
         self._touches = {op: set(self._touched_by(op)) for op in self._paths.mattering}
@@ -88,6 +91,9 @@ class _Stretches:
             if isinstance(event, Access) and isinstance(event.buffer.type, MemDescType):
                 buffers = self._views.allocations_of(event.buffer) or [_Somewhere.ON_CHIP]
                 yield from (_Touched(each, event.writes, event.engine.proxy) for each in buffers)
+            elif isinstance(event, BarrierEvent):
+                buffers = self._views.allocations_of(event.barrier) or [_Somewhere.ON_CHIP]
+                yield from (_Touched(each, True) for each in buffers)
             elif isinstance(event, Access):
                 behind = pointers_behind([event.buffer], self._links).intersection(self._function.arguments)
                 memories = behind or [_Somewhere.ANYWHERE]
@@ -102,7 +108,7 @@ class _Stretches:
 
     def _around_barrier(self, op: Operation) -> tuple[set[_Touched], set[_Touched]]:
         touches = self._touches.get(op, set())
-        if self._has(op, BarrierEvent, NamedRendezvous):
+        if self._has_partners and self._has(op, Arrive, NamedRendezvous):
             touches = {_Touched(_Somewhere.ANYWHERE, True)}
         return touches, (touches | {_Touched(_Somewhere.ON_CHIP, True)} if self._has(op, Wait) else touches)
 
@@ -153,5 +159,6 @@ def idle_ops(module: ModuleOp, candidates: Sequence[Operation]) -> set[Operation
         own, stretches = {op for op in candidates if function.is_ancestor(op)}, _Stretches(function)
         separators = {op for op in own if _BARRIER in events_of(op) or _FENCE in events_of(op)}
         idle |= {op for op in separators if function.is_public and not stretches.is_needed(op)}
-        idle |= idle_among(function, {op for op in own if _BARRIER not in events_of(op)})
+        meetings = {op for op in own for event in events_of(op) if isinstance(event, Rendezvous)}
+        idle |= idle_among(function, own - meetings)  # One traced CTA may stand for a whole cluster.
     return idle

@@ -29,10 +29,11 @@ from tritonlite.syntax.rules import ints_of
 
 _BASE_STEPS = 20_000
 _STEPS_PER_OP = 20
-_LONG_LOOP, _LONG_LOOP_OF_A_PARTITION = 32, 128
+_LONG_LOOP, _LONG_LOOP_OF_A_PARTITION = 32, 132
 """Trips up to which none is skipped."""
-_COMMON_STRIDE, _KEPT_TRIPS = 48, 32
-"""Partners stay in step only if they skip equally many trips. So each aims at the same round number."""
+_COMMON_STRIDE, _KEPT_TRIPS = 48, 37
+"""Partners stay in step only if they skip equally many trips, so each skips whole strides. A peeled loop is a
+trip shorter than its partner, so that number does not change near a round count of trips."""
 
 
 class _Blocked(NamedTuple):
