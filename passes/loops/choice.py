@@ -13,6 +13,7 @@ from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.ir.nesting import loop_of
 from tritonlite.ir.slices import forward_slice
 from tritonlite.ir.target import warps_at
 from tritonlite.sync.running_dots import Dot
@@ -39,7 +40,7 @@ def paying_schedule(function: tt.FuncOp) -> ScheduleKind:
 def _for_loop(loop: scf.ForOp) -> ScheduleKind:
     body = loop.body.block
     first, *rest = dots = [op for op in body.ops if isinstance(op, Dot)]
-    if has_register_a(first) or not isinstance(first.c.owner, arith.ConstantOp):
+    if loop_of(loop) is not None or has_register_a(first) or not isinstance(first.c.owner, arith.ConstantOp):
         return "none"
     if any(isinstance(op, ttg.LocalLoadOp) for op in made_for(dots, with_b=True)):
         return "none"

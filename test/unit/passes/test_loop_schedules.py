@@ -113,3 +113,15 @@ def test_any_partitions_and_then_any_stages(kernel, by_rows, slots, random):
     expand_partitions(function, Partitioning(loops_of(function), consumers, slots))
     reschedule(function, random) if random else repair_races(function)
     assert_same(kernel, module)
+
+
+def test_a_slot_that_is_freed_a_trip_late_is_freed_before_the_next_wait():
+    """With two slots, the producer could not otherwise send the tile that is waited for."""
+    gemm = Gemm(n=16, pendings=1)
+    function = functions(tritonlite.parse(gemm.text(), gemm.release))[0]
+    expand_partitions(function, Partitioning(loops_of(function), 1, 2))
+    written, graph = without_waits(loops_of(function)[0]), Dependences(function)
+    wait, arrive = (op for op in written.order if op.name in ("ttng.wait_barrier", "ttng.arrive_barrier"))
+    late, early = (written.moved_ahead([wait], place) for place in (written.order[-1], arrive))
+    assert late.obstacle(graph, partial(is_excused, graph)) is None
+    assert "must stay after the 'ttng.arrive_barrier'" in early.obstacle(graph, partial(is_excused, graph))

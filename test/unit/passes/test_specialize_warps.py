@@ -6,11 +6,16 @@ import pytest
 
 import tritonlite
 from support.attention_kernels import KEYS, Attention
+from support.dumps import DATA
 from support.wgmma_kernels import Gemm
+from tritonlite.analysis.wgmma.schedule import Unit, schedules
 from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare
+from tritonlite.ir.flow import functions
+from tritonlite.passes.loops.choice import paying_schedule
 
 BOTH = "specialize-warps,overlap-dots"
+REAL_ATTENTION = (DATA / "triton-3.6.0" / "attention_fwd_sm90_causal.ttgir").read_text()
 END_OF_TRIP = "// end of a trip"
 
 
@@ -197,3 +202,38 @@ def with_a_folding_peak(text):
 def test_what_is_not_overlapped(kernel, change, reason):
     after, remarks = rewritten(text := change(kernel.text()), "overlap-dots")
     assert reason in remarks and after == tritonlite.to_text(tritonlite.parse(text, "3.6"))
+
+
+def with_tanh(text):
+    call = r'%capped = tt.extern_elementwise \2 {libname = "", libpath = "", pure = true, symbol = "__nv_tanhf"} : (\3) -> \3'
+    return re.sub(
+        r"(%\w+) = math.exp2 (%\w+) : (tensor<128x64xf32, #mma\d*>)",
+        call + r"\n\1 = math.exp2 %capped : \3",
+        text,
+        count=1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (REAL_ATTENTION, "overlap"),
+        (with_tanh(REAL_ATTENTION), "none"),
+        (Attention().text(), "none"),
+        (Attention(warps=4).text(), "none"),
+        ((DATA / "triton-3.6.0" / "matmul_sm90.ttgir").read_text(), "none"),
+    ],
+    ids=["one CTA", "tanh", "two CTAs", "one warpgroup", "GEMM"],
+)
+def test_what_optimize_chooses(text, kind):
+    assert paying_schedule(functions(tritonlite.parse(text, "3.6"))[0]) == kind
+
+
+def test_the_report_shows_partitions_and_stages():
+    module = tritonlite.parse(rewritten(Attention().text(), BOTH)[0], "3.6")
+    first, second, producer = schedules(module)
+    assert (first.partition, producer.partition) == ("default, 4 warps", "partition1, 1 warp")
+    assert [event.is_ahead for event in second.events if event.unit is Unit.WGMMA] == [True, False]
+    assert not any(
+        event.is_ahead for event in schedules(tritonlite.parse(Attention().text(), "3.6"))[0].events
+    )
