@@ -29,7 +29,7 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cleanup.cse import merge_repeated_ops
 from tritonlite.passes.loops.attempts import attempt, require_no_hazards
 from tritonlite.passes.loops.held_operands import hold_operands
-from tritonlite.passes.loops.partitions.budget import FEWEST_SLOTS, Budget
+from tritonlite.passes.loops.partitions.budget import Budget, likely_slots
 from tritonlite.passes.loops.partitions.team import expand_partitions
 from tritonlite.passes.loops.scales import load_small_tensors_first
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
@@ -145,9 +145,10 @@ def _specialize(function: tt.FuncOp, consumers: int, slots: int, hold_a: bool) -
         load_small_tensors_first(loop, graph)
         if hold_a:
             hold_operands(loop, graph)
-    team = expand_partitions(function, Partitioning(loops, consumers, slots or FEWEST_SLOTS))
+    tried = slots or likely_slots(loops[0])
+    team = expand_partitions(function, Partitioning(loops, consumers, tried))
     budget = Budget(function, team.op, team.pointer_registers)
-    if not slots and (best := budget.best_slots(team.slot_bytes, team.stages)) != FEWEST_SLOTS:
+    if not slots and (best := budget.best_slots(tried, team.slot_bytes, team.stages)) != tried:
         raise _OtherSlots(team.op, best)
     budget.assign()
     merge_repeated_ops(function)
@@ -159,5 +160,5 @@ def _specialize(function: tt.FuncOp, consumers: int, slots: int, hold_a: bool) -
     remark(
         loops[0],
         f"specialized: a producer of {producer} and {counted(consumers, 'consumer')}, "
-        f"with rings of {slots or FEWEST_SLOTS} slots",
+        f"with rings of {tried} slots",
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32
 from xdsl.ir import Region
 
@@ -9,18 +11,22 @@ from tritonlite.analysis.memory.register_budget import FOR_ADDRESSES, REGISTER_G
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
+from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import scf, tt, ttg
+from tritonlite.dialects.types import MemDescType, bits_of, shape_of
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.target import warps_at
 from tritonlite.passes.loops.schedule import Unschedulable
+from tritonlite.sync.running_dots import Dot
 
 FEWEST_SLOTS = 2
 
 _HOPPER = 90
 _USUAL_SLOTS = 3
+_BYTES_FOR_RINGS = 176 * 1024
 _SPARE_BYTES = 1024
 """For the partitions' arguments, which Triton passes through shared memory."""
 _POOL, _FEWEST_REGISTERS, _MOST_REGISTERS = 512, 24, 256
@@ -35,10 +41,10 @@ class Budget:
         self._consumer_needs = max(map(_consumer_registers, _loops_of(team.default_region)))
         self._producer_needs = _FEWEST_REGISTERS + _granules(pointer_registers + REGISTER_GRANULE - 1)
 
-    def best_slots(self, slot_bytes: int, stages: int) -> int:
-        """For rings that now have the fewest. A second CTA comes first, as it hides the first one's waits."""
+    def best_slots(self, now: int, slot_bytes: int, stages: int) -> int:
+        """A second CTA comes first, as it hides the first one's waits."""
         counts = range(FEWEST_SLOTS, max(_USUAL_SLOTS, stages) + 1)
-        ctas = {slots: self._ctas(self._bytes + (slots - FEWEST_SLOTS) * slot_bytes) for slots in counts}
+        ctas = {slots: self._ctas(self._bytes + (slots - now) * slot_bytes) for slots in counts}
         return max(slots for slots in counts if ctas[slots] == ctas[FEWEST_SLOTS])
 
     def _ctas(self, shared_bytes: int) -> int:
@@ -67,6 +73,17 @@ class Budget:
         self._team.requested_registers = DenseArrayBase.from_list(i32, asked)
         if ctas > 1 and (module := self._function.parent_op()) is not None:
             module.attributes["ttg.maxnreg"] = IntegerAttr(at_launch, i32)
+
+
+def likely_slots(loop: scf.ForOp) -> int:
+    """What `best_slots` will say, going by the tiles that the dots read."""
+    read = (tile for op in loop.body.block.ops if isinstance(op, Dot) for tile in (op.a, op.b))
+    fresh = (tile for tile in read if isinstance(tile.type, MemDescType) and loop.is_ancestor(tile.owner))
+    tiles = {view_root(tile): tile for tile in fresh}
+    stages = [shape_of(ring.type)[0] for ring in tiles if len(shape_of(ring.type)) > 2]
+    slot_bytes = sum(prod(shape_of(tile.type)) * bits_of(tile.type) // 8 for tile in tiles.values())
+    fitting = _BYTES_FOR_RINGS // max(slot_bytes, 1)
+    return max(min(max(_USUAL_SLOTS, 0, *stages), fitting), FEWEST_SLOTS)
 
 
 def _granules(registers: int) -> int:

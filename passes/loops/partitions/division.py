@@ -68,9 +68,9 @@ class Division:
 
     def _can_be_copied(self, op: Operation) -> bool:
         """A partition cannot be given a tensor in registers, so it computes those that it can."""
-        makes_tensor = any(as_tensor(result.type) is not None for result in op.results)
-        is_plain = is_pure(op) and not isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp)
-        return op in self._members or (makes_tensor and is_plain)
+        if op in self._members or isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
+            return op in self._members
+        return any(as_tensor(result.type) is not None for result in op.results) and is_pure(op)
 
     def _hand_over(self, value: SSAValue) -> SSAValue:
         """A buffer that holds the tensor. Loading it again might give another."""
