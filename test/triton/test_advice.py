@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import triton
 
+from support.advised_kernels import advice
 from support.real_triton import RELEASE
 from tritonlite import hook
 from tritonlite.advice.finding import SlowRule
@@ -21,12 +22,20 @@ def rules(launch):
     return [advice.rule for advice in advise_file(Path(path))]
 
 
-@pytest.mark.parametrize("rule", SlowRule)
-def test_the_fix_ends_the_finding(rule):
+@pytest.mark.parametrize("pair", [*SlowRule, "slow-old-mma:16-rows", "slow-repeated-load:gather"])
+def test_the_fix_ends_the_finding(pair):
+    rule = SlowRule(pair.partition(":")[0])
     if rule is SlowRule.SERIALIZED_WGMMA and RELEASE is Release.V3_9:
         pytest.skip("this release's ptxas does not serialize the slow kernel")
-    slow, fixed = map(rules, PAIRS[rule])
-    assert slow[0] == rule and rule not in fixed
+    slow, fixed = map(rules, PAIRS[pair])
+    assert rule in slow[: 1 if pair == rule else None] and rule not in fixed
+
+
+def test_a_decode_step_may_keep_its_few_rows():
+    tiled = PAIRS["slow-old-mma"][0]
+    text = tiled.compiled().asm["ttgir"]
+    whole = text.replace("tt.get_program_id x : i32", "arith.constant 0 : i32")
+    assert [[found.rule for found in advice(each)] for each in (text, whole)] == [["slow-old-mma"], []]
 
 
 def test_a_cubin_is_read_as_cuobjdump_reads_it(tmp_path):

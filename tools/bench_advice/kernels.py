@@ -54,6 +54,26 @@ def unpacking_product(x: "Any", words: "Any", out: "Any", N: "Any", K: "Any", ON
 
 
 @triton.jit
+def gathering_product(
+    x: "Any", words: "Any", rows: "Any", out: "Any", N: "Any", K: "Any", per_word: "Any", ONCE: "constexpr"
+) -> None:
+    """As in GPTQ's zero points, a table names the row of `words`, which are packed along N."""
+    m, k = tl.arange(0, 16), tl.arange(0, 32)
+    n = tl.program_id(0) * 128 + tl.arange(0, 128)
+    total = tl.zeros((16, 128), tl.float32)
+    for start in range(0, K, 32):
+        first = words + (tl.load(rows + start + k) & 31)[:, None] * N
+        if ONCE:
+            packed = tl.load(first + tl.program_id(0) * 16 + tl.arange(0, 16)[None, :])
+            packed = tl.reshape(tl.broadcast_to(packed[:, :, None], (32, 16, 8)), (32, 128))
+        else:
+            packed = tl.load(first + (n // per_word)[None, :])
+        weights = ((packed >> (n % 8 * 4)[None, :]) & 15).to(tl.float16)
+        total = tl.dot(tl.load(x + m[:, None] * K + (start + k)[None, :]), weights, total)
+    tl.store(out + m[:, None] * N + n[None, :], total)
+
+
+@triton.jit
 def product(
     a: "Any", b: "Any", out: "Any", N: "Any", K: "Any", BM: "constexpr", BN: "constexpr", BK: "constexpr",
     K_MAJOR: "constexpr", PRECISION: "constexpr", LOOPS: "constexpr",

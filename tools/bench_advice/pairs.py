@@ -107,6 +107,13 @@ _unpacking = AdvisedLaunch(
     {"x": MatrixArgument("fp16", 16, _SIDE), "words": MatrixArgument("i32", _SIDE // 8, 28672)}
     | {"out": MatrixArgument("fp32", 16, 28672), "N": 28672, "K": _SIDE, "ONCE": False},
 )
+_gathering = AdvisedLaunch(
+    kernels.gathering_product,
+    (28672 // 128, 1, 1),
+    {"x": MatrixArgument("fp16", 16, _SIDE), "words": MatrixArgument("i32", 32, 28672)}
+    | {"rows": MatrixArgument("i32", 1, _SIDE), "out": MatrixArgument("fp32", 16, 28672)}
+    | {"N": 28672, "K": _SIDE, "per_word": 8, "ONCE": False},
+)
 _queries, _keys = MatrixArgument("fp16", 1056 * 64, 128), MatrixArgument("fp16", 2048, 128)
 _attend = AdvisedLaunch(
     kernels.attend, (1056, 1, 1), {"q": _queries, "k": _keys, "v": _keys, "out": _queries, "length": 2048}
@@ -152,7 +159,7 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-uncoalesced-access": (_columns(1024, 1), _columns(32, 32)),
     "slow-repeated-load": (_unpacking, _unpacking.having(ONCE=True)),
     "slow-spill": (replace(_wide, warps=4), _wide),
-    "slow-occupancy": (replace(_attend, stages=4), replace(_attend, stages=2)),
+    "slow-occupancy": (replace(_attend, stages=4), replace(_attend, stages=3)),
     "slow-unpipelined-loop": (replace(_wide, stages=1), _wide),
     "slow-layout-conversion": (
         _decay.having(STATE=gl.BlockedLayout([4, 1], [16, 2], [1, 4], [0, 1])),
@@ -168,11 +175,13 @@ PAIRS: dict[str, tuple[AdvisedLaunch, AdvisedLaunch]] = {
     "slow-narrow-access:pitch": (_rows, _rows.having(PROMISED=True)),
     "slow-uncoalesced-access:pairs": (_rotation, _rotation.having(WHOLE=True)),
     "slow-repeated-load:table": (_heads, _heads.having(ONCE=True)),
+    "slow-repeated-load:gather": (_gathering, _gathering.having(ONCE=True)),
     "slow-repeated-load:loop": (_projection, _projection.having(HOISTED=True)),
     "slow-spill:row": (replace(_softmax, warps=2), replace(_softmax, warps=8)),
     "slow-layout-conversion:weights": (_int8, replace(_int8, is_hooked=True)),
     "slow-transpose:tf32": (_tf32.having(b=MatrixArgument("fp32", _SIDE, _SIDE), K_MAJOR=False), _tf32),
     "slow-scalar-dot:sum": (_small.having(FORM="sum"), _small),
+    "slow-old-mma:16-rows": (_product("fp16", 16, 128, 64), _product("fp16", 64, 128, 64)),
     "slow-old-mma:warps": (_two_warps, replace(_two_warps, warps=4)),
     "slow-64-bit:index": (_numbering, _numbering.having(NARROWED=True)),
 }

@@ -226,9 +226,9 @@ class GlobalAccess:
         bases = (basis for unit in units for basis in self.layout.bases.get(unit, ()))
         return [position_of_basis(basis, self.shape) for basis in bases]
 
-    def copies(self, *units: str) -> int:
+    def copies(self, *units: str, assuming: Values | None = None) -> int:
         """How many of the tensor's elements, among those units, surely have one address."""
-        varies = self.addresses.known.of(self.pointers).varies
+        varies = (assuming or self.addresses.known).of(self.pointers).varies
         return 1 << sum(bool(position) and not position & varies for position in self._positions(units))
 
     def blocks_per_request(self, block_bytes: int) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -13,6 +13,7 @@ from tritonlite.advice.addresses import AccessOp, Addresses
 from tritonlite.advice.finding import Work
 from tritonlite.advice.instructions import instructions
 from tritonlite.advice.pressure import Pressure, highest_pressure
+from tritonlite.advice.tiling import RowTiling, row_tiling
 from tritonlite.analysis.memory.banks import shared_moves
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
 from tritonlite.analysis.memory.shared_memory import shared_use
@@ -22,6 +23,7 @@ from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.hardware import throughput
 from tritonlite.hardware.cubin import MachineCode
+from tritonlite.hardware.mma import WGMMA_M
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.ir.nesting import LOOP, ancestors, loop_of
 from tritonlite.ir.target import compute_capability, warp_size, warps_at, warps_in_cta
@@ -37,7 +39,7 @@ _ASSUMED_TARGET = 90
 _BESIDE_TILES = 40
 """Registers for addresses, counters and what is being computed."""
 _THIN = 16
-"""A product with no more rows or columns reads its other operand once, and so from DRAM."""
+"""A product with no more rows or columns is taken for a decode step's."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,6 @@ def products_of(dot: AnyDot) -> int:
     return prod(per_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
 
 
-def _bytes_per_cycle(dots: Sequence[AnyDot]) -> float:
-    """The programs of a GEMM share their tiles through the L2. Other kernels stream their data."""
-    is_thin = all(min(shape_of(dot.d.type)[-2:]) <= _THIN for dot in dots)
-    return throughput.DRAM_BYTES if is_thin else throughput.L2_BYTES
-
-
 class Profile:
     def __init__(self, function: tt.FuncOp, compiled: Compiled | None) -> None:
         self.function, self.code = function, compiled and compiled.code
@@ -74,9 +70,21 @@ class Profile:
         self.addresses = Addresses(function, self.ops)
         self.moves = {move.op: move for move in shared_moves(function)}
         self.warps = warps_in_cta(function)
-        self.bytes_per_cycle = _bytes_per_cycle(self.dots)
         self._around_dots = {parent for dot in self.dots for parent in ancestors(dot)}
         self._runs: dict[Operation, float] = {function: 1}
+
+    def is_thin(self, dot: AnyDot) -> bool:
+        """It reads its larger operand once."""
+        rows, columns = shape_of(dot.d.type)[-2:]
+        most_rows = {RowTiling.ALL_ROWS: WGMMA_M, RowTiling.ONE_OF_MANY: 0, RowTiling.UNKNOWN: _THIN}
+        if columns <= _THIN or rows > WGMMA_M:
+            return columns <= _THIN
+        return rows <= most_rows[row_tiling(self.addresses, shape_of(dot.a.type), shape_of(dot.b.type))]
+
+    @cached_property
+    def bytes_per_cycle(self) -> float:
+        """The programs of a GEMM share their tiles through the L2. Other kernels stream their data."""
+        return throughput.DRAM_BYTES if all(map(self.is_thin, self.dots)) else throughput.L2_BYTES
 
     @cached_property
     def pressure(self) -> Pressure:

@@ -29,6 +29,8 @@ _AREAS = (global_memory, resources, pipelining, shared_memory, dots, products, a
 _LEAST_GAIN = 1.1
 """The model is too rough to tell less from nothing."""
 _LEAST_SHARE = 0.03
+_LEAST_CYCLES = 32
+"""Starting a program takes longer."""
 _MOST_NOTES = 3
 
 
@@ -113,7 +115,7 @@ def _ranked(groups: list[list[Waste]], work: Work) -> tuple[Advice, ...]:
         best = min(pending, key=lambda index: work.less(pending[index]).cycles)
         left = work.less(pending.pop(best))
         cycles = work.cycles - left.cycles
-        if work.cycles < _LEAST_GAIN * left.cycles or cycles < _LEAST_SHARE * whole:
+        if work.cycles < _LEAST_GAIN * left.cycles or cycles < max(_LEAST_SHARE * whole, _LEAST_CYCLES):
             break
         first, *others = _distinct_places(groups[best])
         notes = tuple(others[:_MOST_NOTES])

@@ -77,8 +77,9 @@ def _old_mma(profile: Profile, dot: tt.DotOp) -> Iterator[Waste]:
     elif rows < WGMMA_M:
         why = f"its tile has {rows} rows, and needs {WGMMA_M}"
         fix = f"make BLOCK_M {WGMMA_M} or more; if there are fewer rows, swap the operands: tl.dot(b.T, a.T)"
-        if 2 * rows == WGMMA_M:  # fewer are a decode step's, which must read all of B anyway
-            saved = saved._replace(memory=prod(per_cta(dot.b.type)) * bits / 16 / profile.bytes_per_cycle)
+        if not profile.is_thin(dot):  # fewer programs then read each B
+            spared = prod(per_cta(dot.b.type)) * bits / 8 * (1 - rows / WGMMA_M)
+            saved = saved._replace(memory=spared / profile.bytes_per_cycle)
     elif warps % WARPS_PER_GROUP or (warps > 8 and not is_hopper):
         why, fix = f"it has {counted(warps, 'warp')}", "use num_warps=4 or num_warps=8"
     elif k * bits < _K_BITS:

@@ -14,6 +14,7 @@ from tritonlite.advice.operands import operands_fed_by
 from tritonlite.advice.profile import Profile
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import memory_of
+from tritonlite.dialects.types import shape_of
 from tritonlite.hardware.throughput import SECTOR_BYTES
 from tritonlite.ir.nesting import loop_of
 from tritonlite.layout.banks import BANK_BYTES, LINE_BYTES
@@ -23,13 +24,15 @@ from tritonlite.wording import counted
 _WIDE_ENOUGH = 8
 """Bytes."""
 _FEWEST_COPIES = 4
+_LIKELY_PER_WORD = 8
+_ONCE = "load each element once, into a smaller tile, and repeat it with tl.broadcast_to and tl.reshape"
 
 
 def wastes(profile: Profile) -> Iterator[Waste]:
     for access in profile.addresses.accesses.values():
         if isinstance(access.op, tt.AtomicRMWOp) or not access.shape:
             continue
-        found = _invariant(profile, access) or _repeated(access)
+        found = _invariant(profile, access) or _repeated(access) or _repeated_gather(profile, access)
         # A layout that scatters a warp may only follow from an alignment that Triton does not know.
         is_provable = access.provable_width(profile.addresses.known) >= access.possible_width
         found = found or (is_provable and _scattered(profile, access)) or _narrow(profile, access)
@@ -178,8 +181,29 @@ def _repeated(access: GlobalAccess) -> _Found:
     return (
         SlowRule.REPEATED_LOAD,
         f"this load fetches each of its elements {copies} times",
-        "load each element once, into a smaller tile, and repeat it with tl.broadcast_to and tl.reshape",
+        _ONCE,
         access.work.times(1 - 1 / paid),
+    )
+
+
+def _repeated_gather(profile: Profile, access: GlobalAccess) -> _Found:
+    """Rows of packed words, whose index is divided by a run-time count. A warp then goes down a column."""
+    if not profile.dots or isinstance(access.op, tt.StoreOp) or None not in access.strides(LANE):
+        return None
+    addresses = access.addresses
+    quotients = (value.owner for value in addresses.sources([access.pointers]) if shape_of(value.type))
+    divisors = [op.operands[1] for op in quotients if isinstance(op, arith.DivSIOp)]
+    assumed = addresses.with_strides(dict.fromkeys(divisors, _LIKELY_PER_WORD))
+    names = [name_of(value) for value in addresses.sources(divisors) if value in profile.function.arguments]
+    if not names or access.copies(LANE, assuming=assumed) > 1:
+        return None
+    if access.copies(REGISTER, WARP, assuming=assumed) < _FEWEST_COPIES:
+        return None
+    return (
+        SlowRule.REPEATED_LOAD,
+        f"this load gathers each of its elements many times, with a divisor that depends on {listed(names)}",
+        f"make {listed(names)} a tl.constexpr, and {_ONCE}",
+        access.work.times(1 - 1 / _LIKELY_PER_WORD),
     )
 
 

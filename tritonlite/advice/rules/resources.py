@@ -12,6 +12,7 @@ from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.stages import stages_within
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import encoding_of
+from tritonlite.hardware.main_loop import spills_in_loops
 from tritonlite.hardware.occupancy import MOST_REGISTERS, resident_ctas, shared_bytes_for
 from tritonlite.hardware.throughput import MEMORY_LATENCY, SCHEDULERS
 from tritonlite.ir.nesting import LOOP, loop_of, team_of
@@ -59,10 +60,18 @@ def _spill(profile: Profile) -> Iterator[Waste]:
     )
     # Each spilled register is stored and loaded again on every trip, and the thread waits for it.
     runs = profile.runs_inside(op) if isinstance(op, LOOP | tt.FuncOp) else profile.runs(op)
+    if runs > 1 and _spills_only_outside_loops(profile):
+        runs = 1
     spilled = spilled_registers(profile)
     fits = 4 * spilled * warp_size(op) * warps_at(op) * profile.resident_ctas <= _L1_FOR_SPILLS_BYTES
     waiting = profile.moved(op, 2 * spilled).l1 * (_CYCLES_IN_L1 if fits else _CYCLES_IN_L2) * runs
     yield Waste(SlowRule.SPILL, op, cause, _against_spills(profile), Work(waiting=waiting))
+
+
+def _spills_only_outside_loops(profile: Profile) -> bool:
+    """Only Hopper's machine code is read."""
+    code = profile.code and profile.code.functions.get(profile.function.sym_name.data)
+    return profile.capability == 90 and bool(code) and not spills_in_loops(code or b"")
 
 
 def _against_spills(profile: Profile) -> str:
