@@ -18,6 +18,7 @@ from tritonlite.layout.errors import LayoutError
 from tritonlite.syntax.verbatim import written_name
 
 Outcome = Runtime | list[Runtime]
+_Result = TypeVar("_Result")
 _Handler = TypeVar("_Handler", bound=Callable[[Any, Partition], Outcome])
 _Waiter = TypeVar("_Waiter", bound=Callable[[Any, Partition], Steps])
 
@@ -72,7 +73,7 @@ def run_region(region: Region, arguments: Sequence[Runtime], partition: Partitio
     while block is not None:
         partition.program.progress.enter(block)
         partition.bind(block.args, arguments)
-        last = yield from _run_block(block, partition)
+        last = yield from run_block(block, partition)
         partition.op = last
         if isinstance(last, cf.BranchOp):
             block, operands = last.dest, last.dest_operands
@@ -88,7 +89,7 @@ def run_region(region: Region, arguments: Sequence[Runtime], partition: Partitio
     return ()
 
 
-def _run_block(block: Block, partition: Partition) -> Generator[Stalled | None, None, Operation]:
+def run_block(block: Block, partition: Partition) -> Generator[Stalled | None, None, Operation]:
     """Returns the terminator, which it does not execute."""
     op = block.first_op
     assert op is not None
@@ -120,7 +121,7 @@ def _run_block(block: Block, partition: Partition) -> Generator[Stalled | None, 
     return op
 
 
-def run_to_end(steps: Steps) -> Sequence[Runtime]:
+def run_to_end(steps: Generator[Stalled | None, None, _Result]) -> _Result:
     """With nothing else to run, a wait that is not over is a deadlock."""
     try:
         while True:

@@ -158,7 +158,9 @@ class LocalAccess:
         op, actor = self._op, self._actors[leg.actor]
         if write and not self._completion and not actor.knows(self._actors[leg.owner].start):
             message = f"{op.name} writes to another CTA before a cluster barrier shows that it has started"
-            self._log.report(Fault(FaultKind.UNSYNCHRONISED, op, message, buffer.op, "the buffer"))
+            self._log.report(
+                Fault(FaultKind.UNSYNCHRONISED, op, message, buffer.op, "the buffer", Severity.WARNING)
+            )
         end = self._completion(leg) if self._completion else actor.issue(writes=write)
         by_warp = None if self._completion else partial(_by_warp, op, leg, base, size, actor.warps)
         touch = Touch(op, write, self._engine, actor, leg.footprint << base, end, actor.step(), by_warp)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TypeGuard
 
 from xdsl.ir import Operation, SSAValue
 
@@ -18,7 +19,12 @@ from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
 from tritonlite.ir.nesting import op_of
 
-_Poll = tt.LoadOp | AtomicOp
+
+def _is_poll(op: object) -> TypeGuard[Operation]:
+    if isinstance(op, tt.ElementwiseInlineAsmOp):
+        text = op.asm_string.data
+        return ".global" in text and ".shared" not in text
+    return isinstance(op, tt.LoadOp | AtomicOp)
 
 
 def until_memory_changes(partition: Partition, op: Operation, poll: Operation | None) -> Stalled:
@@ -36,8 +42,10 @@ def until_memory_changes(partition: Partition, op: Operation, poll: Operation | 
 
 def _only_polls(op: Operation) -> bool:
     if isinstance(op, tt.ElementwiseInlineAsmOp):
-        return is_pure(op) or ("[" not in op.asm_string.data and "%" not in op.asm_string.data)
-    if isinstance(op, _Poll | tt.StoreOp | scf.IfOp | scf.ForOp | scf.WhileOp):
+        return (
+            is_pure(op) or _is_poll(op) or ("[" not in op.asm_string.data and "%" not in op.asm_string.data)
+        )
+    if _is_poll(op) or isinstance(op, tt.StoreOp | scf.IfOp | scf.ForOp | scf.WhileOp):
         return True
     return is_pure(op) or events_of(op) == (Rendezvous(),)
 
@@ -58,7 +66,7 @@ class SpinWatch:
         names = self._loop.before.block.args
         if any(name in self._steering and not _same(*pair) for name, *pair in zip(names, earlier, carried)):
             return None
-        polls = (value.owner for value in self._steering if isinstance(value.owner, _Poll))
+        polls = (value.owner for value in self._steering if _is_poll(value.owner))
         return until_memory_changes(self._partition, self._loop, next(polls, None))
 
     @cached_property

@@ -295,9 +295,13 @@ COUNTING = """
       scf.yield %next : i32
     }"""
 POLL = "%ok = tt.atomic_poll acquire, gpu, %flag, %c1 TIMEOUT : !ptr, i32 -> i1"
+IN_PTX = spin("""tt.elementwise_inline_asm "ld.acquire.gpu.global.b32 $0, [$1];"
+    {constraints = "=r,l", packed_element = 1 : i32, pure = false} %flag : !ptr -> i32""")
 
 
-@pytest.mark.parametrize("wait", [ACQUIRE, COUNTING.replace("LIMITED", "%c0"), POLL.replace("TIMEOUT", "")])
+@pytest.mark.parametrize(
+    "wait", [ACQUIRE, IN_PTX, COUNTING.replace("LIMITED", "%c0"), POLL.replace("TIMEOUT", "")]
+)
 def test_a_program_waits_for_a_later_one_or_for_ever(wait):
     result = handed_back(wait)
     assert result.ok and result.arrays["out"] == 128
@@ -341,9 +345,11 @@ def test_a_tile_that_is_announced_before_it_has_landed(wait, is_safe):
     assert is_safe or "read_only" in result.describe()
 
 
-def test_a_volatile_poll_acquires_nothing():
-    result = handed_back(spin("tt.load %flag {isVolatile = true} : !ptr"))
-    assert findings(result) == race("tt.load", "tt.store")
+@pytest.mark.parametrize(
+    "wait", [spin("tt.load %flag {isVolatile = true} : !ptr"), IN_PTX.replace("acquire.gpu", "volatile")]
+)
+def test_a_volatile_poll_acquires_nothing(wait):
+    assert findings(handed_back(wait)) == race("tt.load", "tt.store")
 
 
 @pytest.mark.parametrize(

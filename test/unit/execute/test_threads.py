@@ -154,6 +154,37 @@ def test_a_packed_map_takes_each_source_in_turn():
     assert arrays(*mapped(body))["io"].tolist() == (DATA - np.arange(128)).tolist()
 
 
+def test_each_element_of_a_map_takes_its_own_branches():
+    body = """
+        %y = "tt.map_elementwise"(%x, %i) <{pack = 1 : i32}> ({
+        ^bb0(%a: i32, %b: i32):
+          %below = arith.cmpi slt, %a, %c0 : i32
+          cf.cond_br %below, ^done(%b : i32), ^rest
+        ^rest:
+          %large = arith.cmpi sgt, %a, %c128 : i32
+          cf.cond_br %large, ^halve, ^done(%c1 : i32)
+        ^halve:
+          %half = arith.divsi %a, %c2 : i32
+          cf.br ^done(%half : i32)
+        ^done(%r: i32):
+          tt.map_elementwise.return %r : i32
+        }) : (!ints, !ints) -> !ints"""
+    expected = np.select([DATA < 0, DATA > 128], [np.arange(128), DATA // 2], 1)
+    assert 1 in expected and arrays(*mapped(body))["io"].tolist() == expected.tolist()
+
+
+def test_ptx_loads_and_stores_global_memory_where_its_guard_holds():
+    text = """setp.lt.s32 p, $3, 100; mov.b32 $0, 0; @p ld.global.nc.L1::no_allocate.b32 $0, [$1+4];
+        @p st.global.cs.b32 [$2], $0;""".replace("\n", "")
+    body = f"""{pointers("%r", "%src")}{pointers("%w", "%dst")}
+        %y = tt.elementwise_inline_asm "{text}"
+          {{constraints = "=r,l,l,r", packed_element = 1 : i32, pure = false}}
+          %r, %w, %i : !ptrs, !ptrs, !ints -> !ints"""
+    copy, zeros = kernel("%src: !ptr, %dst: !ptr", body), np.zeros(128, np.int32)
+    assert arrays(copy, [DATA[:101], zeros])["dst"].tolist() == [*DATA[1:101], *[0] * 28]
+    assert [fault.kind for fault in executed(copy, [DATA[:100], zeros]).faults] == ["out-of-bounds"]
+
+
 def test_atomics_in_shared_memory_take_turns():
     body = """
         %zero = arith.constant dense<0> : !ints

@@ -21,7 +21,7 @@ from tritonlite.syntax.rules import int_of
 
 _MAKE_POINTERS = (tt.IntToPtrOp, tt.LoadOp, tt.ElementwiseInlineAsmOp, tt.ExternElementwiseOp)
 _TAKE_ONE_COPY = (tt.ReduceOp, tt.ScanOp, ttg.ConvertLayoutOp, AtomicOp)
-_FENCES = ("membar.gl", "membar.sys", "fence.sc.", "fence.acq_rel.", "fence.acquire.", "fence.release.")
+_FENCES = ("membar.gl", "membar.sys", "fence.sc.", "fence.acq_rel.", ".acquire.", ".release.")
 
 
 def is_acquire(op: Operation) -> bool:
@@ -37,7 +37,8 @@ def is_release(op: Operation) -> bool:
 
 def _is_fence(op: Operation) -> bool:
     if isinstance(op, tt.ElementwiseInlineAsmOp | ttg.InlineAsmOp):
-        return any(name in op.asm_string.data for name in _FENCES)
+        text = op.asm_string.data
+        return "barrier.cluster" not in text and any(name in text for name in _FENCES)
     return isinstance(op, ttng.FenceOp)
 
 
@@ -82,7 +83,7 @@ class RaceSurvey:
 
     @cached_property
     def watched(self) -> frozenset[Operation]:
-        """The ops that may touch an array to which the kernel writes."""
+        """The ops that may touch an array to which the kernel writes, or a flag."""
         joined: dict[SSAValue, list[SSAValue]] = {}
         groups = list(self._aliases)
         wild: list[SSAValue] = []
@@ -106,11 +107,9 @@ class RaceSurvey:
             if event.writes and not isinstance(op, CreateTensormapOp | AcquireTensormapOp)
         )
         written, anywhere = set(reached(stores, same_array)), set(reached(wild, same_array))
-        if written & anywhere:
-            return frozenset(op for op, _ in self._accesses)
-        return frozenset(
-            op for op, event in self._accesses if event.buffer in written or event.buffer in anywhere
-        )
+        suspects, is_wild = written | anywhere, not written.isdisjoint(anywhere)
+        watched = (op for op, event in self._accesses if is_wild or event.buffer in suspects)
+        return frozenset((*watched, *filter(_is_fence, self._ops)))
 
     def uses_copies(self, load: Operation) -> bool:
         """Whether several warps load one element, and each goes on to use its own copy for other elements."""

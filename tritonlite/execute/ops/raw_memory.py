@@ -1,7 +1,8 @@
-"""What inline PTX can reach beyond its registers: shared addresses, its CTA's rank and cluster barriers."""
+"""What inline PTX can reach beyond its registers: memory, other lanes, its CTA's rank and barriers."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -12,14 +13,17 @@ from xdsl.ir import Operation
 
 from tritonlite.dialects import llvm
 from tritonlite.dialects.events import Engine, Fence, Proxy, Wait
+from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.execute.addressing import WARP_LANES, Leg
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
+from tritonlite.execute.global_races.shadow import Use
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array, unsigned_type
 from tritonlite.execute.ops.cluster import cluster_arrive, cluster_ranks, cluster_wait
+from tritonlite.execute.ops.witnesses import by_unknown_warps
 from tritonlite.execute.ptx.arithmetic import types_of
 from tritonlite.execute.ptx.syntax import Instruction
 from tritonlite.execute.ptx.threads import Surroundings, Threads
@@ -31,8 +35,12 @@ from tritonlite.syntax.rules import ints_of
 # A shared address is a byte offset, the buffer's number from 1, and 0 or a CTA's rank from 1.
 _OFFSET_BITS, _BUFFER_BITS = 18, 9
 _CTA_SHIFT = _OFFSET_BITS + _BUFFER_BITS
-_OWN_SPACES, _CLUSTER_SPACE = {"shared", "shared::cta"}, "shared::cluster"
-_PLAIN_ACCESS = {"v2", "v4", "volatile", "weak"}
+_CLUSTER_SPACE, _GLOBAL_SPACE = "shared::cluster", "global"
+_SPACES = {"shared", "shared::cta", _CLUSTER_SPACE, _GLOBAL_SPACE}
+_HINT = re.compile(
+    r"v[248]|volatile|weak|relaxed|acquire|release|cta|cluster|gpu|sys|nc|c[agsv]|lu|w[bt]|L[12]::.*"
+)
+"""The modifiers of `ld` and `st` that name neither a space nor a type."""
 
 
 def shared_address(partition: Partition, buffer: Buffer, offset: int = 0) -> int:
@@ -110,7 +118,7 @@ class Cluster(Surroundings):
             (target,), (address,), (rank,) = operands
             local = threads.read(address) & ((1 << _CTA_SHIFT) - 1)
             threads.write(target, local | (threads.read(rank) + 1) << _CTA_SHIFT, active)
-        elif opcode in ("ld", "st") and modifiers & {*_OWN_SPACES, _CLUSTER_SPACE} and len(operands) == 2:
+        elif opcode in ("ld", "st") and modifiers & _SPACES and len(operands) == 2:
             self._access(instruction, threads, active)
         elif opcode in COLLECTIVES and self._by_warp[1] == WARP_LANES and operands:
             self._exchange(instruction, threads, active)
@@ -130,18 +138,51 @@ class Cluster(Surroundings):
 
     def _access(self, instruction: Instruction, threads: Threads, active: Array) -> None:
         write, (type_, *_) = instruction.opcode == "st", types_of(instruction)
-        if len(set(instruction.modifiers) - _PLAIN_ACCESS) != 2 or type_.lanes != 1:
+        if sum(not _HINT.fullmatch(each) for each in instruction.modifiers) != 2 or type_.lanes != 1:
             raise instruction.refuse()
         (address, *_), names = instruction.operands if write else instruction.operands[::-1]
-        size, words = type_.dtype.itemsize, unsigned_type(type_.dtype.itemsize)
+        size, dtype = type_.dtype.itemsize, unsigned_type(type_.dtype.itemsize)
         addresses = threads.address(address)
         aligned = not (addresses[active] % (size * len(names))).any()
         self._require(aligned, FaultKind.MISALIGNED, "a misaligned address")
-        ranks, numbers = addresses >> _CTA_SHIFT, (addresses >> _OFFSET_BITS) % (1 << _BUFFER_BITS)
-        starts = (addresses % (1 << _OFFSET_BITS))[:, None] + np.arange(len(names)) * size
-        owners = np.where(ranks == 0, self.ctas, ranks - 1)
+        words = np.zeros((len(addresses), len(names)), dtype)
+        if write:
+            words[:] = np.stack([threads.read(name) for name in names], 1)
+        move = self._move_global if _GLOBAL_SPACE in instruction.modifiers else self._move_shared
+        move(instruction, addresses[:, None] + np.arange(len(names)) * size, words, active)
+        if not write:
+            extended = words.view(type_.dtype) if type_.dtype.kind == "i" else words
+            for name, column in zip(names, extended.astype(np.uint64).T):
+                threads.write(name, column, active)
+
+    def _stored(self, words: Array, chosen: Array) -> Value:
+        return Value(words[chosen], self.taint[chosen].repeat(words.shape[1]))
+
+    def _load_into(self, words: Array, chosen: Array, value: Value) -> None:
+        words[chosen] = value.data.reshape(-1, words.shape[1])
+        marks = value.marks().reshape(-1, words.shape[1]).max(axis=1, initial=0)
+        self.taint[chosen] = np.maximum(self.taint[chosen], marks)
+
+    def _move_global(self, instruction: Instruction, addresses: Array, words: Array, active: Array) -> None:
+        """Only an acquire or a release is shown to the detector of races."""
+        op, memory, addresses = self._op, self._partition.program.memory, addresses[active]
+        if not any(memory_of(operand.type) is GLOBAL for operand in op.operands):
+            addresses = memory.as_pointers(addresses)
+        self._partition.log.observe(op, self.taint[active], "reaches inline PTX that accesses global memory")
+        is_ordered = not {"acquire", "release"}.isdisjoint(instruction.modifiers)
+        by = by_unknown_warps(op, self._partition, Use.UPDATE) if is_ordered else None
+        if instruction.opcode == "st":
+            memory.store(op, addresses, self._stored(words, active), by=by)
+        else:
+            self._load_into(words, active, memory.load(op, addresses, words.dtype, vouched=False, by=by))
+
+    def _move_shared(self, instruction: Instruction, addresses: Array, words: Array, active: Array) -> None:
+        ranks, numbers = (
+            addresses[:, 0] >> _CTA_SHIFT,
+            (addresses[:, 0] >> _OFFSET_BITS) % (1 << _BUFFER_BITS),
+        )
+        starts, owners = addresses % (1 << _OFFSET_BITS), np.where(ranks == 0, self.ctas, ranks - 1)
         buffers, access = list(self._partition.program.buffers.values()), self._partition.access(self._op)
-        loaded = np.zeros(starts.shape, words)
         routes = np.unique(np.stack([numbers, self.ctas, owners], 1)[active], axis=0)
         remote = _CLUSTER_SPACE in instruction.modifiers
         for number, actor, owner in cast(list[list[int]], routes.tolist()):
@@ -149,22 +190,14 @@ class Cluster(Surroundings):
             known = 0 < number <= len(buffers)
             self._require(reachable and known, FaultKind.OUT_OF_BOUNDS, "an address in no buffer")
             chosen = active & (numbers == number) & (self.ctas == actor) & (owners == owner)
-            leg = Leg.at(actor, owner, slice(None), starts[chosen].ravel(), size)
-            leg = replace(leg, warps=self._warps[chosen].repeat(len(names)))
-            if write:
-                data = np.stack([threads.read(name)[chosen] for name in names], 1).astype(words)
-                value = Value(data, self.taint[chosen].repeat(len(names)))
-                access.write_legs(buffers[number - 1], 0, [leg], value)
+            leg = Leg.at(actor, owner, slice(None), starts[chosen].ravel(), words.itemsize)
+            leg = replace(leg, warps=self._warps[chosen].repeat(words.shape[1]))
+            if instruction.opcode == "st":
+                access.write_legs(buffers[number - 1], 0, [leg], self._stored(words, chosen))
             else:
-                value = access.read_legs(buffers[number - 1], 0, [leg], words, leg.positions.size)
-                loaded[chosen] = value.data.reshape(-1, len(names))
-                marks = value.marks().reshape(-1, len(names)).max(axis=1)
-                self.taint[chosen] = np.maximum(self.taint[chosen], marks)
-        if not write:
-            extended = loaded.view(type_.dtype) if type_.dtype.kind == "i" else loaded
-            for name, column in zip(names, extended.astype(np.uint64).T):
-                threads.write(name, column, active)
+                value = access.read_legs(buffers[number - 1], 0, [leg], words.dtype, leg.positions.size)
+                self._load_into(words, chosen, value)
 
     def _require(self, condition: bool, kind: FaultKind, what: str) -> None:
         if not condition:
-            raise Halt(Fault(kind, self._op, f"inline PTX accesses shared memory at {what}"))
+            raise Halt(Fault(kind, self._op, f"inline PTX accesses memory at {what}"))

@@ -7,16 +7,17 @@ from math import prod
 from operator import itemgetter
 
 import numpy as np
-from xdsl.ir import Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 
-from tritonlite.dialects import arith, scf, tt, ttg, ttng
-from tritonlite.dialects.traits import Elementwise, class_has
+from tritonlite.dialects import arith, cf, scf, tt, ttg, ttng
+from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import shape_of
 from tritonlite.execute.errors import Unsupported
-from tritonlite.execute.interpreter import executes, run_region, run_to_end
+from tritonlite.execute.interpreter import executes, run_block, run_region, run_to_end
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.state import Partition, Runtime
-from tritonlite.execute.values import Value, combined, derived
+from tritonlite.execute.values import Value, combined, derived, selected
+from tritonlite.ir.dominance import reverse_postorder
 from tritonlite.syntax.nesting import parents
 from tritonlite.syntax.rules import int_of, is_set
 
@@ -53,9 +54,49 @@ def _require_batchable(region: Region) -> None:
             raise Unsupported(f"{op.name} on tensors inside the region of a reduction", op)
 
 
+_Entry = tuple[Value, Sequence[Value]]
+"""Which elements take a branch, and the values that it passes."""
+
+
+def _joined(entries: Sequence[_Entry]) -> _Entry:
+    taken, values = entries[0]
+    for also, others in entries[1:]:
+        taken = derived(taken.data | also.data, (taken, also))
+        values = [selected(also, other, value) for other, value in zip(others, values)]
+    return taken, values
+
+
+def _take_every_branch(region: Region, arguments: Sequence[Value], partition: Partition) -> Sequence[Value]:
+    """Each block runs once for all elements, and each element keeps what its own path gives."""
+    blocks = reverse_postorder(region)
+    entries: dict[Block | None, list[_Entry]] = {block: [] for block in (*blocks, None)}
+    entries[blocks[0]].append((Value(np.array(True)), arguments))
+    for block in blocks:
+        taken, values = _joined(entries.pop(block))
+        if not all(is_pure(op) for op in block.ops if op is not block.last_op):
+            raise Unsupported("a branch with effects inside a reduction's region")
+        partition.bind(block.args, values)
+        last = run_to_end(run_block(block, partition))
+        ways: list[tuple[Block | None, Value, Sequence[SSAValue]]] = [(None, taken, last.operands)]
+        if isinstance(last, cf.BranchOp):
+            ways = [(last.dest, taken, last.dest_operands)]
+        elif isinstance(last, cf.CondBranchOp):
+            holds = partition.value(last.condition)
+            yes, no = (selected(taken, derived(side, [holds]), taken) for side in (holds.data, ~holds.data))
+            ways = [(last.true_dest, yes, last.true_operands), (last.false_dest, no, last.false_operands)]
+        for target, elements, passed in ways:
+            if target not in entries:
+                raise Unsupported("a loop inside a reduction's region", last)
+            entries[target].append((elements, [*map(partition.value, passed)]))
+    return _joined(entries[None])[1]
+
+
 def _apply(region: Region, arguments: Sequence[Value], partition: Partition) -> list[Value]:
     shape = arguments[0].data.shape
-    results = run_to_end(run_region(region, arguments, partition))
+    if len(region.blocks) > 1:
+        results = _take_every_branch(region, arguments, partition)
+    else:
+        results = run_to_end(run_region(region, arguments, partition))
     return [
         result.moved(lambda array: np.broadcast_to(array, shape))
         for result in results
@@ -99,8 +140,8 @@ def scan(op: tt.ScanOp, partition: Partition) -> list[Runtime]:
 def map_elementwise(op: tt.MapElementwiseOp, partition: Partition) -> list[Runtime]:
     pack, sources = int_of(op.pack), [partition.value(source) for source in op.srcs]
     shape = sources[0].data.shape
-    if len(op.scalar_op.blocks) != 1 or prod(shape) % pack:
-        raise Unsupported("a tt.map_elementwise that has several blocks, or packs more than its tensor holds")
+    if prod(shape) % pack:
+        raise Unsupported("a tt.map_elementwise that packs more than its tensor holds")
     _require_batchable(op.scalar_op)
     packs = [source.moved(lambda array: array.reshape(-1, pack).T) for source in sources]
     arguments = [each.moved(itemgetter(position)) for each in packs for position in range(pack)]

@@ -27,7 +27,7 @@ from tritonlite.execute.ops.barriers import arrive_on, barriers_of, write_with_b
 from tritonlite.execute.ops.cluster import reached_in
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
-from tritonlite.execute.ops.witnesses import by_copy_engine, by_tile
+from tritonlite.execute.ops.witnesses import by_copy_engine, by_unknown_warps
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, selected
 from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES, SWIZZLE_MODES
@@ -187,7 +187,7 @@ def _store(op: TileCopy, partition: Partition, value: Value, view: View | None =
     addresses, inside = _tile(op, partition, value.data.shape, value.data.dtype, encoding)
     name = DescriptorReduceKind(int_of(op.properties.get("kind") or op.properties.get("reduce_kind"))).name
     use = Use.STORE if name == "NONE" else Use.UPDATE
-    by = by_copy_engine(op, partition, use, view) if view else by_tile(op, partition, use)
+    by = by_copy_engine(op, partition, use, view) if view else by_unknown_warps(op, partition, use)
     if use is Use.STORE:
         partition.program.memory.store(op, addresses, value, inside, by=by)
         return
@@ -292,7 +292,11 @@ def wait_for_store(op: ttng.TMAStoreTokenWaitOp, partition: Partition) -> None:
 @executes(tt.DescriptorLoadOp, tt.DescriptorGatherOp)
 def load_tile(op: tt.DescriptorLoadOp | tt.DescriptorGatherOp, partition: Partition) -> Value:
     return _load(
-        op, partition, shape_of(op.result.type), dtype_of(op.result.type), by_tile(op, partition, Use.LOAD)
+        op,
+        partition,
+        shape_of(op.result.type),
+        dtype_of(op.result.type),
+        by_unknown_warps(op, partition, Use.LOAD),
     )
 
 

@@ -68,8 +68,8 @@ def by_pointers(
     return _witness(op, partition, use, engine, None, who)
 
 
-def by_tile(op: Operation, partition: Partition, use: Use) -> WitnessedAccess | None:
-    """For a copy that is yet to be lowered, with whatever barriers that takes."""
+def by_unknown_warps(op: Operation, partition: Partition, use: Use) -> WitnessedAccess | None:
+    """For inline PTX, and for a copy that is yet to be lowered, with whatever barriers that takes."""
     return _witness(op, partition, use, Engine.THREADS, None, lambda: Holders(None))
 
 
