@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self, cast
 
-from xdsl.dialects.builtin import ArrayAttr, TensorType
+from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -28,6 +28,7 @@ from tritonlite.dialects.directives import CACHE_HINTS
 from tritonlite.dialects.regions import parse_result_types, print_dictionary
 from tritonlite.dialects.traits import PURE, UNKNOWN, Effects
 from tritonlite.dialects.tt.memory import CachedOp
+from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.release import since
 from tritonlite.syntax.form import (
     Directive,
@@ -75,7 +76,7 @@ class AsyncOpAttr(KeywordsAttr):
 AREF = TypeRule("an aref", lambda type: isinstance(type, ArefType), bare=ArefType)
 CHANNELS = TypeRule(
     "a tensor of nvws tokens",
-    lambda type: isinstance(type, TensorType) and type.element_type == ChannelType(),
+    lambda type: bool(shape_of(type)) and element_of(type) == ChannelType(),
 )
 
 

@@ -7,14 +7,7 @@ from typing import Self, cast
 
 from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 from xdsl.ir import BlockArgument, Region
-from xdsl.irdl import (
-    operand_def,
-    opt_prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import operand_def, opt_prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, RecursivelySpeculatable, RecursiveMemoryEffect, ReturnLike

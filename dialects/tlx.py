@@ -22,15 +22,7 @@ from tritonlite.release import Capability
 from tritonlite.release.spelling import FB
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import Available, TritonOp
-from tritonlite.syntax.rules import (
-    ANYTHING,
-    INT64,
-    INT64_ARRAY,
-    TypeRule,
-    keyword_of,
-    one_of,
-    parse_keyword,
-)
+from tritonlite.syntax.rules import ANYTHING, INT64, INT64_ARRAY, TypeRule, keyword_of, one_of, parse_keyword
 from tritonlite.syntax.token_parser import require
 
 

@@ -16,11 +16,7 @@ from tritonlite.dialects.rules.base import (
     same_shape,
 )
 from tritonlite.dialects.rules.layouts import all_or_no_encodings, layout_of, result_layout
-from tritonlite.dialects.types import (
-    bits_of,
-    element_of,
-    shape_of,
-)
+from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.layout.rearranged import halved
 from tritonlite.release import since
 from tritonlite.syntax.rules import int_of

@@ -17,14 +17,7 @@ from tritonlite.dialects.rules.base import (
     show,
     writable,
 )
-from tritonlite.dialects.types import (
-    MemDescType,
-    as_tensor,
-    bits_of,
-    encoding_of,
-    memdesc,
-    shape_of,
-)
+from tritonlite.dialects.types import MemDescType, as_tensor, bits_of, encoding_of, memdesc, shape_of
 from tritonlite.layout.encodings import SharedEncoding
 from tritonlite.layout.queries import rank_of
 from tritonlite.release import since

@@ -20,10 +20,7 @@ from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import DESCRIPTOR, I32, I64, INT_TENSOR, POINTER, TENSOR
 from tritonlite.dialects.directives import CACHE_HINTS, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
-from tritonlite.dialects.events import (
-    Fence,
-    Proxy,
-)
+from tritonlite.dialects.events import Fence, Proxy
 from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import Release, only, since

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from xdsl.ir import Attribute
-from xdsl.irdl import (
-    prop_def,
-    traits_def,
-)
+from xdsl.irdl import prop_def, traits_def
 from xdsl.parser import Parser
 
 from tritonlite.dialects.enums import BarrierSpace

@@ -32,12 +32,7 @@ from tritonlite.dialects.constraints import (
 )
 from tritonlite.dialects.directives import CACHE_HINTS, stray_space
 from tritonlite.dialects.enums import RMWKind
-from tritonlite.dialects.events import (
-    Commit,
-    Deliver,
-    Engine,
-    Wait,
-)
+from tritonlite.dialects.events import Commit, Deliver, Engine, Wait
 from tritonlite.dialects.traits import Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release import since, spelling

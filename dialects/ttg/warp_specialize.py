@@ -21,11 +21,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect, 
 
 from tritonlite.diagnostics import Position
 from tritonlite.dialects.constraints import ANY
-from tritonlite.dialects.regions import (
-    parse_typed_argument,
-    print_dictionary,
-    split_properties,
-)
+from tritonlite.dialects.regions import parse_typed_argument, print_dictionary, split_properties
 from tritonlite.dialects.traits import PURE, UNKNOWN
 from tritonlite.release import Release, spelling
 from tritonlite.syntax.form import Syntax, parse_keyword_dictionary

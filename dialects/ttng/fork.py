@@ -2,13 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.irdl import (
-    operand_def,
-    opt_operand_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-)
+from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def
 
 from tritonlite.dialects.constraints import (
     BOOL_LIKE,
@@ -21,10 +15,7 @@ from tritonlite.dialects.constraints import (
     POINTER_LIKE,
 )
 from tritonlite.dialects.directives import CACHE_HINTS
-from tritonlite.dialects.events import (
-    Commit,
-    Engine,
-)
+from tritonlite.dialects.events import Commit, Engine
 from tritonlite.dialects.traits import ORDERED, PURE, VIEW, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.release.spelling import FB

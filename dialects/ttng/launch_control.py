@@ -6,10 +6,7 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def, traits_de
 
 from tritonlite.dialects.constraints import I1, I32, I128, MEMDESC, TENSOR
 from tritonlite.dialects.enums import ProgramDim
-from tritonlite.dialects.events import (
-    Deliver,
-    Engine,
-)
+from tritonlite.dialects.events import Deliver, Engine
 from tritonlite.dialects.traits import ORDERED, PURE, Effects
 from tritonlite.release import since
 from tritonlite.release.spelling import FB

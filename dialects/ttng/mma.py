@@ -22,13 +22,7 @@ from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import I1, MEMDESC, NUMBER_TENSOR, TENSOR, TENSOR_OR_MEMDESC, TOKEN
 from tritonlite.dialects.directives import dependency, indexed_list
 from tritonlite.dialects.enums import InputPrecision, PackedArithKind, ScaleDotElemType
-from tritonlite.dialects.events import (
-    Arrive,
-    Commit,
-    Engine,
-    Event,
-    Wait,
-)
+from tritonlite.dialects.events import Arrive, Commit, Engine, Event, Wait
 from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.release import ALL_RELEASES, only, since
 from tritonlite.release.spelling import FB

@@ -31,13 +31,7 @@ from tritonlite.dialects.constraints import (
 )
 from tritonlite.dialects.directives import CACHE_HINTS, CACHE_KEYWORDS, indexed_list, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, TensorMode
-from tritonlite.dialects.events import (
-    Arrive,
-    Commit,
-    Deliver,
-    Engine,
-    Wait,
-)
+from tritonlite.dialects.events import Arrive, Commit, Deliver, Engine, Wait
 from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.tt.memory import CachedOp

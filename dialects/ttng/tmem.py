@@ -21,10 +21,7 @@ from tritonlite.dialects import inference
 from tritonlite.dialects.constraints import I1, MEMDESC, TENSOR, TOKEN
 from tritonlite.dialects.directives import dependency
 from tritonlite.dialects.enums import TMEMWaitKind
-from tritonlite.dialects.events import (
-    Arrive,
-    Engine,
-)
+from tritonlite.dialects.events import Arrive, Engine
 from tritonlite.dialects.traits import ORDERED, PURE, VIEW, Effects
 from tritonlite.dialects.ttg.memory import ALLOCATES, ALLOCATION
 from tritonlite.dialects.types import shape_of

@@ -18,14 +18,7 @@ from tritonlite.dialects.types import (
     shape_of,
 )
 from tritonlite.layout.encodings import NvmmaShared
-from tritonlite.passes.editing import (
-    Builder,
-    erase_dead,
-    replace,
-    set_operands,
-    set_properties,
-    swap_operand,
-)
+from tritonlite.passes.editing import Builder, erase_dead, replace, set_operands, set_properties, swap_operand
 from tritonlite.passes.inline_asm import InlineAsm
 from tritonlite.passes.respell.move import Move
 from tritonlite.release import describe, spelling

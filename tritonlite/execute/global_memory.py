@@ -174,7 +174,7 @@ class Touched(NamedTuple):
     positions: Array
     size: int
 
-    def index(self, which: int) -> int:
+    def place_in_access(self, which: int) -> int:
         return which if isinstance(self.elements, slice) else int(self.elements[which])
 
     def element(self, which: int) -> str:

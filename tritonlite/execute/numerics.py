@@ -52,6 +52,14 @@ def largest_finite(dtype: DType) -> float:
     return float(_formats.finfo(dtype).max)
 
 
+def smallest_normal(dtype: DType) -> float:
+    return float(_formats.finfo(dtype).smallest_normal)
+
+
+def epsilon(dtype: DType) -> float:
+    return float(_formats.finfo(dtype).eps)
+
+
 def as_unsigned(values: Array) -> Array:
     """The same bits, as unsigned integers."""
     return values.view(unsigned_type(values.dtype.itemsize))
@@ -169,7 +177,7 @@ max_number, min_number = _extreme(np.fmax, np.bitwise_and), _extreme(np.fmin, np
 
 def flush_subnormals(values: Array) -> Array:
     wide = values.astype(F64)
-    tiny = np.abs(wide) < float(_formats.finfo(values.dtype).smallest_normal)
+    tiny = np.abs(wide) < smallest_normal(values.dtype)
     return np.where(tiny, np.copysign(0.0, wide), wide).astype(values.dtype)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -34,7 +34,9 @@ class Maker:
             form,
             kind.get_trait(Infers),
         )
-        self._asked = inspect.signature(self._infers.function).parameters if self._infers else {}
+        self._asked: Mapping[str, inspect.Parameter] = (
+            inspect.signature(self._infers.function).parameters if self._infers else {}
+        )
         own = [*fields.by_name, *fields.properties]
         self.keywords = {n: p.default is p.empty for n, p in self._asked.items() if n not in (*own, "cause")}
         """What can stand in for the type of the first result, and whether each must then be given."""

@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass
 from math import log2
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat, ModuleOp, f32
 from xdsl.ir import Operation
@@ -16,7 +15,7 @@ from tritonlite.dialects.enums import InputPrecision
 from tritonlite.dialects.types import element_of, encoding_of, shape_of
 from tritonlite.execute.global_memory import Stores
 from tritonlite.execute.ir_types import dtype_of
-from tritonlite.execute.numerics import Array, as_numbers, is_float
+from tritonlite.execute.numerics import Array, as_numbers, epsilon, is_float, smallest_normal
 from tritonlite.syntax.rules import int_of
 
 _SUMS = ("arith.addf", "math.fma", "tt.reduce", "tt.scan", "tt.dot", "tt.dot_scaled", "ttng.warp_group_dot")
@@ -56,7 +55,7 @@ class Tolerance:
             as_numbers(after.values),
             before.offsets.searchsorted(differing),
         )
-        smallest = float(ml_dtypes.finfo(before.values.dtype).smallest_normal)
+        smallest = smallest_normal(before.values.dtype)
         largest = np.abs(old[np.isfinite(old) & before.defined]).max(initial=smallest)
         with np.errstate(invalid="ignore"):
             error = np.nan_to_num(np.abs(old[at] - new[at]) / largest, nan=np.inf)
@@ -86,4 +85,4 @@ def _may_use_tf32(op: Operation) -> bool:
 
 def _epsilon(ops: list[Operation]) -> float:
     """Of the coarsest of their results."""
-    return max((float(ml_dtypes.finfo(dtype_of(op.results[0].type)).eps) for op in ops), default=0.0)
+    return max((epsilon(dtype_of(op.results[0].type)) for op in ops), default=0.0)

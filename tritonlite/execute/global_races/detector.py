@@ -211,7 +211,7 @@ class WitnessedAccess:
         collisions, key = self.detector.collisions, (self.op, other.op, self.program, other.program)
         if collisions is not None and other.touched is not None and key not in collisions:
             partner = int(np.abs(other.touched.offsets - touched.offsets[which]).argmin())
-            collisions[key] = touched.index(which), other.touched.index(partner)
+            collisions[key] = touched.place_in_access(which), other.touched.place_in_access(partner)
 
     def _fault(self, touched: Touched, which: int, actor: Actor, other: _Record, *, by_copies: bool) -> Fault:
         """A warp that loads its copy late only may see the new value, so that is a warning."""

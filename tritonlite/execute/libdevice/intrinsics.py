@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,8 @@ def _whole(function: Callable[..., int], *, unsigned: bool = False) -> Function:
     return of_arrays
 
 
-def _signed_24(x: int) -> int:
-    return (x + 2**23) % 2**24 - 2**23
+def _product_of_24_bits(least: int, *factors: int) -> int:
+    return prod((factor - least) % 2**24 + least for factor in factors)
 
 
 def _permuted_bytes(x: int, y: int, selector: int) -> int:
@@ -70,12 +70,24 @@ def _half(shift: int, x: Array) -> Array:
     return x.view(np.int64) >> shift
 
 
+def _high_product(bits: int, a: int, b: int) -> int:
+    return a * b >> bits
+
+
+def _mean(bias: int, a: int, b: int) -> int:
+    return a + b + bias >> 1
+
+
+def _distance_plus(a: int, b: int, c: int) -> int:
+    return abs(a - b) + c
+
+
 _EITHER_SIGN: dict[str, Callable[..., int]] = {
-    "mulhi": lambda a, b: a * b >> 32,
-    "mul64hi": lambda a, b: a * b >> 64,
-    "hadd": lambda a, b: a + b >> 1,
-    "rhadd": lambda a, b: a + b + 1 >> 1,
-    "sad": lambda a, b, c: abs(a - b) + c,
+    "mulhi": partial(_high_product, 32),
+    "mul64hi": partial(_high_product, 64),
+    "hadd": partial(_mean, 0),
+    "rhadd": partial(_mean, 1),
+    "sad": _distance_plus,
 }
 
 
@@ -100,18 +112,29 @@ def _directed(nearest: Function, excess: Callable[..., Any], mode: str, *operand
 
 
 def _excess_over(exact: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda result, *numbers: result - exact(*numbers)
+    def excess(result: Fraction, *numbers: Fraction) -> Fraction:
+        return result - exact(*numbers)
+
+    return excess
+
+
+def _excess_of_root(root: Fraction, x: Fraction) -> Fraction:
+    return root * root - x
+
+
+def _multiply_add(a: Fraction, b: Fraction, c: Fraction) -> Fraction:
+    return a * b + c
 
 
 _ARITHMETIC: dict[str, tuple[Function, Callable[..., Any]]] = {
     "add": (np.add, _excess_over(operator.add)),
     "sub": (np.subtract, _excess_over(operator.sub)),
     "mul": (np.multiply, _excess_over(operator.mul)),
-    "div": (np.divide, _excess_over(operator.truediv)),
-    "rcp": (np.reciprocal, _excess_over(lambda x: 1 / x)),
-    "sqrt": (np.sqrt, lambda root, x: root * root - x),
+    "div": (np.divide, _excess_over(Fraction)),
+    "rcp": (np.reciprocal, _excess_over(partial(Fraction, 1))),
+    "sqrt": (np.sqrt, _excess_of_root),
 }
-_FUSED = (fused_multiply_add, _excess_over(lambda a, b, c: a * b + c))
+_FUSED = (fused_multiply_add, _excess_over(_multiply_add))
 _ROUNDED = {
     **{width + name: pair for name, pair in _ARITHMETIC.items() for width in "fd"},
     **dict.fromkeys(("fma", "fmaf"), _FUSED),
@@ -126,8 +149,8 @@ INTRINSICS: dict[str, Function] = {
     },
     **{name: _whole(function) for name, function in _EITHER_SIGN.items()},
     **{f"u{name}": _whole(function, unsigned=True) for name, function in _EITHER_SIGN.items()},
-    "mul24": _whole(lambda a, b: _signed_24(a) * _signed_24(b)),
-    "umul24": _whole(lambda a, b: (a % 2**24) * (b % 2**24)),
+    "mul24": _whole(partial(_product_of_24_bits, -(2**23))),
+    "umul24": _whole(partial(_product_of_24_bits, 0)),
     "byte_perm": _whole(_permuted_bytes, unsigned=True),
     **dict.fromkeys(("abs", "absi", "llabs"), np.abs),
     **dict.fromkeys(("ctpop", "popc", "popcll"), _ones),

@@ -44,6 +44,18 @@ def _inverse_erfc(library: Any, x: Any) -> Any:
         return library.erfinv(1 - x)
 
 
+def _inverse_erf(library: Any, x: Any) -> Any:
+    return library.erfinv(x)
+
+
+def _normal_quantile(library: Any, x: Any) -> Any:
+    return -library.sqrt(2) * _inverse_erfc(library, 2 * x)
+
+
+def _scaled_erfc(library: Any, x: Any) -> Any:
+    return library.exp(library.fmul(x, x, exact=True)) * library.erfc(x)
+
+
 def _bessel(kind: str, order: int | None, at_infinities: tuple[float, float]) -> Function:
     def function(library: Any, *operands: Any) -> Any:
         n = operands[0] if order is None else order
@@ -96,12 +108,10 @@ SPECIAL_FUNCTIONS: dict[str, Function] = {
     **{f"y{name}": _bessel("y", order, (math.nan, 0)) for name, order in zip("01n", (0, 1, None))},
     "cyl_bessel_i0": _bessel("i", 0, (math.inf, math.inf)),
     "cyl_bessel_i1": _bessel("i", 1, (-math.inf, math.inf)),
-    "erfinv": _by_mpmath(lambda library, x: library.erfinv(x), _NOT_REAL),
+    "erfinv": _by_mpmath(_inverse_erf, _NOT_REAL),
     "erfcinv": _by_mpmath(_inverse_erfc, _NOT_REAL),
-    "normcdfinv": _by_mpmath(lambda library, x: -library.sqrt(2) * _inverse_erfc(library, 2 * x), _NOT_REAL),
-    "erfcx": _by_mpmath(
-        lambda library, x: library.exp(library.fmul(x, x, exact=True)) * library.erfc(x), (math.inf, 0)
-    ),
+    "normcdfinv": _by_mpmath(_normal_quantile, _NOT_REAL),
+    "erfcx": _by_mpmath(_scaled_erfc, (math.inf, 0)),
     **dict.fromkeys(("norm3d", "norm4d"), _norm),
     **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), _reciprocal(_norm)),
     "rcbrt": _reciprocal(np.cbrt),

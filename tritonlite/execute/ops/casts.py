@@ -8,10 +8,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tritonlite.dialects import arith, tt, ttg
-from tritonlite.dialects.enums import (
-    ArithRounding,
-    RoundingMode,
-)
+from tritonlite.dialects.enums import ArithRounding, RoundingMode
 from tritonlite.execute import numerics
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes

@@ -9,11 +9,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import arith, math, tt, ub
-from tritonlite.dialects.enums import (
-    CmpFPredicate,
-    CmpIPredicate,
-    PropagateNan,
-)
+from tritonlite.dialects.enums import CmpFPredicate, CmpIPredicate, PropagateNan
 from tritonlite.dialects.types import (
     ASYNC_TOKEN,
     DescriptorType,

@@ -21,7 +21,7 @@ from tritonlite.execute.numerics import F32, Array, DType, Function, as_unsigned
 from tritonlite.execute.ops.threads import as_stored, by_holder
 from tritonlite.execute.ops.witnesses import by_pointers
 from tritonlite.execute.spins import until_memory_changes
-from tritonlite.execute.state import Partition, Steps
+from tritonlite.execute.state import Partition, Stalled, Steps
 from tritonlite.execute.values import Value, derived, selected
 from tritonlite.syntax.rules import int_of
 
@@ -51,6 +51,14 @@ def _add(old: Array, new: Array) -> Array:
     return flush_subnormals(flush_subnormals(old) + flush_subnormals(new))
 
 
+def _increment(old: Array, limit: Array) -> Array:
+    return np.where(old >= limit, 0, old + 1).astype(old.dtype)
+
+
+def _decrement(old: Array, limit: Array) -> Array:
+    return np.where((old == 0) | (old > limit), limit, old - 1)
+
+
 UPDATES: dict[str, Update] = {
     "AND": np.bitwise_and,
     "OR": np.bitwise_or,
@@ -62,8 +70,8 @@ UPDATES: dict[str, Update] = {
     "UMAX": _unsigned(np.maximum),
     "UMIN": _unsigned(np.minimum),
     "EXCH": _exchange,
-    "INC": _unsigned(lambda old, limit: np.where(old >= limit, 0, old + 1).astype(old.dtype)),
-    "DEC": _unsigned(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1)),
+    "INC": _unsigned(_increment),
+    "DEC": _unsigned(_decrement),
 }
 
 
@@ -133,13 +141,15 @@ def poll(op: tt.AtomicPollOp, partition: Partition) -> Steps:
     def has_timed_out() -> bool:
         return op.timeout is not None and progress.stalls != stalls
 
+    def or_timeout(wait: Stalled) -> Stalled:
+        return replace(wait, ready=lambda: wait.ready() or has_timed_out())
+
     while True:
         seen = masked_load(op, partition, op.ptr, None, None, expected.data.dtype)
         found = found | (seen.data == expected.data)
         if found.all() or has_timed_out():
             return [derived(found, (seen, expected))]
-        wait = until_memory_changes(partition, op, op)
-        yield replace(wait, ready=lambda changed=wait.ready: changed() or has_timed_out())
+        yield or_timeout(until_memory_changes(partition, op, op))
 
 
 def turns(addresses: Array, waiting: Array) -> Iterator[Array]:

@@ -59,7 +59,7 @@ def _first_warp(op: Operation) -> int:
         holder = inner.parent_op()
         if holder is not None and isinstance(specialize := holder.parent_op(), ttg.WarpSpecializeOp):
             regions, sizes = list(specialize.partition_regions), ints_of(specialize.partition_num_warps)
-            if (region := inner.parent_region()) in regions:
+            if (region := inner.parent_region()) is not None and region in regions:
                 own = regions.index(region)
                 earlier = [size for at, size in enumerate(sizes) if (-size, at) < (-sizes[own], own)]
                 return warps_at(specialize) + sum(earlier)

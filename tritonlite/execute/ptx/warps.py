@@ -71,7 +71,7 @@ def _shuffle(flags: set[str], words: Array, lane: Array, limits: Array) -> list[
     segment = limits >> 8 & 31
     bound = own & segment | limits & 31 & ~segment
     modes = {"up": own - lane, "down": own + lane, "bfly": own ^ lane, "idx": own & segment | lane & ~segment}
-    if len(flags) != 1 or (source := modes.get(*flags)) is None:
+    if len(flags) != 1 or (source := modes.get(min(flags))) is None:
         return None
     inside = source >= bound if "up" in flags else source <= bound
     taken = np.take_along_axis(words, np.where(inside, source, own), axis=-2)
@@ -84,7 +84,7 @@ def _reduce(flags: set[str], type_: PtxType, words: Array, members: Array) -> li
         combine = _ON_FLOATS.get(frozenset(flags - {"abs"}))
         numbers = np.abs(numbers) if "abs" in flags else numbers
     else:
-        combine = _ON_INTEGERS.get(*flags) if len(flags) == 1 else None
+        combine = _ON_INTEGERS.get(min(flags)) if len(flags) == 1 else None
     if combine is None:
         return None
     total = numbers
