@@ -166,5 +166,5 @@ def test_steps_that_the_kernel_chose_are_kept():
 def test_nothing_is_sliced_when_the_releases_spell_slices_differently():
     module = tritonlite.parse(ATTENTION.read_text())
     set_candidates(module, since("3.4"))
-    optimize_hopper(module, "all")
+    optimize_hopper(module, "all", "none", reorder=False)
     assert len(chains_of(module)[0].dots) == 1
