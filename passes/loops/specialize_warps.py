@@ -29,7 +29,7 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.cleanup.cse import merge_repeated_ops
 from tritonlite.passes.loops.attempts import attempt, require_no_hazards
 from tritonlite.passes.loops.held_operands import hold_operands
-from tritonlite.passes.loops.partitions.budget import Budget, likely_slots
+from tritonlite.passes.loops.partitions.budget import Budget, likely_slots, spare_registers
 from tritonlite.passes.loops.partitions.team import expand_partitions
 from tritonlite.passes.loops.scales import load_small_tensors_first
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
@@ -66,7 +66,7 @@ class SpecializeWarpsPass(TritonPass):
     """Leave the kernel alone if its warpgroups cannot each be a partition, and so must meet on every trip."""
 
     hold_a: bool = False
-    """Load into registers, once, an A that is the same on every trip."""
+    """Load into registers, once, an A that is the same on every trip, if there is room."""
 
     def __post_init__(self) -> None:
         if self.slots < 0 or self.slots == 1:
@@ -144,7 +144,7 @@ def _specialize(function: tt.FuncOp, consumers: int, slots: int, hold_a: bool) -
     for loop in loops:
         load_small_tensors_first(loop, graph)
         if hold_a:
-            hold_operands(loop, graph)
+            hold_operands(loop, graph, spare_registers(loop))
     tried = slots or likely_slots(loops[0])
     team = expand_partitions(function, Partitioning(loops, consumers, tried))
     budget = Budget(function, team.op, team.pointer_registers)

@@ -71,7 +71,7 @@ def _schedule(module: ModuleOp, place: int, kind: ScheduleKind, is_asked: bool) 
     given = twin_of(function := functions(module)[place])
     with collecting() as sink:
         converts = _take_whole_tiles(function)
-    if not SpecializeWarpsPass(only_apart=not is_asked).specialize(module, place):
+    if not SpecializeWarpsPass(only_apart=not is_asked, hold_a=kind == "overlap").specialize(module, place):
         replace(functions(module)[place], given)
         return False
     given.drop_all_references()

@@ -24,7 +24,7 @@ def compiled(kernel, config, pipeline):
 @pytest.mark.parametrize(
     ("name", "config", "pipeline", "waits_for_one"),
     [
-        ("attention", Config(128, 64, 128, 8, 3), "specialize-warps,overlap-dots", 2),
+        ("attention", Config(128, 64, 128, 8, 3), "optimize", 2),
         ("block_scaled", Config(128, 128, 128, 8, 4, tma=False), "merge-scales,specialize-warps", 0),
     ],
 )

@@ -13,7 +13,7 @@ from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.producers import AnyDot
-from tritonlite.dialects import scf, tt, ttg
+from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of, shape_of
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hardware.occupancy import resident_ctas
@@ -26,6 +26,8 @@ FEWEST_SLOTS = 2
 
 _HOPPER = 90
 _USUAL_SLOTS = 3
+_CONSUMER_OF_TMA, _CONSUMER_OF_POINTERS = 240, 208
+"""The registers that `assign` leaves it at the least."""
 _BYTES_FOR_RINGS = 176 * 1024
 _SPARE_BYTES = 1024
 """For the partitions' arguments, which Triton passes through shared memory."""
@@ -84,6 +86,16 @@ def likely_slots(loop: scf.ForOp) -> int:
     slot_bytes = sum(prod(shape_of(tile.type)) * bits_of(tile.type) // 8 for tile in tiles.values())
     fitting = _BYTES_FOR_RINGS // max(slot_bytes, 1)
     return max(min(max(_USUAL_SLOTS, 0, *stages), fitting), FEWEST_SLOTS)
+
+
+def spare_registers(loop: scf.ForOp) -> int:
+    """Of a consumer of it. LLVM keeps the number of each column that a mask compares."""
+    ops = list(loop.walk())
+    masked = (registers_per_thread(op.condition) for op in ops if isinstance(op, arith.SelectOp))
+    has_tma = any(isinstance(op, ttng.AnyTMALoad) for op in ops)
+    has_pointers = not has_tma or any(isinstance(op, ttg.AsyncCopyGlobalToLocalOp) for op in ops)
+    given = _CONSUMER_OF_POINTERS if has_pointers else _CONSUMER_OF_TMA
+    return given - _consumer_registers(loop) - max(masked, default=0) // 2
 
 
 def _granules(registers: int) -> int:

@@ -237,3 +237,20 @@ def test_the_report_shows_partitions_and_stages():
     assert not any(
         event.is_ahead for event in schedules(tritonlite.parse(Attention().text(), "3.6"))[0].events
     )
+
+
+@pytest.mark.parametrize("loads", ["tma", "cp.async"])
+def test_queries_are_held_in_registers(loads):
+    kernel = Attention(loads=loads, loops=2)
+    after, _ = rewritten(kernel.text(), "specialize-warps{hold-a},overlap-dots")
+    assert "ttng.warp_group_dot " in after and not re.search(r"warp_group_dot .* : !ttg.memdesc", after)
+    assert_same(kernel, kernel.text(), after, [0, 4 * KEYS + 5])
+
+
+def test_queries_that_a_trip_overwrites_are_not_held():
+    text = Attention(warps=4).text()
+    q, type = re.search(r"warp_group_dot (%\w+), .* : (!ttg.memdesc<.*?>) \*", text).groups()
+    tile = "tensor<64x64xbf16, #blocked>"
+    store = f"%zeros = arith.constant dense<0.0> : {tile}\nttg.local_store %zeros, {q} : {tile} -> {type}"
+    after, remarks = rewritten(in_a_trip(store)(text), "specialize-warps{hold-a}")
+    assert "specialized: a producer" in remarks and "ttg.local_load" not in after
