@@ -35,6 +35,7 @@ class MergeScalesPass(TritonPass):
     """
 
     name = "merge-scales"
+    reorder = True  # for --validate
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):

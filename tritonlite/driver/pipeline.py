@@ -238,7 +238,7 @@ class _Runner:
         if keep:
             step.after = self.text(module)
         if before is not None and step.after != step.before:
-            self.validate(step.name, before, module)
+            self.validate(step.name, before, module, getattr(module_pass, "reorder", False) is True)
 
     def validate(self, name: str, before: ModuleOp, after: ModuleOp, reorder: bool = False) -> None:
         from tritonlite.driver.validation import validate

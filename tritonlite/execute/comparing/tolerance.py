@@ -38,8 +38,8 @@ class Tolerance:
 
     @staticmethod
     def between(before: ModuleOp, after: ModuleOp) -> Tolerance | None:
-        """None if both have the same sums, and so must store the same bits."""
-        first, second = (_floating(module, (*_SUMS, *_MMAS)) for module in (before, after))
+        """None if both have the same sums and products, and so must store the same bits."""
+        first, second = (_floating(module, (*_SUMS, *_MMAS, "arith.mulf")) for module in (before, after))
         if Counter(map(_form, first)) == Counter(map(_form, second)):
             return None
         least = _SHARE_WITH_TF32 if any(map(_may_use_tf32, first)) else _LEAST_SHARE
