@@ -10,8 +10,9 @@ from contextlib import closing
 from tritonlite import hook
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import REFERENCE, Contender, HopperProblem
-from tritonlite.tools.bench_hopper.processes import CardProcess, ChildFailure, Compiles
+from tritonlite.tools.bench_hopper.processes import CardProcess, Compiles
 from tritonlite.tools.bench_hopper.results import Row
+from tritonlite.tools.children import ChildFailure
 
 Plan = Mapping[HopperProblem, Sequence[Contender]]
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tritonlite.tools.bench_hopper.processes import CardProcess, ChildFailure, Compiles
+from tritonlite.tools.bench_hopper.processes import CardProcess, Compiles
 from tritonlite.tools.bench_libraries.cases import CASES, LibraryCase
 from tritonlite.tools.bench_libraries.compiling import build_launcher, compiled_kernel, usage_of
 from tritonlite.tools.bench_libraries.measure import Measurement, measure
@@ -17,6 +17,7 @@ from tritonlite.tools.bench_libraries.operands import TensorMaker
 from tritonlite.tools.bench_libraries.results import CUBLAS, HUMMING, CaseRow, Entry, KernelUsage
 from tritonlite.tools.bench_libraries.rivals import HummingGemm
 from tritonlite.tools.bench_libraries.store import LibraryStore
+from tritonlite.tools.children import ChildFailure
 
 _SILENCE_SECONDS = 30
 _SILENCE_SECONDS_WHILE_TUNING = 300

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
-import traceback
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
+from tritonlite.tools.children import START_SECONDS, Child, ChildFailure
+
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_START_SECONDS = 120
 
 
 class CallFailed(Exception):
@@ -27,65 +26,48 @@ class WorkerCannotStart(Exception):
 class Worker:
     def __init__(self, seconds: float, start: Callable[[], object]) -> None:
         self._seconds, self._start = seconds, start
-        self._process: Any = None
-        self._pipe: Any = None
+        self._child: Child | None = None
         self._is_closed = False
 
     def call(
         self, function: Callable[_Parameters, _Result], *args: _Parameters.args, **kwargs: _Parameters.kwargs
     ) -> _Result:
-        self.ensure_started()
-        return self._ask(self._seconds, function, args, kwargs)
+        return self._ask(self.ensure_started(), self._seconds, partial(function, *args, **kwargs))
 
-    def ensure_started(self) -> None:
+    def ensure_started(self) -> Child:
         if self._is_closed:
             raise CallFailed("the run has ended")
-        if self._process is None:
-            context = multiprocessing.get_context("forkserver")
-            self._pipe, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs,), daemon=True)
-            process.start()
-            self._process = process
-            theirs.close()
+        if (child := self._child) is None:
+            child = self._child = Child("forkserver", _call)
             try:
-                self._ask(_START_SECONDS, self._start, (), {})
+                self._ask(child, START_SECONDS, partial(_start_quietly, self._start))
             except CallFailed as failure:
                 raise WorkerCannotStart(failure) from None
+        return child
 
     def close(self) -> None:
         self._is_closed = True
-        self._kill()
+        if child := self._child:
+            child.kill()
 
-    def _kill(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            process.kill()
-
-    def _ask(self, seconds: float, *request: object) -> Any:
-        try:
-            self._pipe.send(request)
-            failure, result = (
-                self._pipe.recv() if self._pipe.poll(seconds) else (f"hung for {seconds} s", None)
-            )
-        except (EOFError, OSError):
-            failure, result = "the process died", None
-        if failure:
-            self._kill()  # a CUDA error outlives the call that met it
-            raise CallFailed(failure)
-        return result
+    def _ask(self, child: Child, seconds: float, call: Callable[[], object]) -> Any:
+        child.send(call)
+        if isinstance(answer := child.received(seconds), ChildFailure):
+            child.kill()  # a CUDA error outlives the call that met it
+            self._child = None
+            raise CallFailed(answer.trace or f"the process {answer.reason}")
+        return answer
 
 
-def _serve(pipe: Connection) -> None:
+def _call(call: Callable[[], object], _: object) -> object:
+    return call()
+
+
+def _start_quietly(start: Callable[[], object]) -> None:
     # Triton's C++ prints whole modules when a pass fails.
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    with suppress(EOFError, KeyboardInterrupt):
-        while True:
-            function, args, kwargs = pipe.recv()
-            try:
-                pipe.send((None, function(*args, **kwargs)))
-            except Exception:
-                pipe.send((traceback.format_exc(limit=-2), None))
+    start()
 
 
 class WorkerPool:

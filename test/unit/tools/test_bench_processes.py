@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from tritonlite.tools.bench_hopper.processes import CardProcess, ChildFailure, Compiles
+from tritonlite.tools.bench_hopper.processes import CardProcess, Compiles
+from tritonlite.tools.children import ChildFailure
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 

@@ -48,7 +48,11 @@ def test_verdicts(hooked, stock, plain, reorder, outcome):
 
 def test_a_worker_outlives_a_crash_an_error_and_a_hang():
     with closing(Worker(2, os.getpid)) as worker:
-        for call, said in [((os._exit, 1), "died"), ((int, "x"), "ValueError"), ((time.sleep, 60), "hung")]:
+        for call, said in [
+            ((os._exit, 1), "crashed"),
+            ((int, "x"), "ValueError"),
+            ((time.sleep, 60), "hung"),
+        ]:
             with pytest.raises(CallFailed, match=said):
                 worker.call(*call)
         assert worker.call(abs, -3) == 3
