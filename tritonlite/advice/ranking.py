@@ -28,7 +28,8 @@ from tritonlite.ir.target import module_attribute
 _AREAS = (global_memory, resources, pipelining, shared_memory, dots, products, arithmetic)
 _LEAST_GAIN = 1.1
 """The model is too rough to tell less from nothing."""
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.006
+"""Less would read as 0%."""
 _LEAST_CYCLES = 32
 """Starting a program takes longer."""
 _MOST_NOTES = 3

@@ -12,7 +12,7 @@ from tritonlite.syntax.source import surely_supports
 
 REGISTER_RACE = Rule(
     "wgmma-register-race",
-    "run --optimize or --wgmma-subtile, or wait with pendings = 0 before the next A is computed",
+    "use the hook or --optimize; in Gluon, call warpgroup_mma_wait(0) before the next A is computed",
 )
 """A loop computes the next A operand while a wgmma of the trip before may still read those registers.
 The assembler of Triton 3.8 and earlier can let this happen, and the kernel then returns wrong numbers."""
