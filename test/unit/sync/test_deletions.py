@@ -27,6 +27,7 @@ OUTPUTS = {
     "cp.async loop": (dump("mixed_int4_groupscale_sm90_64x64x128_s4"), "optimize"),
     "TMA loop": (Gemm(ahead=3, pendings=1).text(), "optimize"),
     "two warpgroups": (dump("mixed_fp8_tma_sm90"), "optimize"),
+    "partitions of a GEMM": (Gemm(ahead=3).text(), "specialize-warps"),
     "staged copies": (STRATEGIES["stage_ring"][1].text(), "tma-legalize"),
     "repaired": ((ROOT / "docs/examples/warp_race.ttgir").read_text(), "repair-hazards"),
 }
