@@ -53,11 +53,12 @@ def optimize_hopper(module: ModuleOp, rewrites: Rewrites, schedule: ScheduleKind
         if rewrites != "all":
             _optimize(function, rewrites)
             continue
-        if reorder:
+        kind = paying_schedule(function) if schedule == "auto" else schedule
+        if reorder and kind != "none":
             from tritonlite.passes.loops.merge_scales import merge_scales
 
             merge_scales(function)
-        kind = paying_schedule(function) if schedule == "auto" else schedule
+            kind = paying_schedule(function) if schedule == "auto" else schedule
         if kind == "none" or not _schedule(module, place, kind, is_asked=schedule != "auto"):
             _optimize(functions(module)[place], rewrites)
         _skip_masks(functions(module)[place])
