@@ -46,9 +46,6 @@ class Stamp(NamedTuple):
     timeline: Timeline
     time: int
 
-    def precedes(self, clock: Clock) -> bool:
-        return clock.get(self.timeline, 0) >= self.time
-
 
 class WorkQueue:
     """What one actor has given to one engine. Its groups finish in order."""
