@@ -199,6 +199,22 @@ def test_seeded_tables_of_sizes_and_strides_make_a_tensor_map():
     assert any(values(evaluated(body, "tensor<8x8xf32>", **tables)))
 
 
+def test_a_seeded_extent_that_ends_a_while_loop_is_no_larger_than_other_sizes():
+    text = """tt.func public @f(%x: !tt.tensordesc<64xf32>, %size: i32, %stride: i64) -> i32 {
+      %step = arith.constant 64 : i32
+      %r = scf.while (%at = %step) : (i32) -> i32 {
+        %inside = arith.cmpi slt, %at, %size : i32
+        scf.condition(%inside) %at : i32
+      } do {
+      ^bb0(%at: i32):
+        %next = arith.addi %at, %step : i32
+        scf.yield %next : i32
+      }
+      tt.return %r : i32
+    }"""
+    assert values(run(tritonlite.parse(text))) == [512]
+
+
 def test_the_marks_of_a_profiler_change_nothing():
     marks = 'proton.record start "k"\n%e = proton.allocate_event "k" : i32\nproton.event start %e : i32'
     assert values(evaluated(f"{marks}\n%r = arith.addi %a, %a : i32", "i32", a=("i32", 2))) == [4]

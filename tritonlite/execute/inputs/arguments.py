@@ -183,6 +183,14 @@ class Seeding:
         """The integers that are ours to choose, by position, with what each must be a multiple of."""
         multiples = {signature.values[position]: multiple for position, multiple in self.free.items()}
         self._defaults = default_integers(kernel, multiples, fixed, grid)
+        self._steering_extents = {
+            extra
+            for extras in signature.extras.values()
+            for extra in extras
+            if (value := signature.values[extra]) in self._defaults.binding
+            or self.flow.ends_while_loop(value)
+        }
+        """Other extents of descriptors are made huge, to hold every tile. Here that would cost trips."""
 
     def left_out(self) -> list[int]:
         """The positions of the other arguments that are ours to choose."""
@@ -278,9 +286,7 @@ class Seeding:
             )
             assert isinstance(memory, Memory)
             overrides = [
-                int(cast(Array, found[extra]))
-                if extra in chosen or signature.values[extra] in self._defaults.binding
-                else None
+                int(cast(Array, found[extra])) if extra in chosen or extra in self._steering_extents else None
                 for extra in extras
             ]
             memory = _descriptor(memory, block, overrides or [None] * (2 * len(block)), self._defaults.size)

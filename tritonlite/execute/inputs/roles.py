@@ -81,6 +81,10 @@ class Flow:
         made = (value for value in self.reached_from(table) if isinstance(value.owner, tt.IntToPtrOp))
         return next(made, None) if self.role_of(table) is Role.ADDRESS else None
 
+    def ends_while_loop(self, argument: SSAValue) -> bool:
+        uses = (use for value in self.reached_from(argument) for use in value.uses)
+        return any(isinstance(use.operation, scf.ConditionOp) and use.index == 0 for use in uses)
+
     def picks_slot(self, argument: SSAValue) -> bool:
         """Whether the number itself, not its remainder, indexes a multi-buffer."""
         return any(
