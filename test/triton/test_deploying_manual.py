@@ -37,5 +37,6 @@ def test_the_walk_through(tmp_path):
     assert_shows(
         done.stdout, [line for language, block in blocks if language == "text" for line in block.splitlines()]
     )
+    assert "slow-unpipelined-loop" not in done.stdout  # of the trips that widen-k leaves over
     checksums = re.findall(r"checksum \w+", done.stdout)
     assert checksums == checksums[:1] * 4 and (tmp_path / "kernels.html").exists()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from math import prod
 
 from xdsl.ir import Attribute, Block, Operation
@@ -19,6 +20,7 @@ from tritonlite.analysis.memory.registers import known_layout, registers_per_thr
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers, scratch_bytes
 from tritonlite.analysis.tma import tma_copy
+from tritonlite.diagnostics import python_line
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.hardware import throughput
@@ -30,6 +32,7 @@ from tritonlite.ir.target import compute_capability, warp_size, warps_at, warps_
 from tritonlite.layout.banks import LINE_BYTES, MAX_VECTOR_BYTES
 from tritonlite.layout.encodings import NvidiaMma, Shape
 from tritonlite.layout.queries import shape_per_cta
+from tritonlite.syntax.rules import int_of
 
 AnyDot = tt.DotOp | ttng.WarpGroupDotOp | ttng.AnyGen5MMA
 
@@ -139,6 +142,8 @@ class Profile:
         first, end, step = (known.of(bound).constant for bound in loop.operands[:3])
         if first is not None and end is not None and step:
             return max(-((first - end) // step), 0)
+        if _is_left_over(loop):
+            return 0
         # A loop that takes up where one of longer steps ended runs what is left of one such step.
         loops = (use.operation for use in loop.lower_bound.uses if isinstance(use.operation, scf.ForOp))
         steps = [known.of(each.step).constant or 0 for each in loops if each.upper_bound is loop.lower_bound]
@@ -214,3 +219,14 @@ class Profile:
         if scratch_bytes(op):
             return self.moved(op, written + read)
         return self.issued(op, 2 * read)._replace(l1=read * warps_at(op))  # a shuffle and a select each
+
+
+def _is_left_over(loop: scf.ForOp) -> bool:
+    """The copy that `widen-k` leaves behind a loop, for which the usual sizes leave no trips."""
+    if int_of(loop.attributes.get("tt.num_stages"), 0) != 1 or loop.parent is None:
+        return False
+    earlier = takewhile(lambda op: op is not loop, loop.parent.ops)
+    line = python_line(loop.location)
+    return line is not None and any(
+        isinstance(op, scf.ForOp) and python_line(op.location) == line for op in earlier
+    )
