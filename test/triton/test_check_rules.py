@@ -17,14 +17,14 @@ from tritonlite.tools.bench_advice.pairs import PAIRS
 
 
 def compiles(text):
-    """In a child, since a failed assertion ends the process."""
-    child = multiprocessing.get_context("fork").Process(target=compile_text, args=(text,))
+    """In a fresh child: a failed assertion ends it, and 3.6 keeps the first target's fp8 conversions."""
+    multiprocessing.set_forkserver_preload(["triton.compiler"])
+    child = multiprocessing.get_context("forkserver").Process(target=compile_text, args=(text,))
     child.start()
     child.join()
     return child.exitcode == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("case", [*LOWERING, *HINTS])
 def test_an_error_is_what_does_not_compile(case):
     text = LOWERING[case][0] if case in LOWERING else hinted(case, RELEASE)

@@ -62,7 +62,7 @@ def test_kernels_written_in_other_ways(kernel, how, rows, dots):
 def test_arithmetic_that_llvm_would_move_above_its_wait(how, tethers):
     """With a load ahead and no tether, both have the hazard in 3.6.0, and gave wrong results on an H100."""
     text = rewritten(source(by_pointers, how, 64, 32, 128), {"num_stages": 3}, "optimize", SHORT_AND_RAGGED)
-    assert text.count("// tether") == tethers
+    assert text.count("mov.b32 $0, $1; // tether") == tethers
     assert "pendings = 0" not in text[text.index("scf.for") : text.index("scf.yield")]
     assert tritonlite.optimize(text, "optimize", RELEASE) == text
 
