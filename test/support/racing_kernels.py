@@ -134,6 +134,23 @@ def _in_pairs(hazard, body, attributes=""):
     return RacingKernel(hazard, _RANKS + _INIT + body, "3.7+fb", _PAIR + attributes)
 
 
+SHORT_RING = RacingKernel(
+    Hazard.EARLY_WRITE,
+    _INIT
+    + _OPERANDS.replace("#layout", "#mma")
+    + f"""%zero = arith.constant dense<0.0> : !sums
+    %ring = ttg.local_alloc : () -> !ttg.memdesc<2x16x16xf16, #core, #smem, mutable>
+    scf.for %trip = %c0 to %c2 step %c1 : i32 {{
+      %slot = ttg.memdesc_index %ring[%c0] : !ttg.memdesc<2x16x16xf16, #core, #smem, mutable> -> !b
+      %x = ttg.local_load %slot : !b -> tensor<16x16xf16, #mma>
+      %dot = ttng.warp_group_dot %a, %slot, %zero {{isAsync = true}} : !a * !b -> !sums
+      gpu.barrier
+      {_EXPECT}{_LOAD.replace("%b,", "%slot,")}{_WAIT.replace("%c0", "%trip")}{_DOT_WAIT}gpu.barrier
+    }}""",
+    warps=8,
+)
+"""A loop that refills a slot under its dot, with a barrier that spares the refill Triton's own."""
+
 RACING_KERNELS = {
     "read under a load": RacingKernel(Hazard.EARLY_READ, f"{_INIT}{_EXPECT}{_LOAD}«{_WAIT}»{_USE}{_WAIT}"),
     "write under a store": RacingKernel(

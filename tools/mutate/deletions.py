@@ -49,7 +49,7 @@ class DeletionFate(Enum):
     READDED = "Triton adds"
     """Triton adds one more barrier or fence in its place."""
     COVERED = "covered"
-    """Another op orders the same accesses: deleting both shows a hazard that deleting that one does not."""
+    """Another op orders the same accesses: only with both deleted is there a hazard, or one added."""
     MISSED = "missed"
 
 
@@ -110,7 +110,10 @@ class _Judge:
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
         self.candidates = [op for op in module.walk() if only_orders(op)]
-        self._findings = cache(self._findings_without)
+        self._findings, self._added = cache(self._findings_without), cache(self._added_without)
+
+    def _added_without(self, *deleted: Operation) -> int:
+        return _added_by_triton(without(self._module, deleted))
 
     def _findings_without(self, *deleted: Operation) -> set[Hashable]:
         return _checked(without(self._module, deleted))
@@ -126,15 +129,15 @@ class _Judge:
     def judge(self, op: Operation) -> Deletion:
         if self._findings(op) - self._findings():
             return Deletion(op, DeletionFate.CHECK)
-        mutant = without(self._module, [op])
-        if _added_by_triton(mutant) > _added_by_triton(self._module):
+        if self._added(op) > self._added():
             return Deletion(op, DeletionFate.READDED)
-        if _faults(mutant) - self._known_faults:
+        if _faults(without(self._module, [op])) - self._known_faults:
             return Deletion(op, DeletionFate.RUN)
         if op in self._idle:
             return Deletion(op, DeletionFate.IDLE)
         for others in self._possible_stand_ins(op):
-            if self._findings(op, *others) - self._findings(*others):
+            is_readded = self._added(op, *others) > self._added(*others)
+            if is_readded or self._findings(op, *others) - self._findings(*others):
                 return Deletion(op, DeletionFate.COVERED, others)
         return Deletion(op, DeletionFate.MISSED)
 

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.findings import idle_among
+from tritonlite.analysis.async_order.skeleton import may_synchronize
 from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.analysis.memory.views import Views
 from tritonlite.analysis.values.aliases import pointers_behind
@@ -66,6 +67,16 @@ class _Touched(NamedTuple):
         return (self.writes or other.writes) and (is_same or is_vague or _Somewhere.ANYWHERE in pair)
 
 
+def _reach_of(op: Operation) -> list[_Somewhere]:
+    """Of an op whose events do not say what it touches."""
+    if not isinstance(op, tt.ElementwiseInlineAsmOp):
+        return [_Somewhere.ANYWHERE]
+    text = op.asm_string.data
+    if ".shared" in text and ".global" not in text:
+        return [_Somewhere.ON_CHIP]
+    return [_Somewhere.ANYWHERE] if "[" in text or may_synchronize(op) else []
+
+
 _Sides = Callable[[Operation], tuple[set[_Touched], set[_Touched]]]
 """What an op needs to be ordered after, and what it leaves to be ordered."""
 _Since = frozenset[tuple[_Touched, bool]]
@@ -99,9 +110,7 @@ class _Stretches:
                 memories = behind or [_Somewhere.ANYWHERE]
                 yield from (_Touched(each, event.writes, event.engine.proxy) for each in memories)
             elif isinstance(event, Opaque | Ordered):
-                text = op.asm_string.data if isinstance(op, tt.ElementwiseInlineAsmOp) else ""
-                is_on_chip = ".shared" in text and ".global" not in text
-                yield _Touched(_Somewhere.ON_CHIP if is_on_chip else _Somewhere.ANYWHERE, True)
+                yield from (_Touched(each, True) for each in _reach_of(op))
 
     def _has(self, op: Operation, *kinds: type[Event]) -> bool:
         return any(isinstance(event, kinds) for event in self._events.get(op, ()))

@@ -7,12 +7,13 @@ import pytest
 
 import tritonlite
 from support.dumps import DATA, ROOT
-from support.racing_kernels import RACING_KERNELS
+from support.racing_kernels import RACING_KERNELS, SHORT_RING
 from support.tma_kernels import STRATEGIES
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.diagnostics import collecting
 from tritonlite.ir.flow import functions
+from tritonlite.passes.wgmma.waits import repair_races
 from tritonlite.tools.mutate.__main__ import main as mutate
 from tritonlite.tools.mutate.deletions import DeletionFate, deletions
 
@@ -47,6 +48,19 @@ def test_each_deletion_from_a_passes_output_is_flagged_or_redundant(name):
     assert find_hazards(functions(tritonlite.parse(text, "3.6"))[0]) == Hazards()
     counts = Counter(fate for _, fate in fates(text))
     assert counts[DeletionFate.CHECK] and not counts[DeletionFate.MISSED]
+
+
+def test_the_wait_before_a_refill_comes_with_its_barrier():
+    [function] = functions(tritonlite.parse(SHORT_RING.text(sound=False), "3.6"))
+    assert {each.incident.hazard for each in find_hazards(function).findings} == {SHORT_RING.hazard}
+    assert repair_races(function) and find_hazards(function) == Hazards()
+
+
+def test_a_staged_tile_is_fenced_for_the_engine_that_reads_it():
+    text = STRATEGIES["stage_ring"][1].text()
+    text = tritonlite.optimize(text, "tma-legalize", "3.6")
+    stores = [op for op in tritonlite.parse(text, "3.6").walk() if op.name == "ttg.local_store"]
+    assert len(stores) == 3 and {op.next_op.name for op in stores} == {"ttng.fence_async_shared"}
 
 
 def test_what_orders_nothing_is_told_from_what_does():
