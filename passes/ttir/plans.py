@@ -105,7 +105,8 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
 def _warps_for_wgmma(warps: int, columns: int, fewest_groups: int) -> int:
     """Warpgroups divide the columns. Any more divide the tokens, and convert the same weights again."""
     groups = min(warps // WARPS_IN_GROUP, columns // WGMMA_ROWS)
-    return WARPS_IN_GROUP * max(groups, min(fewest_groups, max(2, warps // WARPS_IN_GROUP)))
+    needed = 1 << (fewest_groups - 1).bit_length()  # Triton takes only a power of two
+    return WARPS_IN_GROUP * max(groups, min(needed, max(2, warps // WARPS_IN_GROUP)))
 
 
 def _is_mma_sync_with_weights_as_b(dot: tt.DotOp, warps: int) -> bool:

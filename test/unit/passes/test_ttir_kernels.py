@@ -147,6 +147,22 @@ def test_warps_that_would_convert_the_same_weights_are_dropped(tokens, columns, 
     assert next(ttir_variants(text, Release.named("3.6"), **options)).num_warps == warps
 
 
+def test_three_dots_get_a_power_of_two_of_warps():
+    f = Kernel()
+    x, w, out = f.pointer("x", "f16"), f.pointer("w", "i8"), f.pointer("out", "f32")
+    k, side, ks = f.scalar("k"), f.arange(128), f.arange(32)
+    sums = {name: f.constant(0, "f32", (128, 128)) for name in "qkv"}
+    with f.loop(0, k, 32, sums) as at:
+        tokens = f.load(x + (side[:, None] * k + (at + ks)[None, :]))
+        for index, name in enumerate("qkv"):
+            weights = f.load(w + ((at + ks)[:, None] * 384 + (side + 128 * index)[None, :]))
+            sums[name] = f.dot(tokens, weights.to("f16"), sums[name])
+    for index, name in enumerate("qkv"):
+        f.store(out + (side[:, None] * 384 + (side + 128 * index)[None, :]), sums[name])
+    options = {"capability": 90, "num_warps": 16, "num_stages": 3, "reorder": False}
+    assert next(ttir_variants(f.text(), Release.named("3.6"), **options)).num_warps == 16
+
+
 @pytest.mark.parametrize("name", ["narrow-loads", "swap-operands", "widen-k", "optimize"])
 def test_a_warp_specialized_kernel_is_left_alone(name):
     gemm = Gemm()
