@@ -4,6 +4,7 @@ import pytest
 import triton
 
 from tritonlite import hook
+from tritonlite.passes.hazards import repair
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
 from tritonlite.tools.differential.build import build as build_subject
@@ -58,7 +59,23 @@ def test_fast_convert_alone_leaves_no_hazard(case):
     assert hazards_of(case, "fast-convert") == []
 
 
-def test_an_accumulator_stored_transposed_is_rounded_after_its_wait():
-    built = build_subject(subject_of(60155), "optimize")
-    assert "cvt.rn.bf16x2.f32" in built.file(".ttgir").read_text()
-    assert built.facts["register_races"] == []
+def early_roundings(mode, monkeypatch):
+    """Of a seeded kernel that keeps its 8 warps, so that each thread stores four sums, transposed."""
+    subject, cast = subject_of(60155), "y.to(tl.bfloat16"
+    source = subject.source()
+    assert cast in source
+    monkeypatch.setattr(
+        type(subject), "source", lambda _: source.replace(cast, f"{cast}, fp_downcast_rounding='{mode}'")
+    )
+    return build_subject(subject, "narrow-loads,swap-operands,optimize").facts["register_races"]
+
+
+@pytest.mark.parametrize("mode", ["rtne", "rtz"])
+def test_an_accumulator_stored_transposed_is_rounded_after_its_wait(mode, monkeypatch):
+    assert early_roundings(mode, monkeypatch) == []
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6."), reason="it is a fault of that ptxas")
+def test_without_the_repair_it_is_rounded_before(monkeypatch):
+    monkeypatch.setattr(repair, "round_in_pairs", lambda function: None)
+    assert early_roundings("rtz", monkeypatch)[0].startswith("F2FP")
