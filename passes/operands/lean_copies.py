@@ -16,7 +16,7 @@ from tritonlite.dialects.types import bits_of, encoding_of
 from tritonlite.layout.encodings import Blocked
 from tritonlite.passes.editing import Builder, set_operands
 from tritonlite.passes.inline_asm import InlineAsm
-from tritonlite.passes.ttir.hints import promise_aligned_runs, promise_equal_runs
+from tritonlite.passes.ttir.hints import promise_aligned_runs, promise_equal_runs, promises_alignment
 from tritonlite.syntax.rules import int_of
 
 _MASK, _POINTER = InlineAsm(MASK_TETHER_ASM, "=b,b"), InlineAsm(POINTER_TETHER_ASM, "=l,l")
@@ -40,7 +40,9 @@ def lean_copies(loop: scf.ForOp) -> None:
             pointers, axis = widening.src, axis - (axis > int_of(widening.axis))
         if use := _start_of(pointers, trips):
             start = _tethered(_POINTER, use.operation.operands[use.index], loop)
-            promise_aligned_runs(start, axis, run, run * bits_of(copy.dst.type) // 8)
+            # An author's promise about the sum says nothing of the start, and Triton needs no other.
+            alignment = 1 if promises_alignment(pointers) else run * bits_of(copy.dst.type) // 8
+            promise_aligned_runs(start, axis, run, alignment)
             use.operation.operands[use.index] = start.results[0]
             has_changed = True
         if has_changed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, TensorType, i32
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
 from tritonlite.dialects.types import shape_of
@@ -67,6 +67,10 @@ def promise_equal_runs(op: Operation, axis: int, run: int) -> None:
 
 def promise_aligned_runs(op: Operation, axis: int, run: int, alignment: int) -> None:
     op.attributes |= {_CONTIGUITY: _along(op, axis, run), _DIVISIBILITY: _along(op, axis, alignment)}
+
+
+def promises_alignment(value: SSAValue) -> bool:
+    return isinstance(value.owner, Operation) and _DIVISIBILITY in value.owner.attributes
 
 
 def _along(op: Operation, axis: int, number: int) -> Attribute:
