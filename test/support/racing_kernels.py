@@ -9,7 +9,7 @@ from tritonlite.sync.hazards import Hazard
 _ALIASES = """
 #core = #ttg.nvmma_shared<{swizzlingByteWidth = 32, transposed = false, elementBitWidth = 16}>
 #mma = #ttg.nvidia_mma<{versionMajor = 3, versionMinor = 0, warpsPerCTA = [8, 1], instrShape = [16, 16, 16]}>
-#lanes = #ttg.linear<{register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [64, 0]], block = []}>
+#eight = #ttg.blocked<{sizePerThread = [1, 2], threadsPerWarp = [4, 8], warpsPerCTA = [8, 1], order = [1, 0]}>
 #halved = #ttg.linear<{register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [0, 16]], block = []}>
 #split = #ttg.linear<{register = [[0, 1], [0, 2], [0, 4]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [64, 0], [0, 8]], block = []}>
 #tmem = #ttng.tensor_memory_encoding<blockM = 128, blockN = 16, colStride = 1>
@@ -136,16 +136,20 @@ def _in_pairs(hazard, body, attributes=""):
 
 SHORT_RING = RacingKernel(
     Hazard.EARLY_WRITE,
-    _INIT
-    + _OPERANDS.replace("#layout", "#mma")
+    _OPERANDS.replace("#layout", "#mma")
     + f"""%zero = arith.constant dense<0.0> : !sums
+    %sources = tt.splat %data : !tt.ptr<f16> -> tensor<16x16x!tt.ptr<f16>, #eight>
     %ring = ttg.local_alloc : () -> !ttg.memdesc<2x16x16xf16, #core, #smem, mutable>
     scf.for %trip = %c0 to %c2 step %c1 : i32 {{
       %slot = ttg.memdesc_index %ring[%c0] : !ttg.memdesc<2x16x16xf16, #core, #smem, mutable> -> !b
       %x = ttg.local_load %slot : !b -> tensor<16x16xf16, #mma>
       %dot = ttng.warp_group_dot %a, %slot, %zero {{isAsync = true}} : !a * !b -> !sums
       gpu.barrier
-      {_EXPECT}{_LOAD.replace("%b,", "%slot,")}{_WAIT.replace("%c0", "%trip")}{_DOT_WAIT}gpu.barrier
+      %second = ttng.warp_group_dot %a, %b, %zero {{isAsync = true}} : !a * !b -> !sums
+      %copy = ttg.async_copy_global_to_local %sources, %slot : tensor<16x16x!tt.ptr<f16>, #eight> -> !b
+      ttg.async_commit_group
+      ttg.async_wait {{num = 0 : i32}}
+      {_DOT_WAIT}gpu.barrier
     }}""",
     warps=8,
 )
