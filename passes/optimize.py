@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from tritonlite import passes
 from tritonlite.diagnostics import remark
+from tritonlite.hardware.mma import HOPPER
 from tritonlite.ir.target import cluster_size, compute_capability, module_attribute
 from tritonlite.passes.base import TritonPass
 from tritonlite.syntax.source import source_of
@@ -47,7 +48,7 @@ class OptimizePass(ModulePass):
         if any(name.startswith("ttng.async_tma_") for name in names):
             steps.append(passes.TmaLegalizePass())
         unpacks = "tt.dot" in names and not names.isdisjoint(("arith.sitofp", "arith.uitofp", "tt.fp_to_fp"))
-        if "ttng.warp_group_dot" in names or (unpacks and compute_capability(module) == 90):
+        if "ttng.warp_group_dot" in names or (unpacks and compute_capability(module) == HOPPER):
             steps.append(_HopperStep(self.rewrites, self.schedule, self.reorder))
         elif any(name.startswith(("ttng.", "ttg.async_")) for name in names):
             steps.append(passes.RepairHazardsPass())
@@ -94,7 +95,7 @@ class _HopperStep(ModulePass):
     reorder: bool
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        from tritonlite.passes.wgmma.optimize import optimize_hopper
+        from tritonlite.passes.loops.optimize import optimize_hopper
 
         optimize_hopper(op, self.rewrites, self.schedule, self.reorder)
 

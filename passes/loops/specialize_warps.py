@@ -15,7 +15,7 @@ from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import encoding_of
-from tritonlite.hardware.mma import WARPS_PER_GROUP
+from tritonlite.hardware.mma import HOPPER, WARPS_PER_GROUP
 from tritonlite.ir.flow import functions
 from tritonlite.ir.target import (
     cluster_size,
@@ -39,7 +39,6 @@ from tritonlite.syntax.rules import ints_of, is_set
 from tritonlite.syntax.source import release_of, supports
 from tritonlite.wording import counted
 
-_HOPPER = 90
 _KNOWS_ITS_THREADS = re.compile(r"%n?(tid|warpid)|\bbar(rier)?\.")
 
 
@@ -119,7 +118,7 @@ def _obstacle(function: tt.FuncOp, loops: list[scf.ForOp], is_alone: bool) -> Un
         if polls and enclosing(op, scf.WhileOp):
             return Unschedulable(op, "this may wait for another program, and fewer would be resident")
     reasons = {
-        "it needs a Hopper target": compute_capability(function) != _HOPPER,
+        "it needs a Hopper target": compute_capability(function) != HOPPER,
         "it needs Triton 3.6 or later": not supports(function, TAKES_NEW_PARTITIONS),
         "the module has other functions": not is_alone,
         "the kernel runs in clusters": cluster_size(function) > 1 or has_explicit_cluster(function),

@@ -11,13 +11,14 @@ from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.hardware.mma import HOPPER
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from
 from tritonlite.passes.ttir.writer import Writer
 
 STAGES = "tt.num_stages"
-_ROOM_BYTES = (shared_memory_limit(90) or 0) - 8 * 1024
+_ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
 _BYTES_WORTH_A_FOURTH_STAGE = 10 * 1024
 

@@ -1,4 +1,4 @@
-"""The Hopper part of `optimize`. Each rewrite is imported only once there is work for it."""
+"""What `optimize` does to the dots of a function. Each rewrite is imported only once there is work for it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from functools import cache
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
@@ -15,107 +14,38 @@ from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess, surely_fits
 from tritonlite.analysis.values.casts import TO_FLOAT
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
-from tritonlite.analysis.wgmma.producers import made_for
+from tritonlite.analysis.wgmma.producers import AnyDot, made_for
 from tritonlite.checks.hazards import rule_of
 from tritonlite.diagnostics import collecting, remark
-from tritonlite.dialects import arith, scf, tt, ttg
-from tritonlite.dialects.types import as_tensor, bits_of
+from tritonlite.dialects import scf, tt, ttg
+from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
-from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import compute_capability
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
-from tritonlite.passes.loops.choice import paying_schedule
 from tritonlite.passes.operands.lean_copies import lean_copies
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.sync.hazards import Hazard
-from tritonlite.sync.running_dots import Dot, InFlight, Wait
+from tritonlite.sync.running_dots import Dot
 from tritonlite.syntax.nesting import enclosing
 
 if TYPE_CHECKING:
-    from tritonlite.passes.optimize import Rewrites, ScheduleKind
+    from tritonlite.passes.optimize import Rewrites
     from tritonlite.passes.wgmma.cost import Choice
 
 _ESTIMATE_ERROR = 1024
 
 
-def optimize_hopper(module: ModuleOp, rewrites: Rewrites, schedule: ScheduleKind, reorder: bool) -> None:
+def optimize_dots(function: tt.FuncOp, rewrites: Rewrites) -> None:
     """Rewrites each loop of dots as the cost model says, and repairs every hazard.
 
     A rewrite changes the timing by which stock Triton may win a race. So a function keeps its rewrites only
     if the trace of the result is whole and clean.
     """
-    for place, function in enumerate(functions(module)):
-        if rewrites != "all":
-            _optimize(function, rewrites)
-            continue
-        kind = paying_schedule(function) if schedule == "auto" else schedule
-        if reorder and kind != "none":
-            from tritonlite.passes.loops.merge_scales import merge_scales
-
-            merge_scales(function)
-            kind = paying_schedule(function) if schedule == "auto" else schedule
-        if kind == "none" or not _schedule(module, place, kind, is_asked=schedule != "auto"):
-            _optimize(functions(module)[place], rewrites)
-        _skip_masks(functions(module)[place])
-
-
-def _schedule(module: ModuleOp, place: int, kind: ScheduleKind, is_asked: bool) -> bool:
-    """Returns whether the function got partitions. If not, it is as it was."""
-    from tritonlite.passes.loops.overlap_dots import OverlapDotsPass
-    from tritonlite.passes.loops.specialize_warps import SpecializeWarpsPass
-
-    given = twin_of(function := functions(module)[place])
-    with collecting() as sink:
-        converts = _take_whole_tiles(function)
-    if not SpecializeWarpsPass(only_apart=not is_asked, hold_a=kind == "overlap").specialize(module, place):
-        replace(functions(module)[place], given)
-        return False
-    given.drop_all_references()
-    sink.pass_on()
-    if kind == "overlap":
-        OverlapDotsPass().run(module)
-    elif not converts:
-        _optimize(functions(module)[place], "all")
-    return True
-
-
-def _take_whole_tiles(function: tt.FuncOp) -> bool:
-    """One warpgroup converts its weights under the other's dot, so neither needs steps. Returns if any do."""
-    from tritonlite.passes.loops.scales import prefetch_scales
-    from tritonlite.passes.wgmma.steps import StepPlan, subtile
-
-    facts = Facts(function)
-    loops = dot_loops(facts.flight.dots)
-    if sum(map(lay_out_operands, loops)):
-        facts = Facts(function)
-    chains = dot_chains(dot for dot in facts.flight.dots if dot.parent_op() in loops)
-    chains = [chain for chain in chains if not any(isinstance(op, Dot | Wait) for op in made_for(chain.dots))]
-    subtile(facts, [(chain, StepPlan(chain.k, 0)) for chain in chains])
-    for loop in loops:
-        _convert(loop.body.block)
-        if chains:
-            prefetch_scales(loop, Facts(function))
-    return bool(chains)
-
-
-def _skip_masks(function: tt.FuncOp) -> None:
-    selects = (
-        op for op in function.walk() if isinstance(op, arith.SelectOp) and as_tensor(op.condition.type)
-    )
-    if masked := {op.parent_op() for op in selects}:
-        from tritonlite.passes.loops.skip_masks import skip_masks
-
-        for loop in dot_loops(InFlight(function).dots):
-            if loop in masked:
-                skip_masks(loop)
-
-
-def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
     facts = Facts(function)
     looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
     unpacking = unpacking_loops(function)
@@ -126,30 +56,24 @@ def _optimize(function: tt.FuncOp, rewrites: Rewrites) -> None:
         return
     given = twin_of(function)
     with collecting() as sink:
-        loops = dict.fromkeys(dot.parent_op() for dot in looped)
-        if sum(lay_out_operands(loop) for loop in loops if isinstance(loop, scf.ForOp)):
+        if sum(map(lay_out_operands, dot_loops(looped))):
             facts = Facts(function)
         _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
         for loop in unpacking:
             speed_up_unpacking(loop, function, prefetch=rewrites == "all")
         obstacle = _obstacle(repair_hazards(function))
-        for loop in _loops_of_dots(function) if rewrites == "all" else ():
+        for loop in dot_loops(op for op in function.walk() if isinstance(op, AnyDot) and rewrites == "all"):
             lean_copies(loop)
     if obstacle is not None:
         remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
         replace(function, given)
-        _optimize(given, "none")
+        optimize_dots(given, "none")
     elif size := _overflow(function, given):
         remark(function, f"not rewritten in full: that would take about {size} bytes of shared memory")
         replace(function, given)
-        _optimize(given, "mild" if rewrites == "all" else "none")
+        optimize_dots(given, "mild" if rewrites == "all" else "none")
     else:
         sink.pass_on()
-
-
-def _loops_of_dots(function: tt.FuncOp) -> list[scf.ForOp]:
-    loops = (op.parent_op() for op in function.walk() if isinstance(op, Dot | tt.DotOp))
-    return [loop for loop in dict.fromkeys(loops) if isinstance(loop, scf.ForOp)]
 
 
 def _overflow(function: tt.FuncOp, given: tt.FuncOp) -> int | None:
@@ -184,13 +108,13 @@ def _rewrite_loops(function: Operation, looped: Sequence[Dot], facts: Facts, onl
     blocks = dict.fromkeys(dot.parent for dot in looped if dot.parent)
     if only_convert:
         for block in blocks:
-            _convert(block)
+            speed_up_conversions(block)
         return
     for dot in filterfalse(has_register_a, looped):
         remark(dot, why_not_subtiled(dot))
     chains = dot_chains(looped)
     choices = _take_steps(chains, facts) if chains else {}
-    makers = {block: _convert(block) for block in blocks}
+    makers = {block: speed_up_conversions(block) for block in blocks}
     if choices:
         # What follows places ops by a trip's waits, so the new steps get theirs first.
         repair_races(function)
@@ -221,8 +145,8 @@ def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, 
     return paying
 
 
-def _convert(block: Block) -> list[Operation]:
-    """Speeds up the conversions of the dots' operands. Returns the ops that made those operands."""
+def speed_up_conversions(block: Block) -> list[Operation]:
+    """Those of the dots' operands. Returns the ops that made those operands."""
     dots = [op for op in block.ops if isinstance(op, Dot)]
     makers = made_for(dots, with_b=True)
     # Weights that are unpacked from words into B gain too little to risk the registers that it may take.

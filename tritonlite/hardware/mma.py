@@ -37,6 +37,8 @@ WGMMA_KINDS = (
     # Triton stops at N = 224 for integers.
     MmaKind("s8", _types(_INT8), _types("i32"), k=32, mn_major=False, max_n=224),
 )
+HOPPER = 90
+"""The one compute capability that has wgmmas."""
 WGMMA_M = 64
 WGMMA_OTHER_REGISTERS = 26
 """ptxas refuses a wgmma unless a thread may have this many beside one instruction's accumulator."""

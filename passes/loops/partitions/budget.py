@@ -15,7 +15,7 @@ from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.types import MemDescType, bits_of, shape_of
-from tritonlite.hardware.mma import WARPS_PER_GROUP
+from tritonlite.hardware.mma import HOPPER, WARPS_PER_GROUP
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.target import warps_at
@@ -24,7 +24,6 @@ from tritonlite.sync.running_dots import Dot
 
 FEWEST_SLOTS = 2
 
-_HOPPER = 90
 _USUAL_SLOTS = 3
 _CONSUMER_OF_TMA, _CONSUMER_OF_POINTERS = 240, 208
 """The registers that `assign` leaves it at the least."""
@@ -50,10 +49,10 @@ class Budget:
         return max(slots for slots in counts if ctas[slots] == ctas[FEWEST_SLOTS])
 
     def _ctas(self, shared_bytes: int) -> int:
-        if shared_bytes > (shared_memory_limit(_HOPPER) or 0):
+        if shared_bytes > (shared_memory_limit(HOPPER) or 0):
             return 0
         are_few = self._consumer_needs + self._producer_needs <= _POOL // 2 and self._consumers == 1
-        return 2 if are_few and resident_ctas(_HOPPER, WARPS_PER_GROUP, 1, shared_bytes) > 1 else 1
+        return 2 if are_few and resident_ctas(HOPPER, WARPS_PER_GROUP, 1, shared_bytes) > 1 else 1
 
     def assign(self) -> None:
         """A launch gives all warps the same, and Triton the default partition what the others then leave."""

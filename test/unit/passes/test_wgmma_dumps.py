@@ -12,7 +12,7 @@ from tritonlite.analysis.wgmma.chains import dot_chains
 from tritonlite.diagnostics import collecting
 from tritonlite.execute import FaultKind, compare, run
 from tritonlite.ir.flow import functions
-from tritonlite.passes.wgmma.optimize import optimize_hopper
+from tritonlite.passes.loops.optimize import optimize_hopper
 from tritonlite.release import since
 from tritonlite.sync.running_dots import InFlight
 from tritonlite.syntax.source import set_candidates

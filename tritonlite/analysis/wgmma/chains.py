@@ -170,7 +170,7 @@ def _continues(dot: Dot, first: Dot) -> bool:
     )
 
 
-def dot_loops(dots: Iterable[Dot]) -> list[scf.ForOp]:
+def dot_loops(dots: Iterable[Dot | tt.DotOp]) -> list[scf.ForOp]:
     """The loops that have one of `dots` directly in their body."""
     parents = dict.fromkeys(dot.parent_op() for dot in dots)
     return [parent for parent in parents if isinstance(parent, scf.ForOp)]
