@@ -7,11 +7,11 @@ import triton
 import triton.language as tl
 from triton.runtime.jit import MockTensor
 
-import tritonlite.api
 from support.hooked_kernels import Boom, Stamp, copy_tile, gluon_clear, widen
 from support.hooking import fresh_hook
 from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
+from tritonlite.hook import rewriting
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 
@@ -25,7 +25,7 @@ def ttgir(**options):
 
 
 def edit_text(monkeypatch, edit):
-    monkeypatch.setattr(tritonlite.api, "optimize_inside_triton", lambda text, *_: edit(text))
+    monkeypatch.setattr(rewriting, "optimize_inside_triton", lambda text, *_: edit(text))
 
 
 @pytest.mark.parametrize("cache", ["in memory", "on disk"])
@@ -79,7 +79,7 @@ def test_the_autotuner_gets_one_kernel_per_pipeline():
 def test_the_pipeline_is_told_the_exact_release(monkeypatch):
     told = []
     monkeypatch.setattr(
-        tritonlite.api, "optimize_inside_triton", lambda text, _, release: told.append(release) or text
+        rewriting, "optimize_inside_triton", lambda text, _, release: told.append(release) or text
     )
     hook.enable("cse")
     assert compiled().metadata.tritonlite == "unchanged"

@@ -18,7 +18,8 @@ from xdsl.passes import ModulePass
 from support.hooked_kernels import Stamp, gemm, widen
 from support.hooking import fresh_hook, run_script
 from support.real_triton import HOPPER, RELEASE
-from tritonlite import api, hook
+from tritonlite import hook
+from tritonlite.hook import rewriting
 from tritonlite.release import since
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -90,7 +91,7 @@ def test_a_dump_is_of_the_kernel_that_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_KERNEL_DUMP", "1")
     bad = '%bad = tt.elementwise_inline_asm "nonsense $0;" {constraints = "=r", packed_element = 1 : i32, pure = false} -> i32\n'
     monkeypatch.setattr(
-        api, "optimize_inside_triton", lambda text, *_: text.replace("tt.return", bad + "tt.return")
+        rewriting, "optimize_inside_triton", lambda text, *_: text.replace("tt.return", bad + "tt.return")
     )
     hook.enable("cse")
     with pytest.warns(hook.HookWarning):

@@ -11,7 +11,8 @@ from triton.runtime.jit import MockTensor
 
 from support.hooked_kernels import Boom, Stamp, widen
 from support.hooking import forget_kernels, fresh_hook, run_script
-from tritonlite import api, hook
+from tritonlite import hook
+from tritonlite.hook import rewriting
 from tritonlite.hook.autotuning import distinct_without_pipelines
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -33,7 +34,7 @@ def switch(on):
 def test_a_passing_failure_is_not_cached(monkeypatch):
     hook.enable(Stamp())
     with monkeypatch.context() as patch, pytest.warns(hook.HookWarning):
-        patch.setattr(api, "optimize_inside_triton", lambda *_: open("/no/such/file"))  # noqa: SIM115
+        patch.setattr(rewriting, "optimize_inside_triton", lambda *_: open("/no/such/file"))  # noqa: SIM115
         assert not is_stamped()
     forget_kernels()
     assert is_stamped()

@@ -11,8 +11,8 @@ from triton.runtime.jit import MockTensor
 
 from support.hooked_kernels import Stamp, gemm
 from support.hooking import fresh_hook
-from tritonlite import api, hook
-from tritonlite.hook import lowering, resources
+from tritonlite import hook
+from tritonlite.hook import lowering, resources, rewriting
 from tritonlite.passes.base import TtirPass
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -55,9 +55,9 @@ def offer(monkeypatch, *counts):
 
     def ttir_variants(text, release, **options):
         asked.append(options)
-        yield from (api.Variant(text, warps, stages, ("widen-k",)) for warps, stages in counts)
+        yield from (rewriting.Variant(text, warps, stages, ("widen-k",)) for warps, stages in counts)
 
-    monkeypatch.setattr(api, "ttir_variants", ttir_variants)
+    monkeypatch.setattr(rewriting, "ttir_variants", ttir_variants)
     return asked
 
 
@@ -117,9 +117,9 @@ def test_at_most_three_kernels_are_assembled(monkeypatch, assembled):
 @pytest.mark.parametrize("failing", ["our pass", "Triton"])
 def test_a_failed_variant_is_reported_and_the_other_rewrites_stay(failing, monkeypatch):
     def ttir_variants(*_, **__):
-        yield 1 / 0 if failing == "our pass" else api.Variant("nonsense", 4, 3, ("widen-k",))
+        yield 1 / 0 if failing == "our pass" else rewriting.Variant("nonsense", 4, 3, ("widen-k",))
 
-    monkeypatch.setattr(api, "ttir_variants", ttir_variants)
+    monkeypatch.setattr(rewriting, "ttir_variants", ttir_variants)
     hook.enable()
     with pytest.warns(hook.HookWarning, match="without the step that failed"):
         kernel = build()
@@ -160,7 +160,7 @@ def test_a_rewrite_that_never_fits_gives_way_to_stock(monkeypatch):
     kind = "!ttg.memdesc<262144xi8, #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>, #ttg.shared_memory, mutable>"
     grown = f"%big = ttg.local_alloc : () -> {kind}\nttg.local_dealloc %big : {kind}\n"
     monkeypatch.setattr(
-        api, "optimize_inside_triton", lambda text, *_: text.replace("tt.return", grown + "tt.return")
+        rewriting, "optimize_inside_triton", lambda text, *_: text.replace("tt.return", grown + "tt.return")
     )
     hook.enable("cse")
     with pytest.warns(hook.HookWarning, match="bytes of shared memory"):
@@ -177,7 +177,9 @@ def test_a_kernel_that_triton_refuses_gets_tritons_error(ours, monkeypatch):
         raise RuntimeError("Triton's own")
 
     monkeypatch.setattr(CUDABackend, "make_llir", refuse)
-    monkeypatch.setattr(api, "optimize_inside_triton", lambda text, *_: 1 / 0 if ours == "refuses" else text)
+    monkeypatch.setattr(
+        rewriting, "optimize_inside_triton", lambda text, *_: 1 / 0 if ours == "refuses" else text
+    )
     hook.enable()
     with pytest.raises(RuntimeError, match="Triton's own"):
         build()

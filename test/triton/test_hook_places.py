@@ -124,4 +124,5 @@ def test_the_command_takes_a_pipeline_a_file_of_passes_and_a_place(tmp_path):
     command = [sys.executable, "-m", "tritonlite.tools.hook", "--load", tmp_path / "mine.py"]
     command += ["-p", "mine{word=early}", "--at", "before:tritongpu-pipeline", "--"]
     done = run_script(tmp_path, "print(widened().asm['ttgir'], hook.summary())", under=command)
-    assert '"early"' in done.stdout and "mine{word=early} at before:tritongpu-pipeline" in done.stdout
+    assert '"early"' in done.stdout
+    assert "rewritten: kept mine{word=early} at before:tritongpu-pipeline\n" in done.stderr

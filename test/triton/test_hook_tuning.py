@@ -11,8 +11,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from support.hooked_kernels import accumulate, copy_tile, gemm, widen
 from support.hooking import forget_kernels, fresh_hook
 from support.real_triton import HOPPER
-from tritonlite import api, hook
-from tritonlite.hook import ledger
+from tritonlite import hook, parse
+from tritonlite.hook import ledger, rewriting
 from tritonlite.hook.tuning import card, reach, sandbox, search, store
 from tritonlite.hook.tuning.launch import TunedLaunch
 
@@ -64,7 +64,7 @@ def gpu(fresh_hook, monkeypatch, tmp_path, shared_cache):  # noqa: F811
     monkeypatch.setattr(search, "_WARPS", (4, 8))
     monkeypatch.setattr(search, "_STAGES", (2,))
     monkeypatch.setattr(search, "LEVELS", ("all",))
-    monkeypatch.setattr(api, "ttir_variants", lambda *_, **__: iter(()))
+    monkeypatch.setattr(rewriting, "ttir_variants", lambda *_, **__: iter(()))
     monkeypatch.setattr(ledger, "_entries", [])
     hook.enable(tune=True)
     return gpu
@@ -204,7 +204,7 @@ def test_a_descriptor_is_pointed_at_the_copy(gpu):
     signature = dict.fromkeys(["source", "target"], "tensordesc<fp16[64, 64]>")
     kernel = triton.compile(triton.compiler.ASTSource(copy_tile, signature), HOPPER)
     given = tuple(TensorDescriptor.from_tensor(torch.ones(64, 64).half(), [64, 64]) for _ in signature)
-    touched = reach.reach_of(api.parse(kernel.asm["ttir"]))
+    touched = reach.reach_of(parse(kernel.asm["ttir"]))
     source, target = sandbox.Sandbox(
         TunedLaunch((1, 1, 1), 0, given), tuple(signature.values()), touched, False
     ).launch.arguments

@@ -109,6 +109,15 @@ def run_pipeline(file: SourceFile, passes: Sequence[ModulePass], options: Option
     return run
 
 
+def run_for_text(file: SourceFile, passes: Sequence[ModulePass], options: Options) -> str:
+    """Passes the warnings and remarks on, and raises the errors."""
+    run = run_pipeline(file, passes, options)
+    for found in run.diagnostics:
+        if found.severity is not Severity.ERROR:
+            emit(found)
+    return run.output_or_raise()
+
+
 class _Runner:
     def __init__(self, run: PipelineRun, passes: Sequence[ModulePass], sink: Sink) -> None:
         self.run = run

@@ -13,8 +13,9 @@ from functools import cache, partial, wraps
 from threading import Lock
 from typing import Any
 
+from tritonlite.hook.installed import library
 from tritonlite.hook.places import PipelinePlace
-from tritonlite.hook.stock.catalogue import Adder, added_by, adders, library
+from tritonlite.hook.stock.catalogue import Adder, added_by, adders
 
 _Stage = Callable[[Any, Any], Any]
 _STAGES_WITH_PASSES = ("ttir", "ttgir", "llir")

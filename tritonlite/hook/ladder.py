@@ -50,10 +50,9 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        level = f"rewrites={self.level}" if self.level else "as given"
-        return ",".join(
-            [*self.start.passes, level, *[f"schedule={self.schedule}"] * (self.schedule != "auto")]
-        )
+        level = [f"rewrites={self.level}"] * bool(self.level)
+        schedule = [f"schedule={self.schedule}"] * (self.schedule != "auto")
+        return ",".join([*self.start.passes, *level, *schedule]) or "as given"
 
     def to_json(self) -> dict[str, Any]:
         shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}
@@ -196,10 +195,10 @@ class Ladder:
             return
         if start.ttir is None or "tt.dot" not in start.ttir:
             return
-        from tritonlite import api
         from tritonlite.diagnostics import collecting
+        from tritonlite.hook import rewriting
 
-        variants = api.ttir_variants(
+        variants = rewriting.ttir_variants(
             start.ttir,
             self.release,
             capability=self.lowering.capability,
@@ -229,10 +228,10 @@ class Ladder:
         return candidate
 
     def _run(self, text: str, passes: Sequence[ModulePass | str], said: list[Diagnostic]) -> str:
-        from tritonlite import api
         from tritonlite.diagnostics import collecting
+        from tritonlite.hook import rewriting
 
         with collecting() as sink:
-            after = api.optimize_inside_triton(text, passes, self.release)
+            after = rewriting.optimize_inside_triton(text, passes, self.release)
         said += sink.diagnostics
         return text if after.strip() == text.strip() else after

@@ -18,11 +18,11 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from tritonlite.hook import ledger
+from tritonlite.hook.installed import from_triton
 from tritonlite.hook.lowering import Stages
 from tritonlite.hook.recipes import Recipe
 from tritonlite.hook.settings import Settings
 from tritonlite.hook.stages import HookedStages, HookWarning, Job
-from tritonlite.hook.stock.catalogue import from_triton
 from tritonlite.hook.tuning import dispatch
 from tritonlite.release import Release
 

@@ -45,7 +45,8 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
             *reasons[_index(ladder, baseline) :],
         ]
     reasons += filter(None, [ladder.missed_place])
-    kept = f"kept {chosen.name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
+    name = chosen.name if chosen.level else ladder.steps.name
+    kept = f"kept {name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
     return report | {
         "reason": "; ".join([*reasons, kept]),
         "tunable": _is_tunable(ladder),

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tritonlite.hook.installed import library
 from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE, Candidate, Ladder
 from tritonlite.hook.lowering import Metadata, StageInput, Stages, TritonLowering, stages_after_ttgir
 from tritonlite.hook.recipes import Recipe
@@ -204,7 +205,7 @@ def _parse(text: str, stage: str, context: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"candidate.{stage}")
         path.write_text(text, encoding="utf-8")
-        module = importlib.import_module("triton._C.libtriton").ir.parse_mlir_module(str(path), context)
+        module = library().ir.parse_mlir_module(str(path), context)
     module.context = context
     return module
 

@@ -5,7 +5,7 @@ import sys
 
 import tritonlite
 from support.dumps import dumps
-from tritonlite.hook.stages import WORK_FOR_OPTIMIZE
+from tritonlite.hook.ladder import WORK_FOR_OPTIMIZE
 from tritonlite.passes import OptimizePass
 
 

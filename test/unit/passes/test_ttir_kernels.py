@@ -6,8 +6,8 @@ import pytest
 import tritonlite
 from support.packed_gemms import PackedGemm
 from support.ttir import Kernel
-from tritonlite.api import ttir_variants
 from tritonlite.execute import run
+from tritonlite.hook.rewriting import ttir_variants
 from tritonlite.release import Release
 
 SIDE, K = 64, 256

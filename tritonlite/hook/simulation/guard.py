@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +9,14 @@ from tritonlite.checks import lowering, mma, target
 from tritonlite.checks.rule import report_errors
 from tritonlite.diagnostics import SourceFile, TritonliteError, collecting
 from tritonlite.driver.reading import read_unverified
+from tritonlite.hook.installed import installed_release
 from tritonlite.hook.simulation import messages
-from tritonlite.release import Release
 
 
 def guarded(stock_make_llir: Callable[..., Any]) -> Callable[..., Any]:
     def make_llir(backend: Any, module: Any, *rest: Any, **named: Any) -> Any:
         __tracebackhide__ = True
-        release = Release.named(importlib.import_module("triton").__version__)
+        release = installed_release()
         with collecting() as sink:
             parsed = read_unverified(SourceFile("<ttgir>", str(module)), release)
             report_errors(parsed, [target.check, lowering.check, mma.check])

@@ -16,11 +16,11 @@ from tritonlite.execute.host.launch import HostKernel
 from tritonlite.hardware.cards import MOST_THREADS_PER_CTA
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hardware.tmem import capacity
+from tritonlite.hook.installed import installed_release
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.resources import resources_of
 from tritonlite.hook.simulation import messages
 from tritonlite.passes.building import Pipeline, build_passes
-from tritonlite.release import Release
 from tritonlite.report import render
 
 
@@ -29,7 +29,7 @@ class SimulatedKernel:
         self.compiled = compiled
         """Triton's own `CompiledKernel`, with its `asm` and `metadata`."""
         self.name: str = compiled.name
-        self._release = Release.named(importlib.import_module("triton").__version__)
+        self._release = installed_release()
         paths = [*compiled.metadata_group.values(), getattr(compiled.src, "path", "")]
         if "ttgir" not in compiled.asm:
             why = "unset TRITON_STORE_BINARY_ONLY, and compile it from Python, TTIR or TTGIR"

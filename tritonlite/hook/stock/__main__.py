@@ -14,7 +14,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from tritonlite.hook.stock.catalogue import CatalogueEntry, added_by, catalogue, from_triton, library
+from tritonlite.hardware.mma import HOPPER
+from tritonlite.hook.installed import from_triton, library
+from tritonlite.hook.stock.catalogue import CatalogueEntry, added_by, catalogue
 
 _DEFAULTS: dict[str, object] = {
     "cluster-dims": "1,1,1",
@@ -26,7 +28,6 @@ _DEFAULTS: dict[str, object] = {
     "threads-per-warp": 32,
 }
 """`triton-opt`'s, which a wheel does not show. The rest are false, zero or empty."""
-_HOPPER = 90
 
 
 def _listing() -> Iterator[object]:
@@ -36,7 +37,7 @@ def _listing() -> Iterator[object]:
 
 def _arguments(entry: CatalogueEntry, options: dict[str, Any], text: str) -> tuple[object, ...]:
     target = re.search(r'ttg\.target"? = "cuda:(\d+)', text)
-    capability = options.get("compute-capability") or (int(target[1]) if target else _HOPPER)
+    capability = options.get("compute-capability") or (int(target[1]) if target else HOPPER)
     values = _DEFAULTS | {"compute-capability": capability, "capability": capability}
     if "ptx-version" in entry.positions and "ptx-version" not in options:
         newest_ptx = from_triton("triton.backends.nvidia.compiler").get_ptx_version_from_options

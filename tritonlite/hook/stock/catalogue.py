@@ -6,7 +6,6 @@ A call on an empty pass manager shows the pass's name, and changing an argument 
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from tritonlite.hook.installed import library
 from tritonlite.release.pass_text import PassText, passes_in
 
 Adder = Callable[..., None]
@@ -37,17 +37,6 @@ class CatalogueEntry:
     """Of the options that an argument sets."""
     printed: PassText
     """With `probe`. The other options keep the values that they have here."""
-
-
-def from_triton(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError("tritonlite.hook needs Triton: pip install 'triton>=3.6'") from error
-
-
-def library() -> Any:
-    return from_triton("triton._C.libtriton")
 
 
 def adders(module: ModuleType) -> Iterator[tuple[ModuleType, str]]:

@@ -1,0 +1,47 @@
+"""The hook's way into the passes. It loads xDSL, so it is imported only once a kernel has work for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tritonlite.diagnostics import SourceFile
+from tritonlite.driver.pipeline import Options, run_for_text
+from tritonlite.driver.reading import read_unverified
+from tritonlite.hardware.mma import HOPPER
+from tritonlite.passes.building import Pipeline, build_passes
+from tritonlite.release import Release
+from tritonlite.syntax.printer import module_text
+
+
+def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> str:
+    options = Options(release=release, inside_triton=True)
+    return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A kernel's TTIR after the passes named, with the counts of warps and stages that suit it."""
+
+    text: str
+    num_warps: int
+    num_stages: int
+    passes: tuple[str, ...]
+
+
+def ttir_variants(
+    text: str, release: Release, *, capability: int, num_warps: int, num_stages: int, reorder: bool
+) -> Iterator[Variant]:
+    """The forms of a one-CTA kernel that should be faster, best first. Each is made when it is asked for."""
+    if capability != HOPPER:
+        return
+    from tritonlite.passes.ttir.plans import carry_out, plans_for
+
+    given, made = read_unverified(SourceFile("<ttir>", text), release), set[tuple[str, int]]()
+    for plan in plans_for(given, num_warps, may_choose_warps=True, reorder=reorder):
+        module = given.clone()
+        passes = carry_out(plan, module, num_warps, reorder=reorder)
+        warps = plan.warps if {"swap-operands", "widen-k"} & set(passes) else num_warps
+        if passes and ((after := module_text(module)), warps) not in made:
+            made.add((after, warps))
+            yield Variant(after, warps, num_stages, passes)
