@@ -14,11 +14,10 @@ from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
 from tritonlite.graphs import reached
+from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import axis_bits
 
-WARPS_IN_GROUP = 4
-WGMMA_ROWS = 64
 _WGMMA_COLUMNS = 16
 _WORD_BITS = 32
 
@@ -104,7 +103,7 @@ def holds_converted_weights(operand: SSAValue) -> bool:
 
 def is_wgmma(rows: int, columns: int, warps: int) -> bool:
     """On Hopper. Other dots go to `mma.sync`."""
-    return rows % WGMMA_ROWS == 0 and columns % _WGMMA_COLUMNS == 0 and warps % WARPS_IN_GROUP == 0
+    return rows % WGMMA_M == 0 and columns % _WGMMA_COLUMNS == 0 and warps % WARPS_PER_GROUP == 0
 
 
 def shuffled_span(dot: tt.DotOp, warps: int = 1) -> int:

@@ -12,13 +12,12 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.ir.flow import functions
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
 from tritonlite.passes.ttir.offsets import carry_offsets
 from tritonlite.passes.ttir.operands import (
-    WARPS_IN_GROUP,
-    WGMMA_ROWS,
     adds_as_a_wgmma,
     holds_converted_weights,
     is_warp_specialized,
@@ -88,11 +87,11 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
     best = TtirPlan(max(step, _WIDEST_K), warps)
     may_choose_warps = may_choose_warps and _suits_any_warps(module, reorder)
     may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
-    if may_swap and is_wgmma(columns, tokens, WARPS_IN_GROUP if may_choose_warps else warps):
-        if tokens >= WGMMA_ROWS and tokens * columns > _SMALL_TILE:
+    if may_swap and is_wgmma(columns, tokens, WARPS_PER_GROUP if may_choose_warps else warps):
+        if tokens >= WGMMA_M and tokens * columns > _SMALL_TILE:
             best = best._replace(k=max(step, _WIDEST_K // 2))
         if may_choose_warps:
-            groups = -(-registers(TtirPlan(0, WARPS_IN_GROUP)) // _ACCUMULATOR_REGISTERS)
+            groups = -(-registers(TtirPlan(0, WARPS_PER_GROUP)) // _ACCUMULATOR_REGISTERS)
             best = best._replace(warps=_warps_for_wgmma(warps, columns, groups))
     else:
         if may_choose_warps and all(_is_mma_sync_with_weights_as_b(each, warps) for each in dots):
@@ -104,9 +103,9 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
 
 def _warps_for_wgmma(warps: int, columns: int, fewest_groups: int) -> int:
     """Warpgroups divide the columns. Any more divide the tokens, and convert the same weights again."""
-    groups = min(warps // WARPS_IN_GROUP, columns // WGMMA_ROWS)
+    groups = min(warps // WARPS_PER_GROUP, columns // WGMMA_M)
     needed = 1 << (fewest_groups - 1).bit_length()  # Triton takes only a power of two
-    return WARPS_IN_GROUP * max(groups, min(needed, max(2, warps // WARPS_IN_GROUP)))
+    return WARPS_PER_GROUP * max(groups, min(needed, max(2, warps // WARPS_PER_GROUP)))
 
 
 def _is_mma_sync_with_weights_as_b(dot: tt.DotOp, warps: int) -> bool:

@@ -49,13 +49,14 @@ def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
         loop.attributes[STAGES] = IntegerAttr(stages, i32)
     values = Values()
     for dot in [op for op in loop.body.block.ops if isinstance(op, tt.DotOp)]:
+        rows, columns = shape_of(dot.d.type)[-2:]
         for load, axis in k_axes(dot).items():
             shape = shape_of(load.ptr.type)
             is_byte_tile = len(shape) == 2 and min(shape) > 1 and bits_of(load.result.type) == 8
             is_unpacked = load.result not in dot.operands and load.parent is dot.parent
             if not (is_byte_tile and is_unpacked and axis is not None):
                 continue
-            if is_wgmma(*shape_of(dot.d.type), warps) or values.of(load.ptr).contiguity(shape, axis) == 1:
+            if is_wgmma(rows, columns, warps) or values.of(load.ptr).contiguity(shape, axis) == 1:
                 _keep_asynchronous(load)
     return loop.attributes.get(STAGES) != before
 

@@ -13,6 +13,7 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
 from tritonlite.graphs import reached
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
 from tritonlite.passes.editing import HINTS, set_type
@@ -58,7 +59,7 @@ class SwapOperandsPass(DotPass):
             raise Skipped("its accumulator is shared with a dot whose converted weights are A already")
         if bits_of(dot.a.type) != 16 and isinstance(element_of(dot.a.type), AnyFloat):
             raise Skipped("its operands are neither 16-bit floats nor integers")
-        if not is_wgmma(columns, tokens, max(self.num_warps, 4)):
+        if not is_wgmma(columns, tokens, max(self.num_warps, WARPS_PER_GROUP)):
             raise Skipped("a wgmma needs a tile of at least 64 weight columns and 16 tokens")
         if not (self.reorder or adds_as_a_wgmma(dot, self.num_warps)):
             how = (
