@@ -23,6 +23,9 @@ CONVERTS_WITH_CTA_BARRIER = Capability(
     "has a barrier in every conversion through shared memory", until("3.4")
 )
 PAIRS_MEET_BEFORE_MMA = Capability("puts a cluster barrier before a two-CTA MMA", until("3.7"))
+SHARES_BARRIERS = Capability(
+    "gives the CTAs that hold copies of an mbarrier one barrier, in the first of them", since("3.7")
+)
 
 FENCES_REFILLS = Capability("fences a TMA load off from the same partition's loads and stores", since("3.5"))
 FENCES_ASYNC_READS = Capability(

@@ -11,7 +11,9 @@ from tritonlite.dialects import ttng
 from tritonlite.dialects.types import MemDescType, encoding_of
 from tritonlite.ir.target import module_attribute
 from tritonlite.layout.queries import cga_of
+from tritonlite.release.synchronization import SHARES_BARRIERS
 from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.syntax.source import surely_supports
 
 _PAIR_BIT = 1
 
@@ -34,6 +36,18 @@ def replicating_bits(buffer: SSAValue) -> int:
     """The bits of a CTA's rank that do not change what it stores."""
     encoding = encoding_of(buffer.type)
     return sum(1 << bit for bit, basis in enumerate(cga_of(encoding) if encoding else ()) if not any(basis))
+
+
+def sharing_bits(barrier: SSAValue) -> int:
+    """The bits of a CTA's rank that do not change which mbarrier it uses."""
+    owner = barrier.owner
+    op = owner if isinstance(owner, Operation) else owner.parent_op()
+    return replicating_bits(barrier) if op is not None and shares_barriers(op) else 0
+
+
+def shares_barriers(op: Operation) -> bool:
+    """Triton's pipeliner copies its barriers to every CTA only where they are not shared."""
+    return surely_supports(op, SHARES_BARRIERS)
 
 
 def has_tlx_pairs(op: Operation) -> bool:

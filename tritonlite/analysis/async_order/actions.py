@@ -40,7 +40,7 @@ from tritonlite.sync.accesses import AccessLog, Space, Touch
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.sync.routes import Route, cta_group, replicating_bits, route_of, signalled_cta
+from tritonlite.sync.routes import Route, cta_group, route_of, sharing_bits, signalled_cta
 
 
 class Pending(NamedTuple):
@@ -200,7 +200,7 @@ class CtaState:
         if ctas > 1 and getattr(op, "multicast_targets", None) is not None:
             rank = signalled_cta(op, rank, self.rank if place.cta is None else place.cta)
         elif ctas > 1:
-            rank = rank & ~replicating_bits(value) if place.cta is None else place.cta % ctas
+            rank = rank & ~sharing_bits(value) if place.cta is None else place.cta % ctas
         owner = self._cluster[rank]
         if dealloc := owner._freed_by.get(place.root):
             self._incidents.append(Incident(Hazard.USE_AFTER_FREE, op, dealloc))
@@ -249,7 +249,7 @@ class CtaState:
         if isinstance(event, Initialize):
             if place is None or event.count < 1:
                 raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
-            sharers = cta_group(self.rank, [replicating_bits(event.barrier)], len(self._cluster))
+            sharers = cta_group(self.rank, [sharing_bits(event.barrier)], len(self._cluster))
             if earlier := self._initialized.get((place.root, place.corner)):
                 self._incidents += earlier[0].unfinished_signals(op, actor)
             barrier = Mbarrier(op, event.count * len(sharers))

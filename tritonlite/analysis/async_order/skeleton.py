@@ -41,7 +41,7 @@ from tritonlite.ir.target import cluster_size, explicit_cluster_shape, has_expli
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
 from tritonlite.sync.meetings import AddedMeetings
-from tritonlite.sync.routes import replicating_bits, route_of
+from tritonlite.sync.routes import route_of, sharing_bits
 from tritonlite.syntax.op import TritonOp, schema_of
 
 STRUCTURED = scf.ForOp | scf.IfOp | scf.WhileOp | ttg.MaskOp | ttg.WarpSpecializeOp
@@ -192,7 +192,7 @@ class Skeleton:
 
     def _crosses_ctas(self, op: Operation, ctas: int) -> bool:
         barriers = (event.barrier for event in self.events.get(op, ()) if isinstance(event, BarrierEvent))
-        is_local = route_of(op, 1, ctas) == ([1], [1], [1]) and not any(map(replicating_bits, barriers))
+        is_local = route_of(op, 1, ctas) == ([1], [1], [1]) and not any(map(sharing_bits, barriers))
         return not is_local or isinstance(op, nvg.ClusterIdOp)
 
     def _meet_after_initializing(self) -> None:

@@ -24,7 +24,7 @@ from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
 from tritonlite.sync.mbarrier import Mbarrier
 from tritonlite.sync.meetings import meets_at_exit
-from tritonlite.sync.routes import replicating_bits
+from tritonlite.sync.routes import sharing_bits
 from tritonlite.syntax.rules import ints_of
 
 _BASE_STEPS = 20_000
@@ -260,9 +260,7 @@ class _Walker:
     def _block(self, op: Operation, event: Event) -> Generator[_Blocked]:
         trace, cta, actor = self._trace, self._cta, self._actor
         match event:
-            case AwaitPhase(name, parity) if self._skeleton.ctas == 1 or not cta.rank & replicating_bits(
-                name
-            ):
+            case AwaitPhase(name, parity) if self._skeleton.ctas == 1 or not cta.rank & sharing_bits(name):
                 parity = cta.number(parity, 0)
                 barrier = cta.barrier(op, name, actor, cta.rank)
                 if cta.is_unseen(cta.latest_barriers[actor]):

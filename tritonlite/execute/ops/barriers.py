@@ -20,16 +20,17 @@ from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
 from tritonlite.sync.clocks import Clock
 from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.sync.routes import route_of
+from tritonlite.sync.routes import route_of, shares_barriers
 from tritonlite.syntax.rules import int_of
 
 
 def _places(op: Operation, view: View, ctas: int) -> list[tuple[int, int]]:
-    """Per CTA, where its barrier is. CTAs that hold the same element share the lowest one's barrier."""
+    """Per CTA, where its barrier is. CTAs that hold the same element may share the lowest one's."""
     view.require_inside(op)
     table = view.window.table(ctas)
     elements = (table != ABSENT).argmax(axis=1).tolist()
-    return [(elements.index(own), view.base + int(table[cta, own])) for cta, own in enumerate(elements)]
+    owners = map(elements.index, elements) if ctas > 1 and shares_barriers(op) else range(ctas)
+    return [(owner, view.base + int(table[cta, elements[cta]])) for cta, owner in enumerate(owners)]
 
 
 def barriers_of(op: Operation, name: SSAValue | View, partition: Partition) -> list[Mbarrier]:
