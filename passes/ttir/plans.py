@@ -136,7 +136,8 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
     def run(step: DotPass) -> list[str]:
         return [step.name for function in functions(module) if step.run_on(function)]
 
-    has_weights_as_b = any(holds_converted_weights(dot.b) for dot in weight_dots(module))
+    # An author who put narrow weights first has tuned for them, and a wgmma's B only takes more memory.
+    gains_from_k = any(_is_mma_sync_with_weights_as_b(dot, warps) for dot in weight_dots(module))
     for function in functions(module):
         carry_offsets(function)
     done = run(NarrowLoadsPass(reorder))
@@ -145,8 +146,7 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
             remark(dot, f"not swapped or widened: the kernel loads {bits:.0f} bits for each weight")
             return tuple(done)
     done += run(SwapOperandsPass(reorder, warps))
-    # An author who put narrow weights first has tuned the loop for them.
-    if done or has_weights_as_b:
+    if done or gains_from_k:
         done += run(WidenKPass(reorder, plan.k, num_warps=plan.warps))
     if "widen-k" in done:
         done += run(NarrowLoadsPass(reorder))

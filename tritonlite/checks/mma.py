@@ -42,7 +42,9 @@ _K_DIM = {"A": 1, "B": 0}
 def check(function: tt.FuncOp) -> None:
     first: ttng.AnyGen5MMA | None = None
     for op in function.walk():
-        if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA) and _has_matrices(op):
+        if isinstance(op, tt.DotOp):
+            _check_k_width(op)
+        elif isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA) and _has_matrices(op):
             if isinstance(op, ttng.WarpGroupDotOp):
                 _check_wgmma(op)
                 continue
@@ -51,6 +53,14 @@ def check(function: tt.FuncOp) -> None:
                 _check_tcgen05(op)
             else:
                 _check_scaled(op)
+
+
+def _check_k_width(op: tt.DotOp) -> None:
+    """Four threads share a row of A. Where their runs exceed K they hold copies, and each copy is added."""
+    held, k = encoding_of(op.a.type), shape_of(op.a.type)[-1]
+    if isinstance(held, DotOperand) and isinstance(held.parent, NvidiaMma) and (run := 4 * held.k_width) > k:
+        cause = f"Triton takes this dot's K = {k} in a run of {run}, and adds some products more than once"
+        SHAPE.report(op, cause, fix=f"take K in steps of at least {run}")
 
 
 def _has_matrices(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA) -> bool:
