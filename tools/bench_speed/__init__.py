@@ -1,0 +1,1 @@
+"""The speed of tritonlite-opt, beside Triton's own parser and on ever larger inputs."""
