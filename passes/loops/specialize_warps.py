@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Dependences
+from tritonlite.analysis.programs import may_wait_for_another
 from tritonlite.analysis.verify import findings_in
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.diagnostics import remark
@@ -35,7 +36,7 @@ from tritonlite.passes.loops.scales import load_small_tensors_first
 from tritonlite.passes.loops.schedule import Partitioning, Unschedulable
 from tritonlite.release.wgmma import TAKES_NEW_PARTITIONS
 from tritonlite.syntax.nesting import enclosing
-from tritonlite.syntax.rules import ints_of, is_set
+from tritonlite.syntax.rules import ints_of
 from tritonlite.syntax.source import release_of, supports
 from tritonlite.wording import counted
 
@@ -114,8 +115,7 @@ def _obstacle(function: tt.FuncOp, loops: list[scf.ForOp], is_alone: bool) -> Un
             isinstance(op, tt.ElementwiseInlineAsmOp) and _KNOWS_ITS_THREADS.search(op.asm_string.data)
         ):
             return Unschedulable(op, "this depends on how many threads the kernel has")
-        polls = op.name.startswith("tt.atomic") or (isinstance(op, tt.LoadOp) and is_set(op.is_volatile))
-        if polls and enclosing(op, scf.WhileOp):
+        if may_wait_for_another(op):
             return Unschedulable(op, "this may wait for another program, and fewer would be resident")
     reasons = {
         "it needs a Hopper target": compute_capability(function) != HOPPER,

@@ -7,15 +7,9 @@ import pytest
 import tritonlite
 from support.checking import diagnostics, findings, sabotaged
 from support.dumps import DATA
+from support.remarks import rewritten
 from support.wgmma_kernels import Gemm
-from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare
-
-
-def optimized(text, pipeline="optimize"):
-    with collecting() as sink:
-        text = tritonlite.optimize(text, pipeline, "3.6")
-    return text, "\n".join(found.message for found in sink.diagnostics)
 
 
 def hazards(text):
@@ -36,16 +30,16 @@ def hazards(text):
 def test_a_sabotaged_dump_computes_what_it_did(name, how):
     sound = (DATA / f"triton-3.6.0/{name}.ttgir").read_text()
     broken = next(text for text in sabotaged(sound, how) if hazards(text))
-    text, said = optimized(broken)
+    text, said = rewritten(broken)
     assert "repaired" in said and not hazards(text)
-    assert optimized(text)[0] == text
+    assert rewritten(text)[0] == text
     outcome = compare(tritonlite.parse(sound, "3.6"), tritonlite.parse(text, "3.6"), grid=1)
     assert outcome.equal and outcome.after.ok, outcome.describe()
 
 
 def test_a_wait_in_a_loop_lets_the_younger_copies_run_on():
     sound = Gemm(tma=False, ahead=3).text()
-    text, _ = optimized(re.sub(r"%landed = .*", "", sound), "repair-hazards")
+    text, _ = rewritten(re.sub(r"%landed = .*", "", sound), "repair-hazards")
     assert not hazards(text)
     assert re.findall(r"num = (\d)", text[text.index("scf.for") : text.index("scf.yield")]) == ["5", "4"]
 
@@ -66,10 +60,10 @@ CALLEE = "tt.func private @callee() attributes {noinline = true} {\ntt.return\n}
 )
 def test_the_rewrites_are_dropped(edit, reason):
     sound = Gemm(pendings=1).text().replace("tt.func public", CALLEE)
-    assert "subtiled: K" in optimized(sound)[1]
-    text, said = optimized(edit(sound))
+    assert "subtiled: K" in rewritten(sound)[1]
+    text, said = rewritten(edit(sound))
     assert "not rewritten for speed" in said and reason in said and "subtiled: K" not in said
-    assert text == optimized(edit(sound), "optimize{rewrites=none}")[0]
+    assert text == rewritten(edit(sound), "optimize{rewrites=none}")[0]
 
 
 def with_trips(gemm, trips):
@@ -80,7 +74,7 @@ def with_trips(gemm, trips):
 def test_a_long_loop_is_traced_to_its_end(tma):
     text = with_trips(Gemm(tma=tma, ahead=3), 100_003)
     assert diagnostics(text, "3.6") == []
-    assert "subtiled: K" in optimized(text)[1]
+    assert "subtiled: K" in rewritten(text)[1]
 
 
 @pytest.mark.parametrize(

@@ -7,22 +7,14 @@ import pytest
 import tritonlite
 from support.attention_kernels import KEYS, Attention
 from support.dumps import DATA
+from support.remarks import rewritten
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.wgmma.schedule import Unit, schedules
-from tritonlite.diagnostics import collecting
 from tritonlite.execute import compare
-from tritonlite.ir.flow import functions
-from tritonlite.passes.loops.choice import paying_schedule
 
 BOTH = "specialize-warps,overlap-dots"
 REAL_ATTENTION = (DATA / "triton-3.6.0" / "attention_fwd_sm90_causal.ttgir").read_text()
 END_OF_TRIP = "// end of a trip"
-
-
-def rewritten(text, pipeline, release="3.6"):
-    with collecting() as sink:
-        after = tritonlite.optimize(text, pipeline, release)
-    return after, "\n".join(found.message for found in sink.diagnostics)
 
 
 def assert_same(kernel, text, after, lengths):
@@ -139,6 +131,13 @@ def test_what_is_not_specialized(change, reason):
     assert reason in remarks and after == tritonlite.to_text(tritonlite.parse(text, "3.6"))
 
 
+def test_a_kernel_that_polls_is_not_specialized():
+    poll = "%seen = tt.atomic_poll acquire, gpu, %table, %one : !tt.ptr<i32>, i32 -> i1"
+    text = at_the_end(poll)(Attention(warps=4, release="3.9").text())
+    after, remarks = rewritten(text, "specialize-warps", "3.9")
+    assert "may wait for another program" in remarks and "warp_specialize" not in after
+
+
 def test_rings_that_do_not_fit_are_not_made():
     after, remarks = rewritten(Attention(warps=4).text(), "specialize-warps{slots=30}")
     assert "bytes of shared memory" in remarks and "warp_specialize" not in after
@@ -226,7 +225,8 @@ def with_tanh(text):
     ids=["one CTA", "tanh", "two CTAs", "one warpgroup", "GEMM"],
 )
 def test_what_optimize_chooses(text, kind):
-    assert paying_schedule(functions(tritonlite.parse(text, "3.6"))[0]) == kind
+    after, remarks = rewritten(text, "optimize")
+    assert ("ttg.warp_specialize" in after) == ("overlapped: each round" in remarks) == (kind == "overlap")
 
 
 def test_the_report_shows_partitions_and_stages():
