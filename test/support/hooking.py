@@ -7,12 +7,14 @@ import textwrap
 import warnings
 
 import pytest
+import triton.language as tl
 from triton.runtime import driver
-from triton.runtime.jit import JITFunction
+from triton.runtime.jit import JITFunction, MockTensor
 
 from support import hooked_kernels
 from support.real_triton import HOPPER
 from tritonlite import hook
+from tritonlite.hook import rewriting
 
 
 class NoCard:
@@ -43,6 +45,25 @@ def forget_kernels():
     for kernel in vars(hooked_kernels).values():
         if isinstance(kernel, JITFunction):
             kernel.device_caches.clear()
+
+
+def warmed(kernel=hooked_kernels.widen, **options):
+    return kernel.warmup(MockTensor(tl.int8), MockTensor(tl.bfloat16), grid=(1,), **options)
+
+
+def kept(kernel):
+    report = kernel.metadata.tritonlite_report
+    return report["candidates"][report["chosen"]]
+
+
+def edit_text(monkeypatch, edit):
+    """In place of the passes."""
+    monkeypatch.setattr(rewriting, "optimize_inside_triton", lambda text, *_: edit(text))
+
+
+def with_bad_assembly(text):
+    bad = '%bad = tt.elementwise_inline_asm "nonsense $0;" {constraints = "=r", packed_element = 1 : i32, pure = false} -> i32\n'
+    return text.replace("tt.return", bad + "tt.return")
 
 
 PRELUDE = """

@@ -5,8 +5,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from support.hooked_kernels import convert
+from support.hooking import fresh_hook
 from tritonlite import hook
 
+pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 CASES = [
     ("i8", "bf16", "whole", 90),
     ("u8", "fp16", "biased", 90),
@@ -23,16 +25,12 @@ CASES = [
 
 
 @pytest.mark.parametrize(("source", "half", "how", "capability"), CASES)
-def test_one_asm_replaces_the_chain(source, half, how, capability, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+def test_one_asm_replaces_the_chain(source, half, how, capability):
     signature = {"source": f"*{source}", "target": f"*{half}", "HOW": "constexpr"}
     hook.enable("fast-convert")
-    try:
-        kernel = triton.compile(
-            triton.compiler.ASTSource(convert, signature, {"HOW": how}), GPUTarget("cuda", capability, 32)
-        )
-    finally:
-        hook.disable()
+    kernel = triton.compile(
+        triton.compiler.ASTSource(convert, signature, {"HOW": how}), GPUTarget("cuda", capability, 32)
+    )
     ttgir = kernel.asm["ttgir"]
     assert kernel.metadata.tritonlite == "rewritten"
     assert ttgir.count("tt.elementwise_inline_asm") == 1

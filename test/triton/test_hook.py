@@ -4,11 +4,9 @@ from pathlib import Path
 
 import pytest
 import triton
-import triton.language as tl
-from triton.runtime.jit import MockTensor
 
 from support.hooked_kernels import Boom, Stamp, copy_tile, gluon_clear, widen
-from support.hooking import fresh_hook
+from support.hooking import edit_text, fresh_hook, warmed, with_bad_assembly
 from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
 from tritonlite.hook import rewriting
@@ -16,16 +14,8 @@ from tritonlite.hook import rewriting
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 
 
-def compiled(kernel=widen, **options):
-    return kernel.warmup(MockTensor(tl.int8), MockTensor(tl.bfloat16), grid=(1,), **options)
-
-
 def ttgir(**options):
-    return compiled(**options).asm["ttgir"]
-
-
-def edit_text(monkeypatch, edit):
-    monkeypatch.setattr(rewriting, "optimize_inside_triton", lambda text, *_: edit(text))
+    return warmed(**options).asm["ttgir"]
 
 
 @pytest.mark.parametrize("cache", ["in memory", "on disk"])
@@ -35,7 +25,7 @@ def test_a_warm_cache_never_serves_another_setting(cache):
         hook.enable(Stamp(word)) if word else hook.disable()
         if cache == "on disk":
             widen.device_caches.clear()
-        kernel = compiled()
+        kernel = warmed()
         assert [w for w in ("first", "second") if f'"{w}"' in kernel.asm["ttgir"]] == ([word] if word else [])
         assert seen.setdefault(word, kernel.hash) == kernel.hash
     assert len(set(seen.values())) == 3
@@ -43,16 +33,16 @@ def test_a_warm_cache_never_serves_another_setting(cache):
 
 def test_the_key_follows_our_own_code(monkeypatch):
     hook.enable("cse")
-    before = compiled().hash
+    before = warmed().hash
     monkeypatch.setattr(hook.settings, "product_digest", lambda: "edited")
     hook.enable("cse")
-    assert compiled().hash != before
+    assert warmed().hash != before
 
 
 @pytest.mark.parametrize("kernel", [widen, gluon_clear], ids=["triton", "gluon"])
 def test_a_users_pass_runs_with_ours(kernel):
     hook.enable(["fast-convert", Stamp()])
-    result = compiled(kernel)
+    result = warmed(kernel)
     assert "stamped" in result.asm["ttgir"]
     assert ("fma.rn.bf16x2" in result.asm["ptx"]) == (kernel is widen)
     assert result.metadata.tritonlite == "rewritten"
@@ -71,7 +61,7 @@ def test_the_autotuner_gets_one_kernel_per_pipeline():
     base = [triton.Config({}, num_warps=2)]
     configs = hook.configs(base, [None, "fast-convert"])
     tuned = triton.autotune(configs, key=[], do_bench=min)(widen)
-    assert ["inline_asm" in kernel.asm["ttgir"] for kernel in compiled(tuned)] == [False, True]
+    assert ["inline_asm" in kernel.asm["ttgir"] for kernel in warmed(tuned)] == [False, True]
     assert str(configs[1]).endswith("pipeline: fast-convert") and base[0].ir_override is None
     assert len(set(hook.configs(base))) == len(hook.REWRITES)
 
@@ -82,7 +72,7 @@ def test_the_pipeline_is_told_the_exact_release(monkeypatch):
         rewriting, "optimize_inside_triton", lambda text, _, release: told.append(release) or text
     )
     hook.enable("cse")
-    assert compiled().metadata.tritonlite == "unchanged"
+    assert warmed().metadata.tritonlite == "unchanged"
     assert told == [RELEASE]
 
 
@@ -90,7 +80,7 @@ def test_the_pipeline_is_told_the_exact_release(monkeypatch):
 def test_a_kernel_with_no_work_for_optimize_is_not_parsed(monkeypatch, pipeline):
     edit_text(monkeypatch, lambda text: pytest.fail("it was parsed"))
     hook.enable(pipeline)
-    assert compiled().metadata.tritonlite == "unchanged"
+    assert warmed().metadata.tritonlite == "unchanged"
 
 
 def test_descriptor_metadata_follows_the_rewrite(monkeypatch):
@@ -122,23 +112,22 @@ def test_another_stages_hook_keeps_working(installed, monkeypatch):
     monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", theirs)
     if installed == "before":
         hook.enable(Stamp())
-    compiled()
+    warmed()
     hook.disable()
-    compiled()
+    warmed()
     assert ["stamped" in text for text in lowered] == [True, False]
 
 
 @pytest.mark.parametrize("failing", ["pass", "parser", "assembler"])
 def test_a_failure_warns_each_time_and_compiles_unchanged(failing, monkeypatch):
-    stock = compiled()
+    stock = warmed()
     if failing == "parser":
         edit_text(monkeypatch, lambda text: text.replace("tt.store", "tt.nonsense"))
     if failing == "assembler":
-        bad = '%bad = tt.elementwise_inline_asm "nonsense $0;" {constraints = "=r", packed_element = 1 : i32, pure = false} -> i32\n'
-        edit_text(monkeypatch, lambda text: text.replace("tt.return", bad + "tt.return"))
+        edit_text(monkeypatch, with_bad_assembly)
     hook.enable(Boom())
     with pytest.warns(hook.HookWarning, match="'boom' failed on kernel 'widen'") as caught:
-        kernel, _ = compiled(), compiled(num_warps=8)
+        kernel, _ = warmed(), warmed(num_warps=8)
     assert len(caught) == 2
     assert kernel.metadata.tritonlite == "failed"
     assert all(kernel.asm[stage] == stock.asm[stage] for stage in ("ttgir", "llir", "ptx"))
@@ -155,5 +144,5 @@ def test_a_users_own_ir_override_still_wins(tmp_path):
     file = Path(tmp_path, "mine.ttgir")
     file.write_text(ttgir().replace("module attributes {", "module attributes {test.mine, "))
     hook.enable(Stamp())
-    kernel = compiled(ir_override=str(file))
+    kernel = warmed(ir_override=str(file))
     assert "test.mine" in kernel.asm["ttgir"] and kernel.metadata.tritonlite == "unchanged"

@@ -16,10 +16,9 @@ from triton.runtime.jit import MockTensor
 from xdsl.passes import ModulePass
 
 from support.hooked_kernels import Stamp, gemm, widen
-from support.hooking import fresh_hook, run_script
+from support.hooking import edit_text, fresh_hook, run_script, warmed, with_bad_assembly
 from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
-from tritonlite.hook import rewriting
 from tritonlite.release import since
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -46,7 +45,7 @@ def profiled(W, X, C, K):
 
 def compiled(kernel=widen):
     kernel.device_caches.clear()
-    return kernel.warmup(*GEMM[:2], grid=(1,))
+    return warmed(kernel)
 
 
 def test_the_command_reaches_every_child_and_sums_up_their_kernels(tmp_path):
@@ -89,10 +88,7 @@ def test_a_kernel_is_known_by_its_python_name_and_by_its_repr(name):
 def test_a_dump_is_of_the_kernel_that_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_DUMP_DIR", str(tmp_path / "dumps"))
     monkeypatch.setenv("TRITON_KERNEL_DUMP", "1")
-    bad = '%bad = tt.elementwise_inline_asm "nonsense $0;" {constraints = "=r", packed_element = 1 : i32, pure = false} -> i32\n'
-    monkeypatch.setattr(
-        rewriting, "optimize_inside_triton", lambda text, *_: text.replace("tt.return", bad + "tt.return")
-    )
+    edit_text(monkeypatch, with_bad_assembly)
     hook.enable("cse")
     with pytest.warns(hook.HookWarning):
         kernel = compiled(renamed)

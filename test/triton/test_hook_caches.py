@@ -10,7 +10,7 @@ import triton.language as tl
 from triton.runtime.jit import MockTensor
 
 from support.hooked_kernels import Boom, Stamp, widen
-from support.hooking import forget_kernels, fresh_hook, run_script
+from support.hooking import forget_kernels, fresh_hook, run_script, warmed
 from tritonlite import hook
 from tritonlite.hook import rewriting
 from tritonlite.hook.autotuning import distinct_without_pipelines
@@ -19,12 +19,8 @@ pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 ARGUMENTS = MockTensor(tl.int8), MockTensor(tl.bfloat16)
 
 
-def compiled(**options):
-    return widen.warmup(*ARGUMENTS, grid=(1,), **options)
-
-
 def is_stamped():
-    return "stamped" in compiled().asm["ttgir"]
+    return "stamped" in warmed().asm["ttgir"]
 
 
 def switch(on):
@@ -44,7 +40,7 @@ def test_a_failure_is_fatal_every_time():
     hook.enable(Boom())
     for warps in 4, 4, 8:
         with pytest.raises(hook.HookWarning, match="no luck"):
-            compiled(num_warps=warps)
+            warmed(num_warps=warps)
 
 
 @pytest.mark.parametrize("on", [True, False])
@@ -53,7 +49,7 @@ def test_a_queued_compile_keeps_the_settings_of_its_key(on):
     busy = threading.Event()
     with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
         pool.submit(busy.wait, 60)
-        compiled()
+        warmed()
         switch(not on)
         busy.set()
     assert is_stamped() != on
@@ -87,10 +83,10 @@ def test_preload_files_a_kernel_under_the_settings_that_compiled_it(recorded, pr
         "jit_post_compile_hook",
         lambda **told: data.append(told["compile"]["specialization_data"]),
     )
-    compiled()
+    warmed()
     forget_kernels()
     switch(preloaded)
-    assert widen.preload(data[0]) is compiled() and is_stamped() == preloaded
+    assert widen.preload(data[0]) is warmed() and is_stamped() == preloaded
     switch(not preloaded)
     assert is_stamped() != preloaded
 
@@ -119,7 +115,5 @@ def test_configs_and_choices_work_in_another_process(monkeypatch):
     )
     monkeypatch.setattr(hook.settings, "_choices", {})
     (config,) = pickle.loads(pickled)
-    assert "stamped" in compiled(**config.all_kwargs()).asm["ttgir"] and str(config).endswith(
-        "pipeline: stamp"
-    )
-    assert "inline_asm" in compiled(ir_override=tag).asm["ttgir"]
+    assert "stamped" in warmed(**config.all_kwargs()).asm["ttgir"] and str(config).endswith("pipeline: stamp")
+    assert "inline_asm" in warmed(ir_override=tag).asm["ttgir"]

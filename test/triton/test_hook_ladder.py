@@ -10,7 +10,7 @@ from triton.backends.nvidia.compiler import CUDABackend
 from triton.runtime.jit import MockTensor
 
 from support.hooked_kernels import Stamp, gemm
-from support.hooking import fresh_hook
+from support.hooking import fresh_hook, kept
 from tritonlite import hook
 from tritonlite.hook import lowering, resources, rewriting
 from tritonlite.passes.base import TtirPass
@@ -23,11 +23,6 @@ def build(weights=tl.int8, **options):
     return gemm.warmup(
         MockTensor(weights), MockTensor(tl.bfloat16), MockTensor(tl.float32), 1024, grid=(1,), **options
     )
-
-
-def kept(kernel):
-    report = kernel.metadata.tritonlite_report
-    return report["candidates"][report["chosen"]]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from triton.runtime.jit import MockTensor
 from xdsl.passes import ModulePass
 
 from support.hooked_kernels import Boom, Stamp, gemm, gluon_clear, widen
-from support.hooking import fresh_hook, run_script
+from support.hooking import fresh_hook, run_script, warmed
 from tritonlite import hook, to_text
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -28,10 +28,6 @@ class Spy(ModulePass):
 @pytest.fixture
 def seen(caplog):
     return lambda: [record.message for record in caplog.records if record.name == SEEN]
-
-
-def small(kernel=widen, **options):
-    return kernel.warmup(MockTensor(tl.int8), MockTensor(tl.bfloat16), grid=(1,), **options)
 
 
 def pipelined():
@@ -70,7 +66,7 @@ def test_each_place_has_a_key_of_its_own_and_counts_repeats_across_stages(seen):
     for at in [None, "ttir", "before:canonicalize", "after:canonicalize", "after:canonicalize#2", "ttir"]:
         hook.enable(Spy(), at=at)
         widen.device_caches.clear()
-        hashes.append(small().hash)
+        hashes.append(warmed().hash)
     assert len(set(hashes)) == 5 and hashes[1] == hashes[-1]
     assert ["#ttg." in text for text in seen()] == [True, False, False, False, True]
 
@@ -78,29 +74,29 @@ def test_each_place_has_a_key_of_its_own_and_counts_repeats_across_stages(seen):
 def test_optimize_stays_at_the_end_and_a_launch_may_name_a_place(seen):
     hook.enable([Spy(), "optimize"], at="before:tritongpu-pipeline")
     assert "inline_asm" in pipelined().asm["ttgir"] and not any("inline_asm" in text for text in seen())
-    small(ir_override=hook.choice(Spy(), at="after:inline"))
+    warmed(ir_override=hook.choice(Spy(), at="after:inline"))
     assert "@widen" in seen()[-1] and "#ttg." not in seen()[-1]
 
 
 def test_gluon_has_places_of_its_own_and_a_missed_one_is_reported(caplog):
     hook.enable(Stamp(), at="after:gluon-resolve-auto-encodings")
-    assert "stamped" in small(gluon_clear).asm["ttgir"]
-    missed = small().metadata
+    assert "stamped" in warmed(gluon_clear).asm["ttgir"]
+    missed = warmed().metadata
     assert (
         missed.tritonlite == "unchanged"
         and "never gets to 'after:gluon-" in missed.tritonlite_report["reason"]
     )
     hook.enable(Stamp(), at="ttir")
-    assert "it has no TTIR" in small(gluon_clear).metadata.tritonlite_report["reason"]
+    assert "it has no TTIR" in warmed(gluon_clear).metadata.tritonlite_report["reason"]
     assert "kernel 'gluon_clear': it has no TTIR" in caplog.text
 
 
 @pytest.mark.parametrize("at", ["before:tritongpu-coalesce", "after:convert-scf-to-cf"])
 def test_a_failure_falls_back_on_tritons_kernel(at):
-    stock = small().asm["ptx"]
+    stock = warmed().asm["ptx"]
     hook.enable(Boom(), at=at)
     with pytest.warns(hook.HookWarning, match=f"'boom at {at}' failed.*no luck"):
-        assert small().asm["ptx"] == stock
+        assert warmed().asm["ptx"] == stock
 
 
 @pytest.mark.parametrize(

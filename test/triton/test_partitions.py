@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.hooking import fresh_hook
+from support.hooking import fresh_hook, kept
 from tritonlite import hook
 from tritonlite.hook import lowering, resources
 from tritonlite.tools.bench_hopper.build import build
@@ -16,9 +16,7 @@ pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 
 def compiled(kernel, config, pipeline):
     hook.enable(None)
-    kernel = build(HopperProblem(kernel, "", 1024, 1024, config.bk, ()), Contender(config, pipeline))
-    report = kernel.metadata.tritonlite_report
-    return kernel, report["candidates"][report["chosen"]]
+    return build(HopperProblem(kernel, "", 1024, 1024, config.bk, ()), Contender(config, pipeline))
 
 
 @pytest.mark.parametrize(
@@ -29,8 +27,8 @@ def compiled(kernel, config, pipeline):
     ],
 )
 def test_no_spill_no_hazard_and_no_serialized_dot(name, config, pipeline, waits_for_one):
-    kernel, kept = compiled(name, config, pipeline)
-    sass, used = disassemble(kernel.asm["cubin"]), kept["resources"]
+    kernel = compiled(name, config, pipeline)
+    sass, used = disassemble(kernel.asm["cubin"]), kept(kernel)["resources"]
     assert (used["stack_bytes"], used["serialized"], kernel.metadata.num_warps) == (0, False, 12)
     assert "USETMAXREG" in sass and sass.count("gsb0, 0x1") == waits_for_one and not hazards(sass)
 
@@ -41,5 +39,5 @@ def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
         return replace(used, loop_spills=30 * (used.warps == 8), issue_slots=None)
 
     monkeypatch.setattr(lowering, "resources_of", resources_of)
-    kernel, kept = compiled("attention", Config(64, 64, 64, 4, 3), "optimize{schedule=overlap}")
-    assert (kept["name"], kernel.metadata.num_warps) == ("rewrites=all,schedule=none", 4)
+    kernel = compiled("attention", Config(64, 64, 64, 4, 3), "optimize{schedule=overlap}")
+    assert (kept(kernel)["name"], kernel.metadata.num_warps) == ("rewrites=all,schedule=none", 4)

@@ -24,8 +24,8 @@ def ttgir_of(ttir, folder):
     return str(backend.make_ttgir(module, {}, backend.parse_options({}), HOPPER.arch))
 
 
-def optimized(gemm, folder):
-    ttir = tritonlite.optimize(gemm.text(), "optimize", RELEASE)
+def optimized(text, folder):
+    ttir = tritonlite.optimize(text, "optimize", RELEASE)
     return tritonlite.optimize(ttgir_of(ttir, folder), "optimize", RELEASE)
 
 
@@ -38,7 +38,7 @@ def output(text, gemm):
 @pytest.mark.parametrize("seed", range(100, 105))
 def test_the_result_compiles_and_keeps_every_bit(seed, tmp_path):
     gemm = PackedGemm.drawn(seed)
-    ours = optimized(gemm, tmp_path)
+    ours = optimized(gemm.text(), tmp_path)
     assert np.array_equal(output(ours, gemm), output(gemm.text(), gemm))
     stock = ttgir_of(gemm.text(), tmp_path)
     assert other_bits(ours, compile_text(ours).asm["ptx"], stock, "", restructured=True) is None
@@ -56,9 +56,7 @@ def test_the_result_compiles_and_keeps_every_bit(seed, tmp_path):
 )
 def test_weights_are_copied_ahead_and_unpacked_where_they_are_used(gemm, tmp_path):
     text = gemm.text().replace("%pitch: i32", "%pitch: i32 {tt.divisibility = 16 : i32}")
-    ours = tritonlite.optimize(
-        ttgir_of(tritonlite.optimize(text, "optimize", RELEASE), tmp_path), "optimize", RELEASE
-    )
+    ours = optimized(text, tmp_path)
     loop = re.search(r"scf\.for.*?scf\.yield", ours, re.DOTALL)[0]
     assert re.search(rf"async_copy_global_to_local .*ptr<i{gemm.word}>", loop)
     assert "elementwise_inline_asm" in loop
