@@ -4,13 +4,12 @@ Run `python -m tritonlite.tools.bench_clusters` on a Hopper card, with PyTorch a
 """
 
 import importlib
-import random
-import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 from tritonlite import hook
+from tritonlite.tools.bench_hopper.card import shuffled_medians
 
 gluon: Any = importlib.import_module("triton.experimental.gluon")
 gl: Any = importlib.import_module("triton.experimental.gluon.language")
@@ -73,12 +72,8 @@ def main() -> None:
             launch()
             if not torch.equal(source, target):
                 raise SystemExit(f"error: the copy with {ctas} CTAs is wrong")
-        samples: list[list[float]] = [[] for _ in launches]
-        shuffler = random.Random(0)
-        for _ in range(_ROUNDS):
-            for index in shuffler.sample(range(len(launches)), len(launches)):
-                samples[index].append(_microseconds(torch.cuda, launches[index]))
-        plain, again, across = map(statistics.median, samples)
+        timers = [partial(_microseconds, torch.cuda, launch) for launch in launches]
+        plain, again, across = shuffled_medians(timers, _ROUNDS)
         print(f"| {ctas} | {plain:.1f} | {again:.1f} | {across:.1f} | {across / plain:.3f} |")
 
 

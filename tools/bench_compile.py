@@ -20,7 +20,7 @@ from tritonlite.tools.bench_hopper.problems import PROBLEMS, Contender
 
 
 def _cpu_seconds() -> float:
-    """With the children's, since Triton runs ptxas as a process."""
+    """With the children's, for ptxas. The driver's clock would load xDSL into the stock process."""
     times = os.times()
     return time.process_time() + times.children_user + times.children_system
 

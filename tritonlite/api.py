@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.logs import single_module
 from tritonlite.driver.pipeline import Options, run_for_text
-from tritonlite.driver.reading import read_module, read_unverified
+from tritonlite.driver.reading import read_module
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.release import Release
 from tritonlite.syntax.printer import module_text
-
-if TYPE_CHECKING:
-    from tritonlite.advice.ranking import Advice
 
 
 def _file(text: str) -> SourceFile:
@@ -41,12 +35,3 @@ def to_text(module: Operation) -> str:
 def optimize(text: str, pipeline: Pipeline = "optimize", release: str | Release | None = None) -> str:
     """Text in, text out. `pipeline` is a string as for `-p`, a pass, or a list of both."""
     return run_for_text(_file(text), build_passes(pipeline), Options(release=_release(release)))
-
-
-def advise_file(path: Path, release: Release | None = None) -> list[Advice]:
-    """For a dump that Triton has compiled, and so has verified."""
-    from tritonlite.advice.compiled import compiled_beside
-    from tritonlite.advice.ranking import appraisals, costliest_first
-
-    module = read_unverified(SourceFile(str(path), path.read_text("utf-8")), release, True)
-    return costliest_first(appraisals(module, compiled_beside(module, is_as_read=True)))

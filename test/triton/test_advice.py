@@ -11,8 +11,8 @@ from support.advised_kernels import advice
 from support.real_triton import RELEASE
 from tritonlite import hook
 from tritonlite.advice.finding import SlowRule
-from tritonlite.api import advise_file
 from tritonlite.hardware.cubin import read_cubin
+from tritonlite.hook.advice import advise_file
 from tritonlite.release import Release
 from tritonlite.tools.bench_advice.pairs import PAIRS
 

@@ -11,7 +11,7 @@ import multiprocessing
 from pathlib import Path
 from typing import Any
 
-from tritonlite.api import advise_file
+from tritonlite.hook.advice import advise_file
 from tritonlite.tools.bench_advice.pairs import PAIRS, AdvisedLaunch, MatrixArgument
 from tritonlite.tools.bench_hopper.card import LaunchGraph, hopper_name, median_microseconds
 

@@ -47,12 +47,16 @@ class LaunchGraph:
 
 
 def median_microseconds(graphs: Sequence[LaunchGraph], rounds: int) -> list[float]:
+    return shuffled_medians([graph.microseconds for graph in graphs], rounds)
+
+
+def shuffled_medians(timers: Sequence[Callable[[], float]], rounds: int) -> list[float]:
     """Rounds are shuffled, because the card's clock follows its power draw."""
-    samples: list[list[float]] = [[] for _ in graphs]
+    samples: list[list[float]] = [[] for _ in timers]
     shuffler = random.Random(0)
     for _ in range(rounds):
-        for index in shuffler.sample(range(len(graphs)), len(graphs)):
-            samples[index].append(graphs[index].microseconds())
+        for index in shuffler.sample(range(len(timers)), len(timers)):
+            samples[index].append(timers[index]())
     return [statistics.median(times) for times in samples]
 
 

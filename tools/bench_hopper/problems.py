@@ -80,7 +80,11 @@ class Contender:
 
     @property
     def keeps_bits(self) -> bool:
-        return not re.search(r"reorder(?!=false)|merge-scales", self.pipeline or "")
+        return not reorders(self.pipeline or "")
+
+
+def reorders(pipeline: str) -> bool:
+    return bool(re.search(r"reorder(?!=false)|merge-scales", pipeline))
 
 
 _SQUARE = (

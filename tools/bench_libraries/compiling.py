@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 from tritonlite import hook
-from tritonlite.hook.resources import resources_of
+from tritonlite.hook.resources import resources_of_kernel
 from tritonlite.tools.bench_libraries.cases import LibraryCase
 from tritonlite.tools.bench_libraries.modes import CompileMode
 from tritonlite.tools.bench_libraries.results import KernelUsage
@@ -47,9 +47,6 @@ def build_launcher(kernel: Any) -> None:
 
 
 def usage_of(kernel: Any) -> KernelUsage:
-    shared_bytes, warps = kernel.metadata.shared, kernel.metadata.num_warps
-    used = resources_of(
-        kernel.asm["cubin"], kernel.asm["ptx"], capability=90, warps=warps, shared_bytes=shared_bytes
-    )
+    used = resources_of_kernel(kernel)
     report = getattr(kernel.metadata, "tritonlite_report", None)
-    return KernelUsage(used.registers, used.stack_bytes, shared_bytes, report and report["reason"])
+    return KernelUsage(used.registers, used.stack_bytes, used.shared_bytes, report and report["reason"])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from tritonlite import hook
+from tritonlite.tools.bench_hopper.problems import reorders
 
 _HOOK_OPTIONS: dict[str, dict[str, Any]] = {
     "reorder": {"reorder": True},
@@ -21,7 +21,7 @@ class CompileMode:
 
     @property
     def keeps_bits(self) -> bool:
-        return self.name != "tune" and not re.search(r"reorder(?!=false)", self.name)
+        return self.name != "tune" and not reorders(self.name)
 
     def switch_on(self) -> None:
         """Raises ValueError for a pipeline that does not parse."""

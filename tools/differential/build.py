@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from tritonlite import hook
+from tritonlite.driver.pipeline import cpu_clock
+from tritonlite.hardware.mma import HOPPER
 from tritonlite.hardware.shared_memory import shared_memory_limit
-from tritonlite.hook.resources import resources_of
+from tritonlite.hook.resources import resources_of_kernel
 from tritonlite.tools.differential.grammar.subject import BUFFERS, SCALARS, Matrix, Subject
 from tritonlite.tools.differential.rungs import collected_rungs
 from tritonlite.tools.sass_hazards import disassemble, hazards
 
-_CAPABILITY = 90
 _MESSAGE_LENGTH = 400
 _ALIGNMENT = 16
 
@@ -43,20 +44,15 @@ def _triton() -> Any:
     return importlib.import_module("triton")
 
 
-def _cpu_seconds() -> float:
-    """Of this process and of ptxas."""
-    return sum(os.times()[:4])
-
-
 def start() -> None:
     importlib.import_module("triton.compiler")
 
 
 def build(subject: Subject, pipeline: str | None) -> Built:
-    triton, began = _triton(), _cpu_seconds()
+    triton, began = _triton(), cpu_clock()
     hook.enable(pipeline) if pipeline else hook.disable()
     options = {"num_warps": subject.warps, "num_stages": subject.stages, "num_ctas": subject.ctas}
-    target = triton.backends.compiler.GPUTarget("cuda", _CAPABILITY, 32)
+    target = triton.backends.compiler.GPUTarget("cuda", HOPPER, 32)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", hook.HookWarning)
         try:
@@ -64,21 +60,15 @@ def build(subject: Subject, pipeline: str | None) -> Built:
         except Exception as error:
             return Built(subject, f"{type(error).__name__}: {str(error)[-_MESSAGE_LENGTH:]}")
     metadata: dict[str, Any] = kernel.metadata._asdict()
-    if metadata["shared"] > (shared_memory_limit(_CAPABILITY) or 0):
+    if metadata["shared"] > (shared_memory_limit(HOPPER) or 0):
         return Built(subject, f"needs {metadata['shared']} bytes of shared memory")
     facts = {name: value for name, value in metadata.items() if name.startswith("tritonlite")}
     if failures := [str(each.message) for each in caught if each.category is hook.HookWarning]:
         facts["warning"] = failures[0][:_MESSAGE_LENGTH]
-    resources = resources_of(
-        kernel.asm["cubin"],
-        kernel.asm["ptx"],
-        capability=_CAPABILITY,
-        warps=metadata["num_warps"],
-        shared_bytes=metadata["shared"],
-    )
+    resources = resources_of_kernel(kernel)
     if not resources.resident_ctas:
         return Built(subject, f"needs {resources.registers} registers in each of {resources.warps} warps")
-    facts |= {"resources": asdict(resources), "compile_s": round(_cpu_seconds() - began, 2)}
+    facts |= {"resources": asdict(resources), "compile_s": round(cpu_clock() - began, 2)}
     if facts.get("tritonlite") == "rewritten" and "wgmma" in kernel.asm["ptx"]:
         facts["register_races"] = [each.text for each in hazards(disassemble(kernel.asm["cubin"]))]
     return Built(subject, None, dict(kernel.metadata_group), kernel.hash, facts)

@@ -96,7 +96,7 @@ def _rig(options: argparse.Namespace, stack: ExitStack) -> Rig:
         raise UsageError("--card needs a Hopper card")
     cache = options.keep or stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     os.environ |= {"TRITON_CACHE_DIR": str(Path(cache).resolve()), "OPENBLAS_NUM_THREADS": "1"}
-    multiprocessing.set_forkserver_preload([__name__, "triton.compiler", "tritonlite.api"])
+    multiprocessing.set_forkserver_preload([__name__, "triton.compiler", "tritonlite.hook.rewriting"])
 
     compilers = stack.enter_context(closing(WorkerPool(options.jobs, _COMPILE_SECONDS, build.start)))
     card = stack.enter_context(closing(WorkerPool(1, _CARD_SECONDS, on_card.start))) if options.card else None

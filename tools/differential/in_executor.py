@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import zlib
 from typing import Any
 
@@ -12,8 +11,8 @@ import tritonlite
 from tritonlite.diagnostics import Severity, SourceFile
 from tritonlite.driver.pipeline import Options, run_pipeline
 from tritonlite.execute import run
+from tritonlite.hook.installed import installed_release
 from tritonlite.passes.building import build_passes
-from tritonlite.release import Release
 from tritonlite.tools.differential.build import Built
 from tritonlite.tools.differential.contents import flat_array, relative_error, without_padding
 from tritonlite.tools.differential.grammar.subject import BUFFERS, OUTPUTS, SCALARS, Matrix, SubjectInputs
@@ -22,7 +21,7 @@ from tritonlite.tools.differential.verdict import Observation
 
 def observe(built: Built) -> Observation | str:
     """A string says what the executor cannot run."""
-    release = Release.named(importlib.import_module("triton").__version__)
+    release = installed_release()
     text = built.file(".ttgir").read_text(encoding="utf-8")
     checked = run_pipeline(SourceFile("<ttgir>", text), build_passes("check"), Options(release=release))
     findings = [each for each in checked.diagnostics if each.severity in (Severity.ERROR, Severity.WARNING)]

@@ -124,7 +124,7 @@ class _Runner:
         self.passes = passes
         self.sink = sink
         self.options = run.options
-        self.clock = _cpu_seconds()
+        self.clock = cpu_clock()
         self.unread = run.file
         """The IR, while `run.module` is None."""
         wheels = (each.wheel.release for each in passes if isinstance(each, StockPass))
@@ -132,7 +132,7 @@ class _Runner:
         self.candidates = ALL_RELEASES
 
     def lap(self, name: str) -> None:
-        started, self.clock = self.clock, _cpu_seconds()
+        started, self.clock = self.clock, cpu_clock()
         self.run.cpu_seconds.append((name, self.clock - started))
 
     def text(self, module: ModuleOp) -> str:
@@ -266,8 +266,8 @@ class _Runner:
             emit(Diagnostic(Severity.WARNING, message, Position(self.run.file, 0), fix=fix))
 
 
-def _cpu_seconds() -> float:
-    """With those of the processes that run Triton's passes."""
+def cpu_clock() -> float:
+    """In seconds, with those of child processes, such as Triton's passes and ptxas."""
     times = os.times()
     return process_time() + times.children_user + times.children_system
 

@@ -6,9 +6,13 @@ import logging
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tritonlite.hook.ledger import Entry
 from tritonlite.hook.summaries import Summary, place_of
+
+if TYPE_CHECKING:
+    from tritonlite.advice.ranking import Advice
 
 
 def advised(summary: Summary, most_per_kernel: int | None = None) -> Summary:
@@ -24,7 +28,6 @@ def advised(summary: Summary, most_per_kernel: int | None = None) -> Summary:
 
 @lru_cache(maxsize=4096)
 def _advice_on(path: str) -> list[Entry] | None:
-    from tritonlite.api import advise_file
     from tritonlite.diagnostics import TritonliteError
 
     try:
@@ -32,3 +35,14 @@ def _advice_on(path: str) -> list[Entry] | None:
     except (TritonliteError, OSError, UnicodeError) as failure:
         logging.getLogger("tritonlite").warning("tritonlite: no advice on %s: %s", path, failure)
         return None
+
+
+def advise_file(path: Path) -> list[Advice]:
+    """For a dump that Triton has compiled, and so has verified."""
+    from tritonlite.advice.compiled import compiled_beside
+    from tritonlite.advice.ranking import appraisals, costliest_first
+    from tritonlite.diagnostics import SourceFile
+    from tritonlite.driver.reading import read_unverified
+
+    module = read_unverified(SourceFile(str(path), path.read_text("utf-8")), None, True)
+    return costliest_first(appraisals(module, compiled_beside(module, is_as_read=True)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tritonlite.hardware.cubin import read_cubin
 from tritonlite.hardware.main_loop import issue_slots, spills_in_loops
 from tritonlite.hardware.mma import HOPPER
@@ -16,4 +18,15 @@ def resources_of(cubin: bytes, ptx: str, *, capability: int, warps: int, shared_
     in_loops = issue_slots(main), spills_in_loops(main) if code.stack_bytes else 0
     return Resources(
         code.registers, code.stack_bytes, shared_bytes, warps, ctas, bool(code.serialized), *in_loops
+    )
+
+
+def resources_of_kernel(compiled: Any) -> Resources:
+    asm, metadata = compiled.asm, compiled.metadata
+    return resources_of(
+        asm["cubin"],
+        asm["ptx"],
+        capability=metadata.target.arch,
+        warps=metadata.num_warps,
+        shared_bytes=metadata.shared,
     )

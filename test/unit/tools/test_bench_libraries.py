@@ -113,8 +113,15 @@ def test_stock_may_vary_only_with_atomics():
 
 
 def test_only_reordering_modes_may_change_bits():
-    names = ["optimize", "optimize{reorder=false}", "optimize{reorder=true}", "reorder", "tune"]
-    assert [CompileMode(name).keeps_bits for name in names] == [True, True, False, False, False]
+    names = [
+        "optimize",
+        "optimize{reorder=false}",
+        "optimize{reorder=true}",
+        "reorder",
+        "tune",
+        "merge-scales",
+    ]
+    assert [CompileMode(name).keeps_bits for name in names] == [True, True, False, False, False, False]
 
 
 def row(case, microseconds, verdict=CheckVerdict.SAME_BITS):

@@ -18,7 +18,7 @@ from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hardware.tmem import capacity
 from tritonlite.hook.installed import installed_release
 from tritonlite.hook.policy import Resources
-from tritonlite.hook.resources import resources_of
+from tritonlite.hook.resources import resources_of_kernel
 from tritonlite.hook.simulation import messages
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.report import render
@@ -62,14 +62,7 @@ class SimulatedKernel:
 
     @cached_property
     def resources(self) -> Resources:
-        asm, metadata = self.compiled.asm, self.compiled.metadata
-        return resources_of(
-            asm["cubin"],
-            asm["ptx"],
-            capability=self.capability,
-            warps=metadata.num_warps,
-            shared_bytes=metadata.shared,
-        )
+        return resources_of_kernel(self.compiled)
 
     def _through(self, pipeline: Pipeline) -> PipelineRun:
         options = Options(release=self._release, keep_texts=True)

@@ -9,16 +9,14 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
+from tritonlite.analysis.programs import may_wait_for_another
 from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.analysis.values.sum_order import reduction_order
-from tritonlite.dialects import scf, tt
+from tritonlite.dialects import tt
 from tritonlite.dialects.traits import GLOBAL, effects_of, memory_of
-from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import encoding_of
 from tritonlite.hook.tuning.launch import NotTunable
 from tritonlite.ir.flow import Links, functions
-from tritonlite.syntax.nesting import enclosing
-from tritonlite.syntax.rules import is_set
 
 _NAMES_A_THREAD = re.compile(r"%+(n?tid|n?warpid|laneid|lanemask)|\b(shfl|bar|barrier)\.")
 _ONLY_ORDERS_GRIDS = re.compile(r"\s*griddepcontrol\.\w+;\s*(//.*)?")
@@ -63,8 +61,7 @@ def _why_not_repeatable(op: Operation) -> str | None:
         return "it follows addresses that are not among its arguments"
     if isinstance(op, tt.PrintOp):
         return "it prints"
-    may_see_others = isinstance(op, AtomicOp) or (isinstance(op, tt.LoadOp) and is_set(op.is_volatile))
-    if isinstance(op, tt.AtomicPollOp) or (may_see_others and enclosing(op, scf.WhileOp)):
+    if may_wait_for_another(op):
         return "it may wait for another program"
     is_harmless = isinstance(op, tt.GridDependencyWaitOp) or (
         isinstance(op, tt.ElementwiseInlineAsmOp) and _ONLY_ORDERS_GRIDS.fullmatch(op.asm_string.data)

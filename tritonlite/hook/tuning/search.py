@@ -17,13 +17,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.reading import read_unverified
+from tritonlite.hook.installed import installed_release
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, SCHEDULES
 from tritonlite.hook.tuning import card
 from tritonlite.hook.tuning.launch import TunedLaunch
 from tritonlite.hook.tuning.reach import order_of_sums, reach_of
 from tritonlite.hook.tuning.sandbox import Sandbox
-from tritonlite.release import Release
 from tritonlite.wording import counted
 
 _VARIANTS = 3
@@ -215,8 +215,7 @@ class Search:
 
 
 def _parsed(text: str) -> ModuleOp:
-    release = Release.named(importlib.import_module("triton").__version__)
-    return read_unverified(SourceFile("<kernel>", text), release)
+    return read_unverified(SourceFile("<kernel>", text), installed_release())
 
 
 def _order_of_sums(kernel: Any) -> set[object]:
