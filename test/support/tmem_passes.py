@@ -1,6 +1,8 @@
 """Runs the TMEM passes and returns what they decided."""
 
 from dataclasses import dataclass
+from itertools import product
+from math import prod
 
 from xdsl.context import Context
 
@@ -12,11 +14,15 @@ from tritonlite.analysis.tmem.stock import stock_placement
 from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.analysis.verify import verify
 from tritonlite.diagnostics import collecting
+from tritonlite.dialects.types import bits_of
 from tritonlite.ir.flow import functions
+from tritonlite.ir.nesting import op_of
 from tritonlite.passes import TmemPackPass, TmemReusePass
 from tritonlite.passes.tmem.arena import build_arena
 from tritonlite.release import Release
 from tritonlite.release.tmem import SLOT_ARENA
+from tritonlite.syntax.names import source_name
+from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import set_candidates
 
 
@@ -26,15 +32,31 @@ class Outcome:
     changed: bool
     placement: TmemPlacement | None
     messages: str
+    release: str | None
 
     @property
     def buffers(self):
         return {buffer.name: buffer for buffer in self.placement.buffers}
 
     def overlap(self, first, second):
-        a, b = self.buffers[first], self.buffers[second]
-        same_rows = a.row == b.row or 128 in (a.rows, b.rows)
-        return same_rows and any(x < y + b.columns and y < x + a.columns for x in a.slots for y in b.slots)
+        """Read off the text, and not off what the pass says of it."""
+        module = as_triton_places_it(self.text, self.release or "3.6")
+        values = {source_name(value): value for op in module.walk() for value in op.results}
+        return bool(cells_of(values[first]) & cells_of(values[second]))
+
+
+def cells_of(view):
+    """Each column of a buffer in an arena, with the halves of its lanes. A 64-row buffer has one half."""
+    rows, first = view.type.shape[-2], 0
+    width, halves = prod(view.type.shape) * bits_of(view.type) // (32 * rows), [0, 1][: rows // 64]
+    while (op := op_of(view)).name != "ttng.tmem_alloc":
+        is_capture = op.name == "ttg.warp_specialize.partitions"
+        view = op.parent_op().operands[view.index] if is_capture else op.operands[0]
+        if op.name == "ttng.tmem_subslice" and view.type.shape[-2] == 64:
+            halves = [1]
+        elif op.name == "ttng.tmem_subslice":
+            first += int_of(op.offset) * (view.type.shape[-1] if int_of(op.dim, 1) == 0 else 1)
+    return set(product(halves, range(first, first + width)))
 
 
 def apply(text, release, *passes):
@@ -47,7 +69,7 @@ def apply(text, release, *passes):
     after = tritonlite.to_text(module)
     placements = [result for _, result in sink.records if isinstance(result, TmemPlacement)]
     messages = "\n".join(f"{found.severity.value}: {found.message}" for found in sink.diagnostics)
-    return Outcome(after, after != before, placements[-1] if placements else None, messages)
+    return Outcome(after, after != before, placements[-1] if placements else None, messages, release)
 
 
 def packed(text, release="3.9", **options):

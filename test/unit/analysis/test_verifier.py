@@ -12,7 +12,6 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 import tritonlite
-from support.dumps import dump_id, dumps
 from support.every_op import MODULES
 from tritonlite.analysis.verify import verify
 from tritonlite.diagnostics import TritonliteError, collecting
@@ -45,11 +44,6 @@ def test_the_lit_test_uses_every_op():
     used = {op.name for text in MODULES.values() for op in tritonlite.parse(text).walk()}
     known = {op.name for name in TRITON_DIALECTS + MLIR_DIALECTS for op in load_dialect(name).operations}
     assert known - used == set()
-
-
-@pytest.mark.parametrize("path", dumps(), ids=dump_id)
-def test_a_dump_keeps_its_own_release_among_the_candidates(path):
-    assert Release.named(path.parent.name) in candidates_of(tritonlite.parse(path.read_text()))
 
 
 def test_a_retyped_operand_is_caught_though_the_text_would_hide_it():

@@ -26,10 +26,11 @@ from support.clusters import (
     specialized_kernel,
 )
 from support.dumps import dump_id, dumps
-from tritonlite.analysis.cluster.conversions import conversions
 from tritonlite.diagnostics import TritonliteError, TritonliteWarning
+from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.execute import compare, run
 from tritonlite.layout.encodings import Slice
+from tritonlite.layout.linear import BLOCK, LANE, REGISTER, WARP
 
 EVERYTHING = "cta-convert{explicit=true force-dsmem=true}"
 DTYPES = {
@@ -56,6 +57,14 @@ def assert_exact(text, shape, element="i32", trips=0, expect=np.copy):
     assert stored.tobytes() == expect(data).tobytes()
 
 
+def held_by_threads(type):
+    """The elements of the first thread, and of each that differs from it in one bit of its id."""
+    layout, held = layout_of(type), {0}
+    for image in layout.images(REGISTER):
+        held |= {element ^ image for element in held}
+    return [{element ^ first for element in held} for first in (0, *layout.images(LANE, WARP, BLOCK))]
+
+
 def form_of(text):
     signs = ("global_scratch_alloc", "setp", "mapa", "st.shared", "local_load")
     return next((sign for sign in signs if sign in text), "kept")
@@ -74,7 +83,8 @@ def test_generated_pairs_are_exact(element):
         assert_exact(
             lowered, shape, element, expect=(lambda data: data.clip(0)) if element == "i1" else np.copy
         )
-        assert all(left.plan.scope in ("none", "register") for left in conversions(tritonlite.parse(lowered)))
+        for left in (op for op in tritonlite.parse(lowered).walk() if op.name == "ttg.convert_layout"):
+            assert all(map(set.issubset, held_by_threads(left.result.type), held_by_threads(left.src.type)))
         forms[form_of(lowered)] += 1
     assert forms["mapa"] >= 4
 

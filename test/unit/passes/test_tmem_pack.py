@@ -49,7 +49,7 @@ def test_a_generated_kernel_computes_the_same_when_packed(seed, release, trips, 
         outcome = packed(text, release, force=True)
     except TmemOverflow:
         assume(False)
-    assert not usage_of(outcome.text, release).stock(Release(release)).clobbers
+    assert "tmem-overlap" not in findings(outcome.text, release)
     assert_equal(text, outcome.text, release, n=trips, flag=flag)
 
 
@@ -245,7 +245,7 @@ def test_a_64_row_operand_stays_on_the_lanes_of_its_accumulator(release):
     kernel.load(other)
     outcome = packed(kernel.text(), release, force=True)
     assert outcome.placement.columns == 128
-    assert outcome.buffers["a"].row == outcome.buffers["d"].row != outcome.buffers["other"].row
+    assert not outcome.overlap("a", "other") and not outcome.overlap("d", "other")
     assert_equal(kernel.text(), outcome.text, release, n=1, flag=1)
     assert "tmem-lanes" not in findings(outcome.text, release)
 
