@@ -10,12 +10,10 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tritonlite.dialects.enums import CacheModifier, EvictionPolicy
-from tritonlite.release import Capability, since
+from tritonlite.release.spelling import CACHE_POLICY
 from tritonlite.syntax.rules import keyword_of
 from tritonlite.syntax.struct import Struct, print_struct
 from tritonlite.syntax.token_parser import require
-
-CACHE_POLICY = Capability("a cache_policy attribute", since("3.9"))
 
 
 @irdl_attr_definition

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, i1, i16, i32, i64
 from xdsl.ir import Attribute
 
 from tritonlite.dialects.types import (
@@ -38,7 +38,7 @@ def _is_value(type: Attribute) -> bool:
 
 
 ANY = TypeRule("any type", lambda type: True)
-I1, I8, I16, I32, I64, I128 = map(exactly, (i1, i8, i16, i32, i64, IntegerType(128)))
+I1, I16, I32, I64, I128 = map(exactly, (i1, i16, i32, i64, IntegerType(128)))
 INDEX = exactly(IndexType())
 TOKEN = exactly(ASYNC_TOKEN, "an async token")
 COUNTER = TypeRule("an integer or an index", lambda type: isinstance(type, IntegerType | IndexType))
@@ -73,16 +73,16 @@ TMA_DESCRIPTOR = TypeRule(
 def mask_of(name: str) -> Callable[[Types], Attribute]:
     def infer(types: Types) -> Attribute:
         return with_element(
-            _loaded(types[name][0]) if POINTER.accepts(types[name][0]) else types[name][0], i1
+            loaded_from(types[name][0]) if POINTER.accepts(types[name][0]) else types[name][0], i1
         )
 
     return infer
 
 
 def pointee_of(name: str) -> Callable[[Types], Attribute]:
-    return lambda types: _loaded(types[name][0])
+    return lambda types: loaded_from(types[name][0])
 
 
-def _loaded(pointers: Attribute) -> Attribute:
+def loaded_from(pointers: Attribute) -> Attribute:
     element = element_of(pointers)
     return with_element(pointers, element.pointee) if isinstance(element, PointerType) else pointers

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-from xdsl.dialects.builtin import IntegerType, i32, i64
+from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.dialects.types import (
@@ -15,6 +15,7 @@ from tritonlite.dialects.types import (
     element_of,
     encoding_of,
     shape_of,
+    signless_element,
     tensor_type,
     with_element,
     with_shape,
@@ -89,10 +90,7 @@ def in_registers(src: Attribute, encoding: Encoding | None) -> Attribute:
 
 
 def block_in_registers(desc: Attribute, encoding: Encoding | None = None) -> Attribute:
-    """A descriptor tells signed integers from unsigned ones, and a tensor does not."""
-    element = element_of(desc)
-    element = IntegerType(element.bitwidth) if isinstance(element, IntegerType) else element
-    return tensor_type(shape_of(desc), element, encoding)
+    return tensor_type(shape_of(desc), signless_element(desc), encoding)
 
 
 def in_memory(src: Attribute | None, encoding: Encoding, mutable: bool = False) -> Attribute:

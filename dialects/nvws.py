@@ -25,7 +25,7 @@ from xdsl.traits import IsTerminator
 from tritonlite.dialects.attributes import KeywordsAttr
 from tritonlite.dialects.constraints import ANY, DESCRIPTOR, I1, I32, INT_TENSOR, MEMDESC, TOKEN
 from tritonlite.dialects.directives import CACHE_HINTS
-from tritonlite.dialects.regions import parse_result_types, print_dictionary
+from tritonlite.dialects.regions import parse_num_warps, parse_result_types, print_dictionary
 from tritonlite.dialects.traits import PURE, UNKNOWN, Effects
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.dialects.types import element_of, shape_of
@@ -37,6 +37,7 @@ from tritonlite.syntax.form import (
     Values,
     parse_keyword_dictionary,
     parse_types,
+    print_types,
     printing_release,
 )
 from tritonlite.syntax.op import Available, TritonOp
@@ -94,15 +95,11 @@ def _parse_entered(parser: Parser, parsed: Parsed) -> None:
     parsed.types["token"] = [token]
 
 
-def _print_entered(printer: Printer, op: Operation, values: Values) -> None:
-    printer.print_list(op.result_types, printer.print_attribute)
-
-
 def _parse_async_ops(parser: Parser, parsed: Parsed) -> None:
     parsed.properties["async_ops"] = parser.parse_attribute()
 
 
-_ENTERED = Directive(_parse_entered, _print_entered)
+_ENTERED = Directive(_parse_entered, lambda printer, op, _: print_types(printer, op.results))
 _ASYNC_OPS = Directive(
     _parse_async_ops,
     lambda printer, op, _: printer.print_attribute(op.properties["async_ops"]),
@@ -256,9 +253,7 @@ class WarpGroupOp(TritonOp):
     def parse(cls, parser: Parser) -> Self:
         attributes, warps, regions = parse_keyword_dictionary(parser), list[int](), list[Region]()
         while parser.parse_optional_characters(f"partition{len(warps)}"):
-            parser.parse_characters("num_warps")
-            with parser.in_parens():
-                warps.append(parser.parse_integer(False, False))
+            warps.append(parse_num_warps(parser))
             regions.append(parser.parse_region())
         outputs = parse_result_types(parser)
         if not outputs and regions and (block := regions[0].last_block) and block.last_op:

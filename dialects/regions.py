@@ -10,6 +10,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
 from tritonlite.syntax.fields import OPERAND_SEGMENTS
+from tritonlite.syntax.form import print_types
 from tritonlite.syntax.op import TritonOp
 
 
@@ -40,6 +41,18 @@ def parse_result_types(parser: Parser) -> list[Attribute]:
         return []
     listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
     return [parser.parse_type()] if listed is None else list(listed)
+
+
+def print_result_types(printer: Printer, op: Operation) -> None:
+    if op.results:
+        with printer.delimited(" -> (", ")"):
+            print_types(printer, op.results)
+
+
+def parse_num_warps(parser: Parser) -> int:
+    parser.parse_characters("num_warps")
+    with parser.in_parens():
+        return parser.parse_integer(False, False)
 
 
 def parse_typed_argument(parser: Parser) -> Parser.Argument:

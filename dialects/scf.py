@@ -20,10 +20,11 @@ from tritonlite.dialects.regions import (
     parse_result_types,
     print_assignments,
     print_dictionary,
+    print_result_types,
 )
 from tritonlite.dialects.traits import PURE
 from tritonlite.release import since
-from tritonlite.syntax.form import Syntax, parse_keyword_dictionary, print_types
+from tritonlite.syntax.form import Syntax, parse_keyword_dictionary
 from tritonlite.syntax.making import Infers
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.printer import scope_of_arguments
@@ -104,8 +105,7 @@ class ForOp(TritonOp):
         if self.results:
             printer.print_string(" iter_args")
             print_assignments(printer, self.iter_args, self.init_args)
-            with printer.delimited(" -> (", ")"):
-                print_types(printer, self.results)
+        print_result_types(printer, self)
         printer.print_string(" ")
         if not isinstance(counter.type, IndexType):
             with printer.delimited(" : ", " "):
@@ -137,9 +137,7 @@ class IfOp(TritonOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_ssa_value(self.condition)
-        if self.results:
-            with printer.delimited(" -> (", ")"):
-                print_types(printer, self.results)
+        print_result_types(printer, self)
         for word, region in (" ", self.then_region), (" else ", self.else_region):
             if region.blocks:
                 printer.print_string(word)

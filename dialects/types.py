@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
-from xdsl.dialects.builtin import IndexType, IntAttr, TensorType
+from xdsl.dialects.builtin import IndexType, IntAttr, IntegerType, TensorType
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -16,6 +16,7 @@ from tritonlite.dialects.attributes import SHARED_MEMORY, TENSOR_MEMORY
 from tritonlite.dialects.encodings import ENCODING_ATTRIBUTES, EncodingAttr, encoding_attr, is_resolved
 from tritonlite.dialects.enums import AddressSpace
 from tritonlite.layout.encodings import Encoding, Shape, TmemEncoding
+from tritonlite.layout.queries import shape_per_cta
 from tritonlite.release import spelling
 from tritonlite.syntax import unchecked
 from tritonlite.syntax.form import printing_release
@@ -232,9 +233,21 @@ def shape_of(type: Attribute) -> Shape:
     return cast(MemDescType, type).shape if type.__class__ in _SHAPED else ()
 
 
+def shape_in_cta(type: Attribute) -> Shape:
+    """Of the part that one CTA holds."""
+    encoding = encoding_of(type)
+    return shape_per_cta(encoding, shape_of(type)) if encoding else shape_of(type)
+
+
 def element_of(type: Attribute) -> Attribute:
     """The type itself for a scalar."""
     return cast(Tensor, type).element_type if type.__class__ in _SHAPED else type
+
+
+def signless_element(type: Attribute) -> Attribute:
+    """A descriptor tells signed integers from unsigned ones, and a tile does not."""
+    element = element_of(type)
+    return IntegerType(element.bitwidth) if isinstance(element, IntegerType) else element
 
 
 def encoding_of(type: Attribute) -> Encoding | None:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from math import prod
-from typing import cast
 
-from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.dialects import tt
 from tritonlite.dialects.rules.base import Flaws, Place, refused, rule, show
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
-from tritonlite.dialects.types import bits_of, element_of, shape_of
+from tritonlite.dialects.types import bits_of, element_of, shape_of, signless_element
 from tritonlite.hardware.tma import GATHER_MAX_ELEMENT_BITS, GATHER_MIN_ROW_BYTES, GATHER_MIN_ROWS
 from tritonlite.release import until
 from tritonlite.syntax.rules import int_of
@@ -19,10 +17,7 @@ from tritonlite.wording import counted, extents
 
 
 def same_block_element(op: Operation, descriptor: Attribute, tile: Attribute) -> Flaws:
-    """A descriptor remembers whether its integers are signed, and a tile does not."""
-    block, element = element_of(descriptor), element_of(tile)
-    if isinstance(block, IntegerType):
-        block = IntegerType(cast(IntegerType, block).bitwidth)
+    block, element = signless_element(descriptor), element_of(tile)
     if block != element:
         yield (
             f"needs the tensor's element type to match the descriptor block's, {show(op, block)}, "

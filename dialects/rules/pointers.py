@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from tritonlite.dialects import tt
-from tritonlite.dialects.constraints import pointee_of
+from tritonlite.dialects.constraints import loaded_from
 from tritonlite.dialects.enums import MemSemantic
 from tritonlite.dialects.rules.base import Flaws, Place, rule, same_shape, show
 from tritonlite.syntax.rules import int_of, ints_of
@@ -13,7 +13,7 @@ from tritonlite.wording import counted
 
 
 def _points_to(op: Operation, index: int, name: str) -> Flaws:
-    loaded, given = pointee_of("ptr")({"ptr": [op.operands[0].type]}), op.operands[index].type
+    loaded, given = loaded_from(op.operands[0].type), op.operands[index].type
     if loaded != given:
         yield f"needs its ptr type to match its {name} type, but has {show(op, loaded)} and {show(op, given)}"
 

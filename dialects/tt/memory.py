@@ -26,6 +26,7 @@ from tritonlite.dialects.constraints import (
     POINTER,
     POINTER_LIKE,
     VALUE,
+    loaded_from,
     mask_of,
     pointee_of,
 )
@@ -175,7 +176,7 @@ class AtomicPollOp(AtomicOp):
 
 
 def _base_of_block(types: Types) -> Attribute:
-    return PointerType.to(element_of(pointee_of("result")(types)))
+    return PointerType.to(element_of(loaded_from(types["result"][0])))
 
 
 class MakeTensorPtrOp(TritonOp):

@@ -21,7 +21,12 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect, 
 
 from tritonlite.diagnostics import Position
 from tritonlite.dialects.constraints import ANY
-from tritonlite.dialects.regions import parse_typed_argument, print_dictionary, split_properties
+from tritonlite.dialects.regions import (
+    parse_num_warps,
+    parse_typed_argument,
+    print_dictionary,
+    split_properties,
+)
 from tritonlite.dialects.traits import PURE, UNKNOWN
 from tritonlite.release import Release, spelling
 from tritonlite.syntax.form import Syntax, parse_keyword_dictionary
@@ -94,9 +99,7 @@ class WarpSpecializeOp(TritonOp):
             arguments = parser.parse_comma_separated_list(
                 parser.Delimiter.PAREN, lambda: parse_typed_argument(parser)
             )
-            parser.parse_characters("num_warps")
-            with parser.in_parens():
-                warps.append(parser.parse_integer(False, False))
+            warps.append(parse_num_warps(parser))
             holder.add_region(parser.parse_region(arguments))
         parser.parse_characters(":")
         signature = parser.parse_function_type()

@@ -23,11 +23,12 @@ from tritonlite.dialects.regions import (
     parse_result_types,
     parse_typed_argument,
     print_dictionary,
+    print_result_types,
     split_properties,
 )
 from tritonlite.dialects.traits import PURE, UNKNOWN
 from tritonlite.release.spelling import FB
-from tritonlite.syntax.form import Syntax, parse_typed_values, print_typed_values, print_types
+from tritonlite.syntax.form import Syntax, parse_typed_values, print_typed_values
 from tritonlite.syntax.op import Available, TritonOp
 from tritonlite.syntax.rules import INT32
 
@@ -80,9 +81,7 @@ class SubtiledRegionOp(TritonOp):
             with printer.delimited(" tile(", ") "):
                 printer.print_list(self.tile.block.args, printer.print_block_argument)
         printer.print_region(self.tile, print_entry_block_args=self.has_label)
-        if self.results:
-            with printer.delimited(" -> (", ")"):
-                print_types(printer, self.results)
+        print_result_types(printer, self)
 
 
 class SubtiledRegionYieldOp(TritonOp):

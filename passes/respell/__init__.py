@@ -17,6 +17,7 @@ from tritonlite.syntax.source import candidates_of, set_candidates
 
 _STEPS = (
     hints.drop_scheduling_notes,
+    hints.drop_empty_boundary_checks,
     hints.respell_cache_hints,
     layouts.respell_encodings,
     layouts.convert_for_shape_ops,

@@ -9,12 +9,12 @@ from xdsl.ir import Attribute, Operation
 
 from tritonlite.diagnostics import warning
 from tritonlite.dialects import tt, ttng
-from tritonlite.dialects.attributes import CACHE_POLICY, CachePolicyAttr, NvidiaCachePolicyAttr
+from tritonlite.dialects.attributes import CachePolicyAttr, NvidiaCachePolicyAttr
 from tritonlite.dialects.enums import CacheModifier, EvictionPolicy
 from tritonlite.dialects.tt.memory import CachedOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.passes.respell.move import Move
-from tritonlite.release.spelling import FB
+from tritonlite.release.spelling import CACHE_POLICY, FB
 from tritonlite.syntax.rules import INT32, ints_of, keyword_of
 
 _E = TypeVar("_E", bound=IntEnum)
@@ -27,6 +27,9 @@ def drop_scheduling_notes(move: Move) -> None:
     for op in move.ops(Operation):
         for key in _SCHEDULING_NOTES if op.attributes else ():
             op.attributes.pop(key, None)
+
+
+def drop_empty_boundary_checks(move: Move) -> None:
     for op in move.ops(tt.LoadOp, tt.StoreOp):
         if not ints_of(op.boundary_check):
             op.properties.pop("boundaryCheck", None)

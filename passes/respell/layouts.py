@@ -8,15 +8,14 @@ from typing import cast
 from xdsl.ir import Attribute, Operation
 
 from tritonlite.dialects import tt, ttg
+from tritonlite.dialects.inference import in_registers
 from tritonlite.dialects.rules.layouts import layout_of
 from tritonlite.dialects.types import (
     DescriptorType,
     MemDescType,
     bits_of,
-    element_of,
     encoding_of,
     shape_of,
-    tensor_type,
 )
 from tritonlite.ir.target import cluster_size
 from tritonlite.layout.build import linear_layout
@@ -92,7 +91,7 @@ def drop_register_copies(move: Move) -> None:
 
     A shape op must then have as many copies on both sides. Where it has not, it gets layouts with none.
     """
-    if not move.has(spelling.KEEPS_REGISTER_COPIES) or move.surely_had(spelling.KEEPS_REGISTER_COPIES):
+    if not move.may_gain(spelling.KEEPS_REGISTER_COPIES):
         return
     for op in move.ops(tt.ReshapeOp, tt.TransOp, tt.JoinOp, tt.SplitOp):
         source, result = layout_of(op.operands[0].type), layout_of(op.results[0].type)
@@ -105,16 +104,12 @@ def drop_register_copies(move: Move) -> None:
                 value.replace_uses_with_if(
                     converted.result, lambda use, new=converted: use.operation is not new
                 )
-                move.retype(value, _laid_out(value.type, as_encoding(result)))
+                move.retype(value, in_registers(value.type, as_encoding(result)))
 
 
 def _copies(type: Attribute) -> int:
     layout = linear_layout(cast(Encoding, encoding_of(type)), shape_of(type), keep_copies=True)
     return layout.images(REGISTER).count(0)
-
-
-def _laid_out(type: Attribute, encoding: Encoding) -> Attribute:
-    return tensor_type(shape_of(type), element_of(type), encoding)
 
 
 def _convert_source(move: Move, op: Operation, encoding: Encoding) -> None:

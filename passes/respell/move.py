@@ -41,6 +41,9 @@ class Move:
     def may_have_had(self, capability: Capability) -> bool:
         return bool(self.sources & capability.releases)
 
+    def may_gain(self, capability: Capability) -> bool:
+        return self.has(capability) and not self.surely_had(capability)
+
     def refuse(self, op: Operation, why: str) -> None:
         error(op, f"'{op.name}' has no equivalent in Triton {self.target}: {why}")
 

@@ -66,7 +66,7 @@ def _respell_dimension(move: Move, op: ttng.TMEMSubSliceOp) -> bool:
 
 def copy_shared_scales(move: Move) -> None:
     """Up to 3.4, Triton moves a dot's scales to tensor memory when it compiles the text."""
-    if not move.has(MMA_WAITS_PRECEDE_DUMP) or move.surely_had(MMA_WAITS_PRECEDE_DUMP):
+    if not move.may_gain(MMA_WAITS_PRECEDE_DUMP):
         return
     for op in move.ops(ttng.TCGen5MMAScaledOp):
         for name, scale, rows in zip(("a_scale", "b_scale"), (op.a_scale, op.b_scale), memdesc(op.d).shape):
@@ -89,7 +89,7 @@ def copy_shared_scales(move: Move) -> None:
 
 def wait_for_synchronous_dots(move: Move) -> None:
     """Up to 3.4, Triton adds the wait of a dot that has no barrier when it compiles the text."""
-    if not move.has(MMA_WAITS_PRECEDE_DUMP) or move.surely_had(MMA_WAITS_PRECEDE_DUMP):
+    if not move.may_gain(MMA_WAITS_PRECEDE_DUMP):
         return
     for op in move.ops(ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp):
         if op.barriers or op.is_async is not None:

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.advice.assumptions import SPECIALIZED, Assuming, run_alignment
+from tritonlite.advice.assumptions import SPECIALIZED, Assuming, pointee_bytes, run_alignment
 from tritonlite.advice.finding import Work
 from tritonlite.analysis.memory.banks import preferred_access
 from tritonlite.analysis.memory.registers import known_layout
@@ -33,7 +33,6 @@ from tritonlite.layout.banks import (
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import LANE, REGISTER, WARP, LinearLayout, axis_bits
 from tritonlite.layout.positions import position_of_basis
-from tritonlite.layout.shared import element_bytes
 from tritonlite.syntax.rules import int_of, is_set
 
 AccessOp = tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp | ttg.AsyncCopyGlobalToLocalOp
@@ -78,8 +77,6 @@ class Addresses:
 
         def operands(value: SSAValue) -> Sequence[SSAValue]:
             op = value.owner
-            if isinstance(op, arith.SelectOp):
-                return op.operands
             if isinstance(op, Operation) and not op.regions and not _is_from_memory(value):
                 return op.operands
             holder = op.parent_op() if not isinstance(op, Operation) else None
@@ -132,8 +129,7 @@ class GlobalAccess:
 
     @cached_property
     def element_bytes(self) -> int:
-        pointer = element_of(self.pointers.type)
-        return element_bytes(bits_of(pointer.pointee)) if isinstance(pointer, PointerType) else 1
+        return pointee_bytes(self.pointers.type)
 
     @cached_property
     def axis(self) -> int:

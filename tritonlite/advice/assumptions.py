@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 from typing import Any, cast
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values import arithmetic
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.hardware.tmem import align_up
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.linear import axis_bits
@@ -37,7 +38,7 @@ class Assuming(Values):
         if value in self._fixed:
             return arithmetic.constant(self._fixed[value], facts)
         if value in self._aligned and facts.constant is not None:
-            return arithmetic.constant(facts.offset + -facts.offset % SPECIALIZED, facts)
+            return arithmetic.constant(align_up(facts.offset, SPECIALIZED), facts)
         if value in self._aligned and facts.alignment < SPECIALIZED:
             facts = AxisFacts.unknown(len(facts.weights), facts.varies, SPECIALIZED)
         return facts._replace(is_natural=True)
@@ -57,6 +58,12 @@ def run_alignment(facts: AxisFacts, run: Collection[int]) -> int:
     """Of the first element of each run, whose position bits are `run`. 0 if they are all 0."""
     outside = (weight for bit, weight in enumerate(facts.weights) if 1 << bit not in run)
     return power_of_two_in(facts.offset, facts.divisor, *outside)
+
+
+def pointee_bytes(type: Attribute) -> int:
+    """1 for what holds no pointers."""
+    element = element_of(type)
+    return element_bytes(bits_of(element.pointee)) if isinstance(element, PointerType) else 1
 
 
 def _hint(op: Operation, key: str, shape: Shape) -> Shape:
@@ -84,8 +91,7 @@ def _hinted(value: SSAValue, facts: AxisFacts) -> AxisFacts:
         for axis in range(len(shape))
     )
     run = axis_bits(shape)[axis][: length.bit_length() - 1]
-    element = element_of(value.type)
-    unit = element_bytes(bits_of(element.pointee)) if isinstance(element, PointerType) else 1
+    unit = pointee_bytes(value.type)
     promised, known = divisors[axis] // unit if divisors else 1, run_alignment(facts, run)
     if facts.contiguity(shape, axis) >= length and not 0 < known < promised:
         return facts

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from math import prod
 
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Block, Operation
 
 from tritonlite.advice.addresses import AccessOp, Addresses
 from tritonlite.advice.finding import Work
@@ -22,7 +22,7 @@ from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buff
 from tritonlite.analysis.tma import tma_copy
 from tritonlite.diagnostics import python_line
 from tritonlite.dialects import scf, tt, ttg, ttng
-from tritonlite.dialects.types import bits_of, encoding_of, shape_of
+from tritonlite.dialects.types import bits_of, encoding_of, shape_in_cta, shape_of
 from tritonlite.hardware import throughput
 from tritonlite.hardware.cubin import MachineCode
 from tritonlite.hardware.mma import WGMMA_M
@@ -30,8 +30,7 @@ from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.ir.nesting import LOOP, ancestors, loop_of
 from tritonlite.ir.target import compute_capability, warp_size, warps_at, warps_in_cta
 from tritonlite.layout.banks import LINE_BYTES, MAX_VECTOR_BYTES
-from tritonlite.layout.encodings import NvidiaMma, Shape
-from tritonlite.layout.queries import shape_per_cta
+from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.syntax.rules import int_of
 
 AnyDot = tt.DotOp | ttng.WarpGroupDotOp | ttng.AnyGen5MMA
@@ -53,13 +52,8 @@ class Compiled:
     shared_bytes: int | None
 
 
-def per_cta(type: Attribute) -> Shape:
-    encoding = encoding_of(type)
-    return shape_per_cta(encoding, shape_of(type)) if encoding else shape_of(type)
-
-
 def products_of(dot: AnyDot) -> int:
-    return prod(per_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
+    return prod(shape_in_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
 
 
 class Profile:
@@ -178,7 +172,7 @@ class Profile:
             moved = 0 if access.is_invariant else access.bytes_moved  # the L1 keeps it
             return Work.total([access.work, Work(memory=moved / self.bytes_per_cycle)])
         if copy := tma_copy(op):
-            return Work(memory=prod(per_cta(copy.type)) * bits_of(copy.type) / 8 / self.bytes_per_cycle)
+            return Work(memory=prod(shape_in_cta(copy.type)) * bits_of(copy.type) / 8 / self.bytes_per_cycle)
         if move := self.moves.get(op):
             return self.issued(op, move.access.instructions)._replace(
                 l1=move.access.wavefronts * warps_at(op)

@@ -8,6 +8,7 @@ from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttg
 from tritonlite.hardware.cards import MOST_THREADS_PER_CTA, REGISTERS_PER_SM
 from tritonlite.hardware.occupancy import MOST_CTAS_IN_CLUSTER
+from tritonlite.hardware.tmem import align_up
 from tritonlite.ir.target import (
     cluster_size,
     compute_capability,
@@ -55,7 +56,7 @@ def _check_registers(op: ttg.WarpSpecializeOp, warps: int) -> None:
             return REGISTERS.report(op, cause, certain=False, fix=f"lower maxnreg to {each}, or leave it out")
         each = int_of(asked)
     requests = zip(ints_of(op.partition_num_warps), ints_of(op.requested_registers))
-    taken = sum(count * max(registers + -registers % _REGISTER_STEP, 0) for count, registers in requests)
+    taken = sum(count * max(align_up(registers, _REGISTER_STEP), 0) for count, registers in requests)
     if (left := (each * warps - taken) // warps_at(op)) < _FEWEST_REGISTERS:
         cause = f"the partitions leave the default warps {max(left, 0)} registers a thread, and those need "
         REGISTERS.report(op, f"{cause}{_FEWEST_REGISTERS}, so Triton ignores every request", certain=False)

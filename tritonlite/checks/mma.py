@@ -12,16 +12,15 @@ from tritonlite.analysis.memory.register_budget import register_cap
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
-from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_of
+from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_in_cta, shape_of
 from tritonlite.hardware import mma as hardware
 from tritonlite.hardware.mma import MmaKind
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import CoreMatrix, core_matrix
-from tritonlite.layout.encodings import DotOperand, NvidiaMma, Shape, SharedEncoding, TensorMemory
+from tritonlite.layout.encodings import DotOperand, NvidiaMma, SharedEncoding, TensorMemory
 from tritonlite.layout.errors import LayoutError
-from tritonlite.layout.queries import shape_per_cta
 from tritonlite.release import Release
 from tritonlite.release.lowering import E8M0_PER_16
 from tritonlite.syntax.rules import int_of, is_set, keyword_of
@@ -72,11 +71,6 @@ def _has_matrices(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA) -> bool:
 
 def _element(value: SSAValue) -> str:
     return str(element_of(value.type))
-
-
-def _per_cta(value: SSAValue) -> Shape:
-    encoding = encoding_of(value.type)
-    return shape_per_cta(encoding, shape_of(value.type)) if encoding else shape_of(value.type)
 
 
 def _kind(
@@ -137,7 +131,7 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
     if kind.name == "tf32" and int_of(op.input_precision, InputPrecision.IEEE) != InputPrecision.TF32:
         TYPES.report(op, "wgmma multiplies f32 only as tf32", fix='pass precision="tf32"')
     _check_major_order(op, kind, "wgmma can transpose only f16 and bf16")
-    _check_k(op, _per_cta(op.a)[1], kind.k, _element(op.a))
+    _check_k(op, shape_in_cta(op.a.type)[1], kind.k, _element(op.a))
     registers = encoding_of(op.a.type)
     if isinstance(registers, DotOperand) and registers.k_width != (width := 32 // bits_of(op.a.type)):
         cause = f"A in registers needs kWidth = {width} for {_element(op.a)}, not {registers.k_width}"
@@ -163,7 +157,7 @@ def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int) -> None:
 
 
 def _check_wgmma_instruction(op: ttng.WarpGroupDotOp, kind: MmaKind, layout: NvidiaMma) -> None:
-    (m, n), (warp_m, instruction_n, instruction_k) = _per_cta(op.d), layout.instr_shape
+    (m, n), (warp_m, instruction_n, instruction_k) = shape_in_cta(op.d.type), layout.instr_shape
     group = hardware.WARPS_PER_GROUP
     if warps_at(op) % group or layout.warps_per_cta[0] % group:
         WARP_GROUPS.report(
@@ -196,7 +190,7 @@ def _check_accumulator(op: ttng.AnyGen5MMA, kind: MmaKind, rows: Sequence[int]) 
     if isinstance(lhs := encoding_of(op.a.type), TensorMemory) and lhs.block_m != layout.block_m:
         cause = f"A has blockM = {lhs.block_m} and the accumulator {layout.block_m}: their lanes differ"
         OPERAND_LAYOUT.report(op, cause, fix="give both TensorMemoryLayouts blocks of the same height")
-    _check_n(op, kind, min(layout.block_n, _per_cta(op.d)[1]), 2 if is_set(op.two_ctas) else 1)
+    _check_n(op, kind, min(layout.block_n, shape_in_cta(op.d.type)[1]), 2 if is_set(op.two_ctas) else 1)
     words = 32 // max(1, bits_of(op.d.type))
     if layout.stride(bits_of(op.d.type)) != words:
         cause = "the accumulator holds one element in each 32-bit column"
@@ -215,7 +209,7 @@ def _check_tcgen05(op: ttng.TCGen5MMAOp) -> None:
     ):
         TYPES.report(op, f"tcgen05.mma has no integer form on sm_{target}")
     _check_major_order(op, kind, "Triton has no layout that tcgen05.mma can transpose for tf32")
-    _check_k(op, _per_cta(op.a)[1], kind.k, _element(op.a))
+    _check_k(op, shape_in_cta(op.a.type)[1], kind.k, _element(op.a))
     _check_accumulator(op, kind, hardware.TCGEN05_M)
 
 

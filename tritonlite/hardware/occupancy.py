@@ -9,6 +9,7 @@ from __future__ import annotations
 from tritonlite.hardware.cards import REGISTERS_PER_SM
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hardware.throughput import SCHEDULERS
+from tritonlite.hardware.tmem import align_up
 
 MOST_REGISTERS = 255
 """Of one thread."""
@@ -25,11 +26,11 @@ _SMALL_SMS = {75: (32, 16), 86: (48, 16), 87: (48, 16), 89: (48, 24), 120: (48, 
 def resident_ctas(capability: int, warps: int, registers: int, shared_bytes: int) -> int:
     """`registers` are those of one thread."""
     most_warps, most_ctas = _SMALL_SMS.get(capability, (64, 32))
-    per_warp = _rounded_up(32 * max(registers, 1), _REGISTER_UNIT)
+    per_warp = align_up(32 * max(registers, 1), _REGISTER_UNIT)
     limits = [most_ctas, most_warps // warps, _REGISTERS_PER_SCHEDULER // per_warp * SCHEDULERS // warps]
     if shared_bytes and (limit := shared_memory_limit(capability)):
         reserved = _reserved_bytes(capability)
-        limits.append((limit + reserved) // _rounded_up(shared_bytes + reserved, _SHARED_UNIT_BYTES))
+        limits.append((limit + reserved) // align_up(shared_bytes + reserved, _SHARED_UNIT_BYTES))
     return min(limits)
 
 
@@ -41,7 +42,3 @@ def shared_bytes_for(capability: int, ctas: int) -> int:
 
 def _reserved_bytes(capability: int) -> int:
     return 1024 if capability >= 80 else 0
-
-
-def _rounded_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit

@@ -35,6 +35,7 @@ COMMIT_TOKENS_KEYWORD = Capability("'tokens' in async_commit_group", since("3.5"
 EMPTY_OPERANDS_KEEP_SPACE = Capability("a space for the absent source of an allocation", only("3.3"))
 EMPTY_TOKENS_KEEP_SPACE = Capability("a space for an empty token list", until("3.4"))
 CACHE_KEYWORDS = Capability("cacheModifier and evictionPolicy", until("3.8"))
+CACHE_POLICY = Capability("a cache_policy attribute", since("3.9"))
 CAPTURES_ON_PARTITIONS = Capability("captures as operands of warp_specialize.partitions", since("3.7"))
 
 # What `--to-release` must rewrite ops and types for.

@@ -10,6 +10,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tritonlite.diagnostics import Diagnostic
 from tritonlite.layout.conversion import ConversionPlan
 from tritonlite.report.diffs import pass_diffs
 from tritonlite.report.findings import Findings
@@ -39,6 +40,10 @@ def _table(
         yield table
 
 
+def _with_fix(cause: str, found: Diagnostic) -> str:
+    return f"{cause}; fix: {found.fix}" if found.fix else cause
+
+
 def _parts(findings: Findings) -> Iterator[RenderableType]:
     run = findings.run
     yield printable(f"Report on {run.file.name}, for Triton {run.release}", "bold")
@@ -54,8 +59,7 @@ def _parts(findings: Findings) -> Iterator[RenderableType]:
             yield from _section(section)
     if diagnostics := distinct_diagnostics(findings):
         rows = (
-            ((d.severity.value, d.message + (f"; fix: {d.fix}" if d.fix else ""), str(SourcePlace.of(d))), "")
-            for d in diagnostics
+            ((d.severity.value, _with_fix(d.message, d), str(SourcePlace.of(d))), "") for d in diagnostics
         )
         yield from _table("Diagnostics", ("", "message", "at"), rows)
     if run.steps:
@@ -72,15 +76,7 @@ def _opening(findings: Findings) -> Iterator[RenderableType]:
     top += [(f"{each.share:.0%}", each.cause, each.as_warning()) for each in findings.advice]
     if top:
         rows = (
-            (
-                (
-                    weight,
-                    found.rule or "",
-                    cause + f"; fix: {found.fix}" * bool(found.fix),
-                    str(SourcePlace.of(found)),
-                ),
-                "",
-            )
+            ((weight, found.rule or "", _with_fix(cause, found), str(SourcePlace.of(found))), "")
             for weight, cause, found in top
         )
         yield from _table("Top findings", ("", "rule", "cause and fix", "at"), rows)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TypeVar
@@ -163,14 +163,3 @@ def _loops(before: Sequence[Schedule], after: Sequence[Schedule]) -> tuple[Loop,
     return tuple(
         Loop(old, None if old and new and outline(old) == outline(new) else new) for old, new in pairs
     )
-
-
-def distinct(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[tuple[_T, int]]:
-    """The first item with each key, and how many have it. Pipelining and subtiling repeat ops."""
-    firsts: dict[Hashable, _T] = {}
-    counts = Counter[Hashable]()
-    for item in items:
-        found = key(item)
-        firsts.setdefault(found, item)
-        counts[found] += 1
-    return [(item, counts[found]) for found, item in firsts.items()]

@@ -18,7 +18,7 @@ from tritonlite.layout.shared import allocation_bytes, element_bytes
 from tritonlite.layout.tma import TmaBox
 from tritonlite.report.terminal import printable
 from tritonlite.report.typed_layout import Explanation, TypedLayout
-from tritonlite.report.wording import SCOPE_COSTS, conflicts
+from tritonlite.report.wording import SCOPE_COSTS, conflicts, remote_traffic
 from tritonlite.wording import counted, extents
 
 _MOST_LISTED = 32
@@ -111,10 +111,7 @@ def _conversion(plan: ConversionPlan) -> RenderableType:
         yield "scope", str(plan.scope)
         yield "cost", SCOPE_COSTS[plan.scope]
         if plan.transfers:
-            yield (
-                "remote",
-                f"{counted(plan.remote_elements, 'element')}, {counted(plan.remote_bytes, 'byte')}",
-            )
+            yield "remote", remote_traffic(plan)
         for transfer in plan.transfers[:_MOST_LISTED]:
             yield f"CTA {transfer.sender} to {transfer.receiver}", counted(transfer.elements, "element")
         if len(plan.transfers) > _MOST_LISTED:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
+from typing import TypeVar
 
 from xdsl.ir import Attribute
 
 from tritonlite.advice.addresses import GlobalAccess
-from tritonlite.advice.ranking import Appraisal
 from tritonlite.analysis.cluster.conversions import Strategy
+from tritonlite.analysis.memory.banks import SharedMove
 from tritonlite.analysis.tmem import TmemPlacement
 from tritonlite.analysis.wgmma.schedule import Activity, Schedule, Unit
 from tritonlite.diagnostics import Diagnostic, Severity
 from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.hardware.throughput import SECTOR_BYTES
-from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem, distinct
+from tritonlite.report.findings import Convert, Copy, Findings, Function, Tmem
 from tritonlite.report.places import SourcePlace
-from tritonlite.report.wording import SCOPE_COSTS, conflicts
+from tritonlite.report.wording import SCOPE_COSTS, conflicts, remote_traffic
 from tritonlite.wording import counted, extents
 
+_T = TypeVar("_T")
 _MOST_SLOTS = 8
 
 
@@ -47,7 +50,7 @@ def distinct_diagnostics(findings: Findings) -> list[Diagnostic]:
     advice = {each.as_warning() for each in findings.advice}
     others = (found for found in findings.run.diagnostics if found not in advice)
     ordered = sorted(others, key=lambda found: list(Severity).index(found.severity))
-    groups = distinct(ordered, lambda found: (found.severity, found.message, str(SourcePlace.of(found))))
+    groups = _distinct(ordered, lambda found: (found.severity, found.message, str(SourcePlace.of(found))))
     return [replace(found, message=found.message + _times(count)) for found, count in groups]
 
 
@@ -67,6 +70,23 @@ def resources_text(function: Function) -> str:
     text += f"{about}{found.shared_bytes} bytes of shared memory; "
     text += f"an SM holds {counted(found.resident_ctas, 'program')}."
     return text + " A cubin beside the dump makes these exact." * bool(about)
+
+
+def _distinct(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[tuple[_T, int]]:
+    """The first item with each key, and how many have it. Pipelining and subtiling repeat ops."""
+    firsts: dict[Hashable, _T] = {}
+    counts = Counter[Hashable]()
+    for item in items:
+        found = key(item)
+        firsts.setdefault(found, item)
+        counts[found] += 1
+    return [(item, counts[found]) for found, item in firsts.items()]
+
+
+def _merged(rows: Iterable[TableRow], details: Iterable[Hashable] = ()) -> tuple[TableRow, ...]:
+    """Rows that read the same, and agree in their `details`, become one that says how many there are."""
+    groups = _distinct(zip_longest(rows, details), lambda pair: (pair[0].cells, str(pair[0].place), pair[1]))
+    return tuple(replace(row, cells=(row.cells[0] + _times(n), *row.cells[1:])) for (row, _), n in groups)
 
 
 def _times(count: int) -> str:
@@ -157,29 +177,17 @@ def _copy_cells(copy: Copy) -> tuple[str, ...]:
 
 
 def _copies(function: Function) -> Section:
-    def rows() -> Iterator[TableRow]:
-        for copy, count in distinct(
-            function.copies, lambda c: (_copy_cells(c), str(SourcePlace.of(c.found.op)))
-        ):
-            kind, *rest = _copy_cells(copy)
-            yield TableRow(
-                (kind + _times(count), *rest),
-                SourcePlace.of(copy.found.op),
-                copy.found,
-                copy.found.box is None,
-            )
-
-    return Section("tma", "TMA copies", ("copy", "tile", "box", "messages", "swizzle"), tuple(rows()))
+    rows = (
+        TableRow(_copy_cells(copy), SourcePlace.of(copy.found.op), copy.found, copy.found.box is None)
+        for copy in function.copies
+    )
+    return Section("tma", "TMA copies", ("copy", "tile", "box", "messages", "swizzle"), _merged(rows))
 
 
 def _convert_cells(convert: Convert) -> tuple[str, ...]:
     plan, decision = convert.found.plan, convert.decision
     tensor = convert.found.op.result.type
-    remote = (
-        f"{counted(plan.remote_elements, 'element')}, {counted(plan.remote_bytes, 'byte')}"
-        if plan.transfers
-        else ""
-    )
+    remote = remote_traffic(plan) if plan.transfers else ""
     decided = decision and (plan.transfers or decision.strategy is not Strategy.KEPT)
     outcome = decision.why if decision and decided else SCOPE_COSTS[plan.scope]
     if decision and decision.strategy is Strategy.FOLDED:
@@ -188,58 +196,43 @@ def _convert_cells(convert: Convert) -> tuple[str, ...]:
 
 
 def _converts(function: Function) -> Section:
-    def key(convert: Convert) -> tuple[object, ...]:
-        return convert.found.plan, _convert_cells(convert), str(SourcePlace.of(convert.found.op))
-
-    def rows() -> Iterator[TableRow]:
-        for convert, count in distinct(function.converts, key):
-            tensor, *rest = _convert_cells(convert)
-            yield TableRow(
-                (tensor + _times(count), *rest), SourcePlace.of(convert.found.op), convert.found.plan
-            )
-
-    return Section(
-        "converts", "Layout conversions", ("tensor", "scope", "between CTAs", "outcome"), tuple(rows())
+    rows = (
+        TableRow(_convert_cells(convert), SourcePlace.of(convert.found.op), convert.found.plan)
+        for convert in function.converts
     )
+    headings = ("tensor", "scope", "between CTAs", "outcome")
+    plans = (convert.found.plan for convert in function.converts)
+    return Section("converts", "Layout conversions", headings, _merged(rows, plans))
 
 
 def _banks(function: Function) -> Section:
-    def rows() -> Iterator[TableRow]:
-        for move, count in distinct(
-            function.moves, lambda m: (m.op.name, m.tensor, m.access, str(SourcePlace.of(m.op)))
-        ):
-            access = move.access
-            cells = (
-                move.op.name.partition(".")[2] + _times(count),
-                _tile(move.tensor),
-                access.instruction,
-                counted(access.vector_bytes, "byte"),
-                conflicts(access),
-                str(access.wavefronts),
-            )
-            yield TableRow(cells, SourcePlace.of(move.op), access, access.conflicts > 0)
+    def row(move: SharedMove) -> TableRow:
+        access = move.access
+        cells = (
+            move.op.name.partition(".")[2],
+            _tile(move.tensor),
+            access.instruction,
+            counted(access.vector_bytes, "byte"),
+            conflicts(access),
+            str(access.wavefronts),
+        )
+        return TableRow(cells, SourcePlace.of(move.op), access, access.conflicts > 0)
 
     headings = ("op", "tensor", "instruction", "vector", "banks", "wavefronts")
-    return Section("banks", "Shared memory banks", headings, tuple(rows()))
+    rows = _merged(map(row, function.moves), ((move.tensor, move.access) for move in function.moves))
+    return Section("banks", "Shared memory banks", headings, rows)
 
 
 def _global(function: Function) -> Section:
-    def cells(access: GlobalAccess) -> tuple[str, ...]:
-        name = "cp.async" if access.op.name.startswith("ttg.") else access.op.name.partition(".")[2]
-        sectors = access.blocks_per_request(SECTOR_BYTES)
-        return name, extents(access.shape), counted(access.vector_bytes, "byte"), str(sectors)
+    found = function.appraisal
+    advice, accesses = (found.advice, found.accesses) if found else ((), ())
+    blamed = {SourcePlace.of(place.op) for each in advice for place in (each, *each.others)}
 
-    def rows(found: Appraisal) -> Iterator[TableRow]:
-        blamed = {
-            SourcePlace.of(op)
-            for each in found.advice
-            for op in (each.op, *(other.op for other in each.others))
-        }
-        for access, count in distinct(found.accesses, lambda a: (cells(a), str(SourcePlace.of(a.op)))):
-            (name, *rest), place = cells(access), SourcePlace.of(access.op)
-            yield TableRow((name + _times(count), *rest), place, access, place in blamed)
+    def row(access: GlobalAccess) -> TableRow:
+        name = "cp.async" if access.op.name.startswith("ttg.") else access.op.name.partition(".")[2]
+        sectors, place = access.blocks_per_request(SECTOR_BYTES), SourcePlace.of(access.op)
+        cells = name, extents(access.shape), counted(access.vector_bytes, "byte"), str(sectors)
+        return TableRow(cells, place, access, place in blamed)
 
     headings = ("op", "tile", "vector", "sectors per warp")
-    return Section(
-        "global", "Global memory", headings, tuple(rows(function.appraisal)) if function.appraisal else ()
-    )
+    return Section("global", "Global memory", headings, _merged(map(row, accesses)))

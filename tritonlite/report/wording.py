@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tritonlite.layout.banks import SharedAccess
-from tritonlite.layout.conversion import Scope
+from tritonlite.layout.conversion import ConversionPlan, Scope
+from tritonlite.wording import counted
 
 SCOPE_COSTS = {
     Scope.NONE: "free: the layouts are the same",
@@ -12,6 +13,10 @@ SCOPE_COSTS = {
     Scope.WARP: "data moves between warps, through shared memory and a barrier",
     Scope.CTA: "data moves between CTAs, through distributed shared memory and a cluster barrier",
 }
+
+
+def remote_traffic(plan: ConversionPlan) -> str:
+    return f"{counted(plan.remote_elements, 'element')}, {counted(plan.remote_bytes, 'byte')}"
 
 
 def conflicts(access: SharedAccess) -> str:

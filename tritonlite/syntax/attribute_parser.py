@@ -38,8 +38,8 @@ def _balanced(depth: int) -> str:
 
 _TYPE_TEXT = re.compile(rf"!?[\w.]++(?:{_balanced(5)}|(?!\s*<))", re.ASCII)
 _DICTIONARY_TEXT = re.compile(r'\{(?:[^{}"\n/]++|"[^"\\\n]*+")*+\}')
-_AMD = re.compile(r"(amdg|amdgpu|rocdl)\.|ttg\.amd_")
 _NUMBERS = (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.FLOAT_LIT)
+AMD_DIALECTS = ("amdg.", "amdgpu.", "rocdl.")
 AMD_MESSAGE = "this is IR for an AMD GPU; tritonlite reads IR for NVIDIA targets only"
 
 
@@ -82,7 +82,7 @@ class AttributeParser(AliasParser):
 
     def _parse_dialect_type_or_attribute_body(self, attr_name: str, is_type: bool, *rest: Any) -> Attribute:
         start = max(0, self.text.rfind(attr_name, 0, self.pos) - 1)
-        if _AMD.match(attr_name):
+        if attr_name.startswith((*AMD_DIALECTS, "ttg.amd_")):
             self.raise_error(AMD_MESSAGE, start)
         find = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
         if "." in attr_name and find(attr_name) is None:

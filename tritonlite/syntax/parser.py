@@ -20,7 +20,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from tritonlite.diagnostics import Position, SourceFile, TritonliteError
 from tritonlite.release import Release, spelling
 from tritonlite.syntax import limits
-from tritonlite.syntax.attribute_parser import AMD_MESSAGE, AttributeParser
+from tritonlite.syntax.attribute_parser import AMD_DIALECTS, AMD_MESSAGE, AttributeParser
 from tritonlite.syntax.form import parse_keyword_dictionary
 from tritonlite.syntax.lexer import SUFFIX_ID, Token
 from tritonlite.syntax.names import give_name
@@ -215,7 +215,7 @@ class TtgirParser(AttributeParser):
         return names
 
     def _op_class(self, name: str, start: int) -> type[Operation]:
-        if name.startswith(("amdg.", "amdgpu.", "rocdl.")):
+        if name.startswith(AMD_DIALECTS):
             self.raise_error(AMD_MESSAGE, start)
         qualified = f"builtin.{name}" if name in ("module", "unrealized_conversion_cast") else name
         kind = self.ctx.get_optional_op(qualified) if "." in qualified else None

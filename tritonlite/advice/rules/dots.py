@@ -8,12 +8,12 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from tritonlite.advice.finding import SlowRule, Waste, Work
-from tritonlite.advice.profile import Profile, per_cta, products_of
+from tritonlite.advice.profile import Profile, products_of
 from tritonlite.advice.rules.resources import spilled_registers
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.enums import InputPrecision
-from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_of
+from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_in_cta, shape_of
 from tritonlite.hardware.features import MMA_SYNC, TCGEN05, WGMMA
 from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.hardware.throughput import WGMMA_LATENCY
@@ -68,7 +68,7 @@ def _old_mma(profile: Profile, dot: tt.DotOp) -> Iterator[Waste]:
     is_hopper, bits = WGMMA.on(profile.capability), bits_of(dot.a.type)
     if not (is_hopper or TCGEN05.on(profile.capability)) or bits == 64:
         return
-    shape, warps, k = per_cta(dot.d.type), warps_at(dot), shape_of(dot.a.type)[-1]
+    shape, warps, k = shape_in_cta(dot.d.type), warps_at(dot), shape_of(dot.a.type)[-1]
     # The newer instructions read B from shared memory themselves.
     saved = Work.total([profile.work(dot).less(profile.on_tensor_cores(dot)), _loading(profile, dot.b)])
     rows = shape[0]
@@ -78,7 +78,7 @@ def _old_mma(profile: Profile, dot: tt.DotOp) -> Iterator[Waste]:
         why = f"its tile has {rows} rows, and needs {WGMMA_M}"
         fix = f"make BLOCK_M {WGMMA_M} or more; if there are fewer rows, swap the operands: tl.dot(b.T, a.T)"
         if not profile.is_thin(dot):  # fewer programs then read each B
-            spared = prod(per_cta(dot.b.type)) * bits / 8 * (1 - rows / WGMMA_M)
+            spared = prod(shape_in_cta(dot.b.type)) * bits / 8 * (1 - rows / WGMMA_M)
             saved = saved._replace(memory=spared / profile.bytes_per_cycle)
     elif warps % WARPS_PER_GROUP or (warps > 8 and not is_hopper):
         why, fix = f"it has {counted(warps, 'warp')}", "use num_warps=4 or num_warps=8"
