@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -87,6 +86,8 @@ def release_of_folder(dump: Path) -> Release | None:
 
 def release_in_cache(dump: Path) -> Release | None:
     """The release that compiled a dump in Triton's cache, from the metadata beside it."""
+    import json  # which a run on one file does without
+
     with suppress(OSError, ValueError, LookupError, TypeError):
         if (metadata := dump.with_suffix(".json")).is_file():
             return Release.named(str(json.loads(metadata.read_bytes())["triton_version"]))

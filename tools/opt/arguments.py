@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from xdsl.passes import ModulePass
 
@@ -51,8 +50,7 @@ _VALUED = {
 }
 
 
-@dataclass(frozen=True)
-class Arguments:
+class Arguments(NamedTuple):
     inputs: list[str]
     output: str | None
     passes: list[ModulePass]

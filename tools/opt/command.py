@@ -11,8 +11,6 @@ from tritonlite.driver.logs import dumps_in, modules_in, reproducer_in
 from tritonlite.driver.pipeline import run_pipeline
 from tritonlite.tools.console import DONE, INPUT_ERROR, UsageError
 from tritonlite.tools.opt.arguments import Arguments
-from tritonlite.tools.opt.pass_list import pass_list
-from tritonlite.tools.opt.replay import replay_of
 from tritonlite.tools.opt.telling import tell, verdict
 from tritonlite.tools.outputs import same_file, write_output
 
@@ -21,6 +19,8 @@ _ONLY_LOOKING = ({"check"}, {"advise"}, {"check", "advise"})
 
 def run_command(arguments: Arguments) -> int:
     if "list-passes" in arguments.switches:
+        from tritonlite.tools.opt.pass_list import pass_list
+
         write_output("-", pass_list())
         return DONE
     if len(arguments.inputs) > 1 or os.path.isdir(arguments.inputs[0]):
@@ -41,6 +41,8 @@ def _run_on(file: SourceFile, arguments: Arguments) -> int:
 
         return bisect(file, arguments.options)
     if "run-reproducer" in switches:
+        from tritonlite.tools.opt.replay import replay_of
+
         piece, replayed = replay_of(file)
         pieces, passes = [piece], [*replayed, *passes]
     else:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -62,7 +62,7 @@ def _failed(path: str, errors: Sequence[Diagnostic]) -> FileOutcome:
 
 
 def _outcome(arguments: Arguments, surveys: bool, path: str) -> FileOutcome:
-    options = replace(arguments.options, release=arguments.options.release or release_in_cache(Path(path)))
+    options = arguments.options._replace(release=arguments.options.release or release_in_cache(Path(path)))
     try:
         pieces = modules_in(read_file(path), "split-input-file" in arguments.switches, arguments.module)
         runs = [run_pipeline(piece, arguments.passes, options) for piece in pieces]
@@ -144,7 +144,7 @@ def run_on_many(arguments: Arguments) -> int:
     paths = [
         str(path) for path in dumps_under(arguments.inputs, SURVEYED if surveys else (".ttgir",), unreadable)
     ]
-    arguments = replace(arguments, options=replace(arguments.options, keep_texts=surveys))
+    arguments = arguments._replace(options=arguments.options._replace(keep_texts=surveys))
     stream = _outcomes(paths, arguments, surveys) if paths else iter(())
     outcomes: list[FileOutcome] = []
     for outcome in chain(

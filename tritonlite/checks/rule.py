@@ -9,9 +9,9 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -22,8 +22,7 @@ from tritonlite.release import Capability, Release, describe
 from tritonlite.syntax.source import candidates_of, release_of
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     name: str
     """Stable: programs match on it."""
     fix: str

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from time import process_time
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -35,8 +35,7 @@ from tritonlite.syntax.printer import module_text
 from tritonlite.syntax.source import GuessMattered, candidates_of, release_of
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     release: Release | None = None
     to_release: Release | None = None
     allow_unregistered: bool = False

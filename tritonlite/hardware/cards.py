@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 REGISTERS_PER_SM = 65536
 MOST_THREADS_PER_CTA = 1024
@@ -10,8 +10,7 @@ LARGEST_GRID = (2**31 - 1, 65535, 65535)
 """CUDA C++ Programming Guide, "Technical Specifications per Compute Capability"."""
 
 
-@dataclass(frozen=True)
-class Card:
+class Card(NamedTuple):
     name: str
     capability: int
     sms: int

@@ -5,11 +5,10 @@ Source: the PTX ISA, under each instruction and under "Matrix Shape". Types have
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class MmaKind:
+class MmaKind(NamedTuple):
     """One family of instructions. A and B may be any two of `operands`."""
 
     name: str

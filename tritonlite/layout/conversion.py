@@ -13,6 +13,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.gf2 import Span, all_sums, combine
@@ -37,8 +38,7 @@ class Scope(StrEnum):
         return tuple(Scope).index(self)
 
 
-@dataclass(frozen=True)
-class Transfer:
+class Transfer(NamedTuple):
     """Distinct elements that one CTA needs from another."""
 
     sender: int

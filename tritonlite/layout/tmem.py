@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 from tritonlite.layout.encodings import Shape, TensorMemory, TensorMemoryScales, TmemEncoding
 from tritonlite.layout.errors import LayoutError
@@ -23,8 +23,7 @@ _ROW_16 = 4
 _M, _N = 0, 1
 
 
-@dataclass(frozen=True)
-class TmemSize:
+class TmemSize(NamedTuple):
     """What one CTA allocates."""
 
     rows: int

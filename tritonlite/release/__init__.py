@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 
 class Release(Enum):
@@ -53,8 +53,7 @@ def describe(releases: frozenset[Release]) -> str:
     return ", ".join(release.value for release in Release if release in releases)
 
 
-@dataclass(frozen=True)
-class Capability:
+class Capability(NamedTuple):
     """Something that only some releases spell, accept or can lower."""
 
     what: str

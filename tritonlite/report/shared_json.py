@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-
 from tritonlite.layout.banks import SharedAccess
 from tritonlite.layout.conversion import ConversionPlan
 
@@ -23,5 +21,5 @@ def plan_json(plan: ConversionPlan) -> dict[str, object]:
         "scope": plan.scope.value,
         "remote_elements": plan.remote_elements,
         "remote_bytes": plan.remote_bytes,
-        "transfers": [asdict(transfer) for transfer in plan.transfers],
+        "transfers": [transfer._asdict() for transfer in plan.transfers],
     }

@@ -39,8 +39,7 @@ class Source:
         return newest(self.candidates)
 
 
-@dataclass(frozen=True)
-class GuessMattered:
+class GuessMattered(NamedTuple):
     """Recorded when a pass asks for a capability on which the candidate releases differ."""
 
     capability: Capability
