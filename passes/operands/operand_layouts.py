@@ -53,7 +53,9 @@ def lay_out_operands(loop: scf.ForOp) -> bool:
         return False
     with_b, changed = all(isinstance(dot, tt.DotOp) for dot in dots), False
     roundings = Roundings(loop.body.block)
-    for op in reversed(made_for(dots, with_b=with_b)):
+    makers = made_for(dots, with_b=with_b)
+    # `dot_scaled` converts only its scales, and it is slower for each thread to load its own.
+    for op in () if any(isinstance(op, ttg.Fp4ToFpOp) for op in makers) else reversed(makers):
         if op.parent is not None and converted_source(op) and remove_conversion(op, roundings):
             remark(op, "removed this layout conversion: its source is now computed in the dot's layout")
             changed = True
