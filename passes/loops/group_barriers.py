@@ -24,7 +24,7 @@ from tritonlite.passes.loops.expander import expand
 from tritonlite.passes.loops.refills import REFILLS, synchronize
 from tritonlite.passes.loops.schedule import LoopSchedule
 from tritonlite.passes.wgmma.facts import Facts
-from tritonlite.release.wgmma import EXPECT_SYNCHRONIZES
+from tritonlite.release.synchronization import BARRIER_BEFORE_SIGNAL
 from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
 from tritonlite.syntax.source import surely_supports
@@ -84,7 +84,7 @@ class GroupBarriersPass(TritonPass):
             remark(loop, f"moved {plan.moved} mbarrier waits, expects and copies up")
         if is_early:
             # Left to itself, Triton adds a barrier per expect, and one for the copies before the loop.
-            synchronize([loop, *([] if surely_supports(loop, EXPECT_SYNCHRONIZES) else expects[:1])])
+            synchronize([loop, *([] if surely_supports(loop, BARRIER_BEFORE_SIGNAL) else expects[:1])])
         return plan.moved
 
 

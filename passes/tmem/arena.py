@@ -15,7 +15,7 @@ from tritonlite.analysis.tmem.problem import UPPER, Item, Spot
 from tritonlite.analysis.tmem.usage import Usage
 from tritonlite.dialects import ttng
 from tritonlite.dialects.types import MemDescType, memdesc
-from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS, align_up, allocated_columns
+from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, HALF_ROWS, ROWS, aligned_columns, allocated_columns
 from tritonlite.passes.editing import Builder
 from tritonlite.passes.raw import lowest_bit, reinterpret, words
 from tritonlite.passes.tmem.allocations import (
@@ -37,7 +37,7 @@ def build_arena(
     erase_deallocations(usage.buffers)
     make_mutable(function)
     if by_slots:
-        type = words(function, align_up(columns) // _SLOT, ROWS, _SLOT)
+        type = words(function, aligned_columns(columns) // _SLOT, ROWS, _SLOT)
     else:
         width = allocated_columns(columns, wide_step=False)
         type = words(function, ROWS, width, block_n=min(width, _WIDEST_BLOCK))
@@ -45,7 +45,7 @@ def build_arena(
     arena = Builder(top, allocs[0]).make(ttng.TMEMAllocOp, "arena", result=type)
     carve = _slots_of if by_slots else _columns_of
     for alloc, item, spot in zip(allocs, items, spots):
-        view = carve(alloc, visible_at(arena, alloc), align_up(item.columns), spot)
+        view = carve(alloc, visible_at(arena, alloc), aligned_columns(item.columns), spot)
         replace_allocation(alloc, reinterpret(alloc, view, memdesc(alloc.result)))
 
 

@@ -14,13 +14,14 @@ from tritonlite.analysis.tmem.problem import Problem
 from tritonlite.analysis.tmem.search import Packing, pack
 from tritonlite.diagnostics import record, remark, warning
 from tritonlite.dialects import gpu
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.tmem import aligned_columns
 from tritonlite.passes.editing import Builder
 from tritonlite.passes.tmem.arena import build_arena
 from tritonlite.passes.tmem.baseline import NONE_SMALLER, Baseline
 from tritonlite.passes.tmem.steering import plan_steering, steer
 from tritonlite.release import describe, newest
 from tritonlite.release import tmem as can
+from tritonlite.release.synchronization import TRACKS_TMEM
 from tritonlite.syntax.source import source_of, supports, surely_supports
 
 _ARENAS = (can.COLUMN_ARENA, can.SLOT_ARENA)
@@ -104,7 +105,7 @@ class Packer:
         for release in self.releases:
             for item, buffer in zip(self.items, self.usage.buffers.all):
                 size = buffer.whole_tile_size if release.has(can.WHOLE_TILE_SIZES) else buffer.size
-                if align_up(size.columns) != align_up(item.columns):
+                if aligned_columns(size.columns) != aligned_columns(item.columns):
                     return None
         plan = plan_steering(self.usage, self.items, self.effort)
         return plan and self._option(
@@ -131,7 +132,7 @@ class Packer:
     def _rewrite(self, option: _Option) -> None:
         barriers: list[Operation] = []
         has = surely_supports if self.portable else supports
-        if not has(self.function, can.ADDS_REUSE_BARRIERS):
+        if not has(self.function, TRACKS_TMEM):
             barriers = missing_barriers(self.usage.steps, option.problem.overlaps(option.packing.spots))
         for op in barriers:
             Builder(op).op(gpu.BarrierOp)

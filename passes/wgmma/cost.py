@@ -20,7 +20,7 @@ from tritonlite.dialects.types import bits_of, encoding_of, shape_of
 from tritonlite.ir.nesting import team_of
 from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.wgmma.steps import is_one_tile
-from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.release.spelling import INDEX_AND_SUBSLICE, KEEPS_ALLOC_SHAPES
 from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import candidates_of, surely_supports
@@ -83,8 +83,8 @@ def choose(chain: DotChain, body: Body) -> Choice:
 def _can_slice(chain: DotChain) -> bool:
     """In every release that the text may be for. Triton 3.3 prints no slices, so a split dot rules it out."""
     dot = chain.dots[0]
-    one_spelling = len({release.has(SUBSLICE) for release in candidates_of(dot)}) == 1
-    return one_spelling and (len(chain.dots) > 1 or surely_supports(dot, SLICES_SURVIVE_PARSING))
+    one_spelling = len({release.has(INDEX_AND_SUBSLICE) for release in candidates_of(dot)}) == 1
+    return one_spelling and (len(chain.dots) > 1 or surely_supports(dot, KEEPS_ALLOC_SHAPES))
 
 
 def _by_work(chain: DotChain, body: Body) -> Choice:

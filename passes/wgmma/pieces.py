@@ -18,7 +18,7 @@ from tritonlite.layout.errors import LayoutError
 from tritonlite.layout.linear import REGISTER, LinearLayout
 from tritonlite.passes.editing import Builder
 from tritonlite.passes.wgmma.cuts import Cut, segments, widened
-from tritonlite.release.wgmma import SUBSLICE
+from tritonlite.release.spelling import INDEX_AND_SUBSLICE
 from tritonlite.syntax.source import supports
 
 
@@ -120,7 +120,7 @@ class Cutter(Builder):
             return buffer
         while origin := slice_origin(buffer):
             buffer, corner = origin[0], tuple(map(sum, zip(corner, origin[1])))
-        if supports(self.cause, SUBSLICE):
+        if supports(self.cause, INDEX_AND_SUBSLICE):
             return self.make(ttg.MemDescSubsliceOp, buffer, src=buffer, offsets=corner, shape=shape)
         offsets, result = tuple(map(self.constant, corner)), memdesc(buffer).changed(shape=shape)
         return self.make(ttg.MemDescSubviewOp, buffer, src=buffer, offsets=offsets, result=result)

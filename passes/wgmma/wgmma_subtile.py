@@ -16,7 +16,7 @@ from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.steps import StepPlan, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators
-from tritonlite.release.wgmma import SLICES_SURVIVE_PARSING, SUBSLICE
+from tritonlite.release.spelling import INDEX_AND_SUBSLICE, KEEPS_ALLOC_SHAPES
 from tritonlite.sync.running_dots import InFlight
 from tritonlite.syntax.source import supports, surely_supports
 
@@ -73,5 +73,5 @@ def _may_lose_slices(chain: DotChain) -> bool:
     """Triton 3.3 prints no split dots, and refuses the slices of 3.5 outright."""
     dot = chain.dots[0]
     return len(chain.dots) == 1 and not (
-        surely_supports(dot, SLICES_SURVIVE_PARSING) or supports(dot, SUBSLICE)
+        surely_supports(dot, KEEPS_ALLOC_SHAPES) or supports(dot, INDEX_AND_SUBSLICE)
     )

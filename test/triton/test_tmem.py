@@ -13,7 +13,7 @@ from support.tmem import Kernel, random_kernel
 from support.tmem_passes import lowered, packed, usage_of
 from tritonlite.analysis.tmem import TmemOverflow
 from tritonlite.release import Release
-from tritonlite.release import tmem as can
+from tritonlite.release.synchronization import TRACKS_TMEM
 
 VERSION = RELEASE.value
 INPUTS = ROOT / "test/lit/tmem/Inputs"
@@ -84,7 +84,7 @@ def test_a_barrier_stands_between_a_load_and_a_store_over_it():
     # The stores to global memory would bring barriers of their own in some releases.
     kernel.lines.sort(key=lambda line: line.startswith("tt.store"))
     outcome = packed(kernel.text(), VERSION)
-    assert ("gpu.barrier" in outcome.text) != RELEASE.has(can.ADDS_REUSE_BARRIERS)
+    assert ("gpu.barrier" in outcome.text) != RELEASE.has(TRACKS_TMEM)
     events = re.findall(r"tcgen05\.ld\.|tcgen05\.st\.|call void @llvm\.nvvm\.barrier", lower(outcome.text)[1])
     load = events.index("tcgen05.ld.")
     assert any("barrier" in event for event in events[load : events.index("tcgen05.st.", load)])

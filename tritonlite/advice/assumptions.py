@@ -13,7 +13,7 @@ from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.alignment import align_up
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.linear import axis_bits

@@ -6,9 +6,9 @@ from math import prod
 
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttg
+from tritonlite.hardware.alignment import align_up
 from tritonlite.hardware.cards import MOST_THREADS_PER_CTA, REGISTERS_PER_SM
 from tritonlite.hardware.occupancy import MOST_CTAS_IN_CLUSTER
-from tritonlite.hardware.tmem import align_up
 from tritonlite.ir.target import (
     cluster_size,
     compute_capability,

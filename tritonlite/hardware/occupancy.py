@@ -6,10 +6,10 @@ allocation units in the toolkit's cuda_occupancy.h.
 
 from __future__ import annotations
 
+from tritonlite.hardware.alignment import align_up
 from tritonlite.hardware.cards import REGISTERS_PER_SM
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hardware.throughput import SCHEDULERS
-from tritonlite.hardware.tmem import align_up
 
 MOST_REGISTERS = 255
 """Of one thread."""

@@ -6,6 +6,8 @@ and the 576 columns of sm_107 are the limit that Triton 3.8 and 3.9 check when t
 
 from __future__ import annotations
 
+from tritonlite.hardware.alignment import align_up
+
 ROWS = 128
 HALF_ROWS = 64
 """A 64-row buffer takes 16 lanes of each group of 32, so two of them can share columns."""
@@ -31,5 +33,5 @@ def allocated_columns(used: int, wide_step: bool) -> int:
     return max(used, _WIDE_COLUMNS) if wide_step else used
 
 
-def align_up(value: int, alignment: int = COLUMN_ALIGNMENT) -> int:
-    return -(-value // alignment) * alignment
+def aligned_columns(columns: int) -> int:
+    return align_up(columns, COLUMN_ALIGNMENT)

@@ -41,6 +41,7 @@ CAPTURES_ON_PARTITIONS = Capability("captures as operands of warp_specialize.par
 # What `--to-release` must rewrite ops and types for.
 INDEX_AND_SUBSLICE = Capability("memdesc_index and memdesc_subslice", since("3.5"))
 KEEPS_ALLOC_SHAPES = Capability("reads a memdesc's alloc shape from text", since("3.4"))
+"""3.3's parser drops it, and then aborts on a slice or reads the wrong addresses."""
 INDEXES_FLAT_RINGS = Capability("a view of one element of a 1D memdesc", until("3.4") | FB)
 UNTRANSPOSED_1D_TILES = Capability("a 1D nvmma_shared tile with transposed = false", since("3.7"))
 TMEM_SLICE_KEEPS_ENCODING = Capability("a tmem_subslice with its source's encoding", since("3.8"))

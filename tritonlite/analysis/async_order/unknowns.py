@@ -14,7 +14,7 @@ from tritonlite.analysis.values.integers import promised_divisor, wrapped
 from tritonlite.dialects import nvg, tt, ttng, ub
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import bits_of
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.alignment import align_up
 from tritonlite.ir.target import explicit_cluster_shape
 from tritonlite.syntax.rules import int_of, is_set
 

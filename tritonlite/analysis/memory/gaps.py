@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.alignment import align_up
 
 
 def first_gap(size: int, alignment: int, taken: Iterable[tuple[int, int]]) -> int:

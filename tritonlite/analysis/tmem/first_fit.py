@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from tritonlite.analysis.tmem.problem import BOTH, LOWER, UPPER, Item, Spot, first_fit
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.tmem import aligned_columns
 
 
 class Request(NamedTuple):
@@ -52,7 +52,7 @@ class FirstFit:
             ends = [
                 s.column for s, _ in self._taken(request) if s.halves & spot.halves and s.column > spot.column
             ]
-            width = min([target.column, *ends]) - spot.column or align_up(request.item.columns)
+            width = min([target.column, *ends]) - spot.column or aligned_columns(request.item.columns)
             spacers.append(Item(width, either))
             self.place(request._replace(item=spacers[-1], end=request.start))
         self.place(request)

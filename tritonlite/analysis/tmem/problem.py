@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tritonlite.analysis.memory.gaps import first_gap
-from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, align_up
+from tritonlite.hardware.tmem import COLUMN_ALIGNMENT, aligned_columns
 
 LOWER, UPPER, BOTH = 1, 2, 3
 """Which halves of the rows a buffer takes, as bits."""
@@ -112,7 +112,7 @@ class Problem:
         movable: dict[tuple[bool, int], int] = {}
         for index in members(clique):
             item = self.items[index]
-            width = align_up(item.columns)
+            width = aligned_columns(item.columns)
             slack = max(slack, width - item.columns)
             if item.halves == (BOTH,):
                 full += width

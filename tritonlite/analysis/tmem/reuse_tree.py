@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tritonlite.analysis.memory.gaps import first_gap
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.alignment import align_up
 
 
 class Leaf(NamedTuple):

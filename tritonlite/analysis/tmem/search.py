@@ -24,7 +24,7 @@ from tritonlite.analysis.tmem.problem import (
     mask_of,
     members,
 )
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.tmem import aligned_columns
 
 _STEPS_PER_EFFORT = 1000
 _RETRIES_PER_ITEM = 12
@@ -194,7 +194,7 @@ class _BranchAndBound:
         self.neighbours = neighbours
         self.limit = limit
         self.budget = budget
-        self.widths = [align_up(item.columns) for item in self.items]
+        self.widths = [aligned_columns(item.columns) for item in self.items]
         self.slack = max(width - item.columns for width, item in zip(self.widths, self.items))
         self.cliques = [list(members(clique)) for clique in problem.cliques]
         self.cost = 4 * len(self.items) + sum(map(len, self.cliques))

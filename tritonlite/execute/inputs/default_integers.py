@@ -25,7 +25,7 @@ from tritonlite.execute.ir_types import dtype_of, tiling_of
 from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.state import Partition, Program
 from tritonlite.execute.values import Value
-from tritonlite.hardware.tmem import align_up
+from tritonlite.hardware.alignment import align_up
 from tritonlite.syntax.nesting import parents
 
 _LEAST_TRIPS, _MOST_WANTED_TRIPS = 6, 10
