@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import BoolAttr
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from tritonlite.analysis.dependence.graph import Dependences, EdgeKind
 from tritonlite.analysis.memory.registers import renames_registers
-from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.values.trips import Trips, is_carried
 from tritonlite.dialects import scf, ttng
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor
@@ -70,9 +70,8 @@ def add_waits(
 def _next_writer(dot: Dot) -> Operation | None:
     """The op that computes the next trip's A, into the registers that this trip's is in."""
     loop, value = dot.parent_op(), _before_renaming(dot.a)
-    if as_tensor(value.type) is None or not isinstance(loop, scf.ForOp) or value not in loop.iter_args:
+    if as_tensor(value.type) is None or not isinstance(loop, scf.ForOp) or not is_carried(value, loop):
         return None
-    assert isinstance(value, BlockArgument)
     writer = _before_renaming(Trips(loop).following(value)).owner
     return writer if isinstance(writer, Operation) and writer.parent is dot.parent else None
 

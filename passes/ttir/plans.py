@@ -14,6 +14,7 @@ from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.ir.flow import functions
+from tritonlite.ir.nesting import loop_of
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
 from tritonlite.passes.ttir.offsets import carry_offsets
@@ -31,7 +32,6 @@ from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
 from tritonlite.passes.ttir.widen_k import REMAINDER, WidenKPass
-from tritonlite.syntax.nesting import enclosing
 
 _WIDEST_K = 128
 _SMALL_TILE = 64 * 64
@@ -53,19 +53,15 @@ class TtirPlan(NamedTuple):
 def weight_dots(module: Operation) -> list[tt.DotOp]:
     """Those with converted weights as one operand. None if a loop's dots feed each other (attention)."""
     dots = matrix_dots(module)
-    operands = (used for dot in dots if _is_looped(dot) for used in (dot.a, dot.b))
+    operands = (used for dot in dots if loop_of(dot) for used in (dot.a, dot.b))
     if any(isinstance(part.owner, tt.DotOp) for part in made_from(operands)):
         return []
     return [dot for dot in dots if holds_converted_weights(dot.a) != holds_converted_weights(dot.b)]
 
 
-def _is_looped(dot: tt.DotOp) -> bool:
-    return enclosing(dot, scf.ForOp, scf.WhileOp) is not None
-
-
 def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
     """Best first. The last keeps the kernel's own K step and warps."""
-    dots = list(filter(_is_looped, weight_dots(module)))
+    dots = list(filter(loop_of, weight_dots(module)))
     if not dots:
         remark(
             module, "nothing to optimize: no loop has a dot that accumulates products of converted weights"
@@ -141,7 +137,7 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
     for function in functions(module):
         carry_offsets(function)
     done = run(NarrowLoadsPass(reorder))
-    for dot in filter(_is_looped, weight_dots(module)):
+    for dot in filter(loop_of, weight_dots(module)):
         if (bits := _bits_per_weight(dot)) > _MOST_BITS_PER_WEIGHT:
             remark(dot, f"not swapped or widened: the kernel loads {bits:.0f} bits for each weight")
             return tuple(done)

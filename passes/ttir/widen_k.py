@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.signs import natural_indices
-from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.values.trips import Trips, is_carried
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ub
 from tritonlite.dialects.enums import CmpIPredicate
@@ -105,7 +105,7 @@ def _require_plain(loop: scf.ForOp) -> None:
 
 def _accumulator(dot: tt.DotOp, loop: scf.ForOp) -> BlockArgument | None:
     carried = dot.c
-    if not (isinstance(carried, BlockArgument) and carried in loop.iter_args):
+    if not is_carried(carried, loop):
         return None
     is_alone = carried.has_one_use() and dot.d.has_one_use()
     return carried if is_alone and Trips(loop).following(carried) is dot.d else None

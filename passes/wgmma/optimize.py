@@ -20,7 +20,7 @@ from tritonlite.diagnostics import collecting, remark
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.shared_memory import shared_memory_limit
-from tritonlite.ir.nesting import team_of
+from tritonlite.ir.nesting import loop_of, team_of
 from tritonlite.ir.target import compute_capability
 from tritonlite.passes.editing import insert_before, replace, twin_of
 from tritonlite.passes.hazards.repair import repair_hazards
@@ -31,7 +31,6 @@ from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.sync.hazards import Hazard
 from tritonlite.sync.running_dots import Dot
-from tritonlite.syntax.nesting import enclosing
 
 if TYPE_CHECKING:
     from tritonlite.passes.optimize import Rewrites
@@ -47,7 +46,7 @@ def optimize_dots(function: tt.FuncOp, rewrites: Rewrites) -> None:
     if the trace of the result is whole and clean.
     """
     facts = Facts(function)
-    looped = [dot for dot in facts.flight.dots if enclosing(dot, scf.ForOp, scf.WhileOp)]
+    looped = [dot for dot in facts.flight.dots if loop_of(dot)]
     unpacking = unpacking_loops(function)
     if rewrites == "none" or not (unpacking or any(map(_may_gain, looped))):
         for dot in filterfalse(has_register_a, looped if rewrites == "all" else ()):

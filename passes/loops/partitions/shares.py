@@ -17,6 +17,7 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has
 from tritonlite.dialects.types import ASYNC_TOKEN, MemDescType, as_tensor, shape_of, tensor_type
 from tritonlite.graphs import reached
+from tritonlite.ir.nesting import op_of
 from tritonlite.ir.slices import used_by
 from tritonlite.passes.editing import Builder, copy_of
 from tritonlite.passes.loops.rounding import fusion_of, hide_from_masks, require_fusion
@@ -47,8 +48,7 @@ class Needs:
             self.axes[needed].append(axis)
 
     def is_given(self, value: SSAValue) -> bool:
-        op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
-        return op is None or not self._is_copied(op)
+        return not self._is_copied(op_of(value))
 
     def is_sliced(self, value: SSAValue, axis: Axis) -> bool:
         """It is a slice of a whole buffer, and not a buffer of the partition's own."""
@@ -72,8 +72,7 @@ class Needs:
 
     def _makers(self, value: SSAValue, axis: Axis) -> Iterator[Need]:
         assert isinstance(value, OpResult | BlockArgument)
-        op = value.op if isinstance(value, OpResult) else value.block.parent_op()
-        assert op is not None
+        op = op_of(value)
         yield op, None if isinstance(op, scf.ForOp | scf.IfOp | Wait) else axis
         if isinstance(op, scf.ForOp) and value is not op.induction_variable:
             place = value.index - isinstance(value, BlockArgument)
