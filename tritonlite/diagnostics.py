@@ -182,7 +182,8 @@ class Diagnostic:
             "column": position and position.column,
             "python": python and python._asdict(),
             "notes": [note.to_json() for note in self.notes],
-        } | ({"origin": position.file.origin} if position and position.file.origin else {})
+            **({"origin": position.file.origin} if position and position.file.origin else {}),
+        }
 
 
 class TritonliteError(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal
 
@@ -150,5 +150,5 @@ def simulate(
     for kind in kinds:
         if kind not in list(FaultKind):
             raise ValueError(f"unknown kind of fault '{kind}'. {did_you_mean(kind, FaultKind)}".strip())
-    card, allowed = replace(card, sms=sms or card.sms), frozenset(map(FaultKind, kinds))
+    card, allowed = card._replace(sms=sms or card.sms), frozenset(map(FaultKind, kinds))
     return Simulation(card, autotune, allowed, progress, redirect_cuda)
