@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import BFloat16Type
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
+from tritonlite.analysis.values.trips import known_trips
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.enums import RoundingMode
@@ -58,9 +59,7 @@ def _users_of_registers(values: Sequence[SSAValue]) -> list[Operation]:
 def _ends_a_loop_that_may_be_unrolled(op: Operation) -> bool:
     """What follows any other loop is behind a branch, and ptxas leaves it there."""
     loop = op.parent_op()
-    if not isinstance(loop, scf.ForOp) or op is not loop.terminator:
-        return False
-    return all(arith.constant_value(bound) is not None for bound in loop.operands[:3])
+    return isinstance(loop, scf.ForOp) and op is loop.terminator and known_trips(loop) is not None
 
 
 def _suffix(cast: Cast) -> str | None:

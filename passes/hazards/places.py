@@ -4,16 +4,10 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from tritonlite.dialects import ttng
-from tritonlite.dialects.traits import effects_of
-from tritonlite.dialects.ttng.mma import Gen5MMAOp
+from tritonlite.dialects.events import Arrive, NamedRendezvous
+from tritonlite.dialects.traits import effects_of, events_of
 from tritonlite.ir.nesting import LOOP, ancestors, team_of
 from tritonlite.ir.order import ops_from
-
-_SIGNALS = (
-    ttng.ArriveBarrierOp | ttng.BarrierExpectOp | ttng.AsyncCopyMbarrierArriveOp | ttng.TCGen5CommitOp
-    | Gen5MMAOp | ttng.TMEMCopyOp | ttng.NamedBarrierArriveOp | ttng.NamedBarrierWaitOp
-)  # fmt: skip
 
 
 def place_between(first: Operation, second: Operation) -> Operation:
@@ -54,4 +48,5 @@ def _next_signal(op: Operation) -> Operation:
 
 
 def _may_signal(op: Operation) -> bool:
-    return effects_of(op) is None or any(isinstance(inner, _SIGNALS) for inner in op.walk())
+    events = (event for inner in op.walk() for event in events_of(inner))
+    return effects_of(op) is None or any(isinstance(event, Arrive | NamedRendezvous) for event in events)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import IndexType, i32
 from xdsl.ir import SSAValue
 
+from tritonlite.analysis.values.trips import known_trips
 from tritonlite.dialects import arith, scf
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of
@@ -28,18 +29,21 @@ def last_counter(builder: Builder, loop: scf.ForOp) -> SSAValue:
     return builder.binary(arith.AddIOp, distance, loop.lower_bound, "last")
 
 
+def count_of_trips(builder: Builder, loop: scf.ForOp) -> SSAValue:
+    """In the type of its counter."""
+    if (known := known_trips(loop)) is not None:
+        return builder.constant(known, loop.step.type)
+    if arith.constant_value(loop.step) == 1:
+        count = builder.binary(arith.SubIOp, loop.upper_bound, loop.lower_bound)
+    else:
+        count = builder.binary(arith.AddIOp, _last_trip(builder, loop), 1)
+    exists, none = trip_exists(builder, loop, loop.lower_bound), builder.constant(0, count.type)
+    return builder.make(arith.SelectOp, "trips", condition=exists, true_value=count, false_value=none)
+
+
 def trip_count(builder: Builder, loop: scf.ForOp) -> SSAValue:
     """As an `i32`."""
-    count = _as_i32(builder, builder.binary(arith.AddIOp, _last_trip(builder, loop), 1))
-    exists = trip_exists(builder, loop, loop.lower_bound)
-    return builder.make(
-        arith.SelectOp,
-        "trips",
-        condition=exists,
-        true_value=count,
-        false_value=builder.constant(0),
-        result=i32,
-    )
+    return _as_i32(builder, count_of_trips(builder, loop))
 
 
 def trip_number(builder: Builder, loop: scf.ForOp) -> SSAValue:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +10,7 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.programs import may_wait_for_another
+from tritonlite.analysis.threads import knows_its_cta
 from tritonlite.analysis.verify import findings_in
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.diagnostics import remark
@@ -39,8 +39,6 @@ from tritonlite.syntax.nesting import enclosing
 from tritonlite.syntax.rules import ints_of
 from tritonlite.syntax.source import release_of, supports
 from tritonlite.wording import counted
-
-_KNOWS_ITS_THREADS = re.compile(r"%n?(tid|warpid)|\bbar(rier)?\.")
 
 
 class _OtherSlots(Unschedulable):
@@ -111,9 +109,7 @@ def _obstacle(function: tt.FuncOp, loops: list[scf.ForOp], is_alone: bool) -> Un
     for op in function.walk():
         if isinstance(op, ttg.WarpSpecializeOp):
             return Unschedulable(op, "the kernel already has partitions")
-        if op.name == "gpu.thread_id" or (
-            isinstance(op, tt.ElementwiseInlineAsmOp) and _KNOWS_ITS_THREADS.search(op.asm_string.data)
-        ):
+        if knows_its_cta(op):
             return Unschedulable(op, "this depends on how many threads the kernel has")
         if may_wait_for_another(op):
             return Unschedulable(op, "this may wait for another program, and fewer would be resident")

@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import AnyFloat, i1, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from tritonlite.analysis.threads import knows_its_thread
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts
 from tritonlite.analysis.values.shapes import source_bits
@@ -212,13 +213,9 @@ class Reindexer:
 
 def is_lane_free(op: Operation) -> bool:
     """Each element of its results depends on the same element of its operands, and on nothing else."""
-    if isinstance(op, tt.ElementwiseInlineAsmOp) and (int_of(op.packed_element) > 1 or _reads_a_lane(op)):
+    if isinstance(op, tt.ElementwiseInlineAsmOp) and (int_of(op.packed_element) > 1 or knows_its_thread(op)):
         return False
     return class_has(op.__class__, Elementwise) and is_pure(op)
-
-
-def _reads_a_lane(op: tt.ElementwiseInlineAsmOp) -> bool:
-    return any(word in op.asm_string.data for word in ("%", "shfl", "vote", "redux", "match", "elect"))
 
 
 def _operands_in(trips: Trips, value: SSAValue) -> Sequence[SSAValue]:

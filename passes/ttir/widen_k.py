@@ -9,13 +9,13 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.signs import natural_indices
-from tritonlite.analysis.values.trips import Trips, is_carried
+from tritonlite.analysis.values.trips import Trips, is_carried, known_trips
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ub
-from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.editing import HINTS, insert_after, move_before
+from tritonlite.passes.loops.counting import count_of_trips
 from tritonlite.passes.registry import PipelineError
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import k_axes, shuffled_span
@@ -80,13 +80,6 @@ class WidenKPass(DotPass):
             raise Skipped("Triton's mma.sync takes a wider K in another order; `reorder` allows the change")
 
 
-def known_trips(loop: scf.ForOp) -> int | None:
-    first, end, step = map(arith.constant_value, loop.operands[:3])
-    if first is None or end is None or not step or is_set(loop.unsigned):
-        return None
-    return len(range(int(first), int(end), int(step)))
-
-
 def _require_plain(loop: scf.ForOp) -> None:
     """Its trips may run side by side, but for the sums."""
     if is_set(loop.unsigned) or bits_of(loop.step.type) < 32:
@@ -115,7 +108,7 @@ def _merge(loop: scf.ForOp, dots: list[tt.DotOp], count: int) -> None:
     """The loop then counts trips. Nothing is changed until all that can be refused is built."""
     trips, values = Trips(loop), Values({index for dot in dots for index in natural_indices(dot)})
     ahead = Writer(loop)
-    total = _trip_count(loop, ahead)
+    total = count_of_trips(ahead, loop)
     merged = ahead.apply(arith.AndIOp, total, -count)
     sums = {dot.c for dot in dots}
     others = [carried for carried in loop.iter_args if carried not in sums]
@@ -150,18 +143,3 @@ def _merge(loop: scf.ForOp, dots: list[tt.DotOp], count: int) -> None:
         rest.operands = [resumed[loop.induction_variable], *rest.operands[1:3], *starts]
         rest.attributes |= {STAGES: IntegerAttr(1, i32), REMAINDER: UnitAttr()}
         insert_after(loop, rest)
-
-
-def _trip_count(loop: scf.ForOp, writer: Writer) -> SSAValue:
-    first, end, step = loop.operands[:3]
-    if (known := known_trips(loop)) is not None:
-        return writer.constant(known, step.type)
-    span = writer.apply(arith.SubIOp, end, first)
-    if arith.constant_value(step) != 1:
-        span = writer.apply(
-            arith.AddIOp, writer.apply(arith.DivUIOp, writer.apply(arith.SubIOp, span, 1), step), 1
-        )
-    runs = writer.make(arith.CmpIOp, lhs=first, rhs=end, predicate=CmpIPredicate.SLT)
-    return writer.make(
-        arith.SelectOp, condition=runs, true_value=span, false_value=writer.constant(0, step.type)
-    )

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.bench_hopper.build import constants_of
 from tritonlite.tools.bench_hopper.problems import K_PARTS, Config, HopperProblem
 
@@ -34,10 +35,6 @@ def workload(problem: HopperProblem) -> Workload:
     return Attention(problem) if problem.is_attention else Gemm(problem)
 
 
-def _tiles(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 class Gemm:
     def __init__(self, problem: HopperProblem) -> None:
         self.problem = problem
@@ -50,7 +47,7 @@ class Gemm:
             weights = weights if problem.weights == "uint4" else weights.view(torch.int8)
         self.weights = self._copies(weights)
         self.x = torch.randn(n, k, device="cuda").to(dtype)
-        self.scales = (torch.rand(_tiles(k, 128), m, device="cuda") + 0.5).to(dtype)
+        self.scales = (torch.rand(ceil_div(k, 128), m, device="cuda") + 0.5).to(dtype)
         self.zeros = torch.randint(0, 16, self.scales.shape, device="cuda", dtype=torch.uint8)
         split = problem.kernel == "split_k"
         self.output = torch.empty(m, n, device="cuda", dtype=torch.float32 if split else dtype)
@@ -58,11 +55,11 @@ class Gemm:
 
     def _copies(self, weights: Any) -> list[Any]:
         """With few tokens, one copy would be timed out of the L2 cache."""
-        count = min(_tiles(_BEYOND_L2_BYTES, weights.nbytes), 32) if self.problem.n <= _FEW_TOKENS else 1
+        count = min(ceil_div(_BEYOND_L2_BYTES, weights.nbytes), 32) if self.problem.n <= _FEW_TOKENS else 1
         return [weights.clone() for _ in range(count)]
 
     def _grid(self, config: Config) -> tuple[int, int, int]:
-        rows, columns = _tiles(self.problem.m, config.bm), _tiles(self.problem.n, config.bn)
+        rows, columns = ceil_div(self.problem.m, config.bm), ceil_div(self.problem.n, config.bn)
         if self.problem.kernel == "gemm":
             return rows * columns, 1, 1
         if self.problem.kernel == "persistent":
@@ -94,7 +91,7 @@ class Gemm:
             return packed.float() * (self.scales[0, :, None] if problem.kernel == "persistent" else 1)
 
         def per_column(values: Any) -> Any:
-            return values[: _tiles(problem.k, group)].T.repeat_interleave(group, 1)[:, : problem.k]
+            return values[: ceil_div(problem.k, group)].T.repeat_interleave(group, 1)[:, : problem.k]
 
         nibbles = torch.stack([(packed << 4) >> 4, packed >> 4], 2).flatten(1).float()
         if problem.weights == "uint4":

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.bench_libraries.cases import GROUP_SIZE, LibraryCase
 from tritonlite.tools.bench_libraries.operands import (
     AWQ_ORDER,
     Launchable,
     TensorMaker,
     TorchTensor,
-    ceil_div,
     repeated,
     scaled_activations,
     tl,

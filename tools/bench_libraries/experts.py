@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.bench_libraries.cases import GROUP_SIZE, LibraryCase
 from tritonlite.tools.bench_libraries.operands import (
     Launchable,
     TensorMaker,
     TorchTensor,
-    ceil_div,
     repeated,
     scaled_activations,
     tl,

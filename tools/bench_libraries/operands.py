@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.bench_libraries.cases import GROUP_SIZE
 
 torch: Any = importlib.import_module("torch")
@@ -69,10 +70,6 @@ class TensorMaker:
 
     def _filled(self, dtype: Any, shape: Sequence[int], values: Callable[[], TorchTensor]) -> TorchTensor:
         return self.empty(dtype, *shape) if self.device == "meta" else values().to(dtype)
-
-
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
 
 
 def unpacked(packed: TorchTensor, axis: int, bits: int = 4, order: Sequence[int] = ()) -> TorchTensor:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.bench_libraries.cases import GROUP_SIZE, LibraryCase
 from tritonlite.tools.bench_libraries.experts import rows_by_expert
 from tritonlite.tools.bench_libraries.operands import (
     Launchable,
     TensorMaker,
-    ceil_div,
     repeated,
     torch,
     unpacked,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.differential.grammar.dice import Dice
 from tritonlite.tools.differential.grammar.gemm_source import GemmSource
 from tritonlite.tools.differential.grammar.gemm_traits import (
@@ -21,7 +22,6 @@ from tritonlite.tools.differential.grammar.subject import (
     Matrix,
     Reader,
     SubjectInputs,
-    ceiling,
     padded,
 )
 
@@ -72,9 +72,9 @@ class GemmSubject(GemmTraits):
             return Matrix(type, contents, rows, columns, stride, block if style == "host" else None)
 
         form = self.weights
-        words = ceiling(k, form.packing("k")), n // form.packing("n")
+        words = ceil_div(k, form.packing("k")), n // form.packing("n")
         rows, columns = words[::-1] if form.contiguous == "k" else words
-        groups = ceiling(k, self.group)
+        groups = ceil_div(k, self.group)
         zero_words = n // form.per_word
         zeros = {
             "float": Matrix(self.s_type, "whole" if self.split > 2 else "normal", groups, n, padded(n)),

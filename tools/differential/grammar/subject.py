@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
+from tritonlite.hardware.alignment import ceil_div
+
 
 class NumberType(NamedTuple):
     bytes: int
@@ -103,10 +105,6 @@ class Subject(ABC):
         """O in float64. `xp` is NumPy or PyTorch."""
 
 
-def ceiling(number: int, unit: int) -> int:
-    return -(-number // unit)
-
-
 def padded(columns: int) -> int:
     """A stride that keeps rows aligned, and is never the width itself."""
-    return ceiling(columns, 128) * 128 + 128
+    return ceil_div(columns, 128) * 128 + 128

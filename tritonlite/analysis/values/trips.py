@@ -12,6 +12,7 @@ from tritonlite.analysis.memory.parts import Offset, Slot
 from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import is_pure
+from tritonlite.syntax.rules import is_set
 
 _MOST_STATES = 256
 _MOST_STEPS = 64
@@ -30,6 +31,13 @@ class Counters(NamedTuple):
 
 def is_carried(value: SSAValue, loop: scf.ForOp) -> TypeGuard[BlockArgument]:
     return isinstance(value, BlockArgument) and value.index > 0 and value.block.parent is loop.body
+
+
+def known_trips(loop: scf.ForOp) -> int | None:
+    first, end, step = map(arith.constant_value, loop.operands[:3])
+    if first is None or end is None or not step or is_set(loop.unsigned):
+        return None
+    return len(range(int(first), int(end), int(step)))
 
 
 class Trips:

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.programs import may_wait_for_another
+from tritonlite.analysis.threads import knows_its_thread
 from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.analysis.values.sum_order import reduction_order
 from tritonlite.dialects import tt
@@ -18,7 +19,6 @@ from tritonlite.dialects.types import encoding_of
 from tritonlite.hook.tuning.launch import NotTunable
 from tritonlite.ir.flow import Links, functions
 
-_NAMES_A_THREAD = re.compile(r"%+(n?tid|n?warpid|laneid|lanemask)|\b(shfl|bar|barrier)\.")
 _ONLY_ORDERS_GRIDS = re.compile(r"\s*griddepcontrol\.\w+;\s*(//.*)?")
 
 
@@ -48,8 +48,7 @@ def reach_of(ttir: ModuleOp) -> Reach:
     read, written = (
         frozenset(at for at, each in enumerate(pointers) if each in values) for values in touched.values()
     )
-    assembly = (op.asm_string.data for op in ops if isinstance(op, tt.ElementwiseInlineAsmOp))
-    return Reach(len(pointers), read, written, any(map(_NAMES_A_THREAD.search, assembly)))
+    return Reach(len(pointers), read, written, any(map(knows_its_thread, ops)))
 
 
 def _points(value: SSAValue) -> bool:
