@@ -27,6 +27,8 @@ def test_the_fix_ends_the_finding(pair):
     rule = SlowRule(pair.partition(":")[0])
     if rule is SlowRule.SERIALIZED_WGMMA and RELEASE is Release.V3_9:
         pytest.skip("this release's ptxas does not serialize the slow kernel")
+    if pair.endswith(":gather") and RELEASE is Release.V3_9:
+        pytest.skip("this release's warps go along the gathered rows")
     slow, fixed = map(rules, PAIRS[pair])
     assert rule in slow[: 1 if pair == rule else None] and rule not in fixed
 

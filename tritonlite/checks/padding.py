@@ -23,8 +23,8 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
     "arith.addf": operator.add,
     "arith.subf": operator.sub,
     "arith.mulf": operator.mul,
-    "arith.divf": lambda left, right: float(left) / right,
-    "arith.negf": lambda number: -float(number),
+    "arith.divf": float.__truediv__,
+    "arith.negf": float.__neg__,
     "arith.extf": float,
     "arith.truncf": float,
     "tt.fp_to_fp": float,
@@ -121,7 +121,7 @@ class _Padding:
         if len(operands) < len(op.operands):
             return None
         try:
-            number = _FUNCTIONS[op.name](*(each.number for each in operands))
+            number = _FUNCTIONS[op.name](*(float(each.number) for each in operands))
         except ArithmeticError:
             return None
         load = next((each.load for each in operands if each.load), None)
