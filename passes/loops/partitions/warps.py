@@ -10,7 +10,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from tritonlite.analysis.values.sum_order import reduction_order
-from tritonlite.dialects import arith
+from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import as_tensor, encoding_of, shape_of, tensor_type
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.layout.encodings import Blocked, DistributedEncoding, DotOperand, Linear, NvidiaMma, Slice
@@ -19,10 +19,14 @@ from tritonlite.passes.loops.rounding import fusion_of, require_fusion
 from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.syntax.constants import SplatAttr
 from tritonlite.syntax.nesting import defined_values
+from tritonlite.syntax.rules import is_set
 
 
 def lay_out_for_warpgroup(ops: Sequence[Operation]) -> None:
     """In place. Each thread keeps its place in its warp, and the elements that it holds side by side."""
+    for op in ops:
+        if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and is_set(op.allow_reorder)):
+            raise Unschedulable(op, "fewer warps might put these elements in another order")
     before = [(fusion_of(op), reduction_order(op)) for op in ops]
     _retype(ops)
     for op, (fusion, order) in zip(ops, before):

@@ -149,6 +149,13 @@ def test_a_load_that_cp_async_would_fill_with_other_values_stays_a_load():
     assert "copies no tile" in rewritten(text, "specialize-warps")[1]
 
 
+LOADED = """%at = tt.make_range {end = 64 : i32, start = 0 : i32} : tensor<64xi32, COLUMNS>
+%base = tt.splat %scales : !tt.ptr<bf16> -> tensor<64x!tt.ptr<bf16>, COLUMNS>
+%from = tt.addptr %base, %at : tensor<64x!tt.ptr<bf16>, COLUMNS>, tensor<64xi32, COLUMNS>
+%old = tt.load %from : tensor<64x!tt.ptr<bf16>, COLUMNS>
+"""
+
+
 @pytest.mark.parametrize(
     ("lines", "reason"),
     [
@@ -170,6 +177,14 @@ def test_a_load_that_cp_async_would_fill_with_other_values_stays_a_load():
             "gpu.barrier\ntt.store %to, %zeros : tensor<64x!tt.ptr<bf16>, COLUMNS>",
             "'gpu.barrier' can go neither before the partitions nor into them",
         ),
+        (
+            LOADED + '%peak = "tt.reduce"(%old) <{axis = 0 : i32}> ({\n^bb0(%x: bf16, %y: bf16):\n'
+            "%z = arith.maxnumf %x, %y : bf16\ntt.reduce.return %z : bf16\n}) : (tensor<64xbf16, COLUMNS>) -> bf16\n"
+            "%peaks = tt.splat %peak : bf16 -> tensor<64xbf16, COLUMNS>\n"
+            "%new = arith.subf %old, %peaks : tensor<64xbf16, COLUMNS>\n"
+            "tt.store %from, %new : tensor<64x!tt.ptr<bf16>, COLUMNS>",
+            "the other warpgroup may store over what this loads",
+        ),
     ],
 )
 def test_warpgroups_that_need_each_other_stay_together(lines, reason):
@@ -181,6 +196,18 @@ def test_warpgroups_that_need_each_other_stay_together(lines, reason):
     after, remarks = rewritten(text, BOTH)
     assert f"the warpgroups stay together: {reason}" in remarks and "1 consumer" in remarks
     assert_same(kernel, text, after, [3 * KEYS])
+
+
+@pytest.mark.parametrize(("flag", "consumers"), [("", "2 consumers"), ("allow_reorder", "1 consumer")])
+def test_a_reshape_that_may_reorder_keeps_its_warps(flag, consumers):
+    lines = LOADED + (
+        f"%new = tt.reshape %old {flag} : tensor<64xbf16, COLUMNS> -> tensor<64xbf16, COLUMNS>\n"
+        "tt.store %from, %new : tensor<64x!tt.ptr<bf16>, COLUMNS>\n"
+    )
+    lines = lines.replace("COLUMNS", "#ttg.slice<{dim = 0, parent = #blocked}>")
+    text = Attention().text().replace("%true = arith.constant true", lines + "%true = arith.constant true")
+    remarks = rewritten(text, "specialize-warps")[1]
+    assert consumers in remarks and ("in another order" in remarks) == bool(flag)
 
 
 def with_a_folding_peak(text):
