@@ -73,3 +73,44 @@ def test_marks_and_the_option_choose_targets_and_options(pytester):
     result = run_tests(pytester, "--simulate-targets", "sm_80,sm_86")
     result.assert_outcomes(passed=3)
     assert_shows(result.stdout.str(), ["option[sm_80]", "option[sm_86]"])
+
+
+def test_the_fixtures_of_a_marked_test_are_simulated_too(pytester):
+    pytester.makepyfile("""
+        import pytest
+        import triton
+
+        @pytest.fixture
+        def arch():
+            yield (before := triton.runtime.driver.active.get_current_target().arch)
+            assert triton.runtime.driver.active.get_current_target().arch == before
+
+        @pytest.mark.simulate("sm_80", "sm_100")
+        def test_each_target(arch, request):
+            assert request.node.name.endswith(f"[sm_{arch}]")
+
+        @pytest.mark.simulate("sm_86")
+        def test_named_last(arch, simulation):
+            assert arch == simulation.card.capability == 86
+
+        def test_unmarked(request):
+            assert "simulation" not in request.fixturenames
+    """)
+    run_tests(pytester).assert_outcomes(passed=4)
+
+
+def test_a_unittest_case_says_that_it_runs_for_one_target(pytester):
+    pytester.makepyfile("""
+        import unittest
+
+        import pytest
+        import triton
+
+        @pytest.mark.simulate("sm_80", "sm_100")
+        class Case(unittest.TestCase):
+            def test_it(self):
+                assert triton.runtime.driver.active.get_current_target().arch == 80
+    """)
+    result = run_tests(pytester, "-W", "always")
+    result.assert_outcomes(passed=1)
+    assert "runs only for sm_80" in result.stdout.str()

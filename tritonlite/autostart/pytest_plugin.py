@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -38,21 +39,19 @@ def _settings(node: Any) -> tuple[list[str], dict[str, Any]]:
     return targets, options
 
 
-def _ask_for_fixture(node: Any, fixtures: list[str]) -> None:
-    if node.get_closest_marker("simulate") and "simulation" not in fixtures:
-        fixtures.append("simulation")
-
-
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    _ask_for_fixture(metafunc.definition, metafunc.fixturenames)
+    if metafunc.definition.get_closest_marker("simulate") and "simulation" not in metafunc.fixturenames:
+        metafunc.fixturenames.append("simulation")
     if "simulation" in metafunc.fixturenames and len(targets := _settings(metafunc.definition)[0]) > 1:
         metafunc.parametrize("simulation", targets, indirect=True)
 
 
-def pytest_itemcollected(item: pytest.Item) -> None:
-    """After parametrizing, pytest drops the fixtures that no argument names."""
-    if isinstance(item, pytest.Function):
-        _ask_for_fixture(item, item.fixturenames)
+@pytest.fixture(autouse=True)
+def tritonlite_simulate_mark(request: pytest.FixtureRequest) -> None:
+    """Opens the simulation of a marked test before its other fixtures, which may launch kernels too."""
+    given: Any = request
+    if given.node.get_closest_marker("simulate"):
+        request.getfixturevalue("simulation")
 
 
 @pytest.fixture
@@ -60,5 +59,8 @@ def simulation(request: pytest.FixtureRequest) -> Iterator[Simulation]:
     """The test runs inside `with tritonlite.simulate(...)`, and gets the simulation."""
     given: Any = request
     targets, options = _settings(given.node)
+    if len(targets) > 1 and not hasattr(request, "param"):
+        message = f"pytest cannot parametrize this test, so it runs only for {targets[0]}"
+        warnings.warn(message, tritonlite.TritonliteWarning, stacklevel=1)
     with tritonlite.simulate(getattr(request, "param", targets[0]), **options) as opened:
         yield opened
