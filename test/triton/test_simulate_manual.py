@@ -114,3 +114,11 @@ def test_a_unittest_case_says_that_it_runs_for_one_target(pytester):
     result = run_tests(pytester, "-W", "always")
     result.assert_outcomes(passed=1)
     assert "runs only for sm_80" in result.stdout.str()
+
+
+def test_a_fault_quotes_the_copy_that_ran_and_not_the_one_in_the_cache(tmp_path, capsys):
+    _, script = blocks_of("simulate.md")[0]
+    for folder in ("first", "sec\N{LATIN SMALL LETTER O WITH DIAERESIS}nd"):
+        (path := tmp_path / folder / "softmax.py").parent.mkdir()
+        path.write_text(script)
+        assert_shows(output_of(path, capsys), [f"{path}:12:5: error:", "values = tl.load(x + row"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError, collecting
+from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError, collecting, python_calls
 from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.driver.reading import read_unverified
 from tritonlite.execute.host.launch import HostKernel
@@ -22,6 +22,7 @@ from tritonlite.hook.resources import resources_of_kernel
 from tritonlite.hook.simulation import messages
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.report import render
+from tritonlite.syntax.locations import quoted
 
 
 class SimulatedKernel:
@@ -51,10 +52,25 @@ class SimulatedKernel:
     def capability(self) -> int:
         return self.compiled.metadata.target.arch
 
+    @cached_property
+    def _source(self) -> SourceFile:
+        """Triton's cache key has no path, so the TTGIR may name an earlier copy of the kernel's file."""
+        source = SourceFile(self.path, self.ttgir)
+        if (function := getattr(self.compiled.src, "fn", None)) is None:
+            return source
+        if (current := f"{quoted(function.fn.__code__.co_filename)}:") in self.ttgir:
+            return source
+        if not (lines := python_calls(HostKernel(self._read(source)).function.location)):
+            return source
+        return SourceFile(self.path, self.ttgir.replace(f"{quoted(lines[0].file)}:", current))
+
+    def _read(self, source: SourceFile) -> ModuleOp:
+        with collecting():
+            return read_unverified(source, self._release)
+
     def parse(self) -> ModuleOp:
         """A module of the caller's own."""
-        with collecting():
-            return read_unverified(SourceFile(self.path, self.ttgir), self._release)
+        return self._read(self._source)
 
     @cached_property
     def executable(self) -> HostKernel:
@@ -66,7 +82,7 @@ class SimulatedKernel:
 
     def _through(self, pipeline: Pipeline) -> PipelineRun:
         options = Options(release=self._release, keep_texts=True)
-        return run_pipeline(SourceFile(self.path, self.ttgir), build_passes(pipeline), options)
+        return run_pipeline(self._source, build_passes(pipeline), options)
 
     def check(self, pipeline: Pipeline = "check") -> list[Diagnostic]:
         """The errors and warnings of a pipeline, at their Python lines."""
