@@ -18,6 +18,7 @@ from tritonlite.analysis.values.facts import Range
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import as_tensor, element_of
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.passes.editing import Builder
 from tritonlite.passes.loops.counting import compare
 from tritonlite.syntax.rules import int_of
@@ -67,7 +68,7 @@ def positions_of(value: SSAValue, values: Values) -> Positions | None:
 def fixed_trips(loop: scf.ForOp, values: Values) -> int | None:
     lower, upper = (positions_of(bound, values) for bound in (loop.lower_bound, loop.upper_bound))
     span, step = lower and upper and upper.combined(lower, subtracts=True), values.of(loop.step).constant
-    return max(-(-span.offsets.least // step), 0) if span and step and not span.scalars else None
+    return max(ceil_div(span.offsets.least, step), 0) if span and step and not span.scalars else None
 
 
 class MaskBounds:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue, Use
 
-from tritonlite.analysis.values.aliases import MASK_TETHER_ASM, POINTER_TETHER_ASM, untethered
-from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.values.aliases import MASK_TETHER_ASM, POINTER_TETHER_ASM, is_uniform, untethered
+from tritonlite.analysis.values.trips import Trips, is_carried
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import bits_of, encoding_of
@@ -60,18 +60,14 @@ def _is_conjunction(mask: SSAValue) -> bool:
 def _start_of(pointers: SSAValue, trips: Trips) -> Use | None:
     """The use of the tile that they start from, if they move as a whole and serve one copy alone."""
     step, loop = pointers.owner, trips.loop
-    if not (isinstance(step, tt.AddPtrOp) and step.parent is loop.body.block and _is_uniform(step.offset)):
+    if not (isinstance(step, tt.AddPtrOp) and step.parent is loop.body.block and is_uniform(step.offset)):
         return None
-    if step.ptr in loop.iter_args:
-        index = loop.iter_args.index(step.ptr)
+    if is_carried(carried := step.ptr, loop):
+        index = carried.index - 1
         use, users = Use(loop, len(loop.operands) - len(loop.init_args) + index), 2
-        is_alone = step.ptr.has_one_use() and not loop.results[index].first_use
-        fits = is_alone and trips.following(loop.iter_args[index]) is pointers
+        is_alone = carried.has_one_use() and not loop.results[index].first_use
+        fits = is_alone and trips.following(carried) is pointers
     else:
         use, users, fits = Use(step, 0), 1, not loop.is_ancestor(step.ptr.owner)
     start = use.operation.operands[use.index]
     return use if fits and pointers.uses.get_length() == users and untethered(start) is start else None
-
-
-def _is_uniform(offsets: SSAValue) -> bool:
-    return isinstance(offsets.owner, tt.SplatOp) or arith.constant_value(offsets) is not None

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.values.aliases import is_uniform
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
 from tritonlite.graphs import reached
@@ -38,9 +39,7 @@ def _step(op: object) -> SSAValue | None:
     if not isinstance(op, tt.AddPtrOp | arith.AddIOp) or op.attributes:
         return None
     amount = op.operands[1]
-    return (
-        amount if isinstance(amount.owner, tt.SplatOp) or arith.constant_value(amount) is not None else None
-    )
+    return amount if is_uniform(amount) else None
 
 
 def _receivers(op: Operation, index: int) -> Sequence[SSAValue]:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
+from tritonlite.hardware.alignment import ceil_div
 from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import loop_of
@@ -87,7 +88,7 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
         if tokens >= WGMMA_M and tokens * columns > _SMALL_TILE:
             best = best._replace(k=max(step, _WIDEST_K // 2))
         if may_choose_warps:
-            groups = -(-registers(TtirPlan(0, WARPS_PER_GROUP)) // _ACCUMULATOR_REGISTERS)
+            groups = ceil_div(registers(TtirPlan(0, WARPS_PER_GROUP)), _ACCUMULATOR_REGISTERS)
             best = best._replace(warps=_warps_for_wgmma(warps, columns, groups))
     else:
         if may_choose_warps and all(_is_mma_sync_with_weights_as_b(each, warps) for each in dots):

@@ -61,8 +61,9 @@ def optimize_dots(function: tt.FuncOp, rewrites: Rewrites) -> None:
         for loop in unpacking:
             speed_up_unpacking(loop, function, prefetch=rewrites == "all")
         obstacle = _obstacle(repair_hazards(function))
-        for loop in dot_loops(op for op in function.walk() if isinstance(op, AnyDot) and rewrites == "all"):
-            lean_copies(loop)
+        if rewrites == "all":
+            for loop in dot_loops(op for op in function.walk() if isinstance(op, AnyDot)):
+                lean_copies(loop)
     if obstacle is not None:
         remark(obstacle[0], f"not rewritten for speed: {obstacle[1]}")
         replace(function, given)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout
-from tritonlite.dialects import tt, ttg
+from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.dialects.types import MemDescType
 from tritonlite.graphs import reached
@@ -22,6 +22,11 @@ TETHER_ASM = {
 """By element width. A tether is a copy that LLVM cannot see through, and that ptxas then drops."""
 MASK_TETHER_ASM, POINTER_TETHER_ASM = "mov.pred $0, $1; // tether", "mov.b64 $0, $1; // tether"
 _TETHERS = {*TETHER_ASM.values(), MASK_TETHER_ASM, POINTER_TETHER_ASM}
+
+
+def is_uniform(value: SSAValue) -> bool:
+    """It is written as one number for every element."""
+    return isinstance(value.owner, tt.SplatOp) or arith.constant_value(value) is not None
 
 
 def untethered(value: SSAValue) -> SSAValue:

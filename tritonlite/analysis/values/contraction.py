@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
-from tritonlite.analysis.values.aliases import staged_source, untethered
+from tritonlite.analysis.values.aliases import is_uniform, staged_source, untethered
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, shape_of
@@ -110,7 +110,7 @@ def _may_part(total: Sum, operand: SSAValue, term: Term) -> bool:
         return True
     addend = _pairs_from(total.rhs if operand is total.lhs else total.lhs)
     factors = map(_pairs_from, term.product.operands)
-    return not any(_is_uniform(factor) or _are_twins(factor, addend) for factor in factors)
+    return not any(is_uniform(factor) or _are_twins(factor, addend) for factor in factors)
 
 
 def _first_step(value: SSAValue) -> tuple[tuple[int, ...], ...]:
@@ -129,10 +129,6 @@ def _pairs_from(value: SSAValue) -> SSAValue:
         elif not isinstance(op, tt.ReshapeOp | tt.TransOp | arith.NegFOp | _CASTS):
             return value
         value = op.operands[0]
-
-
-def _is_uniform(value: SSAValue) -> bool:
-    return isinstance(value.owner, tt.SplatOp) or arith.constant_value(value) is not None
 
 
 def _are_twins(factor: SSAValue, addend: SSAValue) -> bool:
