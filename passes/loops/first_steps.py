@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, paired_ops
 from tritonlite.analysis.wgmma.chains import dot_chains
 from tritonlite.analysis.wgmma.producers import made_for
@@ -15,14 +16,15 @@ from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import as_tensor
 from tritonlite.passes.loops.expander import expand
 from tritonlite.passes.loops.schedule import LoopSchedule
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.sync.running_dots import Dot, next_wait
 from tritonlite.wording import counted
 
 _NOT_READY = "the next trip's A is not ready before this trip ends"
 
 
-def prefetch_steps(loop: scf.ForOp, facts: Facts, count: int, convert: bool, only_overlapped: bool) -> bool:
+def prefetch_steps(
+    loop: scf.ForOp, graph: Dependences, count: int, convert: bool, only_overlapped: bool
+) -> bool:
     """Returns whether it did.
 
     The loads go before the trip's last wait, with the waits that say that their data has landed. Where the
@@ -34,35 +36,37 @@ def prefetch_steps(loop: scf.ForOp, facts: Facts, count: int, convert: bool, onl
         return False
     makers = made_for(chains[0].dots[:count])
     loads = [op for op in makers if isinstance(op, ttg.LocalLoadOp)]
-    reason = _why_never(loads, facts)
+    reason = _why_never(loads, graph)
     anchors = [*filter(None, [next_wait(dots[-1])]), *([] if only_overlapped else [loop.terminator])]
     for anchor in () if reason else anchors:
-        schedule = written.moved_ahead(_with_their_waits(written, loads, facts), anchor)
+        schedule = written.moved_ahead(_with_their_waits(written, loads, graph), anchor)
         is_later = written.place[loads[-1]] > written.place[anchor]
-        reason = _NOT_READY if schedule is None or is_later else schedule.obstacle(facts)
+        reason = _NOT_READY if schedule is None or is_later else schedule.obstacle(graph)
         if schedule is not None and reason is None:
-            expand(_with_their_math(schedule, makers if convert else (), anchor), facts)
+            expand(_with_their_math(schedule, makers if convert else (), anchor), graph)
             remark(loop, f"prefetched {counted(len(loads), 'shared load')} for the next trip")
             return True
     remark(chains[0].dots[0], f"not prefetched: {reason or _NOT_READY}")
     return False
 
 
-def _why_never(loads: Sequence[ttg.LocalLoadOp], facts: Facts) -> str | None:
+def _why_never(loads: Sequence[ttg.LocalLoadOp], graph: Dependences) -> str | None:
     if not loads:
         return "the first step loads nothing from shared memory in this trip"
-    if facts.has_partners:
+    if graph.has_partners:
         return "after the last trip, another partition or CTA may be filling that buffer"
-    return None if facts.fragile.isdisjoint(loads) else MAY_ROUND_DIFFERENTLY
+    return None if graph.fragile.isdisjoint(loads) else MAY_ROUND_DIFFERENTLY
 
 
-def _with_their_waits(written: LoopSchedule, loads: Sequence[Operation], facts: Facts) -> list[Operation]:
+def _with_their_waits(
+    written: LoopSchedule, loads: Sequence[Operation], graph: Dependences
+) -> list[Operation]:
     return [
         op
         for op in written.order[: written.place[loads[-1]] + 1]
         if op in loads
         or isinstance(op, ttg.AsyncWaitOp)
-        or (isinstance(op, ttng.WaitBarrierOp) and facts.why_not_after(op, loads))
+        or (isinstance(op, ttng.WaitBarrierOp) and graph.why_not_after(op, loads))
     ]
 
 

@@ -9,7 +9,7 @@ from itertools import filterfalse, pairwise
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.graph import Crossing
+from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.analysis.wgmma.rings import COPIES, is_in_deep_ring
 from tritonlite.diagnostics import remark
@@ -23,7 +23,6 @@ from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.expander import expand
 from tritonlite.passes.loops.refills import REFILLS, synchronize
 from tritonlite.passes.loops.schedule import LoopSchedule
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.release.synchronization import BARRIER_BEFORE_SIGNAL
 from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.rules import int_of
@@ -52,13 +51,13 @@ class GroupBarriersPass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            facts = Facts(function)
-            if sum(self.group(loop, facts) for loop in dot_loops(facts.flight.dots)):
+            graph = Dependences(function)
+            if sum(self.group(loop, graph) for loop in dot_loops(graph.flight.dots)):
                 repair_hazards(function)
 
-    def group(self, loop: scf.ForOp, facts: Facts) -> int:
+    def group(self, loop: scf.ForOp, graph: Dependences) -> int:
         """Returns how many ops it moved."""
-        plan = _Grouping(LoopSchedule.of(loop), facts)
+        plan = _Grouping(LoopSchedule.of(loop), graph)
         body = plan.schedule.order
         dots = [op for op in body if isinstance(op, Dot)]
         last = plan.schedule.place[dots[-1]]
@@ -80,7 +79,7 @@ class GroupBarriersPass(TritonPass):
         ]
         plan.line_up([*hiding[: self.early_expects], *expects])
         if plan.moved:
-            expand(plan.schedule, facts)
+            expand(plan.schedule, graph)
             remark(loop, f"moved {plan.moved} mbarrier waits, expects and copies up")
         if is_early:
             # Left to itself, Triton adds a barrier per expect, and one for the copies before the loop.
@@ -97,7 +96,7 @@ def _lets_warpgroups_drift(between_dots: Sequence[Operation], refills: Sequence[
 @dataclass
 class _Grouping:
     schedule: LoopSchedule
-    facts: Facts
+    graph: Dependences
     moved: int = 0
 
     def gather(self, waits: Sequence[ttng.WaitBarrierOp]) -> None:
@@ -107,8 +106,8 @@ class _Grouping:
         """
 
         def pays(wait: Operation, busy: set[type[Operation]]) -> bool:
-            hides = is_in_deep_ring(wait.operands[0]) or bool(self.facts.flight.before(wait))
-            can_pass_dots = hides and not self.facts.has_partners
+            hides = is_in_deep_ring(wait.operands[0]) or bool(self.graph.flight.before(wait))
+            can_pass_dots = hides and not self.graph.has_partners
             return all(can_pass_dots and issubclass(kind, _OF_DOTS) for kind in busy)
 
         self.line_up(waits, pays)
@@ -116,7 +115,7 @@ class _Grouping:
     def line_up(self, ops: Sequence[Operation], pays: _Pays = lambda op, busy: True) -> None:
         """Moves each right behind the one before, where it may, in one sweep over the body."""
         place, moving, runs = self.schedule.place, set[Operation](), dict[Operation, list[Operation]]()
-        head, crossing, crossed, busy = None, Crossing(self.facts), False, set[type[Operation]]()
+        head, crossing, crossed, busy = None, Crossing(self.graph), False, set[type[Operation]]()
 
         def makers(op: Operation) -> Iterable[Operation]:
             owners = (used.owner for used in used_by(op))
@@ -125,7 +124,7 @@ class _Grouping:
 
         for earlier, op in pairwise(ops):
             if head is None or earlier not in moving:
-                head, crossing, crossed, busy = earlier, Crossing(self.facts), False, set[type[Operation]]()
+                head, crossing, crossed, busy = earlier, Crossing(self.graph), False, set[type[Operation]]()
             for other in filterfalse(is_pure, self.schedule.between(earlier, op)):
                 crossing.add(other, (place[other],))
                 crossed = True
@@ -139,19 +138,19 @@ class _Grouping:
 
     def refill_early(self, dots: Sequence[Dot], refills: Sequence[Operation]) -> bool:
         """After the first dot by which the trip before is done, and their slots are no longer read."""
-        if self.facts.has_partners or len(dots) < 2:
+        if self.graph.has_partners or len(dots) < 2:
             return False
         place, moving = self.schedule.place, set(refills)
 
         def last_obstacle(ops: Iterable[Operation]) -> int:
-            crossing = Crossing(self.facts, ops)
+            crossing = Crossing(self.graph, ops)
             return max((place[edge.first] for op in refills if (edge := crossing.nearest(op))), default=-1)
 
         crossed = (dots[0], *self.schedule.between(dots[0], refills[-1]))
         earliest, last_reader = last_obstacle(op for op in crossed if op not in moving), last_obstacle(dots)
         for issued, dot in enumerate(dots[:-1], 1):
             leader = next_wait(dot) or dot
-            running = self.facts.flight.after(leader)
+            running = self.graph.flight.after(leader)
             own = dots[max(issued - len(running), 0) : issued][::-1]
             if len(running) > issued or any(not entry <= {dot} for entry, dot in zip(running, own)):
                 continue

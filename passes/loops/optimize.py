@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.wgmma.chains import dot_chains, dot_loops
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import collecting
@@ -18,7 +19,6 @@ from tritonlite.ir.flow import functions
 from tritonlite.passes.editing import replace, twin_of
 from tritonlite.passes.loops.choice import paying_schedule
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.optimize import optimize_dots, speed_up_conversions
 from tritonlite.sync.running_dots import Dot, InFlight, Wait
 
@@ -67,17 +67,17 @@ def _take_whole_tiles(function: tt.FuncOp) -> bool:
     from tritonlite.passes.loops.scales import prefetch_scales
     from tritonlite.passes.wgmma.steps import StepPlan, subtile
 
-    facts = Facts(function)
-    loops = dot_loops(facts.flight.dots)
+    graph = Dependences(function)
+    loops = dot_loops(graph.flight.dots)
     if sum(map(lay_out_operands, loops)):
-        facts = Facts(function)
-    chains = dot_chains(dot for dot in facts.flight.dots if dot.parent_op() in loops)
+        graph = Dependences(function)
+    chains = dot_chains(dot for dot in graph.flight.dots if dot.parent_op() in loops)
     chains = [chain for chain in chains if not any(isinstance(op, Dot | Wait) for op in made_for(chain.dots))]
-    subtile(facts, [(chain, StepPlan(chain.k, 0)) for chain in chains])
+    subtile(graph, [(chain, StepPlan(chain.k, 0)) for chain in chains])
     for loop in loops:
         speed_up_conversions(loop.body.block)
         if chains:
-            prefetch_scales(loop, Facts(function))
+            prefetch_scales(loop, Dependences(function))
     return bool(chains)
 
 

@@ -21,7 +21,6 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.passes.editing import Builder, Carried, set_operands
 from tritonlite.passes.loops.expander import expand, mask_with
 from tritonlite.passes.loops.schedule import LoopSchedule
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.wording import counted
 
 _MOST_REGISTERS = 8
@@ -54,7 +53,7 @@ def _scale_loads(loop: scf.ForOp, dots: Sequence[AnyDot]) -> list[tt.LoadOp]:
     ]
 
 
-def prefetch_scales(loop: scf.ForOp, facts: Facts) -> bool:
+def prefetch_scales(loop: scf.ForOp, graph: Dependences) -> bool:
     """Returns whether it did.
 
     No pointers are assumed to differ. After a conditional store, as in a persistent loop, the loads are
@@ -63,19 +62,19 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> bool:
     written = LoopSchedule.of(loop)
     if not (candidates := _scale_loads(loop, [op for op in written.order if isinstance(op, AnyDot)])):
         return False
-    fences = list(dict.fromkeys(edge.first for edge in Crossing(facts, written.order).edges(candidates[0])))
+    fences = list(dict.fromkeys(edge.first for edge in Crossing(graph, written.order).edges(candidates[0])))
     branches = [
-        op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], facts)
+        op for op in fences if isinstance(op, scf.IfOp) and _only_stores_if_taken(op, candidates[0], graph)
     ]
     anchor = written.order[0] if branches == fences else loop.terminator
     loads: list[tt.LoadOp] = []
     for load in candidates:
-        if edge := facts.why_not_before(load, written.order[: written.place[load] + 1]):
+        if edge := graph.why_not_before(load, written.order[: written.place[load] + 1]):
             remark(load, f"not prefetched: {edge.reason}")
-        elif facts.may_be_stored_to(load.ptr):
+        elif graph.may_be_stored_to(load.ptr):
             # Other threads' stores may be ordered only by the barriers that Triton adds to each trip.
             remark(load, "not prefetched: the kernel stores through the same pointer")
-        elif load in facts.fragile:
+        elif load in graph.fragile:
             remark(load, f"not prefetched: {MAY_ROUND_DIFFERENTLY}")
         elif written.moved_ahead([load], anchor) is None:
             remark(load, "not prefetched: its next address is not known early")
@@ -83,7 +82,7 @@ def prefetch_scales(loop: scf.ForOp, facts: Facts) -> bool:
             loads.append(load)
     if not loads or (schedule := written.moved_ahead(loads, anchor)) is None:
         return False
-    carried = expand(schedule, facts)
+    carried = expand(schedule, graph)
     if branches and branches == fences:
         _load_again(loop, [carried[load.result] for load in loads], [op.condition for op in branches[::-1]])
     remark(loop, f"prefetched {counted(len(loads), 'global load')} for the next trip")
@@ -106,11 +105,11 @@ def load_small_tensors_first(loop: scf.ForOp, graph: Dependences) -> None:
         expand(schedule, graph)
 
 
-def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, facts: Facts) -> bool:
+def _only_stores_if_taken(branch: scf.IfOp, load: tt.LoadOp, graph: Dependences) -> bool:
     """A wait for TMA stores counts as a store."""
     leaves = [op for op in branch.walk() if not isinstance(op, scf.IfOp | scf.ForOp | ttng.TMAStoreWaitOp)]
-    only_stores = all(edge.kind is EdgeKind.MEMORY for edge in Crossing(facts, leaves).edges(load))
-    return only_stores and not facts.why_not_before(load, branch.else_region.walk())
+    only_stores = all(edge.kind is EdgeKind.MEMORY for edge in Crossing(graph, leaves).edges(load))
+    return only_stores and not graph.why_not_before(load, branch.else_region.walk())
 
 
 def _load_again(loop: scf.ForOp, scales: Sequence[Carried], stored: list[SSAValue]) -> None:

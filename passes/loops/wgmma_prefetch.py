@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.dialects import scf
 from tritonlite.ir.flow import functions
@@ -13,7 +14,6 @@ from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.loops.first_steps import prefetch_steps
 from tritonlite.passes.loops.scales import prefetch_scales
-from tritonlite.passes.wgmma.facts import Facts
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class WgmmaPrefetchPass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            facts = Facts(function)
-            if sum(self._prefetch(loop, facts) for loop in dot_loops(facts.flight.dots)):
+            graph = Dependences(function)
+            if sum(self._prefetch(loop, graph) for loop in dot_loops(graph.flight.dots)):
                 repair_hazards(function)
 
-    def _prefetch(self, loop: scf.ForOp, facts: Facts) -> bool:
-        scales = self.scales and prefetch_scales(loop, facts)
+    def _prefetch(self, loop: scf.ForOp, graph: Dependences) -> bool:
+        scales = self.scales and prefetch_scales(loop, graph)
         steps = self.subtiles and prefetch_steps(
-            loop, facts, self.subtiles, self.convert, only_overlapped=False
+            loop, graph, self.subtiles, self.convert, only_overlapped=False
         )
         return scales or bool(steps)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.values.contraction import paired_ops
 from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.passes.operands.operand_layouts import lay_out_operands, register_dots
-from tritonlite.passes.wgmma.facts import Facts
 
 _CONVERSIONS = arith.SIToFPOp | arith.UIToFPOp | tt.FpToFpOp
 
@@ -38,4 +38,4 @@ def speed_up_unpacking(loop: scf.ForOp, function: Operation, *, prefetch: bool) 
     lay_out_operands(loop)
     convert_fast(made_for(register_dots(loop), with_b=True))
     if prefetch:
-        prefetch_scales(loop, Facts(function))
+        prefetch_scales(loop, Dependences(function))

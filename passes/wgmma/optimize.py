@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Block, Operation
 
 from tritonlite.analysis.async_order.findings import Hazards
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_excess, surely_fits
 from tritonlite.analysis.values.casts import TO_FLOAT
@@ -27,7 +28,6 @@ from tritonlite.passes.hazards.repair import repair_hazards
 from tritonlite.passes.operands.lean_copies import lean_copies
 from tritonlite.passes.operands.mma_sync import speed_up_unpacking, unpacking_loops
 from tritonlite.passes.operands.operand_layouts import lay_out_operands
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.waits import pin_accumulators, repair_races
 from tritonlite.sync.hazards import Hazard
 from tritonlite.sync.running_dots import Dot
@@ -45,8 +45,8 @@ def optimize_dots(function: tt.FuncOp, rewrites: Rewrites) -> None:
     A rewrite changes the timing by which stock Triton may win a race. So a function keeps its rewrites only
     if the trace of the result is whole and clean.
     """
-    facts = Facts(function)
-    looped = [dot for dot in facts.flight.dots if loop_of(dot)]
+    graph = Dependences(function)
+    looped = [dot for dot in graph.flight.dots if loop_of(dot)]
     unpacking = unpacking_loops(function)
     if rewrites == "none" or not (unpacking or any(map(_may_gain, looped))):
         for dot in filterfalse(has_register_a, looped if rewrites == "all" else ()):
@@ -56,8 +56,8 @@ def optimize_dots(function: tt.FuncOp, rewrites: Rewrites) -> None:
     given = twin_of(function)
     with collecting() as sink:
         if sum(map(lay_out_operands, dot_loops(looped))):
-            facts = Facts(function)
-        _rewrite_loops(function, looped, facts, only_convert=rewrites == "mild")
+            graph = Dependences(function)
+        _rewrite_loops(function, looped, graph, only_convert=rewrites == "mild")
         for loop in unpacking:
             speed_up_unpacking(loop, function, prefetch=rewrites == "all")
         obstacle = _obstacle(repair_hazards(function))
@@ -104,7 +104,9 @@ def _obstacle(hazards: Hazards) -> tuple[Operation, str] | None:
     return next(((gap.op, f"hazards could not be ruled out, as {gap.why}") for gap in hazards.gaps), None)
 
 
-def _rewrite_loops(function: Operation, looped: Sequence[Dot], facts: Facts, only_convert: bool) -> None:
+def _rewrite_loops(
+    function: Operation, looped: Sequence[Dot], graph: Dependences, only_convert: bool
+) -> None:
     blocks = dict.fromkeys(dot.parent for dot in looped if dot.parent)
     if only_convert:
         for block in blocks:
@@ -113,19 +115,19 @@ def _rewrite_loops(function: Operation, looped: Sequence[Dot], facts: Facts, onl
     for dot in filterfalse(has_register_a, looped):
         remark(dot, why_not_subtiled(dot))
     chains = dot_chains(looped)
-    choices = _take_steps(chains, facts) if chains else {}
+    choices = _take_steps(chains, graph) if chains else {}
     makers = {block: speed_up_conversions(block) for block in blocks}
     if choices:
         # What follows places ops by a trip's waits, so the new steps get theirs first.
         repair_races(function)
-        facts = Facts(function)
+        graph = Dependences(function)
     for block in blocks:
         if isinstance(loop := block.parent_op(), scf.ForOp):
             may_have_scales = any(isinstance(op, tt.LoadOp) for op in makers[block])
-            _move_ops(loop, choices.get(block), may_have_scales, facts)
+            _move_ops(loop, choices.get(block), may_have_scales, graph)
 
 
-def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, Choice]:
+def _take_steps(chains: Sequence[DotChain], graph: Dependences) -> dict[Block | None, Choice]:
     """Returns, per block, the first choice that has work to overlap."""
     from tritonlite.passes.wgmma.cost import Body, choose
     from tritonlite.passes.wgmma.steps import StepPlan, subtile
@@ -141,7 +143,7 @@ def _take_steps(chains: Sequence[DotChain], facts: Facts) -> dict[Block | None, 
             chosen.append((chain, StepPlan(choice.k, choice.loads_ahead, choice.running)))
         if choice.overlaps:
             paying.setdefault(chain.dots[0].parent, choice)
-    subtile(facts, chosen)
+    subtile(graph, chosen)
     return paying
 
 
@@ -161,18 +163,18 @@ def speed_up_conversions(block: Block) -> list[Operation]:
     return makers
 
 
-def _move_ops(loop: scf.ForOp, choice: Choice | None, may_have_scales: bool, facts: Facts) -> None:
+def _move_ops(loop: scf.ForOp, choice: Choice | None, may_have_scales: bool, graph: Dependences) -> None:
     if choice:
-        pin_accumulators(loop, facts.flight)
+        pin_accumulators(loop, graph.flight)
     if may_have_scales:
         from tritonlite.passes.loops.scales import prefetch_scales
 
-        prefetch_scales(loop, facts)
+        prefetch_scales(loop, graph)
     if choice and choice.prefetch:
         from tritonlite.passes.loops.first_steps import prefetch_steps
 
-        prefetch_steps(loop, facts, count=1, convert=True, only_overlapped=True)
+        prefetch_steps(loop, graph, count=1, convert=True, only_overlapped=True)
     if choice:
         from tritonlite.passes.loops.group_barriers import GroupBarriersPass
 
-        GroupBarriersPass().group(loop, facts)
+        GroupBarriersPass().group(loop, graph)

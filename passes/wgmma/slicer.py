@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.analysis.values.aliases import staged_source
@@ -26,7 +27,6 @@ from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.linear import WARP
 from tritonlite.layout.shared import element_bytes
 from tritonlite.passes.editing import erase_dead, move_before, op_after
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.pieces import Cutter
 from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
 from tritonlite.sync.running_dots import Dot
@@ -52,10 +52,10 @@ def _conversion_wavefronts(value: SSAValue) -> int:
 class Slicer:
     """Plans on construction, and changes nothing until `build`. New ops go before the last of `dots`."""
 
-    def __init__(self, wants: Sequence[Want], dots: Sequence[Dot], facts: Facts) -> None:
-        self._wants, self._dots, self._facts = wants, dots, facts
+    def __init__(self, wants: Sequence[Want], dots: Sequence[Dot], graph: Dependences) -> None:
+        self._wants, self._dots, self._graph = wants, dots, graph
         self._block = dots[0].parent
-        self._stops = set(facts.fragile)
+        self._stops = set(graph.fragile)
         self._kept: dict[SSAValue, float] = {}
         while blocked := self._plan_all():
             self._stops.add(blocked)
@@ -234,7 +234,7 @@ class Slicer:
         crossed = self._window[self._window.index(load) + 1 :]
         inner = (each for op in crossed for each in (op.walk() if op.regions else [op]))
         wants_space = any(isinstance(op, ttg.LocalAllocOp | ttng.BarrierExpectOp) for op in inner)
-        return not (wants_space or self._facts.why_not_after(load, crossed))
+        return not (wants_space or self._graph.why_not_after(load, crossed))
 
     def reassemble(self) -> None:
         """Call after the new dots are in."""

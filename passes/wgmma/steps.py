@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY
 from tritonlite.analysis.wgmma.chains import DotChain, imprecise_period
@@ -20,7 +21,6 @@ from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.gf2 import combine, is_power_of_two, log2
 from tritonlite.passes.editing import copy_of, erase, erase_dead, replace
 from tritonlite.passes.wgmma.cuts import Cut
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.rules import Want, sliceable_layout, source_piece
 from tritonlite.passes.wgmma.slicer import Slicer
 from tritonlite.passes.wgmma.waits import limit_running, recounted, set_pendings, wait_after
@@ -43,19 +43,19 @@ class StepPlan(NamedTuple):
     """How many steps may run on while the next is computed, if not all."""
 
 
-def subtile(facts: Facts, chosen: Sequence[tuple[DotChain, StepPlan]]) -> list[Dot]:
+def subtile(graph: Dependences, chosen: Sequence[tuple[DotChain, StepPlan]]) -> list[Dot]:
     """Returns the new dots. Shared memory is waited for as before; the caller must repair register races."""
-    flight = facts.flight
+    flight = graph.flight
     left_running = {wait: flight.after(wait) for wait in flight.waits}
-    by_slices = any(len(chain.dots) > 1 for chain, _ in chosen) and facts.may_release_slices
+    by_slices = any(len(chain.dots) > 1 for chain, _ in chosen) and graph.may_release_slices
     shares: dict[Dot, int] = {}
     limits: dict[Dot, int] = {}
     new_dots: list[Dot] = []
     new_waits: list[tuple[Wait, Wait]] = []
     for chain, steps in chosen:
         last = chain.dots[-1]
-        closing = _closing_wait(last, facts)
-        if not (dots := _reissue(chain, steps, facts)):
+        closing = _closing_wait(last, graph)
+        if not (dots := _reissue(chain, steps, graph)):
             continue
         new_dots += dots
         if steps.running is not None:
@@ -86,11 +86,11 @@ def _shares(old: int, new: int, by_slices: bool) -> list[int]:
     return [running[count] - running[count - 1] for count in range(old, 0, -1)]
 
 
-def _closing_wait(dot: Dot, facts: Facts) -> Wait | None:
+def _closing_wait(dot: Dot, graph: Dependences) -> Wait | None:
     """The wait that follows `dot`, if all of its chain may run on until then."""
     wait = next_wait(dot) if is_set(dot.is_async) else None
     between = ops_from(dot.next_op, wait) if wait else []
-    return None if any(op.regions for op in between) or facts.why_not_after(dot, between) else wait
+    return None if any(op.regions for op in between) or graph.why_not_after(dot, between) else wait
 
 
 def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:
@@ -105,19 +105,19 @@ def _keeping_alive(wait: Wait, old: SSAValue, new: SSAValue) -> Wait:
     return updated
 
 
-def _reissue(chain: DotChain, steps: StepPlan, facts: Facts) -> list[Dot]:
+def _reissue(chain: DotChain, steps: StepPlan, graph: Dependences) -> list[Dot]:
     k = max(chain.smallest_k, min(steps.k, chain.largest_k))
     first, last = chain.dots[0], chain.dots[-1]
     if k < chain.step_k and sliceable_layout(chain.b, (k, chain.n)) is None:
         remark(first, f"not subtiled: Triton cannot slice B's shared layout into {k} rows")
         return []
     parts = [_parts(chain, start, k) for start in range(0, chain.k, k)]
-    slicer = Slicer([want for wants in parts for want in wants], chain.dots, facts)
+    slicer = Slicer([want for wants in parts for want in wants], chain.dots, graph)
     if k <= chain.step_k and not slicer.gains:
         why = (
             f"it is already in steps of K = {k}" if k == chain.step_k else "A has no work that can be sliced"
         )
-        is_fragile = not facts.fragile.isdisjoint(made_for(chain.dots))
+        is_fragile = not graph.fragile.isdisjoint(made_for(chain.dots))
         remark(first, f"not subtiled: {MAY_ROUND_DIFFERENTLY if is_fragile else why}")
         return []
     builder, total = slicer.builder, first.c

@@ -7,13 +7,13 @@ from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.wgmma.chains import DotChain, dot_chains, dot_loops, has_register_a, why_not_subtiled
 from tritonlite.diagnostics import remark, warning
 from tritonlite.ir.flow import functions
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.hazards.repair import repair_hazards
-from tritonlite.passes.wgmma.facts import Facts
 from tritonlite.passes.wgmma.steps import StepPlan, subtile
 from tritonlite.passes.wgmma.waits import pin_accumulators
 from tritonlite.release.spelling import INDEX_AND_SUBSLICE, KEEPS_ALLOC_SHAPES
@@ -47,11 +47,11 @@ class WgmmaSubtilePass(TritonPass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            facts = Facts(function)
-            for dot in filterfalse(has_register_a, facts.flight.dots):
+            graph = Dependences(function)
+            for dot in filterfalse(has_register_a, graph.flight.dots):
                 remark(dot, why_not_subtiled(dot))
-            dots = subtile(facts, [(chain, self._steps(chain)) for chain in dot_chains(facts.flight.dots)])
-            if facts.flight.dots:
+            dots = subtile(graph, [(chain, self._steps(chain)) for chain in dot_chains(graph.flight.dots)])
+            if graph.flight.dots:
                 repair_hazards(function)
             flight = InFlight(function)
             for loop in dot_loops(dots):

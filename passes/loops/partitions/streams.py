@@ -222,8 +222,6 @@ def _goes_round(loop: scf.ForOp, view: SSAValue, first: int, moves: bool) -> boo
 
 
 def _follows(loop: scf.ForOp, number: Offset, expected: Callable[[int], int], period: int) -> bool:
-    if isinstance(number, int):
-        return all(expected(trip) == number for trip in range(period))
     counters = Trips(loop).counters([number])
     trips = range(len(counters.trips) * period if counters else 0)
     return counters is not None and all(counters.on(trip) == (expected(trip),) for trip in trips)

@@ -13,9 +13,12 @@ from xdsl.traits import NoMemoryEffect
 from tritonlite.analysis.dependence.rules import Act
 from tritonlite.analysis.memory.parts import Slot, slot_of
 from tritonlite.analysis.memory.views import Views
+from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.dialects import events, llvm, ttg
 from tritonlite.dialects.events import Engine, Event, Proxy
 from tritonlite.dialects.traits import GLOBAL, SHARED, TENSOR, MemorySpace, class_has, events_of, memory_of
+from tritonlite.dialects.types import MemDescType
+from tritonlite.ir.flow import Links
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.sync.running_dots import InFlight
 
@@ -42,6 +45,8 @@ class _Load(NamedTuple):
 
 
 class Contacts:
+    """What it knows of the whole function is as of the first time that it is asked."""
+
     def __init__(self, function: Operation) -> None:
         self.function = function
         self._known: dict[Operation, list[Contact]] = {}
@@ -77,6 +82,24 @@ class Contacts:
         """Of each op that has any."""
         return {op: found for op in self.function.walk() if (found := events_of(op))}
 
+    @cached_property
+    def may_release_slices(self) -> bool:
+        """Whether the kernel may refill, or hand back, a part of a tile while the rest is in use."""
+        return any(_may_release_a_slice(op, event) for op, own in self.events.items() for event in own)
+
+    def may_be_stored_to(self, pointer: SSAValue) -> bool:
+        """Whether some store's address comes from the same pointer argument."""
+        return not pointers_behind([pointer], self._links).isdisjoint(self._stored_to)
+
+    @cached_property
+    def _stored_to(self) -> set[SSAValue]:
+        stores = (op for op, own in self.events.items() if not op.regions and any(map(_may_store, own)))
+        return pointers_behind((used for op in stores for used in op.operands), self._links)
+
+    @cached_property
+    def _links(self) -> Links:
+        return Links(self.function.walk())
+
     def _of_event(self, op: Operation, event: Event) -> Iterator[Contact]:
         match event:
             case events.Access(buffer, writes, engine):
@@ -87,10 +110,10 @@ class Contacts:
                     yield Contact(Act.ENQUEUE, op, engine)
                 if writes and engine in (Engine.CP_ASYNC, Engine.TMA_LOAD) and self.has_partners:
                     yield Contact(Act.SIGNAL, op)
-            case events.Allocate(buffer) | events.Free(buffer):
-                yield self._on(Act.WRITE, op, buffer)
-            case events.Initialize(barrier) | events.Invalidate(barrier):
-                yield self._on(Act.WRITE, op, barrier)
+            case (
+                events.Allocate(view) | events.Free(view) | events.Initialize(view) | events.Invalidate(view)
+            ):
+                yield self._on(Act.WRITE, op, view)
             case events.BarrierEvent(barrier):
                 yield self._on(Act.MBARRIER, op, barrier)
                 yield from self._through_mbarrier(op, event)
@@ -174,3 +197,22 @@ class Contacts:
                 return _Load(self.views.allocations_of(tile), slot.ring if slot and is_named else None)
             case _:
                 return None
+
+
+def _may_release_a_slice(op: Operation, event: Event) -> bool:
+    match event:
+        case events.Arrive(expects_bytes=None):
+            return True
+        case events.Access(view, writes=True) | events.BarrierEvent(view):
+            type = view.type
+            return isinstance(type, MemDescType) and type.alloc_shape[-len(type.shape) :] != type.shape
+        case events.Opaque():
+            return not op.regions and any(isinstance(used.type, MemDescType) for used in op.operands)
+        case _:
+            return False
+
+
+def _may_store(event: Event) -> bool:
+    if isinstance(event, events.Access):
+        return event.writes and memory_of(event.buffer.type) is GLOBAL
+    return isinstance(event, events.Opaque)

@@ -13,7 +13,7 @@ from __future__ import annotations
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from heapq import merge
 from itertools import takewhile
 from operator import itemgetter
@@ -23,14 +23,18 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.dependence.contacts import Contact, Contacts
 from tritonlite.analysis.dependence.rules import RULES, Act, EdgeKind, OrderRule
-from tritonlite.analysis.memory.parts import Slot
-from tritonlite.analysis.values.trips import Trips, is_carried
+from tritonlite.analysis.values.contraction import fragile_ops
+from tritonlite.analysis.values.trips import Trips, is_carried, share_a_slot
 from tritonlite.dialects import scf
 from tritonlite.ir.slices import used_by
 
 __all__ = ["Crossing", "Dependences", "Edge", "EdgeKind"]
 
 Rank = tuple[float, ...]
+_RULES_INTO = {
+    act: [(first, rule) for rule in RULES if act in rule.seconds for first in sorted(rule.firsts)]
+    for act in Act
+}
 
 
 class Edge(NamedTuple):
@@ -48,7 +52,12 @@ class Dependences(Contacts):
 
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.share_a_slot = cache(_share_a_slot)
+        self.share_a_slot = cache(share_a_slot)
+
+    @cached_property
+    def fragile(self) -> set[Operation]:
+        """The ops that must stay as they are, or a sum may be rounded differently."""
+        return fragile_ops(self.function.walk())
 
     def edge(self, first: Operation, second: Operation, trips: int = 0) -> Edge | None:
         """What keeps two ops in order, other than a value."""
@@ -60,7 +69,8 @@ class Dependences(Contacts):
 
     def why_not_after(self, op: Operation, crossed: Iterable[Operation], trips: int = 0) -> Edge | None:
         """To the first of `crossed` that `op` may not pass. Its users are the caller's to bring."""
-        return Crossing(self, crossed, comes_first=False).nearest(op, trips)
+        moving = Crossing(self, [op])
+        return next((edge for other in crossed if (edge := moving.nearest(other, trips))), None)
 
     def edges_into(self, op: Operation, most_trips: int = 1) -> list[Edge]:
         """From the ops of its block, each at its least distance. Only an `scf.for` has earlier trips."""
@@ -96,10 +106,6 @@ class Dependences(Contacts):
                 yield from before.edges(op, trips, above=(stage + trips, *order))
 
 
-def _share_a_slot(loop: scf.ForOp, first: Slot | None, second: Slot | None, trips: int) -> bool | None:
-    return Trips(loop).share_a_slot(first, second, trips)
-
-
 def _makers(op: Operation) -> Iterator[tuple[Operation, int]]:
     """The ops of its block whose results it uses, each with the number of trips since."""
     loop = op.parent_op()
@@ -125,13 +131,13 @@ _Entry = tuple[Rank, Operation, Contact]
 
 
 class Crossing:
-    """Ops that others may want to pass, filed by what they touch, so that asking takes no walk over them."""
+    """Ops that later ones may want to pass, filed by what they touch, so that asking takes no walk."""
 
-    def __init__(self, graph: Dependences, ops: Iterable[Operation] = (), comes_first: bool = True) -> None:
-        self._graph, self._comes_first = graph, comes_first
+    def __init__(self, graph: Dependences, ops: Iterable[Operation] = ()) -> None:
+        self._graph = graph
         self._files = defaultdict[Act, dict[tuple[object, SSAValue | None], list[_Entry]]](dict)
         for index, op in enumerate(ops):
-            self.add(op, (index if comes_first else -index,))
+            self.add(op, (index,))
 
     def add(self, op: Operation, rank: Rank) -> None:
         for contact in self._graph.of(op):
@@ -143,11 +149,11 @@ class Crossing:
         return next(self.edges(op, trips), None)
 
     def edges(self, op: Operation, trips: int = 0, above: Rank = ()) -> Iterator[Edge]:
-        """Between `op` and those of a rank above `above`, from the highest down."""
+        """Into `op` from those of a rank above `above`, from the highest down."""
         found = (
             self._edges(op, contact, rule, takewhile(lambda entry: entry[0] > above, reversed(file)), trips)
             for contact in self._graph.of(op)
-            for act, rule in _rules_for(contact.act, self._comes_first)
+            for act, rule in _RULES_INTO[contact.act]
             if act in self._files
             for file in self._files_for(contact, act, rule)
         )
@@ -169,20 +175,9 @@ class Crossing:
         loop = op.parent_op()
         by_slot = rule.needs_overlap and own.slot and isinstance(loop, scf.ForOp)
         for rank, other, theirs in entries:
-            first, second = (theirs, own) if self._comes_first else (own, theirs)
-            if by_slot and self._graph.share_a_slot(loop, first.slot, second.slot, trips) is False:
+            if by_slot and self._graph.share_a_slot(loop, theirs.slot, own.slot, trips) is False:
                 continue
             # Nobody can count what a branch or an inner loop commits.
-            is_nested = rule.kind is EdgeKind.COUNT and first.op.parent is not second.op.parent
-            ends = (other, op) if self._comes_first else (op, other)
-            reason = _reason(first.op, second.op, trips, rule.why)
-            yield rank, Edge(*ends, trips, EdgeKind.ORDER if is_nested else rule.kind, reason)
-
-
-@cache
-def _rules_for(act: Act, is_second: bool) -> list[tuple[Act, OrderRule]]:
-    sides = (
-        (rule, rule.seconds, rule.firsts) if is_second else (rule, rule.firsts, rule.seconds)
-        for rule in RULES
-    )
-    return [(other, rule) for rule, own, others in sides if act in own for other in sorted(others)]
+            is_nested = rule.kind is EdgeKind.COUNT and theirs.op.parent is not own.op.parent
+            reason = _reason(theirs.op, own.op, trips, rule.why)
+            yield rank, Edge(other, op, trips, EdgeKind.ORDER if is_nested else rule.kind, reason)

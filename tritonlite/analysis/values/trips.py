@@ -76,11 +76,12 @@ class Trips:
     def amount(self, step: Operation) -> SSAValue:
         return next(operand for operand in step.operands if operand not in self.changing)
 
-    def counters(self, values: Sequence[SSAValue]) -> Counters | None:
+    def counters(self, numbers: Sequence[Offset]) -> Counters | None:
         """For integers that depend only on counters that start at constants and wrap round, as a ring's do.
 
         Those have few states, so running them until a state repeats shows every trip.
         """
+        values = [number for number in numbers if not isinstance(number, int)]
         closure = Formula(
             values, renamed=lambda value: self.following(value) if is_carried(value, self.loop) else None
         )
@@ -93,22 +94,15 @@ class Trips:
         trips: dict[tuple[int, ...], tuple[int, ...]] = {}
         while state not in trips and len(trips) < _MOST_STATES:
             known = trip.run(dict(zip(carried, state)))
-            trips[state] = tuple(known[value] for value in values)
+            trips[state] = tuple(at if isinstance(at, int) else known[at] for at in numbers)
             state = tuple(known[value] for value in following)
         return Counters(list(trips.values()), list(trips).index(state)) if state in trips else None
 
-    def ever_equal(self, first: Offset, second: Offset, trips: int) -> bool | None:
-        """Whether `first` is ever what `second` is that many trips later. None if unknown."""
-        if (counters := self.counters([at for at in (first, second) if not isinstance(at, int)])) is None:
-            return None
-        return any(
-            (first if isinstance(first, int) else now[0])
-            == (second if isinstance(second, int) else counters.on(trip + trips)[-1])
-            for trip, now in enumerate(counters.trips)
-        )
 
-    def share_a_slot(self, first: Slot | None, second: Slot | None, trips: int) -> bool | None:
-        """As `ever_equal`, for the slots of two views."""
-        if not (first and second and first.ring is second.ring) or self.loop.is_ancestor(first.ring.owner):
-            return None
-        return self.ever_equal(first.number, second.number, trips)
+def share_a_slot(loop: scf.ForOp, first: Slot | None, second: Slot | None, trips: int) -> bool | None:
+    """Whether `first` is ever what `second` is that many trips later. None if unknown."""
+    if not (first and second and first.ring is second.ring) or loop.is_ancestor(first.ring.owner):
+        return None
+    if (counters := Trips(loop).counters([first.number, second.number])) is None:
+        return None
+    return any(now == counters.on(trip + trips)[1] for trip, (now, _) in enumerate(counters.trips))

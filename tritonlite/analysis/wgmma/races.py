@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tritonlite.analysis.memory.parts import slot_of
 from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.values.contraction import fragile_ops
-from tritonlite.analysis.values.trips import Trips
+from tritonlite.analysis.values.trips import share_a_slot
 from tritonlite.analysis.wgmma.hoisting import earliest_place
 from tritonlite.analysis.wgmma.rings import COPIES
 from tritonlite.dialects import arith, scf, ttg
@@ -72,7 +72,7 @@ def _refilled(dot: Dot, flight: InFlight) -> Iterator[Race]:
             queue = flight.before(op)
             if not any(dot in entry for entry in queue[: younger + 1]):
                 break
-            if isinstance(op, COPIES) and Trips(loop).share_a_slot(slot_of(tile), slot_of(op.dst), 0):
+            if isinstance(op, COPIES) and share_a_slot(loop, slot_of(tile), slot_of(op.dst), 0):
                 yield Race(RaceKind.SLOT, dot, op, op.dst, deadline=op)
 
 
