@@ -85,6 +85,10 @@ class Wait:
     token: SSAValue | None = None
     """If given, it waits for the group of the op that made the token, and `pending` means nothing."""
 
+    @property
+    def left_running(self) -> int:
+        return max(0, self.pending)
+
 
 @dataclass(frozen=True, slots=True)
 class BarrierEvent:

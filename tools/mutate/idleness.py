@@ -39,7 +39,7 @@ from tritonlite.ir.flow import Links, functions
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
-from tritonlite.sync.paths import Paths
+from tritonlite.sync.paths import Paths, Point
 
 _BARRIER, _FENCE = Rendezvous(), Fence(Proxy.ASYNC)
 
@@ -92,8 +92,14 @@ class _Stretches:
         has_partitions = any(isinstance(op, ttg.WarpSpecializeOp) for op in function.walk())
         self._has_partners = has_partitions or cluster_size(function) > 1 or has_explicit_cluster(function)
         self._events = self._lowering.events
-        self._paths = Paths(function, lambda op: op in self._events or isinstance(op, MAY_USE_SCRATCH))
-        self._touches = {op: set(self._touched_by(op)) for op in self._paths.mattering}
+        self._paths = Paths(
+            function,
+            lambda op: (
+                op in self._events or bool(op.regions) or isinstance(op, MAY_USE_SCRATCH | ttg.WarpReturnOp)
+            ),
+            Point,
+        )
+        self._touches = {op: set(self._touched_by(op)) for op in self._paths.ops}
 
     def _touched_by(self, op: Operation) -> Iterator[_Touched]:
         if isinstance(op, MAY_USE_SCRATCH):
@@ -158,7 +164,7 @@ class _Stretches:
                 since, earlier = _Since(), earlier if isinstance(op, MAY_USE_SCRATCH) else ()
             return since.union((touch, False) for touch in earlier)
 
-        self._paths.solve(_Since(), transfer, _Since.union)
+        self._paths.before_ops(_Since(), transfer, _Since.union)
         return bool(needers)
 
 

@@ -64,8 +64,8 @@ class WorkQueue:
     def commit(self) -> None:
         self._groups.append(self.issued)
 
-    def wait(self, pending: int) -> None:
-        while len(self._groups) > max(0, pending):
+    def wait(self, left_running: int) -> None:
+        while len(self._groups) > left_running:
             self.finished = self._groups.popleft()
 
     def groups_after(self, time: int) -> int | None:
@@ -124,9 +124,9 @@ class Actor:
         match event:
             case Commit(engine):
                 self.queues[engine].commit()
-            case Wait(engine, pending):
+            case Wait(engine):
                 queue = self.queues[engine]
-                queue.wait(pending)
+                queue.wait(event.left_running)
                 is_one_group = engine is Engine.WGMMA and self.warps <= WARPS_PER_GROUP
                 if is_one_group or engine is Engine.TCGEN05 or self.warps == 1:
                     merge(self.clock, {queue.timeline: queue.finished})

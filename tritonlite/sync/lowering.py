@@ -36,7 +36,7 @@ from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.target import warps_at
 from tritonlite.release import synchronization as does
 from tritonlite.sync.meetings import meets_pair_first
-from tritonlite.sync.paths import Paths
+from tritonlite.sync.paths import Paths, Point
 from tritonlite.sync.uses import BufferUse, KnownPiece, UseRole, UseSets
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import release_of, surely_supports
@@ -74,18 +74,18 @@ class Lowering:
             self._has = release_of(function).has
             fences = partial(surely_supports, function) if cautious else self._has
             self._fences_reads = fences(does.FENCES_ASYNC_READS)
-            paths = Paths(function, self._note)
-            for op in paths.mattering:
+            paths = Paths(function, self._note, Point)
+            for op in paths.ops:
                 uses = self._uses[op] = list(self._uses_of(op))
                 self._sets.of(uses)
                 self._arrivals |= self._sets.of(use for use in uses if use.role is UseRole.ARRIVAL)
-            if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.mattering)):
-                paths.solve(0, self._add_fence, int.__or__)
+            if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.ops)):
+                paths.before_ops(0, self._add_fence, int.__or__, breadth_first=True)
             if self._has(does.MMA_WAITS_PRECEDE_DUMP):
                 self._leave_mmas_in_flight()
-            for op in paths.mattering:
+            for op in paths.ops:
                 self._add_fixed_barriers(op)
-            self._unsynchronized |= paths.solve(0, self._add_barrier, int.__or__)
+            self._unsynchronized |= paths.before_ops(0, self._add_barrier, int.__or__, breadth_first=True)
 
     def guards_reuse(self, op: Operation, buffer: SSAValue) -> bool:
         """Whether `op` gets a barrier, should the allocator give it the memory of `buffer`."""
@@ -94,7 +94,7 @@ class Lowering:
     def _note(self, op: Operation) -> bool:
         if events := events_of(op):
             self.events[op] = events
-        return bool(events) or isinstance(op, MAY_USE_SCRATCH)
+        return bool(events or op.regions) or isinstance(op, MAY_USE_SCRATCH | ttg.WarpYieldOp)
 
     def _leave_mmas_in_flight(self) -> None:
         """Gluon leaves `is_async` off an MMA that is committed by hand, and nothing adds a wait for it."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from itertools import zip_longest
+from typing import cast
 
 from xdsl.ir import Operation
 
-from tritonlite.dialects import ttg, ttng
-from tritonlite.sync.paths import Paths
-from tritonlite.syntax.rules import int_of, is_set
+from tritonlite.dialects import events, ttg, ttng
+from tritonlite.dialects.traits import events_of
+from tritonlite.sync.paths import Paths, Point
+from tritonlite.syntax.rules import int_of
 
 Dot = ttng.WarpGroupDotOp
 Wait = ttng.WarpGroupDotWaitOp
@@ -29,35 +31,36 @@ class InFlight:
     """Dots finish in the order of issue, and a wait lets only its youngest `pendings` run on."""
 
     def __init__(self, function: Operation) -> None:
-        self.paths = Paths(function, lambda op: isinstance(op, Dot | Wait))
-        self.dots = [op for op in self.paths.mattering if isinstance(op, Dot)]
-        self.waits = [op for op in self.paths.mattering if isinstance(op, Wait)]
+        self.paths = Paths(
+            function, lambda op: bool(op.regions or op.successors) or isinstance(op, Dot | Wait), Point
+        )
+        self.dots = [op for op in self.paths.ops if isinstance(op, Dot)]
+        self.waits = [op for op in self.paths.ops if isinstance(op, Wait)]
         # No wait tells older entries apart, so they share the last one.
         self._length = min(max([0, *(int_of(wait.pendings) for wait in self.waits)]) + 1, _LONGEST_QUEUE)
-        self._before = self.paths.solve(Queue(()), self._transfer, _merged) if self.dots else {}
+        self._before = self.paths.before_ops(Queue(()), self._transfer, _merged) if self.dots else {}
 
     def before(self, op: Operation) -> Queue:
-        return self._before.get(self.paths.next_stop.get(op, op), ())
+        return self._before.get(op, ())
 
     def runs_at(self, dot: Dot, op: Operation) -> bool:
         return any(dot in entry for entry in self.before(op))
 
     def is_same_stretch(self, first: Operation, second: Operation) -> bool:
         """No dot, wait or region comes between the two."""
-        return self.paths.next_stop[first] is self.paths.next_stop[second]
+        return self.paths.leading_to[first] == self.paths.leading_to[second]
 
     def after(self, op: Dot | Wait) -> Queue:
         return self._transfer(op, self.before(op))
 
     def _transfer(self, op: Operation, queue: Queue) -> Queue:
-        if isinstance(op, Wait):
-            pendings = max(0, int_of(op.pendings))
-            return queue[:pendings] if pendings < self._length else queue
-        if not isinstance(op, Dot):
+        if not isinstance(op, Dot | Wait):
             return () if isinstance(op, ttg.WarpSpecializePartitionsOp) else queue
-        if not is_set(op.is_async):
-            return ()
-        queue = (frozenset({op}), *queue)
+        for event in events_of(op):
+            if isinstance(event, events.Commit):
+                queue = (frozenset({cast(Dot, op)}), *queue)
+            elif isinstance(event, events.Wait) and event.left_running < self._length:
+                queue = queue[: event.left_running]
         return queue if len(queue) <= self._length else (*queue[:-2], queue[-2] | queue[-1])
 
 

@@ -73,9 +73,8 @@ class Contacts:
     @cached_property
     def has_partners(self) -> bool:
         """Other partitions or CTAs may be waiting for what this one does."""
-        holders = (op for ops in self.flight.paths.stops.values() for op in ops)
         in_cluster = cluster_size(self.function) > 1 or has_explicit_cluster(self.function)
-        return in_cluster or any(isinstance(op, ttg.WarpSpecializeOp) for op in holders)
+        return in_cluster or any(isinstance(op, ttg.WarpSpecializeOp) for op in self.flight.paths.ops)
 
     @cached_property
     def events(self) -> dict[Operation, tuple[Event, ...]]:
@@ -144,7 +143,7 @@ class Contacts:
     def _ended_dots(self, wait: Operation, pending: int) -> Iterator[Contact]:
         """Only of a dot that the same trip issued is the slot known."""
         flight, first = self.flight, wait.parent and wait.parent.first_op
-        if first is None or wait not in flight.paths.next_stop:  # it is newer than the graph
+        if first is None or wait not in flight.paths.leading_to:  # it is newer than the graph
             yield Contact(Act.END_READ, wait, SHARED)
             return
         for dot in {dot for entry in flight.before(wait)[max(pending, 0) :] for dot in entry}:

@@ -14,14 +14,16 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.parts import narrowing
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.tmem.buffers import Buffers
+from tritonlite.analysis.tmem.problem import union
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.arith import constant_value
+from tritonlite.dialects.events import Access, Arrive, AwaitPhase, Engine, Event, Wait
 from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.layout.encodings import Shape
+from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
 from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync
+from tritonlite.syntax.source import surely_supports
 
-Commit = tuple[SSAValue, SSAValue | None]
-"""A barrier, and the predicate under which it is signalled."""
 _ANY_SLOT, _UNKNOWN_SLOT = "any", "unknown"
 
 
@@ -30,56 +32,74 @@ def condition(predicate: SSAValue | None) -> SSAValue | None:
     return None if predicate is None or constant_value(predicate) == 1 else predicate
 
 
+def commits_among(events: Sequence[Event]) -> list[Arrive]:
+    return [event for event in events if isinstance(event, Arrive) and event.after is Engine.TCGEN05]
+
+
 class Completion:
     """Takes the ops in program order. Each method returns the proven and the presumed effect."""
 
     def __init__(self, buffers: Buffers) -> None:
         self._buffers = buffers
         self._waited: set[SSAValue] = set()
+        # Gluon leaves `is_async` off an MMA with no barrier, and waits for it through a later commit.
+        self._commits_later = not surely_supports(buffers.function, WAITS_FOR_PLAIN_MMA) and any(
+            isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, ttng.AnyGen5MMA) and bool(op.barriers))
+            for op in buffers.ops
+        )
 
-    def issue(
-        self, touched: int, result: SSAValue | None, predicate: SSAValue | None, commits: Sequence[Commit]
+    def of(self, op: Operation, events: Sequence[Event], accesses: Sequence[Access]) -> tuple[Sync, Sync]:
+        """`accesses` are those of its events that are to tensor memory."""
+        predicate = condition(getattr(op, "pred", None))
+        for event in events:
+            match event:
+                case AwaitPhase():
+                    return self._wait(op, event, predicate)
+                case Wait(Engine.TCGEN05) if not self._commits_later:
+                    return (NO_SYNC, NO_SYNC) if predicate else (Sync(drains=True), Sync(drains=True))
+                case Access(buffer, _, Engine.THREADS) if event in accesses:
+                    presumed = Sync(awaits=(Signal(self._buffers.mask(buffer)),))
+                    return NO_SYNC if predicate else presumed, presumed
+                case _:
+                    pass
+        return self._issue(accesses, predicate, commits_among(events))
+
+    def _issue(
+        self, accesses: Sequence[Access], predicate: SSAValue | None, commits: Sequence[Arrive]
     ) -> tuple[Sync, Sync]:
-        """An MMA or a copy into `result`, or a bare commit."""
-        predicate = condition(predicate)
-        whole = self._buffers.whole(result) if result is not None else 0
-        own = [Signal(whole)] if whole else []
-        covers_all: list[Signal] = []
-        for barrier, commit_predicate in commits:
-            commit_predicate = condition(commit_predicate)
-            if commit_predicate in (None, predicate):
-                own.append(_barrier_signal(barrier, None))
-                covers_all += [_barrier_signal(barrier, predicate)] if predicate else []
+        """An MMA, a copy or a bare commit."""
+        touched = union(self._buffers.mask(access.buffer) for access in accesses)
+        wholes = (self._buffers.whole(access.buffer) for access in accesses if access.writes)
+        own = [Signal(whole) for whole in wholes if whole]
+        covers_all, plausible = list[Signal](), list(own)
+        for commit in commits:
+            plausible += self._plausible(commit.barrier, _UNKNOWN_SLOT, _ANY_SLOT)
+            if (only_if := condition(commit.pred)) in (None, predicate):
+                own.append(_barrier_signal(commit.barrier, None))
+                covers_all += [_barrier_signal(commit.barrier, predicate)] if predicate else []
             elif predicate is None:
-                covers_all.append(_barrier_signal(barrier, commit_predicate))
+                covers_all.append(_barrier_signal(commit.barrier, only_if))
         if predicate is None:
             proven = Sync(starts=touched, covers_all=(*own, *covers_all))
         else:
             proven = Sync(starts=touched, covers_all=tuple(covers_all), covers_own=tuple(own))
-        plausible = [Signal(whole)] if whole else []
-        for barrier, _ in commits:
-            plausible += self._plausible(barrier, _UNKNOWN_SLOT, _ANY_SLOT)
         # A pipeliner predicates the MMAs that may not run and never waits for those that did not.
-        guarded = predicate is not None and any(_slot(barrier) is not None for barrier, _ in commits)
+        guarded = predicate is not None and any(_slot(commit.barrier) is not None for commit in commits)
         return proven, Sync(starts=0 if guarded else touched, covers_all=tuple(plausible))
 
-    def access(self, descriptor: SSAValue, predicate: SSAValue | None) -> tuple[Sync, Sync]:
-        """A load or a store."""
-        mask = self._buffers.mask(descriptor)
-        presumed = Sync(awaits=(Signal(mask),))
-        return presumed if condition(predicate) is None else NO_SYNC, presumed
-
-    def wait(self, op: ttng.WaitBarrierOp) -> tuple[Sync, Sync]:
-        root, predicate = view_root(op.alloc), condition(op.pred)
+    def _wait(self, op: Operation, wait: AwaitPhase, predicate: SSAValue | None) -> tuple[Sync, Sync]:
+        root = view_root(wait.barrier)
         fresh = isinstance(root.owner, ttg.LocalAllocOp) and root.owner.parent is op.parent
-        stale = fresh and root not in self._waited and (constant_value(op.phase) or 0) % 2 == 1
-        self._waited.update(self._buffers.views.buffers_of(op.alloc))
+        stale = fresh and root not in self._waited and (constant_value(wait.parity) or 0) % 2 == 1
+        self._waited.update(self._buffers.views.buffers_of(wait.barrier))
         if stale or (predicate is not None and constant_value(predicate) == 0):
             return NO_SYNC, NO_SYNC  # It returns at once.
-        proven = Sync(awaits=(_barrier_signal(op.alloc, predicate),))
+        proven = Sync(awaits=(_barrier_signal(wait.barrier, predicate),))
         # Another partition may have waited, and passed the news on through any barrier.
         relayed = team_of(op)[0] is not None
-        return proven, Sync(awaits=tuple(self._plausible(op.alloc, _ANY_SLOT, _UNKNOWN_SLOT)), drains=relayed)
+        return proven, Sync(
+            awaits=tuple(self._plausible(wait.barrier, _ANY_SLOT, _UNKNOWN_SLOT)), drains=relayed
+        )
 
     def _plausible(self, barrier: SSAValue, if_dynamic: str, always: str) -> list[Signal]:
         slot = _slot(barrier)

@@ -8,12 +8,14 @@ pauses between the last read and the next whole write, which is what lets attent
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import or_
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from tritonlite.analysis.tmem.problem import members, union
-from tritonlite.analysis.tmem.steps import TmemActor, TmemStep, earliest_reachable, solve
+from tritonlite.analysis.tmem.steps import TmemActor, TmemStep, earliest_reachable
+from tritonlite.sync.paths import solve
 from tritonlite.sync.running_mmas import NO_SYNC, Sync, TmemInFlight
 
 
@@ -72,9 +74,13 @@ class Lifetimes(NamedTuple):
 
 
 def lifetimes(steps: Sequence[TmemStep]) -> Lifetimes:
-    written = solve(steps, 0, lambda step, before: before & ~step.allocates | step.writes)
+    written = solve(steps, 0, lambda step, before: before & ~step.allocates | step.writes, or_)
     needed = solve(
-        steps, 0, lambda step, later: later & ~(step.overwrites | step.allocates) | step.reads, backward=True
+        steps,
+        0,
+        lambda step, later: later & ~(step.overwrites | step.allocates) | step.reads,
+        or_,
+        backward=True,
     )
     holding = (filled & union(needed[s] for s in step.successors) for step, filled in zip(steps, written))
     unfinished = _in_flight(steps, lambda step: step.proven)
@@ -91,7 +97,7 @@ def _in_flight(steps: Sequence[TmemStep], sync_of: Callable[[TmemStep], Sync]) -
             return state
         return state.after(sync).keeping(lambda source: last_await.get(source, -1) >= earliest[step])
 
-    return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer))
+    return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer, or_))
 
 
 def missing_barriers(steps: Sequence[TmemStep], overlaps: Sequence[int]) -> list[Operation]:
@@ -107,5 +113,5 @@ def missing_barriers(steps: Sequence[TmemStep], overlaps: Sequence[int]) -> list
             unfenced = 0
         return unfenced | step.reads | step.writes if step.actor is TmemActor.WARPS else unfenced
 
-    solve(steps, 0, transfer)
+    solve(steps, 0, transfer, or_)
     return [step.op for step in guarded]

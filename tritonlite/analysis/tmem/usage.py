@@ -13,7 +13,7 @@ from tritonlite.analysis.tmem.buffers import Buffers, is_allocation
 from tritonlite.analysis.tmem.lifetimes import Clobber, lifetimes
 from tritonlite.analysis.tmem.placement import PlacedBuffer, TmemPlacement
 from tritonlite.analysis.tmem.problem import UPPER, Item, Problem, Spot, maximal, members, union
-from tritonlite.analysis.tmem.program import build_program
+from tritonlite.analysis.tmem.program import TmemProgram
 from tritonlite.analysis.tmem.reallocation import outlived
 from tritonlite.analysis.tmem.steps import TmemActor
 from tritonlite.analysis.tmem.stock import (
@@ -57,8 +57,8 @@ class Usage:
         self.function = function
         self.buffers = Buffers(function)
         self.order = self.buffers.order
-        self.program = build_program(self.buffers)
-        self.steps = self.program.steps
+        self.program = TmemProgram(self.buffers)
+        self.steps = self.program.points
         self.lifetimes = lifetimes(self.steps)
         self._stocks: dict[tuple[bool, ...], Stock] = {}
 

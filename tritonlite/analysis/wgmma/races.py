@@ -81,7 +81,7 @@ class _Registers:
 
     def __init__(self, flight: InFlight) -> None:
         self._flight = flight
-        self._links = Links(op for events in flight.paths.stops.values() for op in events)
+        self._links = Links(flight.paths.ops)
 
     def overwritten(self, dot: Dot) -> Iterator[Race]:
         operand: list[SSAValue] = [dot.a] if as_tensor(dot.a.type) is not None else []
