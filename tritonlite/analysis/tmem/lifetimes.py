@@ -8,7 +8,6 @@ pauses between the last read and the next whole write, which is what lets attent
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from operator import or_
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -74,7 +73,7 @@ class Lifetimes(NamedTuple):
 
 
 def lifetimes(steps: Sequence[TmemStep]) -> Lifetimes:
-    written = solve(steps, 0, lambda step, before: before & ~step.allocates | step.writes, or_)
+    written = solve(steps, 0, lambda step, before: before & ~step.allocates | step.writes, int.__or__)
     needed = solve(
         steps,
         0,
@@ -97,7 +96,7 @@ def _in_flight(steps: Sequence[TmemStep], sync_of: Callable[[TmemStep], Sync]) -
             return state
         return state.after(sync).keeping(lambda source: last_await.get(source, -1) >= earliest[step])
 
-    return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer, or_))
+    return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer, TmemInFlight.__or__))
 
 
 def missing_barriers(steps: Sequence[TmemStep], overlaps: Sequence[int]) -> list[Operation]:
@@ -113,5 +112,5 @@ def missing_barriers(steps: Sequence[TmemStep], overlaps: Sequence[int]) -> list
             unfenced = 0
         return unfenced | step.reads | step.writes if step.actor is TmemActor.WARPS else unfenced
 
-    solve(steps, 0, transfer, or_)
+    solve(steps, 0, transfer, int.__or__)
     return [step.op for step in guarded]
