@@ -78,7 +78,7 @@ def lifetimes(steps: Sequence[TmemStep]) -> Lifetimes:
         steps,
         0,
         lambda step, later: later & ~(step.overwrites | step.allocates) | step.reads,
-        or_,
+        int.__or__,
         backward=True,
     )
     holding = (filled & union(needed[s] for s in step.successors) for step, filled in zip(steps, written))
