@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import FunctionType, i32
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.traits import IsTerminator, MemoryEffectKind
 
-from tritonlite.analysis.values.integers import NEUTRAL
+from tritonlite.analysis.values.integers import HINTS, NEUTRAL
 from tritonlite.diagnostics import inherit_location
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import class_has, effects_of, is_pure
@@ -17,8 +17,6 @@ from tritonlite.dialects.types import element_of
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.op import TritonOp, schema_of
 from tritonlite.syntax.unchecked import retype
-
-HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
 
 _Op = TypeVar("_Op", bound=Operation)
 _Kind = TypeVar("_Kind", bound=TritonOp)

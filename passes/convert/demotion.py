@@ -14,14 +14,13 @@ from tritonlite.analysis.values.aliases import untethered
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.contraction import Sum, terms_of
 from tritonlite.analysis.values.facts import Range
-from tritonlite.analysis.values.shapes import source_bits
+from tritonlite.analysis.values.shapes import copied_from
 from tritonlite.dialects import arith
 from tritonlite.dialects.types import element_of, with_element
+from tritonlite.graphs import reached
 from tritonlite.passes.convert.sequences import Half
 from tritonlite.passes.convert.tables import half_of
 from tritonlite.passes.editing import constant_before, copy_of, erase_dead, insert_after, replace
-
-_DEEPEST_CHAIN = 40
 
 
 def demote_products(ops: Iterable[Operation], values: Values) -> list[Operation]:
@@ -94,9 +93,4 @@ class _Demotion:
 
 
 def _origin(value: SSAValue) -> SSAValue:
-    for _ in range(_DEEPEST_CHAIN):
-        op = (value := untethered(value)).owner
-        if not isinstance(op, Operation) or source_bits(op) is None:
-            break
-        value = op.operands[0]
-    return value
+    return untethered(reached([value], lambda part: copied_from(untethered(part)))[-1])

@@ -8,26 +8,21 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, TensorT
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
+from tritonlite.analysis.values.integers import CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, hint_numbers
 from tritonlite.dialects.types import shape_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
-from tritonlite.passes.editing import HINTS
 from tritonlite.passes.ttir.writer import per_axis
 from tritonlite.syntax.constants import SplatAttr
-from tritonlite.syntax.rules import int_of
-
-_CONTIGUITY, _DIVISIBILITY, _CONSTANCY = HINTS
 
 
 def carry_hints(old: Operation, new: Operation, bits: BitMap, selected: Shape, facts: AxisFacts) -> None:
     """Keeps the author's promises for each axis that `new` reads whole, by `bits`."""
     before, shape = shape_of(old.results[0].type), shape_of(new.results[0].type)
     if not before:
-        if _DIVISIBILITY in old.attributes:
-            new.attributes[_DIVISIBILITY] = _hint(
-                _numbers(old.attributes[_DIVISIBILITY], 1) * (len(shape) or 1)
-            )
+        if given := hint_numbers(old.attributes.get(DIVISIBILITY), 1):
+            new.attributes[DIVISIBILITY] = _hint(given * (len(shape) or 1))
         return
     sources: list[int | None] = []
     for axis, (size, read) in enumerate(zip(shape, per_axis(bits, selected))):
@@ -36,8 +31,7 @@ def carry_hints(old: Operation, new: Operation, bits: BitMap, selected: Shape, f
         if sources[-1] is None and facts.contiguity(shape, axis) > 1:
             return  # a hint covers all axes, and would hide this one from Triton
     for name in HINTS if shape else ():
-        if name in old.attributes:
-            given = _numbers(old.attributes[name], len(before))
+        if given := hint_numbers(old.attributes.get(name), len(before)):
             new.attributes[name] = _hint([1 if source is None else given[source] for source in sources])
 
 
@@ -47,40 +41,29 @@ def tell_of_runs(op: Operation, facts: AxisFacts) -> None:
     if not shape:
         return
     runs = [facts.contiguity(shape, axis) for axis in range(len(shape))]
-    op.attributes[_CONSTANCY] = _hint([facts.constancy(shape, axis) for axis in range(len(shape))])
-    if max(runs) > 1 and _CONTIGUITY not in op.attributes:
-        op.attributes[_CONTIGUITY] = _hint(runs)
-        op.attributes[_DIVISIBILITY] = _hint(
-            [_at_starts(facts, axis[: run.bit_length() - 1]) for run, axis in zip(runs, axis_bits(shape))]
+    op.attributes[CONSTANCY] = _hint([facts.constancy(shape, axis) for axis in range(len(shape))])
+    if max(runs) > 1 and CONTIGUITY not in op.attributes:
+        op.attributes[CONTIGUITY] = _hint(runs)
+        starts = (
+            facts.run_alignment(axis[: run.bit_length() - 1]) for run, axis in zip(runs, axis_bits(shape))
         )
-
-
-def _at_starts(facts: AxisFacts, inside: Sequence[int]) -> int:
-    """What divides the first element of each run, where the bits `inside` count within a run."""
-    weights = (weight for bit, weight in enumerate(facts.weights) if 1 << bit not in inside)
-    return power_of_two_in(facts.offset, facts.divisor, *weights, 1 << 30)
+        op.attributes[DIVISIBILITY] = _hint([power_of_two_in(start, 1 << 30) for start in starts])
 
 
 def promise_equal_runs(op: Operation, axis: int, run: int) -> None:
-    op.attributes[_CONSTANCY] = _along(op, axis, run)
+    op.attributes[CONSTANCY] = _along(op, axis, run)
 
 
 def promise_aligned_runs(op: Operation, axis: int, run: int, alignment: int) -> None:
-    op.attributes |= {_CONTIGUITY: _along(op, axis, run), _DIVISIBILITY: _along(op, axis, alignment)}
+    op.attributes |= {CONTIGUITY: _along(op, axis, run), DIVISIBILITY: _along(op, axis, alignment)}
 
 
 def promises_alignment(value: SSAValue) -> bool:
-    return isinstance(value.owner, Operation) and _DIVISIBILITY in value.owner.attributes
+    return isinstance(value.owner, Operation) and DIVISIBILITY in value.owner.attributes
 
 
 def _along(op: Operation, axis: int, number: int) -> Attribute:
     return _hint([number if each == axis else 1 for each in range(len(shape_of(op.results[0].type)))])
-
-
-def _numbers(hint: Attribute, count: int) -> list[int]:
-    if isinstance(hint, DenseIntOrFPElementsAttr):
-        return [int(number) for number in hint.get_values()]
-    return [int(hint.value) if isinstance(hint, SplatAttr) else int_of(hint)] * count
 
 
 def _hint(numbers: Sequence[int]) -> Attribute:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.integers import HINTS
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
@@ -16,7 +17,7 @@ from tritonlite.graphs import reached
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
-from tritonlite.passes.editing import HINTS, set_type
+from tritonlite.passes.editing import set_type
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free

@@ -8,13 +8,14 @@ from xdsl.dialects.builtin import AnyFloat, IntegerAttr, UnitAttr, i32
 from xdsl.ir import BlockArgument, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.integers import HINTS
 from tritonlite.analysis.values.signs import natural_indices
 from tritonlite.analysis.values.trips import Trips, is_carried, known_trips
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ub
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.layout.gf2 import is_power_of_two
-from tritonlite.passes.editing import HINTS, insert_after, move_before
+from tritonlite.passes.editing import insert_after, move_before
 from tritonlite.passes.loops.counting import count_of_trips
 from tritonlite.passes.registry import PipelineError
 from tritonlite.passes.ttir.base import DotPass

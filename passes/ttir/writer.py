@@ -11,9 +11,10 @@ from typing import NamedTuple
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values.facts import AxisFacts
-from tritonlite.analysis.values.integers import NEUTRAL, evaluator
+from tritonlite.analysis.values.integers import NEUTRAL, constant_result, is_scalar
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
+from tritonlite.ir.nesting import op_of
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
@@ -84,12 +85,8 @@ class Writer(Builder):
         return self.folded(self.make(kind, lhs=left, rhs=right))
 
     def folded(self, value: SSAValue) -> SSAValue:
-        op = value.owner
-        assert isinstance(op, Operation)
-        numbers = [number for used in op.operands if isinstance(number := arith.constant_value(used), int)]
-        if len(numbers) == len(op.operands) and (evaluate := evaluator(op)):
-            return self.constant(evaluate(numbers), value.type)
-        return value
+        number = constant_result(op_of(value)) if is_scalar(value) else None
+        return value if number is None else self.constant(number, value.type)
 
     def resized(self, value: SSAValue, element: Attribute) -> SSAValue:
         """A signed integer in another width."""

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.advice.assumptions import SPECIALIZED, Assuming, pointee_bytes, run_alignment
+from tritonlite.advice.assumptions import SPECIALIZED, Assuming, pointee_bytes
 from tritonlite.advice.finding import Work
 from tritonlite.analysis.memory.banks import preferred_access
 from tritonlite.analysis.memory.registers import known_layout
@@ -155,7 +155,7 @@ class GlobalAccess:
         facts, bits = values.of(self.pointers), axis_bits(self.shape)[self.axis]
         width = min(self.widest, facts.contiguity(self.shape, self.axis))
         width = min(width, self.mask_width(values)) if masked else width
-        while run_alignment(facts, bits[: width.bit_length() - 1]) % width:
+        while facts.run_alignment(bits[: width.bit_length() - 1]) % width:
             width //= 2
         return width
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, cast
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.values import arithmetic
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
+from tritonlite.analysis.values.integers import CONTIGUITY, DIVISIBILITY, hint_numbers
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
 from tritonlite.hardware.alignment import align_up
@@ -18,7 +17,6 @@ from tritonlite.layout.encodings import Shape
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.shared import element_bytes
-from tritonlite.syntax.constants import SplatAttr
 
 SPECIALIZED = 16
 """Triton compiles a kernel of its own for each argument that is a multiple of this."""
@@ -54,12 +52,6 @@ class Assuming(Values):
                 return super()._derived(value)
 
 
-def run_alignment(facts: AxisFacts, run: Collection[int]) -> int:
-    """Of the first element of each run, whose position bits are `run`. 0 if they are all 0."""
-    outside = (weight for bit, weight in enumerate(facts.weights) if 1 << bit not in run)
-    return power_of_two_in(facts.offset, facts.divisor, *outside)
-
-
 def pointee_bytes(type: Attribute) -> int:
     """1 for what holds no pointers."""
     element = element_of(type)
@@ -68,14 +60,7 @@ def pointee_bytes(type: Attribute) -> int:
 
 def _hint(op: Operation, key: str, shape: Shape) -> Shape:
     """One number for each axis, or none."""
-    given = op.attributes.get(key)
-    given = given.element if isinstance(given, SplatAttr) else given
-    numbers: Shape = ()
-    if isinstance(given, IntegerAttr):
-        numbers = (cast(IntegerAttr[Any], given).value.data,) * len(shape)
-    elif isinstance(given, DenseIntOrFPElementsAttr):
-        numbers = tuple(map(int, cast(DenseIntOrFPElementsAttr[Any], given).get_values()))
-    return tuple(power_of_two_in(number) or 1 for number in numbers) if len(numbers) == len(shape) else ()
+    return tuple(power_of_two_in(number) or 1 for number in hint_numbers(op.attributes.get(key), len(shape)))
 
 
 def _hinted(value: SSAValue, facts: AxisFacts) -> AxisFacts:
@@ -83,7 +68,7 @@ def _hinted(value: SSAValue, facts: AxisFacts) -> AxisFacts:
     if not isinstance(op, Operation) or not op.attributes:
         return facts
     shape = shape_of(value.type) or (1,)
-    runs, divisors = _hint(op, "tt.contiguity", shape), _hint(op, "tt.divisibility", shape)
+    runs, divisors = _hint(op, CONTIGUITY, shape), _hint(op, DIVISIBILITY, shape)
     if not (runs or divisors) or not all(map(is_power_of_two, shape)):
         return facts
     _, length, axis = max(
@@ -92,7 +77,7 @@ def _hinted(value: SSAValue, facts: AxisFacts) -> AxisFacts:
     )
     run = axis_bits(shape)[axis][: length.bit_length() - 1]
     unit = pointee_bytes(value.type)
-    promised, known = divisors[axis] // unit if divisors else 1, run_alignment(facts, run)
+    promised, known = divisors[axis] // unit if divisors else 1, facts.run_alignment(run)
     if facts.contiguity(shape, axis) >= length and not 0 < known < promised:
         return facts
     weights = tuple(1 << run.index(1 << bit) if 1 << bit in run else 0 for bit in range(len(facts.weights)))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.shapes import source_bits
+from tritonlite.analysis.values.shapes import copied_from
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.types import bits_of
@@ -42,9 +42,7 @@ def _is_loaded(value: SSAValue) -> bool:
 
 
 def _copied(value: SSAValue) -> Iterable[SSAValue]:
-    op = value.owner
-    is_copy = isinstance(op, arith.ExtSIOp | arith.TruncIOp) or source_bits(op) is not None
-    return op.operands[:1] if is_copy and isinstance(op, Operation) else ()
+    return copied_from(value, arith.ExtSIOp, arith.TruncIOp)
 
 
 def _terms(value: SSAValue) -> Iterable[SSAValue]:

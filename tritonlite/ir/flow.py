@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from tritonlite.dialects import scf, tt, ttg
 from tritonlite.graphs import reached
+from tritonlite.ir.nesting import op_of
 
 Handover = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 
@@ -46,6 +47,15 @@ def handed_to(op: Operation, index: int) -> list[SSAValue]:
     holder = op if op.regions or op.next_op else op.parent_op()
     routes = _routes(holder) if holder and holder.regions else ()
     return [names[index - start] for giver, start, names in routes if giver is op and index >= start]
+
+
+def handed_from(value: SSAValue) -> list[SSAValue]:
+    """What a result or argument of a loop, a branch or a partition may be. A loop's first value is first."""
+    holder = op_of(value)
+    if isinstance(holder, ttg.WarpSpecializePartitionsOp):
+        holder = holder.parent_op()
+    routes = _routes(holder) if holder else ()
+    return [giver.operands[start + names.index(value)] for giver, start, names in routes if value in names]
 
 
 def _routes(op: Operation) -> Iterator[tuple[Operation, int, Sequence[SSAValue]]]:

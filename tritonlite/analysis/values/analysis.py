@@ -18,12 +18,13 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
 from tritonlite.hardware.cards import LARGEST_GRID
-from tritonlite.ir.flow import Links
+from tritonlite.ir.flow import handed_from
+from tritonlite.ir.nesting import op_of
 from tritonlite.layout.gf2 import is_power_of_two
 from tritonlite.layout.positions import index_bits
 from tritonlite.syntax.rules import int_of, is_set
 
-_CONTROL_FLOW = scf.IfOp | scf.ForOp | scf.WhileOp | ttg.WarpSpecializeOp
+_CONTROL_FLOW = scf.IfOp | scf.ForOp | scf.WhileOp | ttg.WarpSpecializeOp | ttg.WarpSpecializePartitionsOp
 _DEEPEST_CHAIN = 120
 _EXACT_IN_F32 = Range(0, 1 << 24)
 
@@ -36,14 +37,14 @@ class Values:
         self._found: dict[SSAValue, AxisFacts] = {}
         self._depth = 0
         self._trips = cache(Trips)
-        self._links = cache(_links_of)
 
     def of(self, value: SSAValue) -> AxisFacts:
         if (found := self._found.get(value)) is not None:
             return found
         shape = shape_of(value.type)
+        positions = sum((size - 1).bit_length() for size in shape)
         # This stands while a loop's own values are looked at, and for good where the chain is too long.
-        found = self._found[value] = self._fitted(value, AxisFacts.unknown(sum(map(_bits_for, shape))))
+        found = self._found[value] = self._fitted(value, AxisFacts.unknown(positions))
         if self._depth < _DEEPEST_CHAIN and all(map(is_power_of_two, shape)):
             self._depth += 1
             derived = self._derived(value)
@@ -69,17 +70,21 @@ class Values:
         return facts._replace(is_natural=True) if value in self._naturals else facts
 
     def _derived(self, value: SSAValue) -> AxisFacts | None:
-        op, positions = value.owner, index_bits(shape_of(value.type))
+        op, positions = op_of(value), index_bits(shape_of(value.type))
         if (copied := untethered(value)) is not value:
             return self.of(copied)
+        if isinstance(value, BlockArgument) and isinstance(op, scf.ForOp):
+            return self._counter(op) if value is op.induction_variable else self._carried(op, value)
+        if isinstance(op, _CONTROL_FLOW):  # All of a tensor comes by the same way.
+            givers = handed_from(value)
+            return reduce(either, map(self.of, givers)) if givers else None
         if isinstance(value, BlockArgument):
-            return self._argument(value)
-        assert isinstance(op, Operation)
-        if isinstance(op, _CONTROL_FLOW):
-            return self._handed(op, value)
+            return _pointer_argument(value) if isinstance(op, tt.FuncOp) else None
         if (number := arith.constant_value(value)) is not None:
             return (
-                AxisFacts((0,) * positions, number) if isinstance(number, int) else self._uniform(positions)
+                AxisFacts((0,) * positions, number)
+                if isinstance(number, int)
+                else AxisFacts.unknown(positions, 0)
             )
         if (bits := source_bits(op)) is not None:
             return self.of(op.operands[0]).through(bits)
@@ -89,7 +94,7 @@ class Values:
             case tt.MakeRangeOp():
                 return AxisFacts(tuple(1 << bit for bit in range(positions)), int_of(op.start))
             case tt.GetProgramIdOp() | tt.GetNumProgramsOp():
-                return self._uniform(0).bounded(Range(0, LARGEST_GRID[int_of(op.axis)]))
+                return AxisFacts.unknown(0).bounded(Range(0, LARGEST_GRID[int_of(op.axis)]))
             case tt.SplitOp():
                 return self.of(op.src).through(split_bits(op), int(value is op.out_rhs))
             case tt.JoinOp():
@@ -97,19 +102,14 @@ class Values:
                 return _chosen(AxisFacts((1, *[0] * (positions - 1))), right, left)
             case arith.SelectOp():
                 condition, *choices = map(self.of, op.operands)
-                return _chosen(
-                    condition if condition.weights else condition.through((0,) * positions), *choices
-                )
+                spread = condition if condition.weights else condition.through((0,) * positions)
+                return _chosen(spread, *choices)
             case tt.AddPtrOp():
                 return arithmetic.add(self.of(op.ptr), self.of(op.offset).below())
             case arith.FPToSIOp() if quotient := self._float_quotient(op):
                 return quotient
             case _:
                 return opaque(*map(self.of, op.operands)) if _is_function_of_elements(op, value) else None
-
-    @staticmethod
-    def _uniform(positions: int) -> AxisFacts:
-        return AxisFacts.unknown(positions, 0)
 
     def _float_quotient(self, cast: arith.FPToSIOp) -> AxisFacts | None:
         """Python's `/` on constexprs makes `int(k * 0.25)` of `k // 4`."""
@@ -124,57 +124,39 @@ class Values:
             return None
         return arithmetic.floor_divide(dividend, arithmetic.constant(below, dividend))
 
-    def _argument(self, value: BlockArgument) -> AxisFacts | None:
-        holder = value.block.parent_op()
-        if isinstance(element := element_of(value.type), PointerType) and not shape_of(value.type):
-            size = max(bits_of(element.pointee) // 8, 1) if not shape_of(element.pointee) else 1
-            if isinstance(holder, tt.FuncOp):
-                return AxisFacts.unknown(0, 0, max(power_of_two_in(promised_divisor(value)) // size, 1))
-        if isinstance(holder, ttg.WarpSpecializePartitionsOp):
-            holder = holder.parent_op()
-        if not isinstance(holder, scf.ForOp):
-            return self._handed(holder, value) if isinstance(holder, _CONTROL_FLOW) else None
-        if value is holder.induction_variable:
-            return self._counter(holder)
-        trips = self._trips(holder)
+    def _carried(self, loop: scf.ForOp, value: BlockArgument) -> AxisFacts:
+        trips = self._trips(loop)
         first = self.of(trips.first(value))
         if (steps := trips.steps(value)) is None:
             if is_scalar(value) and (counters := trips.counters([value])):
                 return reduce(either, (arithmetic.constant(number, first) for (number,) in counters.trips))
             return either(first, self.of(trips.following(value)))
-        count = self._uniform(len(first.weights)).bounded(Range(0, self._most_trips(holder)), True)
+        count = AxisFacts.unknown(len(first.weights), 0).bounded(Range(0, self._most_trips(loop)), True)
         for step in steps:
             moved = arithmetic.multiply(self.of(trips.amount(step)), count)
             first = (arithmetic.subtract if isinstance(step, arith.SubIOp) else arithmetic.add)(first, moved)
         return first
-
-    def _handed(self, holder: Operation, value: SSAValue) -> AxisFacts | None:
-        """All of a tensor comes by the same way."""
-        givers = self._links(holder).givers(value)
-        return reduce(either, map(self.of, givers)) if givers else None
 
     def _counter(self, loop: scf.ForOp) -> AxisFacts | None:
         first, end, step = map(self.of, loop.operands[:3])
         if is_set(loop.unsigned):
             return None
         moved = arithmetic.add(first, AxisFacts.unknown(0, 0, step.alignment or 1))
-        return moved.bounded(
-            Range(first.range.least, max(end.range.greatest - 1, first.range.least + 1)), first.is_natural
-        )
+        last = max(end.range.greatest - 1, first.range.least + 1)
+        return moved.bounded(Range(first.range.least, last), first.is_natural)
 
     def _most_trips(self, loop: scf.ForOp) -> int:
         first, end, step = map(self.signed, loop.operands[:3])
-        return (
-            1 << 64 if is_set(loop.unsigned) else max(end.greatest - first.least, 1) // max(step.least, 1) + 1
-        )
+        span = max(end.greatest - first.least, 1)
+        return 1 << 64 if is_set(loop.unsigned) else span // max(step.least, 1) + 1
 
 
-def _links_of(holder: Operation) -> Links:
-    return Links([holder])
-
-
-def _bits_for(size: int) -> int:
-    return (size - 1).bit_length()
+def _pointer_argument(value: SSAValue) -> AxisFacts | None:
+    """Its promised alignment is in bytes."""
+    if not isinstance(pointer := value.type, PointerType):
+        return None
+    size = 1 if shape_of(pointer.pointee) else max(bits_of(pointer.pointee) // 8, 1)
+    return AxisFacts.unknown(0, 0, max(power_of_two_in(promised_divisor(value)) // size, 1))
 
 
 def _chosen(condition: AxisFacts, first: AxisFacts, second: AxisFacts) -> AxisFacts:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tritonlite.analysis.values.facts import ANY_NUMBER, AxisFacts, Range, either, opaque, power_of_two_in
 from tritonlite.analysis.values.integers import IntegerFunction
@@ -11,6 +12,7 @@ from tritonlite.layout.gf2 import all_sums, is_power_of_two
 _MOST_BITS_TO_TABULATE = 9
 _LARGEST_STRIDE = 1 << 20
 """A larger constant factor is a hash's, which is meant to overflow."""
+_Rule = Callable[[AxisFacts, AxisFacts], AxisFacts]
 
 
 def constant(number: int, like: AxisFacts) -> AxisFacts:
@@ -62,50 +64,40 @@ def _split(dividend: AxisFacts, by: AxisFacts) -> tuple[AxisFacts, AxisFacts]:
     return AxisFacts.unknown(positions, bits), low._replace(rest_bits=bits, falls=0)
 
 
-def _is_positive_constant(facts: AxisFacts) -> bool:
-    return facts.constant is not None and facts.constant > 0
-
-
 def floor_divide(left: AxisFacts, right: AxisFacts) -> AxisFacts:
-    found = (
-        Range(*(end // right.offset for end in left.range)) if _is_positive_constant(right) else ANY_NUMBER
-    )
+    by = right.constant or 0
+    found = Range(*(end // by for end in left.range)) if by > 0 else ANY_NUMBER
     return _split(left, right)[0].bounded(found, left.is_natural and right.is_natural)
 
 
+def _rounds_down(left: AxisFacts, right: AxisFacts) -> bool:
+    """By a negative divisor, the quotient of a natural dividend only changes its sign."""
+    return left.is_natural and (right.constant is None or right.constant > 0)
+
+
 def _divide(left: AxisFacts, right: AxisFacts) -> AxisFacts:
-    """Towards zero. By a negative divisor, the quotient of a natural dividend only changes its sign."""
-    if left.is_natural and (right.constant is None or right.constant > 0):
-        quotient = floor_divide(left, right)
-    else:
-        quotient = opaque(left, right)
-    if not _is_positive_constant(right):
+    """Towards zero."""
+    quotient = floor_divide(left, right) if _rounds_down(left, right) else opaque(left, right)
+    if (by := right.constant or 0) <= 0:
         return quotient
     least, greatest = left.range
-    found = Range(
-        -(-least // right.offset) if least < 0 else least // right.offset, max(greatest, 0) // right.offset
-    )
+    found = Range(-(-least // by) if least < 0 else least // by, max(greatest, 0) // by)
     return quotient.bounded(found, left.is_natural)
 
 
 def _remainder(left: AxisFacts, right: AxisFacts) -> AxisFacts:
     most = max(map(abs, right.range)) - 1
     found = Range(0 if left.range.least >= 0 else -most, most)
-    if left.is_natural and (right.constant is None or right.constant > 0):
+    if _rounds_down(left, right):
         return _split(left, right)[1].bounded(found, True)
     return opaque(left, right, divisor=power_of_two_in(left.alignment, right.alignment) or 1).bounded(found)
 
 
-def _unsigned(
-    rule: Callable[[AxisFacts, AxisFacts], AxisFacts],
-) -> Callable[[AxisFacts, AxisFacts], AxisFacts]:
-    def apply(left: AxisFacts, right: AxisFacts) -> AxisFacts:
-        if not (left.is_natural and right.is_natural):
-            return opaque(left, right)
-        found = rule(left, right)
-        return found if left.range.least >= 0 else found.bounded(ANY_NUMBER, found.is_natural)
-
-    return apply
+def _unsigned(rule: _Rule, left: AxisFacts, right: AxisFacts) -> AxisFacts:
+    if not (left.is_natural and right.is_natural):
+        return opaque(left, right)
+    found = rule(left, right)
+    return found if left.range.least >= 0 else found.bounded(ANY_NUMBER, found.is_natural)
 
 
 def _shift_left(left: AxisFacts, right: AxisFacts) -> AxisFacts:
@@ -123,11 +115,9 @@ def _shift_right(left: AxisFacts, right: AxisFacts) -> AxisFacts:
 
 
 def _as_unsigned(facts: AxisFacts, width: int) -> AxisFacts:
-    return (
-        facts
-        if facts.range.least >= 0
-        else facts.below(1 << width - 1).bounded(Range(0, (1 << width) - 1), True)
-    )
+    if facts.range.least >= 0:
+        return facts
+    return facts.below(1 << width - 1).bounded(Range(0, (1 << width) - 1), True)
 
 
 def _and(left: AxisFacts, right: AxisFacts) -> AxisFacts:
@@ -156,13 +146,10 @@ def _or(left: AxisFacts, right: AxisFacts) -> AxisFacts:
     return opaque(left, right).bounded(found, left.is_natural and right.is_natural)
 
 
-def _extreme(pick: Callable[[int, int], int]) -> Callable[[AxisFacts, AxisFacts], AxisFacts]:
-    def apply(left: AxisFacts, right: AxisFacts) -> AxisFacts:
-        found = Range(*map(pick, left.range, right.range))
-        chosen = either(left, right, left.varies | right.varies)
-        return chosen.bounded(found, bool(pick(left.is_natural, right.is_natural)))
-
-    return apply
+def _extreme(pick: Callable[[int, int], int], left: AxisFacts, right: AxisFacts) -> AxisFacts:
+    found = Range(*map(pick, left.range, right.range))
+    chosen = either(left, right, left.varies | right.varies)
+    return chosen.bounded(found, bool(pick(left.is_natural, right.is_natural)))
 
 
 def _compare(function: IntegerFunction, left: AxisFacts, right: AxisFacts) -> AxisFacts:
@@ -185,8 +172,7 @@ def _compare(function: IntegerFunction, left: AxisFacts, right: AxisFacts) -> Ax
             bits = ours.rest_bits | theirs.rest_bits
             break
         limit = min(ours.divisor, theirs.divisor, limit // 2)
-    grows = left if order in ("lt", "gt") else right
-    other = right if grows is left else left
+    grows, other = (left, right) if order in ("lt", "gt") else (right, left)
     exact = grows.below(1 << function.operand_bits - 1)
     falls = exact.varies & ~exact.rest_bits & ~other.varies
     return AxisFacts.unknown(len(left.weights), bits)._replace(falls=falls)
@@ -198,22 +184,22 @@ def _masks(name: str, left: AxisFacts, right: AxisFacts) -> AxisFacts:
     return opaque(left, right)._replace(falls=(left.falls | right.falls) & ~(left.rises | right.rises))
 
 
-_BINARY: dict[str, Callable[[AxisFacts, AxisFacts], AxisFacts]] = {
+_BINARY: dict[str, _Rule] = {
     "addi": add,
     "subi": subtract,
     "muli": multiply,
     "divsi": _divide,
-    "divui": _unsigned(_divide),
-    "floordivsi": _unsigned(_divide),
+    "divui": partial(_unsigned, _divide),
+    "floordivsi": partial(_unsigned, _divide),
     "remsi": _remainder,
-    "remui": _unsigned(_remainder),
+    "remui": partial(_unsigned, _remainder),
     "shli": _shift_left,
     "shrsi": _shift_right,
     "andi": _and,
     "ori": _or,
     "xori": _or,
-    "minsi": _extreme(min),
-    "maxsi": _extreme(max),
+    "minsi": partial(_extreme, min),
+    "maxsi": partial(_extreme, max),
 }
 
 

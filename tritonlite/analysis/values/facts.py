@@ -9,7 +9,7 @@ Divided by 8 it has the weights 0, 0, 0, 1, 2, 4: it is constant in runs of 8.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import gcd
 from typing import NamedTuple
 
@@ -94,6 +94,11 @@ class AxisFacts(NamedTuple):
         """The largest power of two that divides every element; 0 if they are all 0."""
         return power_of_two_in(self.offset, self.divisor, *self.weights)
 
+    def run_alignment(self, run: Collection[int]) -> int:
+        """As `alignment`, of the first element of each run. The position bits `run` count within one."""
+        outside = (weight for bit, weight in enumerate(self.weights) if 1 << bit not in run)
+        return power_of_two_in(self.offset, self.divisor, *outside)
+
     @property
     def known_range(self) -> Range:
         """Of the part that is not the rest."""
@@ -174,18 +179,16 @@ def opaque(*operands: AxisFacts, divisor: int = 1) -> AxisFacts:
 
 def either(first: AxisFacts, second: AxisFacts, chosen_by: int = 0) -> AxisFacts:
     """Of one or the other, by a choice that varies with the bits `chosen_by`."""
-    weights = tuple(ours if ours == theirs else 0 for ours, theirs in zip(first.weights, second.weights))
-    apart = [pair for pair in zip(first.weights, second.weights) if pair[0] != pair[1]]
-    differing = sum(
-        1 << bit for bit, pair in enumerate(zip(first.weights, second.weights)) if pair[0] != pair[1]
-    )
-    gaps = (first.offset - second.offset, *(weight for pair in apart for weight in pair))
+    pairs = list(zip(first.weights, second.weights))
+    weights = tuple(ours if ours == theirs else 0 for ours, theirs in pairs)
+    apart = {1 << bit: pair for bit, pair in enumerate(pairs) if pair[0] != pair[1]}
+    gaps = (first.offset - second.offset, *(weight for pair in apart.values() for weight in pair))
     divisor = power_of_two_in(first.divisor, second.divisor, *gaps)
     return AxisFacts(
         weights,
         first.offset,
         divisor,
-        first.rest_bits | second.rest_bits | differing | chosen_by if divisor else 0,
+        first.rest_bits | second.rest_bits | sum(apart) | chosen_by if divisor else 0,
         Range.around((*first.range, *second.range)),
         first.is_natural and second.is_natural,
         (first.falls | second.falls) & ~(first.rises | second.rises | chosen_by),

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tritonlite.dialects import arith, tt
@@ -63,6 +63,7 @@ NEUTRAL: dict[type[Operation], int] = {
     arith.AndIOp: -1,
 }
 """The right operand with which an op gives its left one."""
+HINTS = CONTIGUITY, DIVISIBILITY, CONSTANCY = "tt.contiguity", "tt.divisibility", "tt.constancy"
 
 Evaluator = Callable[[Sequence[int]], int]
 
@@ -130,13 +131,28 @@ def evaluator(op: Operation) -> Evaluator | None:
     return integer_function(op)
 
 
+def constant_result(op: Operation) -> int | None:
+    """Of an integer op on constants, unless it is undefined."""
+    numbers = [number for used in op.operands if isinstance(number := arith.constant_value(used), int)]
+    function = integer_function(op) if len(numbers) == len(op.operands) else None
+    results = function and function.each([[number] for number in numbers])
+    return results[0] if results else None
+
+
+def hint_numbers(hint: Attribute | None, rank: int) -> tuple[int, ...]:
+    """What one of the `HINTS` says of each axis. Empty if it is missing, or does not fit."""
+    held: Any = hint.element if isinstance(hint, SplatAttr) else hint
+    if held.__class__ is IntegerAttr:
+        return (int_of(held),) * rank
+    numbers = tuple(map(int, held.get_values())) if held.__class__ is DenseIntOrFPElementsAttr else ()
+    return numbers if len(numbers) == rank else ()
+
+
 def promised_divisor(value: SSAValue) -> int:
     """What it is a multiple of, by the launch's specialization, or by `tl.multiple_of`."""
     promise: Attribute | None = None
     if isinstance(value.owner, Operation):
-        promise = value.owner.attributes.get("tt.divisibility")
+        promise = value.owner.attributes.get(DIVISIBILITY)
     elif isinstance(function := value.owner.parent_op(), tt.FuncOp) and value.owner.prev_block is None:
-        promise = function.argument_attributes(cast(BlockArgument, value).index).get("tt.divisibility")
-    if isinstance(promise, SplatAttr):
-        promise = promise.element
-    return max(1, int_of(promise)) if promise and promise.name == IntegerAttr.name else 1
+        promise = function.argument_attributes(cast(BlockArgument, value).index).get(DIVISIBILITY)
+    return max((1, *hint_numbers(promise, 1)))

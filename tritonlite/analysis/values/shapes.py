@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Block, Operation
+from collections.abc import Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import shape_of
@@ -34,6 +36,13 @@ def source_bits(op: Operation | Block) -> BitMap | None:
             return joined_bits(op)
         case _:
             return None
+
+
+def copied_from(value: SSAValue, *casts: type[Operation]) -> Sequence[SSAValue]:
+    """The operand that `value` only rearranges, repeats, or casts by one of `casts`; or none."""
+    op = value.owner
+    is_copy = isinstance(op, casts) or source_bits(op) is not None
+    return op.operands[:1] if is_copy and isinstance(op, Operation) else ()
 
 
 def joined_bits(op: tt.JoinOp) -> BitMap:

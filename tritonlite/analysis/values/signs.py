@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.shapes import source_bits
+from tritonlite.analysis.values.integers import is_scalar
+from tritonlite.analysis.values.shapes import copied_from
 from tritonlite.dialects import arith, llvm, scf, tt
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import Elementwise, class_has
 from tritonlite.graphs import reached
 from tritonlite.syntax.rules import int_of
+
+_NO_LESS = (CmpIPredicate.SGE, CmpIPredicate.SGT)
 
 
 def natural_indices(dot: tt.DotOp) -> set[SSAValue]:
@@ -30,25 +33,19 @@ def _always_used(value: SSAValue) -> Iterable[SSAValue]:
     op = value.owner
     if not isinstance(op, Operation) or isinstance(op, arith.SelectOp | tt.ElementwiseInlineAsmOp):
         return ()
-    is_plain = (
-        class_has(op.__class__, Elementwise) or isinstance(op, tt.JoinOp) or source_bits(op) is not None
-    )
-    return op.operands if is_plain else ()
+    is_plain = class_has(op.__class__, Elementwise) or isinstance(op, tt.JoinOp)
+    return op.operands if is_plain else copied_from(value)
 
 
-def _copied(value: SSAValue) -> Iterator[SSAValue]:
-    op = value.owner
-    if isinstance(op, Operation) and (isinstance(op, arith.ExtSIOp) or source_bits(op) is not None):
-        yield op.operands[0]
+def _copied(value: SSAValue) -> Iterable[SSAValue]:
+    return copied_from(value, arith.ExtSIOp)
 
 
 def _same_sign(value: SSAValue) -> Iterator[SSAValue]:
     """For a small number."""
     op = value.owner
-    yield from _copied(value)
-    if isinstance(op, arith.TruncIOp):
-        yield op.src
-    elif isinstance(op, arith.MulIOp | arith.ShLIOp):
+    yield from copied_from(value, arith.ExtSIOp, arith.TruncIOp)
+    if isinstance(op, arith.MulIOp | arith.ShLIOp):
         for scaled, factor in [op.operands, op.operands[::-1]][: 1 + isinstance(op, arith.MulIOp)]:
             if 0 < (arith.constant_value(factor) or 0) <= (16 if isinstance(op, arith.MulIOp) else 4):
                 yield scaled
@@ -76,11 +73,8 @@ def _no_greater(value: SSAValue) -> Iterator[SSAValue]:
     yield from _copied(value)
     if isinstance(op, arith.AddIOp):
         for base, steps in (op.operands, op.operands[::-1]):
-            makers = [part.owner for part in reached([steps], _copied)]
-            starts_at_zero = isinstance(makers[-1], tt.MakeRangeOp) and int_of(makers[-1].start) == 0
-            if starts_at_zero and any(
-                isinstance(part.owner, tt.SplatOp) for part in reached([base], _copied)
-            ):
+            start, row = (reached([part], _copied)[-1] for part in (base, steps))
+            if isinstance(row.owner, tt.MakeRangeOp) and int_of(row.owner.start) == 0 and is_scalar(start):
                 yield base
 
 
@@ -88,11 +82,8 @@ def _assumed(op: Operation | None) -> Iterator[SSAValue]:
     """By a `tl.assume(x >= 0)` on the way to `op`."""
     while op is not None and not isinstance(op, tt.FuncOp):
         claim = op.operands[0].owner if isinstance(op, llvm.AssumeOp) else None
-        if isinstance(claim, arith.CmpIOp) and int_of(claim.predicate) in (
-            CmpIPredicate.SGE,
-            CmpIPredicate.SGT,
-        ):
-            bound = arith.constant_value(claim.operands[1])
+        if isinstance(claim, arith.CmpIOp) and int_of(claim.predicate) in _NO_LESS:
+            bound = arith.constant_value(claim.rhs)
             if bound is not None and bound >= 0:
-                yield claim.operands[0]
+                yield claim.lhs
         op = op.prev_op or op.parent_op()

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt, ttg
@@ -26,6 +26,8 @@ from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.state import Partition, Program
 from tritonlite.execute.values import Value
 from tritonlite.hardware.alignment import align_up
+from tritonlite.ir.flow import handed_from
+from tritonlite.ir.nesting import op_of
 from tritonlite.syntax.nesting import parents
 
 _LEAST_TRIPS, _MOST_WANTED_TRIPS = 6, 10
@@ -79,16 +81,10 @@ def _is_arithmetic(op: Operation) -> bool:
 
 def _renamed(value: SSAValue) -> SSAValue | None:
     """A partition's argument is a capture, a loop's is its initial value, and a branch is taken."""
-    parent = value.owner.parent_op() if isinstance(value, BlockArgument) else None
-    if isinstance(value, BlockArgument) and isinstance(parent, scf.ForOp):
-        return [parent.lower_bound, *parent.init_args][value.index]
-    if isinstance(value, BlockArgument) and isinstance(parent, ttg.WarpSpecializePartitionsOp):
-        owner = parent.parent_op()
-        return owner and owner.operands[value.index]
-    if isinstance(value, OpResult) and isinstance(value.op, scf.IfOp):
-        last = value.op.then_region.block.last_op
-        return last and last.operands[value.index]
-    return None
+    holder = op_of(value)
+    if isinstance(value, BlockArgument) and isinstance(holder, scf.ForOp):
+        return [holder.lower_bound, *holder.init_args][value.index]
+    return handed_from(value)[0] if isinstance(holder, scf.IfOp | ttg.WarpSpecializePartitionsOp) else None
 
 
 def _wanted_trips(kernel: tt.FuncOp) -> int:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from tritonlite.analysis.values.integers import CONTIGUITY, HINTS, hint_numbers
 from tritonlite.dialects import cf, scf, tt, ttg
 from tritonlite.dialects.types import (
     DescriptorType,
@@ -29,11 +29,10 @@ from tritonlite.execute.launch import Launch
 from tritonlite.execute.numerics import Array
 from tritonlite.execute.ops.control import trips_of
 from tritonlite.execute.ops.tma import TileCopy, is_fp4_padded, tile_indices
-from tritonlite.execute.search.steering import CLAIMS, COMPARISONS, DIVISIONS, HINTS, SHIFTS, SteeringOps
+from tritonlite.execute.search.steering import CLAIMS, COMPARISONS, DIVISIONS, SHIFTS, SteeringOps
 from tritonlite.execute.state import Partition, Program, Runtime
 from tritonlite.execute.values import Value
 from tritonlite.layout.errors import LayoutError
-from tritonlite.syntax.constants import SplatAttr
 
 Site = tuple[Operation, int]
 """An op, and for a tile copy one dimension of its tensor."""
@@ -57,20 +56,16 @@ class _TooLong(Exception):
 
 
 def _hint(op: Operation, key: str, rank: int) -> Sequence[int]:
-    held: Any = op.attributes.get(key)
-    held = held.element if isinstance(held, SplatAttr) else held
-    if isinstance(held, DenseIntOrFPElementsAttr):
-        return [max(1, int(each)) for each in cast(DenseIntOrFPElementsAttr[Any], held).get_values()]
-    return [max(1, cast(IntegerAttr[Any], held).value.data) if isinstance(held, IntegerAttr) else 1] * rank
+    return [max(1, each) for each in hint_numbers(op.attributes.get(key), rank)] or [1] * rank
 
 
 def _keeps_hints(op: Operation, data: Array) -> bool:
     """What `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy` promise."""
     data = np.atleast_1d(data).astype(np.int64)
-    for axis, multiple, rising, alike in zip(range(data.ndim), *(_hint(op, key, data.ndim) for key in HINTS)):
+    for axis, rising, multiple, alike in zip(range(data.ndim), *(_hint(op, key, data.ndim) for key in HINTS)):
         rows = np.moveaxis(data, axis, -1)
         steps, after = np.diff(rows), np.arange(1, int(rows.shape[-1]))
-        starts = rows[..., ::rising] if "tt.contiguity" in op.attributes else rows.flat[0]
+        starts = rows[..., ::rising] if CONTIGUITY in op.attributes else rows.flat[0]
         if (steps[..., after % rising != 0] != 1).any() or steps[..., after % alike != 0].any():
             return False
         if np.any(starts % multiple):

@@ -9,6 +9,7 @@ from math import prod
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.values.integers import HINTS
 from tritonlite.dialects import arith, cf, llvm, scf, tt, ttg, ttng
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
@@ -33,7 +34,6 @@ DIVISIONS = (
 SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
 CLAIMS = (llvm.AssumeOp, tt.AssertOp)
 CONTROL = (scf.ForOp, scf.WhileOp, scf.IfOp, ttg.WarpSpecializeOp, tt.CallOp)
-HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 _DOTS = (tt.DotOp, tt.DotScaledOp, ttng.WarpGroupDotOp, ttng.TCGen5MMAOp, ttng.TCGen5MMAScaledOp)
 _FREE = (
     arith.ConstantOp,
