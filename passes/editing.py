@@ -50,10 +50,6 @@ def move_before(anchor: Operation, op: _Op) -> _Op:
     return insert_before(anchor, op)
 
 
-def constant_before(anchor: Operation, number: int | float, type: Attribute = i32) -> SSAValue:
-    return insert_before(anchor, arith.ConstantOp.of(number, type, anchor)).result
-
-
 def copy_of(
     op: _Op, operands: Sequence[SSAValue], types: Sequence[Attribute], regions: Sequence[Region] = ()
 ) -> _Op:
@@ -150,6 +146,12 @@ class Builder:
         """A deep copy with the locations of `op`. It reads through `values`, and adds its own to them."""
         return self.add(op.clone(values))
 
+    def only_if(self, condition: SSAValue) -> Builder:
+        """Builds an `scf.if` with no results, and gives the builder for what it holds."""
+        end = scf.YieldOp.make(self.cause)
+        self.op(scf.IfOp, condition=condition, regions=[Region(Block([end])), Region()])
+        return Builder(end, self.cause)
+
     def _once(self, key: Hashable, build: Callable[[], Operation]) -> Operation:
         if (op := self._made.get(key)) is None or op.parent is None:
             op = self._made[key] = build()
@@ -228,11 +230,9 @@ def add_carried(loop: scf.ForOp, first: SSAValue) -> Carried:
     return Carried(loop, argument, result)
 
 
-def with_results(
-    op: _Op, operands: Sequence[SSAValue], kept: Sequence[int], more: Sequence[Attribute] = ()
-) -> _Op:
-    """Replaces an op by one that has its regions, the `kept` ones of its results, and then `more`."""
-    types = [*(op.results[index].type for index in kept), *more]
+def with_results(op: _Op, operands: Sequence[SSAValue], kept: Sequence[int]) -> _Op:
+    """Replaces an op by one that has its regions, and the `kept` ones of its results."""
+    types = [op.results[index].type for index in kept]
     new = insert_before(op, copy_of(op, operands, types, [op.detach_region(region) for region in op.regions]))
     for result, index in zip(new.results, kept):
         take_name(result, op.results[index])

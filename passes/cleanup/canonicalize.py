@@ -13,9 +13,8 @@ from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TritonPass
-from tritonlite.passes.cleanup import folding
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
-from tritonlite.passes.cleanup.folding import signed_constant
+from tritonlite.passes.cleanup.folding import Folded, fold_integers, signed_constant
 from tritonlite.passes.editing import move_before, set_operands
 from tritonlite.passes.patterns import apply_patterns
 from tritonlite.syntax.constants import SplatAttr
@@ -51,24 +50,14 @@ class _FoldValue(RewritePattern):
             rewriter.replace(op, folded)
 
 
-def _fold(op: Operation) -> folding.Folded | Operation:
+def _fold(op: Operation) -> Folded | Operation:
     match op:
-        case arith.IntegerBinaryOp():
-            return folding.fold_binary(op)
-        case arith.CmpIOp():
-            return folding.fold_comparison(op)
-        case arith.ExtSIOp() | arith.ExtUIOp() | arith.TruncIOp():
-            return folding.fold_cast(op)
-        case arith.SelectOp():
-            return folding.fold_select(op)
-        case tt.AddPtrOp():
-            return op.ptr if signed_constant(op.offset) == 0 else None
         case tt.SplatOp():
             return _constant_like(op, op.src)
         case tt.BroadcastOp() | tt.ExpandDimsOp() | tt.ReshapeOp() | tt.TransOp() | ttg.ConvertLayoutOp():
             return _fold_rearrangement(op, op.src)
         case _:
-            return None
+            return fold_integers(op)
 
 
 def _constant_like(op: Operation, source: SSAValue) -> Operation | None:

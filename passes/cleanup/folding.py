@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Commutative
 
 from tritonlite.analysis.values.integers import NEUTRAL, constant_result, integer_function, signed
-from tritonlite.dialects import arith
+from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import class_has
 from tritonlite.dialects.types import bits_of
 
@@ -25,7 +25,27 @@ def signed_constant(value: SSAValue) -> int | None:
     return signed(number, bits_of(value.type)) if isinstance(number, int) else None
 
 
-def fold_binary(op: arith.IntegerBinaryOp) -> Folded:
+def fold_integers(op: Operation) -> Folded:
+    match op:
+        case arith.IntegerBinaryOp():
+            return _fold_binary(op)
+        case arith.CmpIOp() if op.lhs is op.rhs and (compare := integer_function(op)):
+            return compare([0, 0])
+        case arith.TruncIOp() if isinstance(widening := op.src.owner, arith.ExtSIOp | arith.ExtUIOp):
+            return widening.src if widening.src.type == op.result.type else None
+        case arith.CmpIOp() | arith.ExtSIOp() | arith.ExtUIOp() | arith.TruncIOp():
+            return constant_result(op)
+        case arith.SelectOp() if (condition := signed_constant(op.condition)) is not None:
+            return op.true_value if condition else op.false_value
+        case arith.SelectOp() if op.true_value is op.false_value:
+            return op.true_value
+        case tt.AddPtrOp() if signed_constant(op.offset) == 0:
+            return op.ptr
+        case _:
+            return None
+
+
+def _fold_binary(op: arith.IntegerBinaryOp) -> Folded:
     kind, lhs, rhs = op.__class__, op.lhs, op.rhs
     if class_has(kind, Commutative) and signed_constant(rhs) is None:
         lhs, rhs = rhs, lhs
@@ -36,22 +56,3 @@ def fold_binary(op: arith.IntegerBinaryOp) -> Folded:
     if NEUTRAL.get(kind) == number:
         return lhs
     return rhs if _ABSORBING.get(kind) == number else constant_result(op)
-
-
-def fold_comparison(op: arith.CmpIOp) -> Folded:
-    compare = integer_function(op)
-    return compare([0, 0]) if compare and op.lhs is op.rhs else constant_result(op)
-
-
-def fold_cast(op: arith.ExtSIOp | arith.ExtUIOp | arith.TruncIOp) -> Folded:
-    widening = op.src.owner
-    if isinstance(widening, arith.ExtSIOp | arith.ExtUIOp) and widening.src.type == op.result.type:
-        return widening.src
-    return constant_result(op)
-
-
-def fold_select(op: arith.SelectOp) -> Folded:
-    condition = signed_constant(op.condition)
-    if condition is None:
-        return op.true_value if op.true_value is op.false_value else None
-    return op.true_value if condition else op.false_value

@@ -127,14 +127,24 @@ class Emitter(Builder):
     def _map_by_axis(self, images: Sequence[int], like: Attribute) -> SSAValue:
         """Each axis is mapped on its own, and only then spread over the tensor."""
         parts: list[tuple[SSAValue, int]] = []
-        first = 0
         for axis, size in enumerate(shape_of(like)):
-            if terms := shifted_masks(images[first : first + log2(size)]):
-                along = self._coordinates(like, axis)
-                mapped, reach = self._xor([self._term(along, size, *term) for term in terms])
-                parts.append((self._spread(mapped, like, axis), reach))
-            first += log2(size)
+            own, images = images[: log2(size)], images[log2(size) :]
+            if terms := shifted_masks(own):
+                parts.append(self._map_axis(terms, like, axis))
         return self._xor(parts)[0] if parts else self.constant(0, with_element(like, i32))
+
+    def _map_axis(self, terms: Sequence[tuple[int, int]], like: Attribute, axis: int) -> tuple[SSAValue, int]:
+        shape, encoding = shape_of(like), cast(DistributedEncoding, encoding_of(like))
+        others = [other for other in range(len(shape)) if other != axis]
+        for other in reversed(others):
+            encoding = Slice(other, encoding)
+        along = self.make(tt.MakeRangeOp, start=0, end=shape[axis], encoding=encoding)
+        value, reach = self._xor([self._term(along, shape[axis], *term) for term in terms])
+        for other in others:
+            value = self.make(tt.ExpandDimsOp, src=value, axis=other)
+        if shape_of(value.type) != shape:
+            value = self.make(tt.BroadcastOp, src=value, shape=shape)
+        return value, reach
 
     def _term(self, value: SSAValue, size: int, mask: int, shift: int) -> tuple[SSAValue, int]:
         """The term, and the bits that it can set."""
@@ -151,22 +161,6 @@ class Emitter(Builder):
             total = self.make(arith.XOrIOp if reach & bits else arith.AddIOp, lhs=total, rhs=value)
             reach |= bits
         return total, reach
-
-    def _coordinates(self, like: Attribute, axis: int) -> SSAValue:
-        encoding = cast(DistributedEncoding, encoding_of(like))
-        for other in reversed(_other_axes(like, axis)):
-            encoding = Slice(other, encoding)
-        return self.make(tt.MakeRangeOp, start=0, end=shape_of(like)[axis], encoding=encoding)
-
-    def _spread(self, value: SSAValue, like: Attribute, axis: int) -> SSAValue:
-        for other in _other_axes(like, axis):
-            value = self.make(tt.ExpandDimsOp, src=value, axis=other)
-        shape = shape_of(like)
-        return value if shape_of(value.type) == shape else self.make(tt.BroadcastOp, src=value, shape=shape)
-
-
-def _other_axes(like: Attribute, axis: int) -> list[int]:
-    return [other for other in range(len(shape_of(like))) if other != axis]
 
 
 def row_major(shape: Sequence[int]) -> list[int]:

@@ -20,7 +20,7 @@ from tritonlite.dialects.types import element_of, with_element
 from tritonlite.graphs import reached
 from tritonlite.passes.convert.sequences import Half
 from tritonlite.passes.convert.tables import half_of
-from tritonlite.passes.editing import constant_before, copy_of, erase_dead, insert_after, replace
+from tritonlite.passes.editing import Builder, copy_of, erase_dead, insert_after, replace
 
 
 def demote_products(ops: Iterable[Operation], values: Values) -> list[Operation]:
@@ -81,7 +81,7 @@ class _Demotion:
         if isinstance(op, arith.ExtFOp):
             return op.src
         if (number := arith.constant_value(value)) is not None:
-            return constant_before(op, number, type)
+            return Builder(op).constant(number, type)
         if (copied := untethered(value)) is not value:
             return self.build(copied)
         is_cast = isinstance(op, arith.SIToFPOp | arith.UIToFPOp)

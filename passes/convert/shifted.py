@@ -7,6 +7,7 @@ where it lies in its byte. What differs between elements goes into operands that
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 
 from xdsl.dialects.builtin import i8, i16, i32
@@ -58,13 +59,15 @@ def convert_shifted(
     )
     if bits_of(words.type) < 32:
         # A narrow load fills a register of its own, so this costs nothing.
-        words = _before_repeats(words, lambda at: [at.cast(arith.ExtUIOp, at.value, i32)])[0]
+        words = _before_repeats(words, lambda at, small: [at.cast(arith.ExtUIOp, small, i32)])[0]
     if shares_a_byte:
         sequence = sequences.neighbours_to_bf16(field, is_byte, capability)
-        invariants = [] if is_byte else _before_repeats(shifts, lambda at: [_byte_and_bit(at)[0]])
+        invariants = (
+            [] if is_byte else _before_repeats(shifts, lambda at, small: _byte_and_bit(at, small)[:1])
+        )
     else:
         sequence = sequences.shifted_to_half(half)
-        invariants = _before_repeats(shifts, lambda at: _invariants(at, field, half, element_of(result)))
+        invariants = _before_repeats(shifts, partial(_invariants, field, half, element_of(result)))
     return sequence.emit(Builder(anchor), [words, *invariants], [result])
 
 
@@ -83,24 +86,18 @@ def _pairs_share_a_byte(words: SSAValue, shifts: SSAValue, values: Values) -> bo
     return is_aligned and amounts.at(step) == amounts.offset + 4 and not any(image & step for image in others)
 
 
-class _Place(Builder):
-    """Emits elementwise ops just after `value`, in its layout."""
-
-    def __init__(self, value: SSAValue) -> None:
-        super().__init__(op_after(value.owner))
-        self.value = value
-
-
-def _byte_and_bit(at: _Place) -> tuple[SSAValue, SSAValue]:
-    shift = at.cast(arith.TruncIOp if bits_of(at.value.type) > 16 else arith.ExtUIOp, at.value, i16)
+def _byte_and_bit(at: Builder, shifts: SSAValue) -> tuple[SSAValue, SSAValue]:
+    shift = at.cast(arith.TruncIOp if bits_of(shifts.type) > 16 else arith.ExtUIOp, shifts, i16)
     return at.cast(arith.TruncIOp, at.binary(arith.ShRUIOp, shift, 3), i8), at.binary(arith.AndIOp, shift, 7)
 
 
-def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> list[SSAValue]:
+def _invariants(
+    field: BitField, half: Half, element: Attribute, at: Builder, shifts: SSAValue
+) -> list[SSAValue]:
     """The operands of `sequences.shifted_to_half` after the words."""
-    byte, bit = _byte_and_bit(at)
+    byte, bit = _byte_and_bit(at, shifts)
     mask, flip = (at.binary(arith.ShLIOp, bits, bit) for bits in (field.mask, field.flip))
-    bias = at.constant(float(field.bias), with_element(at.value.type, element))
+    bias = at.constant(float(field.bias), with_element(shifts.type, element))
 
     def power_of_two(exponent: int) -> SSAValue:
         """The bits of 2 ** (that biased exponent - bit)."""
@@ -113,10 +110,12 @@ def _invariants(at: _Place, field: BitField, half: Half, element: Attribute) -> 
     return [byte, mask, at.binary(arith.OrIOp, base, flip), offset]
 
 
-def _before_repeats(value: SSAValue, compute: Callable[[_Place], Sequence[SSAValue]]) -> list[SSAValue]:
+def _before_repeats(
+    value: SSAValue, compute: Callable[[Builder, SSAValue], Sequence[SSAValue]]
+) -> list[SSAValue]:
     """Computes on the smallest tensor that `value` repeats, and repeats the results likewise."""
     value, moves = moves_behind(value, to_scalar=False)
-    results: list[SSAValue] = list(compute(_Place(value)))
+    results: list[SSAValue] = list(compute(Builder(op_after(value.owner)), value))
     for move in moves:
         after = op_after(move)
         results = [move_again(after, move, [held]).results[0] for held in results]

@@ -18,7 +18,7 @@ from tritonlite.dialects.types import MemDescType, encoding_of, shape_of, tensor
 from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, has_explicit_cluster
 from tritonlite.layout.encodings import DistributedEncoding, Slice, SwizzledShared
-from tritonlite.passes.editing import Builder, constant_before, erase, insert_after, op_after
+from tritonlite.passes.editing import Builder, erase, insert_after, op_after
 from tritonlite.passes.hazards.places import place_between, share_a_loop
 from tritonlite.passes.tma.retyping import Obstacle
 from tritonlite.passes.tma.staging import finish_load
@@ -111,7 +111,7 @@ def _add_wait(place: Operation, engine: Engine, wait: _Wait) -> None:
         # The op needs an operand, and the dot's own may not reach this far.
         product = wait.work.results[0].type
         rows = Slice(len(shape_of(product)) - 1, cast(DistributedEncoding, encoding_of(product)))
-        filler = constant_before(place, 0.0, tensor_type(shape_of(product)[:-1], f32, rows))
+        filler = Builder(place).constant(0.0, tensor_type(shape_of(product)[:-1], f32, rows))
         Builder(place).op(ttng.WarpGroupDotWaitOp, inputs=[filler], pendings=wait.pending)
     Builder(place).op(gpu.BarrierOp)  # each warp has waited only for its own share
 
@@ -140,7 +140,8 @@ def _can_commit(work: ttng.AnyGen5MMA | ttng.TMEMCopyOp) -> bool:
 def _finish_tcgen05(work: Operation) -> None:
     type = MemDescType.of((1,), i64, SwizzledShared(1, 1, 1, (0,)))
     barrier = Builder(work).make(ttg.LocalAllocOp, result=type)  # while its operands are live
-    phase, after = constant_before(place := op_after(work), 0), Builder(place, work)
+    place = op_after(work)
+    phase, after = Builder(place).constant(0), Builder(place, work)
     after.op(ttng.InitBarrierOp, alloc=barrier, count=1)
     after.op(gpu.BarrierOp)
     after.op(ttng.TCGen5CommitOp, barrier=barrier)

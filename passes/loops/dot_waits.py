@@ -7,15 +7,14 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from tritonlite.analysis.dependence.graph import Dependences, EdgeKind
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.values.trips import Trips, is_carried
-from tritonlite.dialects import scf, ttng
-from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects import scf
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.slices import used_by
 from tritonlite.passes.editing import Builder, replace
-from tritonlite.passes.loops.refills import handed_back, synchronize, writes_shared
+from tritonlite.passes.loops.refills import synchronize, writes_shared
 from tritonlite.passes.loops.schedule import LoopSchedule, Unschedulable
 from tritonlite.release.wgmma import WARP_GROUP_LOCAL_WAIT
 from tritonlite.sync.running_dots import Dot, Wait
@@ -28,16 +27,6 @@ def without_waits(loop: scf.ForOp) -> LoopSchedule:
         if isinstance(op, Wait):
             replace(op, op.inputs)
     return LoopSchedule(loop, tuple(loop.body.block.ops), lacks_waits=True)
-
-
-def holds_up(graph: Dependences, dot: Dot, op: Operation, trips: int) -> bool:
-    """Whether `op`, that many trips after `dot`, must not start while the dot reads shared memory."""
-    if isinstance(op, ttng.ArriveBarrierOp) and (buffers := handed_back(graph, op)) is not None:
-        return any(buffer in buffers for tile in (dot.a, dot.b) for buffer in graph.views.buffers_of(tile))
-    if is_pure(op) or isinstance(op, Dot):
-        return False
-    edge = graph.edge(dot, op, max(trips, 0))
-    return edge is not None and edge.kind is not EdgeKind.COUNT
 
 
 def add_waits(

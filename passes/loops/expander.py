@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import IntegerAttr, i1, i32
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.dependence.graph import Dependences
+from tritonlite.analysis.dependence.handbacks import holds_up
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
 from tritonlite.dialects.types import as_tensor, shape_of, with_element
@@ -34,7 +35,7 @@ from tritonlite.passes.editing import (
     set_operands,
 )
 from tritonlite.passes.loops.counting import last_counter, trip_exists
-from tritonlite.passes.loops.dot_waits import add_waits, holds_up
+from tritonlite.passes.loops.dot_waits import add_waits
 from tritonlite.passes.loops.refills import ops_behind_waits, synchronize
 from tritonlite.passes.loops.rounding import (
     fusion_of,

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Dependences, EdgeKind
+from tritonlite.analysis.dependence.handbacks import holds_up, is_excused
 from tritonlite.analysis.memory.registers import renames_registers
 from tritonlite.analysis.values.contraction import paired_ops
 from tritonlite.analysis.wgmma.chains import dot_loops
@@ -27,9 +28,9 @@ from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import Builder, Carried
 from tritonlite.passes.inline_asm import tethered
 from tritonlite.passes.loops.attempts import attempt, require_no_hazards
-from tritonlite.passes.loops.dot_waits import holds_up, without_waits
+from tritonlite.passes.loops.dot_waits import without_waits
 from tritonlite.passes.loops.expander import expand
-from tritonlite.passes.loops.refills import REFILLS, is_excused
+from tritonlite.passes.loops.refills import REFILLS
 from tritonlite.passes.loops.schedule import LoopSchedule, Unschedulable, is_cheap
 from tritonlite.sync.running_dots import Dot, InFlight, Wait
 

@@ -1,4 +1,4 @@
-"""What lets a slot be refilled: a CTA barrier after the wait for its dot, or an arrival for a producer.
+"""What lets a slot be refilled: a CTA barrier after the wait for its dot.
 
 Triton puts a barrier between a dot and the refill of its tile, but anywhere between them. If it needs one
 before the dot's wait for another reason, it adds no second, and a copy can start under a slower warp's dot.
@@ -7,26 +7,22 @@ before the dot's wait for another reason, it adds no second, and a copy can star
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from tritonlite.analysis.dependence.graph import Dependences, Edge, EdgeKind
+from tritonlite.analysis.dependence.graph import Dependences
 from tritonlite.analysis.dependence.rules import Act
 from tritonlite.analysis.wgmma.chains import dot_chains
 from tritonlite.analysis.wgmma.rings import COPIES
-from tritonlite.dialects import gpu, tt, ttg, ttng
+from tritonlite.dialects import gpu, ttg, ttng
 from tritonlite.dialects.traits import SHARED
-from tritonlite.ir.nesting import team_of
-from tritonlite.ir.order import ops_from
 from tritonlite.passes.editing import insert_before
 from tritonlite.passes.loops.schedule import LoopSchedule
 from tritonlite.sync.running_dots import Dot, Wait
 from tritonlite.syntax.rules import int_of
 
 REFILLS = ttng.BarrierExpectOp | ttg.AsyncCommitGroupOp | COPIES
-
-_PASSES_ARRIVALS = Dot | tt.LoadOp | ttg.LocalLoadOp | ttng.WaitBarrierOp | ttng.ArriveBarrierOp
 
 
 def synchronize(ops: Iterable[Operation]) -> None:
@@ -63,44 +59,3 @@ def _frees_a_tile(wait: Wait, schedule: LoopSchedule, graph: Dependences) -> boo
 def _touches_ring(graph: Dependences, op: Operation) -> bool:
     writes = any(touch.space is SHARED and touch.act in (Act.WRITE, Act.MBARRIER) for touch in graph.of(op))
     return writes and not isinstance(op, ttng.BarrierExpectOp)
-
-
-def handed_back(graph: Dependences, arrive: ttng.ArriveBarrierOp) -> set[SSAValue] | None:
-    """The buffers that another partition fills once it has waited for `arrive`. None if it does more."""
-    own, barriers = team_of(arrive)[1], set(graph.views.buffers_of(arrive.alloc))
-    found = set[SSAValue]()
-    for wait in graph.events:
-        if isinstance(wait, ttng.WaitBarrierOp) and not barriers.isdisjoint(
-            graph.views.buffers_of(wait.alloc)
-        ):
-            guarded = takewhile(lambda op: not isinstance(op, ttng.WaitBarrierOp), ops_from(wait.next_op))
-            copies = [op for op in guarded if isinstance(op, COPIES)]
-            if not copies or team_of(wait)[1] is own:
-                return None
-            found.update(buffer for copy in copies for buffer in graph.views.buffers_of(copy.dst))
-    return found or None
-
-
-def is_excused(graph: Dependences, edge: Edge) -> bool:
-    """A fence is for the threads' own accesses, and not for a dot's."""
-    is_fence = isinstance(edge.first, Dot) and isinstance(edge.second, ttng.FenceAsyncSharedOp)
-    return is_fence or _only_hands_back_others(graph, edge)
-
-
-def _only_hands_back_others(graph: Dependences, edge: Edge) -> bool:
-    """An arrival that frees a ring's slot need only follow the reads of that ring.
-
-    It may follow the wait for the next tile, as a ring has two slots. One with a predicate is a trip late
-    already, and may not.
-    """
-    arrive = edge.second if isinstance(edge.second, ttng.ArriveBarrierOp) else edge.first
-    if not isinstance(arrive, ttng.ArriveBarrierOp) or edge.kind is not EdgeKind.ORDER:
-        return False
-    if (buffers := handed_back(graph, arrive)) is None:
-        return False
-    if arrive is edge.first:
-        if arrive.pred is not None and isinstance(edge.second, ttng.WaitBarrierOp):
-            return False
-        return isinstance(edge.second, _PASSES_ARRIVALS | ttg.LocalAllocOp | ttng.FenceAsyncSharedOp)
-    touched = (buffer for touch in graph.of(edge.first) if touch.act is Act.READ for buffer in touch.buffers)
-    return isinstance(edge.first, _PASSES_ARRIVALS) and buffers.isdisjoint(touched)

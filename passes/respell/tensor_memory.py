@@ -17,7 +17,6 @@ from tritonlite.layout.gf2 import powers_below
 from tritonlite.layout.linear import OFFSET
 from tritonlite.passes.editing import (
     Builder,
-    constant_before,
     insert_after,
     op_after,
     set_operands,
@@ -114,7 +113,7 @@ def respell_dots(move: Move) -> None:
         elif op.barriers:
             set_properties(op, is_async=True)
         if move.has(spelling.MMA_TOKENS) and op.barriers and not op.barrier_preds:
-            always = constant_before(op, 1, i1)
+            always = Builder(op).constant(1, i1)
             set_operands(op, barrier_preds=[always] * len(op.barriers))
         elif not move.has(spelling.MMA_TOKENS) and len(op.barriers) > 1:
             move.refuse(op, "a dot there signals at most one barrier")

@@ -21,7 +21,6 @@ from tritonlite.layout.encodings import NvmmaShared, Shape
 from tritonlite.layout.queries import tensor_map_of
 from tritonlite.passes.editing import (
     Builder,
-    constant_before,
     erase_dead,
     set_properties,
     set_type,
@@ -124,8 +123,8 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> bool:
             changed = True
     rewritten = tma_copy(copy.op)
     box = rewritten and rewritten.box or ()
-    for builder in source.builders:
-        _rebuild(builder, box, target)
+    for create in source.builders:
+        _rebuild(create, box, target)
     for name in map(argument_name, source.arguments if changed else ()):
         warning(
             copy.op,
@@ -136,9 +135,9 @@ def _retype_descriptor(copy: DescribedCopy, target: NvmmaShared) -> bool:
     return changed
 
 
-def _rebuild(builder: CreateTensormapOp, box: Shape, target: NvmmaShared) -> None:
-    set_properties(builder, swizzle_mode=SWIZZLE_MODES.index(target.swizzle_bytes))
-    for position, (old, extent) in enumerate(zip(tuple(builder.box_dim), reversed(box)), start=2):
+def _rebuild(create: CreateTensormapOp, box: Shape, target: NvmmaShared) -> None:
+    set_properties(create, swizzle_mode=SWIZZLE_MODES.index(target.swizzle_bytes))
+    for position, (old, extent) in enumerate(zip(tuple(create.box_dim), reversed(box)), start=2):
         if arith.constant_value(old) != extent:
-            builder.operands[position] = constant_before(builder, extent)
+            create.operands[position] = Builder(create).constant(extent)
             erase_dead([old.owner] if isinstance(old.owner, Operation) else [])

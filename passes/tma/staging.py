@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import cast
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.coalesced import coalesced
 from tritonlite.analysis.memory.families import Families
-from tritonlite.analysis.memory.views import is_view
+from tritonlite.analysis.memory.parts import are_the_same
 from tritonlite.analysis.tma import TmaCopy, tma_copy
-from tritonlite.dialects import arith, gpu, scf, ttg, ttng
+from tritonlite.dialects import arith, gpu, ttg, ttng
 from tritonlite.dialects.types import MemDescType, encoding_of, memdesc
 from tritonlite.hardware.features import TCGEN05
 from tritonlite.ir.target import compute_capability
@@ -37,8 +37,8 @@ def expectation_of(families: Families, copy: ttng.AnyTMALoad) -> ttng.BarrierExp
     family = families.of(copy.barrier)
     for direction in ("prev_op", "next_op"):
         for op in _neighbours(copy, direction):
-            if isinstance(op, ttng.BarrierExpectOp) and _same(op.alloc, copy.barrier):
-                if _same(op.pred, copy.pred) and op.from_cta is None:
+            if isinstance(op, ttng.BarrierExpectOp) and are_the_same(op.alloc, copy.barrier):
+                if are_the_same(op.pred, copy.pred) and op.from_cta is None:
                     return op
                 break
             if any(isinstance(n, ttng.WaitBarrierOp) and families.of(n.alloc) is family for n in op.walk()):
@@ -61,26 +61,13 @@ def _neighbours(op: Operation, direction: str) -> Iterator[Operation]:
         yield (op := neighbour)
 
 
-def _same(first: SSAValue, second: SSAValue) -> bool:
-    if first is second:
-        return True
-    if (number := arith.constant_value(first)) is not None:
-        return number == arith.constant_value(second)
-    one, other = first.owner, second.owner
-    if not isinstance(one, Operation) or not isinstance(other, Operation) or not is_view(one):
-        return False
-    alike = one.name == other.name and one.properties == other.properties and first.type == second.type
-    return alike and all(map(_same, one.operands, other.operands))
-
-
 def _staging_type(copy: TmaCopy, encoding: NvmmaShared) -> MemDescType:
     return MemDescType.of(copy.shape, copy.type.element_type, encoding)
 
 
 def _values(build: Builder, copy: TmaCopy, source: SSAValue, encoding: NvmmaShared) -> SSAValue:
-    return build.make(
-        ttg.LocalLoadOp, src=source, result=coalesced(copy.op, copy.type.changed(encoding=encoding))
-    )
+    result = coalesced(copy.op, copy.type.changed(encoding=encoding))
+    return build.make(ttg.LocalLoadOp, src=source, result=result)
 
 
 def stage_store(copy: TmaCopy, encoding: NvmmaShared) -> None:
@@ -122,9 +109,7 @@ def _load_at_once(
     anchor, signalled = op_after(op), memdesc(op.barrier)
     build = Builder(anchor, op)
     if arith.constant_value(op.pred) != 1:
-        body = Region(Block([end := scf.YieldOp.make(op)]))
-        build.op(scf.IfOp, condition=op.pred, regions=[body, Region()])
-        build = Builder(end)
+        build = build.only_if(op.pred)
     true, phase = build.constant(1, i1), build.constant(0)
     buffer = build.make(ttg.LocalAllocOp, "staging", result=staging) if staging else copy.tile
     own = signalled.changed(alloc_shape=signalled.shape, mutable=True)

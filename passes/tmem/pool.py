@@ -24,7 +24,7 @@ from tritonlite.hardware.tma import SHARED_ALIGNMENT_BYTES
 from tritonlite.hardware.tmem import COLUMN_ALIGNMENT
 from tritonlite.ir.flow import Links, handovers
 from tritonlite.ir.nesting import op_of
-from tritonlite.passes.editing import Builder, constant_before, erase, insert_before, replace, set_type
+from tritonlite.passes.editing import Builder, erase, insert_before, replace, set_type
 from tritonlite.passes.raw import lowest_bit, plain_bytes, reinterpret, words
 from tritonlite.syntax.names import take_name
 
@@ -150,7 +150,7 @@ def _allocate(spec: tlx.StorageAliasSpecOp, pool: Pool) -> None:
             granule = _granule(pool, offset)
             granules = reinterpret(op, view, _granules(pool, op, pool.size, granule))
             view = Builder(op).make(
-                ttg.MemDescIndexOp, src=granules, index=constant_before(op, offset // granule)
+                ttg.MemDescIndexOp, src=granules, index=Builder(op).constant(offset // granule)
             )
         replace(op, ttg.MemDescReinterpretOp.make(op, src=view, result=op.results[0].type))
     erase(spec)

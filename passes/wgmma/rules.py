@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, same_threads
 from tritonlite.analysis.values.aliases import untethered
-from tritonlite.analysis.values.shapes import joined_bits
+from tritonlite.analysis.values.shapes import joined_bits, source_bits
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import Elementwise, class_has, is_pure
 from tritonlite.dialects.types import MemDescType, as_tensor, bits_of, encoding_of, shape_of
@@ -79,7 +79,7 @@ class PieceRule:
 
 def source_piece(value: SSAValue, cut: Cut) -> tuple[SSAValue, Cut] | None:
     """The same elements in the same order, as a piece of an operand of the op that made `value`."""
-    op, shape = value.owner, shape_of(value.type)
+    op = value.owner
     if (copied := untethered(value)) is not value:
         return copied, cut
     if isinstance(op, ttg.ConvertLayoutOp) or (isinstance(op, tt.ReshapeOp) and not is_set(op.allow_reorder)):
@@ -88,10 +88,7 @@ def source_piece(value: SSAValue, cut: Cut) -> tuple[SSAValue, Cut] | None:
         return op.src, Cut(cut.mask << 1 | 1, cut.value << 1 | (value is op.out_rhs))
     if isinstance(op, tt.JoinOp) and cut.mask & 1:
         return op.operands[cut.value & 1], Cut(cut.mask >> 1, cut.value >> 1)
-    if isinstance(op, tt.TransOp | tt.BroadcastOp):
-        source = shape_of(op.src.type)
-        is_transpose = isinstance(op, tt.TransOp)
-        bits = transposed_bits(source, ints_of(op.order)) if is_transpose else broadcast_bits(source, shape)
+    if isinstance(op, tt.TransOp | tt.BroadcastOp) and (bits := source_bits(op)) is not None:
         return (op.src, cut.through(bits)) if cut.keeps_order(bits) else None
     return None
 

@@ -20,7 +20,7 @@ from tritonlite.dialects.registry import new_context
 from tritonlite.dialects.traits import COMMUTATIVE
 from tritonlite.dialects.types import bits_of, element_of
 from tritonlite.execute.comparing.unreached import STORES
-from tritonlite.passes.editing import Builder, constant_before, erase, insert_before, replace
+from tritonlite.passes.editing import Builder, erase, insert_before, replace
 from tritonlite.syntax.rules import int_of
 
 _FAMILIES = [
@@ -58,7 +58,7 @@ def _change_constant(op: Operation, random: Random) -> str | None:
     if not isinstance(op, arith.ConstantOp) or (number := arith.constant_value(op.result)) is None:
         return None
     other = _another(number, op.result, random)
-    replace(op, constant_before(op, other, op.result.type))
+    replace(op, Builder(op).constant(other, op.result.type))
     return f"{number} becomes {other}"
 
 
@@ -70,7 +70,7 @@ def _change_one_use(op: Operation, random: Random) -> str | None:
         return None
     index, number = random.choice(constants)
     other = _another(number, op.operands[index], random)
-    op.operands[index] = constant_before(op, other, op.operands[index].type)
+    op.operands[index] = Builder(op).constant(other, op.operands[index].type)
     return f"operand {index}, {number}, becomes {other}"
 
 
@@ -176,7 +176,7 @@ def _drop_mask(op: Operation, random: Random) -> str | None:
     mask: SSAValue | None = getattr(op, "mask", None) or getattr(op, "pred", None)
     if mask is None or arith.constant_value(mask) is not None:
         return None
-    op.operands[list(op.operands).index(mask)] = constant_before(op, 1, mask.type)
+    op.operands[list(op.operands).index(mask)] = Builder(op).constant(1, mask.type)
     return "its mask is dropped"
 
 
@@ -193,7 +193,7 @@ def _change_bound(op: Operation, random: Random) -> str | None:
         return None
     index, kind = random.choice([(0, arith.AddIOp), (1, arith.AddIOp), (1, arith.SubIOp), (2, arith.AddIOp)])
     old = op.operands[index]
-    by = op.step if random.random() < 0.7 else constant_before(op, 1, old.type)
+    by = op.step if random.random() < 0.7 else Builder(op).constant(1, old.type)
     op.operands[index] = Builder(op).make(kind, lhs=old, rhs=by)
     return f"its {('start', 'end', 'step')[index]} gets {kind.name} of {'a step' if by is op.step else 1}"
 
@@ -210,7 +210,7 @@ def _wrap_counter(op: Operation, random: Random) -> str | None:
     if anchor is None or step is None or bits_of(counter.type) < 32:
         return None
     uses, period = list(counter.uses), random.choice((2, 3, 4, 7, 8, 12, 16))
-    limit = constant_before(anchor, period * step, counter.type)
+    limit = Builder(anchor).constant(period * step, counter.type)
     kind = random.choice((arith.RemSIOp, arith.MinSIOp))
     wrapped = Builder(anchor).make(kind, lhs=counter, rhs=limit)
     for use in uses:

@@ -28,12 +28,8 @@ class Maker:
     """Raises `TypeError` for a field that is missing or unknown, and `ValueError` where no type follows."""
 
     def __init__(self, kind: type[Operation], fields: Fields, form: Form | None) -> None:
-        self._kind, self._fields, self._form, self._infers = (
-            kind.__name__,
-            fields,
-            form,
-            kind.get_trait(Infers),
-        )
+        self._kind, self._fields, self._form = kind.__name__, fields, form
+        self._infers = kind.get_trait(Infers)
         self._asked: Mapping[str, inspect.Parameter] = (
             inspect.signature(self._infers.function).parameters if self._infers else {}
         )

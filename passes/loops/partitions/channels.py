@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import i1, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.values.analysis import Values
@@ -157,9 +157,7 @@ class Channels:
     ) -> None:
         """Only for a trip that comes, so that the next loop finds the ring where this one's reads left it."""
         if exists is not None:
-            block = Block([scf.YieldOp.make(builder.cause)])
-            builder.op(scf.IfOp, condition=exists, regions=[Region(block), Region()])
-            builder = Builder(op_after(block), builder.cause)
+            builder = builder.only_if(exists)
         slot, parity = self._turn(builder, channel, tile)
         full, true = _slot(builder, channel.full, slot), builder.constant(1, i1)
         was_freed = builder.binary(arith.XOrIOp, parity, 1, "parity")

@@ -11,6 +11,7 @@ from support.attention_kernels import KEYS, LOADS, Attention
 from support.wgmma_kernels import FACTORS, Gemm
 from tritonlite.analysis.async_order.findings import find_hazards
 from tritonlite.analysis.dependence.graph import Dependences
+from tritonlite.analysis.dependence.handbacks import is_excused
 from tritonlite.analysis.verify import verify
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.dialects.traits import is_pure
@@ -20,7 +21,6 @@ from tritonlite.ir.slices import backward_slice
 from tritonlite.passes.loops.dot_waits import without_waits
 from tritonlite.passes.loops.expander import expand
 from tritonlite.passes.loops.partitions.team import expand_partitions
-from tritonlite.passes.loops.refills import is_excused
 from tritonlite.passes.loops.schedule import Partitioning, is_cheap
 from tritonlite.passes.wgmma.waits import repair_races
 from tritonlite.sync.running_dots import InFlight

@@ -13,8 +13,9 @@ from tritonlite.advice.operands import operands_fed_by
 from tritonlite.advice.profile import AnyDot, Profile
 from tritonlite.advice.rules.global_memory import why_narrow, why_scattered
 from tritonlite.advice.rules.shared_memory import K_MAJOR_FIX, transposes
-from tritonlite.analysis.memory.views import is_view, view_root
-from tritonlite.dialects import arith, scf, tt, ttg, ttng
+from tritonlite.analysis.memory.parts import indices_behind
+from tritonlite.analysis.memory.views import view_root
+from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.events import Rendezvous
 from tritonlite.dialects.traits import events_of
 from tritonlite.dialects.types import MemDescType, shape_of
@@ -72,23 +73,15 @@ def _is_awaited(op: Operation) -> bool:
         return 0 < fed <= prod(shape_of(op.result.type)) * _MOST_PACKED
     if (tile := _filled(op)) is None:
         return False
-    slot = _slot(tile)
+    slot = indices_behind(tile)
     later = op
     while (later := later.next_op) is not None:
-        reads = (_slot(value) == slot for value in later.operands if isinstance(value.type, MemDescType))
+        reads = (
+            indices_behind(value) == slot for value in later.operands if isinstance(value.type, MemDescType)
+        )
         if isinstance(later, AnyDot | ttg.LocalLoadOp) and any(reads):
             return isinstance(later, AnyDot) or bool(operands_fed_by(later.results[0]))
     return False
-
-
-def _slot(view: SSAValue) -> list[object]:
-    """The indices that choose it, and its buffer."""
-    indices: list[object] = []
-    while isinstance(op := view.owner, Operation) and is_view(op):
-        view, *more = op.operands
-        numbers = ((index, arith.constant_value(index)) for index in more)
-        indices += (number or index for index, number in numbers if number != 0)
-    return [*indices, view]
 
 
 def _why(profile: Profile, loop: Operation, load: Operation) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Which part of its buffer a memdesc describes.
 
-`narrowing` reads one view op, in any release's spelling. `slot_of` and `slice_origin` follow views whose
-indices may be unknown, and `Part` those of a run that knows them. `footprints.py` turns a part into bytes.
+`narrowing` reads one view op, in any release's spelling. The functions after it follow views whose indices
+may be unknown, and `Part` those of a run that knows them. `footprints.py` turns a part into bytes.
 """
 
 from __future__ import annotations
@@ -73,6 +73,29 @@ def slice_origin(view: SSAValue) -> tuple[SSAValue, Shape] | None:
     """What `view` is a slice of, and where it starts."""
     taken = narrowing(view.owner)
     return (taken.source, taken.corner) if taken and not taken.indexes and taken.corner else None
+
+
+def indices_behind(view: SSAValue) -> list[object]:
+    """The indices other than 0 that choose it, and its buffer. A slot and its transpose have the same."""
+    indices: list[object] = []
+    while isinstance(op := view.owner, Operation) and is_view(op):
+        view, *more = op.operands
+        numbers = ((index, arith.constant_value(index)) for index in more)
+        indices += (number or index for index, number in numbers if number != 0)
+    return [*indices, view]
+
+
+def are_the_same(first: SSAValue, second: SSAValue) -> bool:
+    """For certain: they are one value, equal constants, or the same views of those."""
+    if first is second:
+        return True
+    if (number := arith.constant_value(first)) is not None:
+        return number == arith.constant_value(second)
+    one, other = first.owner, second.owner
+    if not isinstance(one, Operation) or not isinstance(other, Operation) or not is_view(one):
+        return False
+    alike = one.name == other.name and one.properties == other.properties and first.type == second.type
+    return alike and all(map(are_the_same, one.operands, other.operands))
 
 
 Box = tuple[tuple[int, int], ...]
