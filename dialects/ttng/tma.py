@@ -31,7 +31,7 @@ from tritonlite.dialects.constraints import (
 )
 from tritonlite.dialects.directives import CACHE_HINTS, CACHE_KEYWORDS, indexed_list, keyword_list
 from tritonlite.dialects.enums import DescriptorReduceKind, TensorMode
-from tritonlite.dialects.events import Arrive, Commit, Deliver, Engine, Wait
+from tritonlite.dialects.events import Arrive, Commit, Deliver, Engine, Rendezvous, Wait
 from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.tt.memory import CachedOp
@@ -165,6 +165,7 @@ class TMAStoreTokenWaitOp(TritonOp):
         Effects(
             then=lambda op: [
                 Wait(Engine.TMA_STORE, token=op.token),
+                *[Rendezvous()] * bool(op.barriers),  # so that the arrival speaks for every warp
                 *(Arrive(barrier, pred=pred) for barrier, pred in zip(op.barriers, op.barrier_preds)),
             ]
         ),

@@ -200,6 +200,18 @@ RACING_KERNELS = {
         Hazard.PARTITION_RACE,
         _INIT + _partitions(f"{_ONES}{_FILL}ttng.arrive_barrier %bar, 1 : !bar\n", f"«{_WAIT}»{_USE}"),
     ),
+    "store's token passed on to a partition": RacingKernel(
+        Hazard.EARLY_WRITE,
+        _INIT
+        + _partitions(
+            f"""{_ONES}{_FILL}{_FENCE}%sent = {_STORE.strip()} -> !ttg.async.token
+            «ttng.async_tma_store_token_wait %sent, %bar[%true] : !ttg.async.token, !bar
+            |ttng.arrive_barrier %bar, 1 : !bar
+            »{_STORED}""",
+            (_WAIT + _ONES + _FILL).replace("%ones", "%again"),
+        ),
+        "3.7+fb",
+    ),
     "named barrier before the store": RacingKernel(
         Hazard.PARTITION_RACE,
         _partitions(f"{_ONES}«{_FILL}»{_named('arrive')}«|{_FILL}»", _named("wait") + _USE),
@@ -259,6 +271,9 @@ RACING_KERNELS = {
         «{_MEET}»{_EXPECT}
         ttg.async_remote_shmem_store %i, rank %peer, %inbox barrier %bar : !ints -> !buffer barrier_ty !bar
         {_WAIT}{_MEET}""",
+    ),
+    "second wait for one arrival of the cluster": _in_pairs(
+        Hazard.NEVER_COMPLETES, f"{_SIGNAL_PEER}{_MEET}«|ttng.cluster_wait»"
     ),
     "signal to a peer that is gone": _in_pairs(Hazard.CTA_GONE, f"{_SIGNAL_PEER}«{_MEET}»"),
     "pair's MMA before the peer's store": _in_pairs(

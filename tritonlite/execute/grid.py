@@ -10,8 +10,10 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import tt
+from tritonlite.dialects.events import Rendezvous, RendezvousScope
 from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.dialects.types import MemDescType
+from tritonlite.execute.barriers import perform
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.faults import Halt
 from tritonlite.execute.global_memory import GlobalMemory, Region
@@ -23,7 +25,7 @@ from tritonlite.execute.state import Partition, Program, Runtime, Stalled, Steps
 from tritonlite.execute.values import Value
 from tritonlite.ir.target import explicit_cluster_shape, warps_at
 from tritonlite.layout.encodings import Shape
-from tritonlite.sync.meetings import AddedMeetings
+from tritonlite.sync.meetings import hoisted_ops, meets_at_exit
 
 _MOST_TAKEN_OVER = 3
 """By one cluster: enough to go round a ring of two, and to leave others to be launched."""
@@ -65,7 +67,7 @@ class GridRun:
         self._unlaunched = _indices(self._grid, cluster)
         if only_program is not None:
             self._unlaunched = iter([tuple(at - at % step for at, step in zip(only_program, cluster))])
-        self._meetings = AddedMeetings(kernel) if prod(cluster) > 1 else None
+        self._hoisted = hoisted_ops(kernel) if prod(cluster) > 1 else {}
         self._waiting: dict[Steps, Stalled] = {}
         self._returned: dict[str, int] = {}
 
@@ -99,7 +101,7 @@ class GridRun:
                 return
 
     def _run_cluster(self, origin: Shape) -> Steps:
-        peers = self._meetings and Peers(self._kernel, prod(self._cluster), self._meetings)
+        peers = Peers(self._kernel, size, self._hoisted) if (size := prod(self._cluster)) > 1 else None
         cancelled = islice(self._unlaunched, _MOST_TAKEN_OVER)
         programs: list[Steps] = []
         for rank, offsets in enumerate(_indices(self._cluster)):
@@ -119,17 +121,17 @@ class GridRun:
             else value
             for name, value in zip(kernel.arguments, self._arguments)
         ]
-        if program.peers and program.peers.added.hoisted:
+        if self._hoisted:
             partition.bind(kernel.arguments, arguments)
-            for op in program.peers.added.hoisted:
+            for op in self._hoisted:
                 partition.op = op
                 execute(op, partition)
-            yield from program.peers.meet(kernel, partition, relaxed=True)
+            yield from perform(kernel, [Rendezvous(RendezvousScope.CLUSTER, relaxed=True)], partition)
         results = yield from run_region(kernel.body, arguments, partition)
         exit_op = partition.op or kernel
         if program.peers:
-            if program.peers.added.at_exit:  # before the pair frees its tensor memory
-                yield from program.peers.meet(exit_op, partition)
+            if meets_at_exit(kernel):
+                yield from perform(exit_op, [Rendezvous(RendezvousScope.CLUSTER)], partition)
             program.peers.leave(exit_op, partition)
         release_at_exit(exit_op, partition)
         for position, result in enumerate(results):

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from xdsl.ir import Block, Operation, Region
 
 from tritonlite.dialects import cf
-from tritonlite.dialects.events import Commit, Event, Fence, Rendezvous, RendezvousScope, Wait
-from tritonlite.dialects.traits import events_of
+from tritonlite.dialects.events import Access, Allocate, Deliver, Free, Opaque, Ordered
+from tritonlite.dialects.types import ASYNC_TOKEN
+from tritonlite.execute.barriers import perform
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Halt
 from tritonlite.execute.state import Partition, Runtime, Stalled, Steps
@@ -23,6 +24,7 @@ _Handler = TypeVar("_Handler", bound=Callable[[Any, Partition], Outcome])
 _Waiter = TypeVar("_Waiter", bound=Callable[[Any, Partition], Steps])
 
 _DEFINE_IT = "give it a function with @executes, in a file for --load (docs/new-ops.md)"
+_NEEDS_A_HANDLER = Access | Allocate | Free | Deliver | Opaque | Ordered
 _HANDLERS: dict[type[Operation], Callable[[Any, Partition], Outcome]] = {}
 _WAITERS: dict[type[Operation], Callable[[Any, Partition], Steps]] = {}
 
@@ -47,24 +49,23 @@ def executes_in_steps(*kinds: type[Operation]) -> Callable[[_Waiter], _Waiter]:
     return register
 
 
-def _says_it_all(event: Event) -> bool:
-    """An op with no results and only such events needs no handler."""
-    if isinstance(event, Wait):
-        return event.token is None
-    return isinstance(event, Commit | Fence) or event == Rendezvous()
+def run_events(op: Operation, partition: Partition) -> Steps:
+    """An op that only synchronizes needs no handler. Its tokens are for the compiler."""
+    events = partition.program.lowering.events.get(op, ())
+    computes = op.regions or any(result.type != ASYNC_TOKEN for result in op.results)
+    if computes or any(isinstance(event, _NEEDS_A_HANDLER) for event in events):
+        raise Unsupported(f"the op '{written_name(op)}'", fix=_DEFINE_IT)
+    if partition.holds(getattr(op, "pred", None)):
+        yield from perform(op, events, partition)
+    return ()
 
 
 def execute(op: Operation, partition: Partition) -> None:
     """Runs an op that finishes at once, and binds its results."""
-    handler = _HANDLERS.get(op.__class__)
-    if handler is None:
-        if op.results or op.regions or not all(map(_says_it_all, events_of(op))):
-            raise Unsupported(f"the op '{written_name(op)}'", fix=_DEFINE_IT)
-        if partition.holds(getattr(op, "pred", None)):
-            partition.synchronize(op)
-        return
+    if (handler := _HANDLERS.get(op.__class__)) is None:
+        return partition.bind(op.results, run_to_end(run_events(op, partition)))
     outcome = handler(op, partition)
-    partition.bind(op.results, outcome if isinstance(outcome, list) else (outcome,))
+    return partition.bind(op.results, outcome if isinstance(outcome, list) else (outcome,))
 
 
 def run_region(region: Region, arguments: Sequence[Runtime], partition: Partition) -> Steps:
@@ -96,19 +97,17 @@ def run_block(block: Block, partition: Partition) -> Generator[Stalled | None, N
     before, after = partition.program.lowering.before, partition.program.lowering.after
     peers = partition.program.peers
     while (following := op.next_op) is not None:
-        if peers and op in peers.added.hoisted:
+        if peers and op in peers.hoisted:
             op = following
             continue
         partition.op = op
         if op in before:
-            partition.perform(before[op])
-            if peers and Rendezvous(RendezvousScope.CLUSTER) in before[op]:
-                yield from peers.meet(op, partition)
+            yield from perform(op, before[op], partition)
         try:
-            if waiter := _WAITERS.get(op.__class__):
-                partition.bind(op.results, (yield from waiter(op, partition)))
-            else:
+            if op.__class__ in _HANDLERS:
                 execute(op, partition)
+            else:
+                partition.bind(op.results, (yield from _WAITERS.get(op.__class__, run_events)(op, partition)))
         except Unsupported as refusal:
             refusal.op = refusal.op or op
             raise
@@ -116,7 +115,7 @@ def run_block(block: Block, partition: Partition) -> Generator[Stalled | None, N
             reason = error if isinstance(error, LayoutError) else "it needs more memory than there is"
             raise Unsupported(f"{op.name}, as {reason}", op) from error
         if op in after:
-            partition.perform(after[op])
+            yield from perform(op, after[op], partition)
         op = following
     return op
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from math import lcm
 
@@ -9,26 +10,23 @@ from xdsl.ir import Operation
 
 from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tt
-from tritonlite.dialects.events import Rendezvous
 from tritonlite.execute.faults import Fault, FaultKind
 from tritonlite.execute.local_memory import View
-from tritonlite.execute.state import Partition, Program, Stalled, Steps
+from tritonlite.execute.state import Partition, Program
 from tritonlite.sync.clocks import Actor, Stamp
-from tritonlite.sync.mbarrier import Mbarrier
-from tritonlite.sync.meetings import AddedMeetings
+from tritonlite.sync.mbarrier import HardwareBarrier
 
-_WHOLE_CTA = lcm(*range(1, 33))
+WHOLE_CTA = lcm(*range(1, 33))
 """What a CTA counts at the cluster barrier, however many partitions share that."""
 
 
 class Peers:
-    def __init__(self, kernel: tt.FuncOp, size: int, added: AddedMeetings) -> None:
+    def __init__(self, kernel: tt.FuncOp, size: int, hoisted: Collection[Operation]) -> None:
         self.programs: list[Program] = []
         self.starts: list[Stamp] = []
         """Both by rank."""
-        self.added = added
-        self._barrier = Mbarrier(kernel, size * _WHOLE_CTA)
-        self._arrived_in: dict[Partition, int] = {}
+        self.hoisted = hoisted
+        self.barrier = HardwareBarrier(kernel, size * WHOLE_CTA)
         self._visits: dict[tuple[int, Operation, Actor], Stamp] = {}
         self._ends: dict[int, tuple[Operation, Actor]] = {}
 
@@ -51,40 +49,15 @@ class Peers:
             message = f"{op.name} reaches CTA {rank} before a cluster barrier shows that it has started"
             partition.log.report(Fault(FaultKind.UNSYNCHRONISED, op, message, severity=Severity.WARNING))
 
-    def arrive(self, op: Operation, partition: Partition, *, relaxed: bool) -> bool:
-        """Returns false if the last arrival has not been waited for."""
-        if partition in self._arrived_in:
-            return False
-        self._arrived_in[partition] = self._barrier.phase
-        clock = partition.actors[0].release(by_every_thread=True, relaxed=relaxed)
-        self._barrier.arrive(op, clock, _WHOLE_CTA // partition.program.partitions)
-        return True
-
-    def wait(self, op: Operation, partition: Partition) -> Steps:
-        phase = self._arrived_in.pop(partition, self._barrier.phase)
-
-        def deadlock() -> Fault:
-            message = "this wait can never complete: not every warp of the cluster arrives at its barrier"
-            return Fault(FaultKind.DEADLOCK, op, message, self._barrier.last_op, "the last arrival is here")
-
-        while self._barrier.phase <= phase:
-            yield Stalled(lambda: self._barrier.phase > phase, deadlock, on_whole_cluster=True)
-        partition.perform([Rendezvous()])
-        partition.actors[0].acquire(self._barrier.published)
-        return ()
-
-    def meet(self, op: Operation, partition: Partition, *, relaxed: bool = False) -> Steps:
-        self.arrive(op, partition, relaxed=relaxed)
-        return (yield from self.wait(op, partition))
-
     def leave(self, op: Operation, partition: Partition) -> None:
         """The barrier waits only for threads that have not ended. The last CTA judges all the visits."""
         self._ends[partition.program.rank] = op, partition.actors[0]
-        if self._arrived_in.get(partition) == self._barrier.phase:
-            self._barrier.arrived -= _WHOLE_CTA
-        self._barrier.count -= _WHOLE_CTA
-        self._barrier.arrive(self._barrier.last_op, {}, 0)
-        for (rank, visitor, _), stamp in self._visits.items() if not self._barrier.count else ():
+        barrier = self.barrier
+        if barrier.arrived_in.get(partition.actors[0]) == barrier.phase:
+            barrier.arrived -= WHOLE_CTA
+        barrier.count -= WHOLE_CTA
+        barrier.arrive(barrier.last_op, {}, 0)
+        for (rank, visitor, _), stamp in self._visits.items() if not barrier.count else ():
             end, host = self._ends[rank]
             if not host.knows(stamp):
                 message = f"{visitor.name} reaches CTA {rank}, which may have ended by then"

@@ -6,7 +6,7 @@ and its own clock, and that is what shows a missing cluster barrier.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -14,7 +14,8 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import tt
-from tritonlite.dialects.events import Engine, Event, Rendezvous
+from tritonlite.dialects.events import Engine, Event
+from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.dot_registers import DotRegisters
@@ -28,10 +29,10 @@ from tritonlite.execute.numerics import Array
 from tritonlite.execute.races import race_fault
 from tritonlite.execute.values import Value
 from tritonlite.layout.linear import LinearLayout
-from tritonlite.sync.accesses import AccessLog, Space, Touch
-from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merged
+from tritonlite.sync.accesses import Space, TensorMaps
+from tritonlite.sync.clocks import Actor, Stamp, Timeline
 from tritonlite.sync.lowering import Lowering
-from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.mbarrier import HardwareBarrier
 
 if TYPE_CHECKING:
     from tritonlite.execute.peers import Peers
@@ -78,12 +79,14 @@ class Program:
     observer: Observer | None = None
     tensor_maps: dict[int, Descriptor] = field(default_factory=dict[int, Descriptor])
     """By their address in global memory."""
-    tensor_map_logs: dict[int, AccessLog] = field(default_factory=dict[int, AccessLog])
+    tensor_map_uses: TensorMaps = field(default_factory=TensorMaps)
     buffers: dict[Operation, Buffer] = field(default_factory=dict[Operation, Buffer])
-    named_barriers: dict[tuple[int, int], list[Mbarrier]] = field(
-        default_factory=dict[tuple[int, int], list[Mbarrier]]
+    named_barriers: dict[tuple[int, int], list[HardwareBarrier]] = field(
+        default_factory=dict[tuple[int, int], list[HardwareBarrier]]
     )
     """By their number and how many threads meet there, one for each CTA."""
+    cluster_barriers: dict[object, HardwareBarrier] = field(default_factory=dict[object, HardwareBarrier])
+    """By partition, where the CTAs step together."""
     scratch_addresses: dict[tuple[Operation, ...], int] = field(
         default_factory=dict[tuple[Operation, ...], int]
     )
@@ -96,6 +99,10 @@ class Program:
     rank: int = 0
     partitions: int = 1
     """How many are running."""
+
+    @property
+    def cluster_ranks(self) -> range:
+        return range(len(self.peers.programs) if self.peers else self.ctas)
 
     def allocate(self, op: Operation, size_bytes: int, *, tensor_memory: bool) -> Buffer:
         buffer = self.buffer_of(op, size_bytes, tensor_memory=tensor_memory)
@@ -126,7 +133,6 @@ class Partition:
         self.dots = DotRegisters(program.log, self.actors[0])
         self.op: Operation | None = None
         """The op that is executing."""
-        self._cluster_arrival: Clock | None = None
         self._landed = [Timeline() for _ in self.actors]
         """For each CTA, the TMA stores that have reached global memory. Their queue tells only of reads."""
         self._open_trips = 0
@@ -197,7 +203,7 @@ class Partition:
     def issue(self, op: Operation, engine: Engine) -> LocalAccess:
         """The accesses of an op that joins each CTA's queue for `engine`."""
         stamps = [actor.issue(engine) for actor in self.actors]
-        self.read_tensor_map(op, engine, stamps[0])
+        self.use_tensor_map(op, engine, stamps[0])
         return self.access(op, engine, lambda leg: stamps[leg.actor])
 
     def last_issued(self, engine: Engine) -> Stamp:
@@ -211,48 +217,15 @@ class Partition:
         for actor, (line, time) in zip(self.actors, self.landing_of_stores(pending)):
             actor.acquire({line: time})
 
-    def perform(self, events: Iterable[Event]) -> None:
-        """Commits, waits, fences and rendezvous of its own warps. It ignores other events."""
-        for event in events:
-            for actor in self.actors:
-                actor.perform(event)
-
-    def synchronize(self, op: Operation) -> None:
-        """Performs those that the op declares."""
-        self.perform(self.program.lowering.events.get(op, ()))
-
-    def write_tensor_map(self, op: Operation, address: int) -> None:
-        log = self.program.tensor_map_logs.setdefault(address, AccessLog(Space.TENSOR_MAP))
-        self._touch_tensor_map(op, log, Engine.THREADS, self.actors[0].issue())
-
-    def read_tensor_map(self, op: Operation, engine: Engine, end: Stamp) -> None:
-        """A copy reads its map, if the kernel made it, for as long as it runs."""
-        address = self.bindings[op.descriptor] if isinstance(op, TMAOp) else None
-        if isinstance(address, Value) and (log := self.program.tensor_map_logs.get(int(address))):
-            self._touch_tensor_map(op, log, engine, end)
-
-    def _touch_tensor_map(self, op: Operation, log: AccessLog, engine: Engine, end: Stamp) -> None:
-        actor, writes = self.actors[0], engine is Engine.THREADS
-        for incident, _ in log.add(Touch(op, writes, engine, actor, 1, end, actor.step())):
-            self.log.report(race_fault(incident, log.space, "overwrites" if writes else "reads"))
-
-    def cluster_arrive(self, *, relaxed: bool = False) -> bool:
-        """Returns false if the last arrival has not been waited for."""
-        first = self._cluster_arrival is None
-        clocks = (actor.release(by_every_thread=True, relaxed=relaxed) for actor in self.actors)
-        self._cluster_arrival = merged(clocks)
-        return first
-
-    def cluster_wait(self) -> bool:
-        """Returns false if nothing has arrived."""
-        arrival, self._cluster_arrival = self._cluster_arrival, None
-        self.perform([Rendezvous()])
+    def perform(self, event: Event) -> None:
+        """A commit, a wait, a fence or a rendezvous of its own warps."""
         for actor in self.actors:
-            actor.acquire(arrival or {})
-        return arrival is not None
+            actor.perform(event)
 
-    def cluster_sync(self) -> None:
-        """A barrier that Triton's lowering adds, and that leaves the kernel's own as they are."""
-        known = merged(actor.release(by_every_thread=True) for actor in self.actors)
-        for actor in self.actors:
-            actor.acquire(known)
+    def use_tensor_map(self, op: Operation, engine: Engine, end: Stamp) -> None:
+        """The one that `op` writes, or copies by, if it has any."""
+        if isinstance(op, CreateTensormapOp | TMAOp):
+            name, verb = (op.descriptor, "reads") if isinstance(op, TMAOp) else (op.desc_ptr, "overwrites")
+            if isinstance(address := self.bindings[name], Value):
+                for found in self.program.tensor_map_uses.use(op, int(address), self.actors[0], engine, end):
+                    self.log.report(race_fault(found, Space.TENSOR_MAP, verb))

@@ -9,7 +9,6 @@ WHOLE_TILE_SIZES = Capability("sizes a TMEM buffer by its whole tiles", until("3
 WIDE_ALLOCATION_STEP = Capability("rounds TMEM sizes above 512 columns up to 576", since("3.8"))
 SIMPLIFIES_BRANCHES = Capability("simplifies control flow before it allocates TMEM", since("3.6"))
 FOLLOWS_SLICES_AND_SELECTS = Capability("keeps a TMEM buffer alive through slices and selects", since("3.9"))
-WAITS_FOR_PLAIN_MMA = Capability("waits for a tcgen05 MMA that has no barrier", until("3.4"))
 
 # Arenas.
 COLUMN_ARENA = Capability("a TMEM arena sliced by columns", between("3.6", "3.7"))

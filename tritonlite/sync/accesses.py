@@ -13,6 +13,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from tritonlite.dialects.events import Engine, Proxy
+from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
 
@@ -58,7 +59,8 @@ class AccessLog:
         self.space = space
         self._reads: dict[object, Touch] = {}
         self._writes: dict[object, Touch] = {}
-        self._is_acquired = False
+        self.is_acquired = False
+        """Of a tensor map: a fence has followed its last write."""
 
     def __iter__(self) -> Iterator[Touch]:
         return iter([*self._writes.values(), *self._reads.values()])
@@ -75,11 +77,8 @@ class AccessLog:
                         del log[key]
         # A timeline finishes in order, so its newest access to these bytes stands for those before.
         (self._writes if touch.writes else self._reads)[touch.end.timeline, touch.footprint] = touch
-        self._is_acquired &= not touch.writes
+        self.is_acquired &= not touch.writes
         return found
-
-    def acquire_tensor_map(self) -> None:
-        self._is_acquired = True
 
     def clear(self, keeping: Callable[[Touch], bool]) -> None:
         for log in (self._reads, self._writes):
@@ -88,7 +87,7 @@ class AccessLog:
 
     def _conflict(self, earlier: Touch, later: Touch) -> Incident | None:
         actor, is_map = later.actor, self.space is Space.TENSOR_MAP
-        if is_map and not later.writes and not self._is_acquired:
+        if is_map and not later.writes and not self.is_acquired:
             return Incident(Hazard.UNFENCED_MAP, later.op, earlier.op, later.engine)
         if not actor.has_waited_for(earlier.end):
             if earlier.engine is Engine.THREADS:
@@ -109,6 +108,24 @@ class AccessLog:
             hazard = Hazard.UNFENCED_REFILL if later.writes else Hazard.MISSING_FENCE
             return Incident(hazard, later.op, earlier.op, later.engine)
         return None
+
+
+class TensorMaps:
+    """The accesses to the maps that a kernel writes itself, by their address."""
+
+    def __init__(self) -> None:
+        self._logs: dict[int, AccessLog] = {}
+
+    def use(self, op: Operation, address: int, actor: Actor, engine: Engine, end: Stamp) -> list[Incident]:
+        """The threads write a map, and a copy reads it for as long as it runs."""
+        if (writes := isinstance(op, CreateTensormapOp)) and address not in self._logs:
+            self._logs[address] = AccessLog(Space.TENSOR_MAP)
+        touch, log = Touch(op, writes, engine, actor, 1, end, actor.step()), self._logs.get(address)
+        return [incident for incident, _ in log.add(touch)] if log else []
+
+    def acquire(self, address: int) -> None:
+        if log := self._logs.get(address):
+            log.is_acquired = True
 
 
 def _involves_other_warps(earlier: Touch, later: Touch) -> bool:

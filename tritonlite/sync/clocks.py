@@ -10,7 +10,7 @@ finished its own share of the work. After the next rendezvous, every warp knows 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tritonlite.dialects.events import Commit, Engine, Event, Fence, Proxy, Rendezvous, Wait
@@ -138,6 +138,11 @@ class Actor:
             case _:
                 pass
 
+    def wait_for(self, engine: Engine, time: int) -> None:
+        """For the group that holds the work of this time, as a token names it."""
+        if (younger := self.queues[engine].groups_after(time)) is not None:
+            self.perform(Wait(engine, younger))
+
     def release(
         self, *, by_every_thread: bool = False, after: Engine | None = None, relaxed: bool = False
     ) -> Clock:
@@ -157,3 +162,10 @@ class Actor:
         for timeline, queue in self._own.items():
             if queue.finished and clock.get(timeline, 0) < queue.finished:
                 clock[timeline] = queue.finished
+
+
+def meet(actors: Sequence[Actor]) -> None:
+    """All of their warps learn what any of them knows."""
+    known = merged(actor.release(by_every_thread=True) for actor in actors)
+    for actor in actors:
+        actor.acquire(known)

@@ -37,6 +37,7 @@ from tritonlite.ir.target import warps_at
 from tritonlite.release import synchronization as does
 from tritonlite.sync.meetings import meets_pair_first
 from tritonlite.sync.paths import Paths, Point
+from tritonlite.sync.running_mmas import commits_by_hand
 from tritonlite.sync.uses import BufferUse, KnownPiece, UseRole, UseSets
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import release_of, surely_supports
@@ -81,8 +82,8 @@ class Lowering:
                 self._arrivals |= self._sets.of(use for use in uses if use.role is UseRole.ARRIVAL)
             if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.ops)):
                 paths.before_ops(0, self._add_fence, int.__or__, breadth_first=True)
-            if self._has(does.MMA_WAITS_PRECEDE_DUMP):
-                self._leave_mmas_in_flight()
+            if commits_by_hand(function, paths.ops):
+                self._leave_mmas_in_flight(paths.ops)
             for op in paths.ops:
                 self._add_fixed_barriers(op)
             self._unsynchronized |= paths.before_ops(0, self._add_barrier, int.__or__, breadth_first=True)
@@ -96,12 +97,10 @@ class Lowering:
             self.events[op] = events
         return bool(events or op.regions) or isinstance(op, MAY_USE_SCRATCH | ttg.WarpYieldOp)
 
-    def _leave_mmas_in_flight(self) -> None:
-        """Gluon leaves `is_async` off an MMA that is committed by hand, and nothing adds a wait for it."""
-        if any(isinstance(op, ttng.TCGen5CommitOp) for op in self.events):
-            for op, events in self.events.items():
-                if Wait(Engine.TCGEN05) in events:
-                    self.events[op] = tuple(each for each in events if not isinstance(each, Commit | Wait))
+    def _leave_mmas_in_flight(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if Wait(Engine.TCGEN05) in (events := self.events.get(op, ())):
+                self.events[op] = tuple(each for each in events if not isinstance(each, Commit | Wait))
 
     def _uses_of(self, op: Operation) -> Iterator[BufferUse]:
         for event in self.events.get(op, ()):

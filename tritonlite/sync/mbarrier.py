@@ -7,14 +7,25 @@ would block for ever.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tritonlite.dialects.events import Engine
-from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merge
+from tritonlite.dialects.events import Arrive, Engine
+from tritonlite.ir.target import warp_size
+from tritonlite.sync.clocks import Actor, Clock, Stamp, Timeline, merge, merged
 from tritonlite.sync.hazards import Hazard, Incident
 
 _PHASES_KEPT = 4
+
+
+class RefusedArrival(NamedTuple):
+    """The phase has no room for it. From here on, the barrier's phases mean nothing."""
+
+    barrier: Mbarrier
+    arrivals: int
+    incident: Incident
 
 
 class Mbarrier:
@@ -44,20 +55,17 @@ class Mbarrier:
         return Stamp(self._timeline, self.phase + 1)
 
     def arrive(
-        self, op: Operation, clock: Clock, count: int = 1, expects_bytes: int | None = None
-    ) -> Incident | None:
-        """After an incident, the barrier's phases mean nothing."""
-        if count and self.arrived == self.count:
-            return self.wrong_bytes()
+        self, op: Operation, clock: Clock, count: int, expects_bytes: int | None = None
+    ) -> RefusedArrival | None:
         if self.arrived + count > self.count:
             detail = f"{self.arrived + count} arrivals in a phase of a barrier that counts {self.count}"
-            return Incident(Hazard.EXTRA_ARRIVAL, op, self.init, detail=detail)
+            extra = Incident(Hazard.EXTRA_ARRIVAL, op, self.init, detail=detail)
+            return RefusedArrival(self, count, (self.arrived == self.count and self.wrong_bytes()) or extra)
         if expects_bytes is not None:
             self._expect = op
             self._expected_bytes += expects_bytes
         self.arrived += count
-        self._signal(op, clock)
-        return None
+        return self._signal(op, clock)
 
     def deliver(self, op: Operation, engine: Engine, clock: Clock, size_bytes: int) -> None:
         self.signal_later(op, engine, self.phase_end())
@@ -133,3 +141,39 @@ class Mbarrier:
         if missing > 0:
             return f"{text} and {missing} expected bytes"
         return f"{text} and has {-missing} more bytes than were expected" if missing else text
+
+
+def arrive(
+    op: Operation, event: Arrive, issuers: Sequence[Actor], barriers: Iterable[Mbarrier]
+) -> RefusedArrival | None:
+    """At each of the barriers. The first of `issuers` does so for all."""
+    count = event.count * (issuers[0].warps * warp_size(op) if event.per_thread else 1)
+    clock = merged(actor.release(by_every_thread=event.per_thread, after=event.after) for actor in issuers)
+    for barrier in barriers:
+        if refusal := barrier.arrive(op, clock, count, event.expects_bytes):
+            return refusal
+        if event.after is not None:
+            barrier.signal_later(op, event.after, issuers[0].last_issued(event.after))
+    return None
+
+
+class HardwareBarrier(Mbarrier):
+    """A named barrier, or a cluster's. A wait is for the phase in which the waiter last arrived."""
+
+    def __init__(self, init: Operation, count: int) -> None:
+        super().__init__(init, count)
+        self.arrived_in: dict[Actor, int] = {}
+
+    def enter(
+        self, op: Operation, actor: Actor, count: int, *, together: bool = True, relaxed: bool = False
+    ) -> RefusedArrival | None:
+        """Warps that do not arrive `together` learn nothing of each other."""
+        self.arrived_in[actor] = self.phase
+        return self.arrive(op, actor.release(by_every_thread=together, relaxed=relaxed), count)
+
+    def wait(self, actor: Actor) -> Iterator[Callable[[], bool]]:
+        """For as long as it blocks, it yields the test of whether it has ended."""
+        phase = self.arrived_in.pop(actor, self.phase)
+        while self.phase == phase:
+            yield lambda: self.phase != phase
+        actor.acquire(self.published)

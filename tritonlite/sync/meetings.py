@@ -31,16 +31,11 @@ def _signals_peers(op: Operation) -> bool:
     return isinstance(op, ttng.MapToRemoteBufferOp | ttng.AsyncCLCTryCancelOp)
 
 
-class AddedMeetings:
-    """Those of fbtriton's explicit clusters."""
-
-    def __init__(self, kernel: tt.FuncOp) -> None:
-        entry, self.at_exit = kernel.body.blocks[0], meets_at_exit(kernel)
-        inits: list[Operation] = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
-        if not has_tlx_pairs(kernel) and not any(map(_signals_peers, kernel.walk())):
-            inits = []
-        moved = set(
-            reached(inits, lambda op: (each.op for each in op.operands if isinstance(each, OpResult)))
-        )
-        self.hoisted = dict.fromkeys(op for op in entry.ops if op in moved)
-        """It moves the barriers' initialization to the start, and the CTAs meet after that."""
+def hoisted_ops(kernel: tt.FuncOp) -> dict[Operation, None]:
+    """In an explicit cluster, fbtriton initializes the barriers first, and the CTAs meet after that."""
+    if not has_tlx_pairs(kernel) and not any(map(_signals_peers, kernel.walk())):
+        return {}
+    entry = kernel.body.blocks[0]
+    inits: list[Operation] = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
+    moved = set(reached(inits, lambda op: (each.op for each in op.operands if isinstance(each, OpResult))))
+    return dict.fromkeys(op for op in entry.ops if op in moved)

@@ -6,9 +6,24 @@ state is the set of buffers in flight and, for each signal, the part of that set
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from tritonlite.dialects import ttng
+from tritonlite.release.synchronization import MMA_WAITS_PRECEDE_DUMP
+from tritonlite.syntax.source import candidates_of, release_of
+
+
+def commits_by_hand(function: Operation, ops: Iterable[Operation], *, possibly: bool = False) -> bool:
+    """Gluon leaves `is_async` off an MMA that a later op commits, and then nothing adds a wait for it."""
+    releases = candidates_of(function) if possibly else [release_of(function)]
+    return any(release.has(MMA_WAITS_PRECEDE_DUMP) for release in releases) and any(
+        isinstance(op, ttng.TCGen5CommitOp) or (possibly and isinstance(op, ttng.AnyGen5MMA) and op.barriers)
+        for op in ops
+    )
 
 
 class Signal(NamedTuple):
@@ -45,7 +60,8 @@ class TmemInFlight:
     """What is still in flight once the signal arrives. A signal that is not listed covers nothing."""
     unawaited: frozenset[Hashable] = frozenset()
 
-    def after(self, sync: Sync) -> TmemInFlight:
+    def after(self, sync: Sync, matters: Callable[[Hashable], bool]) -> TmemInFlight:
+        """It forgets the signals whose source no longer `matters`."""
         left = 0 if sync.drains else self.buffers
         for signal in sync.awaits:
             left &= self.uncovered.get(signal, left)
@@ -62,12 +78,8 @@ class TmemInFlight:
             if signal.source not in unawaited:
                 uncovered[signal] = 0
         unawaited |= {signal.source for signal in sync.covers_all + sync.covers_own if signal.phased}
-        return _trimmed(left | sync.starts, uncovered, unawaited)
-
-    def keeping(self, matters: Callable[[Hashable], bool]) -> TmemInFlight:
-        """Forgets the signals whose source no longer `matters`."""
-        uncovered = {signal: mask for signal, mask in self.uncovered.items() if matters(signal.source)}
-        return TmemInFlight(self.buffers, uncovered, frozenset(filter(matters, self.unawaited)))
+        uncovered = {signal: mask for signal, mask in uncovered.items() if matters(signal.source)}
+        return _trimmed(left | sync.starts, uncovered, frozenset(filter(matters, unawaited)))
 
     def __or__(self, other: TmemInFlight) -> TmemInFlight:
         uncovered = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -36,10 +36,10 @@ from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.ir.nesting import op_of, team_of
 from tritonlite.ir.target import warp_size
-from tritonlite.sync.accesses import AccessLog, Space, Touch
+from tritonlite.sync.accesses import AccessLog, Space, TensorMaps, Touch
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
-from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.mbarrier import HardwareBarrier, Mbarrier, arrive
 from tritonlite.sync.routes import Route, cta_group, route_of, sharing_bits, signalled_cta
 
 
@@ -56,20 +56,20 @@ _NEVER = 1 << 62
 
 
 class CtaState:
-    """`values` is what each value holds now. The CTAs of a cluster share the three lists."""
+    """`values` is what each value holds now. The CTAs of a cluster share `cluster` and `report`."""
 
     def __init__(
-        self, skeleton: Skeleton, cluster: list[CtaState], incidents: list[Incident], gaps: list[Gap]
+        self, skeleton: Skeleton, cluster: list[CtaState], report: Callable[[Incident | Gap], None]
     ) -> None:
         self.rank = len(cluster)
         self.specialized = False
         self.values: dict[SSAValue, Held] = {}
         self.latest_barriers: dict[Actor, SSAValue] = {}
         """The allocation of the barrier that each actor used last."""
-        self._skeleton, self._cluster, self._incidents, self._gaps = skeleton, cluster, incidents, gaps
+        self._skeleton, self._cluster, self._report = skeleton, cluster, report
         self._own_route = Route([self.rank], [self.rank], [self.rank])
         self._logs: dict[SSAValue, AccessLog] = {}
-        self._map_logs: dict[int, AccessLog] = {}
+        self._maps = TensorMaps()
         self._busy = 0
         """The `SharedBuffers` that asynchronous work may be using."""
         self._freed_by: dict[SSAValue, Operation] = {}
@@ -80,7 +80,7 @@ class CtaState:
         self._visits: dict[tuple[Operation, Actor], Stamp] = {}
         """The latest uses of its memory by the other programs of an explicit cluster."""
         self._last_actor: Actor | None = None
-        self._named: dict[int, Mbarrier] = {}
+        self._named: dict[int, HardwareBarrier] = {}
         self._unseen = set[SSAValue]()
         """Allocations whose barriers something out of sight may signal."""
 
@@ -91,12 +91,6 @@ class CtaState:
     def place(self, value: SSAValue) -> BufferPlace | None:
         held = self.values.get(value)
         return held if isinstance(held, BufferPlace) else None
-
-    def fail(self, incident: Incident | None) -> None:
-        """After a fault of a barrier, its phases mean nothing."""
-        if incident is not None:
-            self._incidents.append(incident)
-            raise TraceEnds
 
     def perform(self, op: Operation, events: Sequence[Event], actor: Actor) -> None:
         """All the events that do not block."""
@@ -109,7 +103,7 @@ class CtaState:
             match event:
                 case Access(_, _, engine):
                     if engine is not Engine.THREADS and end is None:
-                        end = self._issue(op, events, actor, engine, route)
+                        end = self._issue(op, actor, engine, route)
                     self._access(op, event, actor, route, end)
                 case Deliver(barrier, size):
                     size = self.number(size) if isinstance(size, SSAValue) else size
@@ -118,11 +112,12 @@ class CtaState:
                         target = self.barrier(op, barrier, actor, rank)
                         target.deliver(op, engine, actor.release(), size or self._skeleton.written_bytes(op))
                 case Arrive() if self.number(event.pred):
-                    self._arrive(op, event, actor, route)
+                    barriers = [self.barrier(op, event.barrier, actor, rank) for rank in route.signals]
+                    if refusal := arrive(op, event, [actor], barriers):
+                        raise TraceEnds(refusal.incident)
                 case Wait(engine, _, token) if token is not None:
                     if isinstance(work := self.values.get(token), Pending):
-                        later = actor.queues[engine].groups_after(work.end.time)
-                        actor.perform(Wait(engine, _NEVER if later is None else later))
+                        actor.wait_for(engine, work.end.time)
                 case Allocate(buffer):
                     self._allocate(op, buffer, actor)
                 case Free(buffer):
@@ -130,21 +125,17 @@ class CtaState:
                 case Initialize() | Invalidate():
                     self._set_up(op, event, actor)
                 case Fence(Proxy.TENSORMAP):
-                    if log := self._map_logs.get(self.number(op.operands[0])):
-                        log.acquire_tensor_map()
+                    self._maps.acquire(self.number(op.operands[0]))
                 case Opaque():
                     self._give_up_on(op, actor)
                 case _:
                     actor.perform(event)
 
-    def _issue(
-        self, op: Operation, events: Sequence[Event], actor: Actor, engine: Engine, route: Route
-    ) -> Stamp:
-        delivery = next((event for event in events if isinstance(event, Deliver)), None)
-        if delivery is None or not route.signals:
-            end = actor.issue(engine)
-        else:
+    def _issue(self, op: Operation, actor: Actor, engine: Engine, route: Route) -> Stamp:
+        if route.signals and (delivery := self._skeleton.deliveries.get(op)):
             end = self.barrier(op, delivery.barrier, actor, route.signals[0]).phase_end()
+        else:
+            end = actor.issue(engine)
         self.values.update(dict.fromkeys(op.results, Pending(op, end)))
         return end
 
@@ -154,7 +145,7 @@ class CtaState:
         if (place := self.place(event.buffer)) is None:
             return None
         if place.footprint is None:
-            return self._gaps.append(Gap(op, "the layout of this buffer does not fit it"))
+            return self._report(Gap(op, "the layout of this buffer does not fit it"))
         ranks = route.writes if event.writes else route.reads
         by_warp = partial(place.by_warp, op) if end is None else None
         end, start = end or actor.issue(writes=event.writes), actor.step()
@@ -166,31 +157,30 @@ class CtaState:
                 owner._visits[op, actor] = start
             log = owner._log_of(op, place)
             touch = Touch(op, event.writes, event.engine, actor, place.footprint, end, start, by_warp)
-            self._incidents += (incident for incident, _ in log.add(touch))
+            for incident, _ in log.add(touch):
+                self._report(incident)
             if event.engine is not Engine.THREADS and log.space is Space.SHARED:
                 owner._busy |= self._skeleton.buffers.bit(place.root)
         return None
 
     def _log_of(self, op: Operation, place: BufferPlace) -> AccessLog:
         if dealloc := self._freed_by.get(place.root):
-            self._incidents.append(Incident(Hazard.USE_AFTER_FREE, op, dealloc))
+            self._report(Incident(Hazard.USE_AFTER_FREE, op, dealloc))
         if place.root not in self._logs:
             self._logs[place.root] = AccessLog(Space.TENSOR if memdesc(place.root).in_tmem else Space.SHARED)
         return self._logs[place.root]
 
     def _use_tensor_map(self, op: Operation, event: Access, actor: Actor, end: Stamp | None) -> None:
-        address, creates = self.number(event.buffer, 0), isinstance(op, CreateTensormapOp)
-        if creates and address >= FIRST_ADDRESS:
-            self._map_logs.setdefault(address, AccessLog(Space.TENSOR_MAP))
-        if (creates or isinstance(op, TMAOp)) and (log := self._map_logs.get(address)):
-            touch = Touch(op, creates, event.engine, actor, 1, end or actor.issue(), actor.step())
-            self._incidents += (incident for incident, _ in log.add(touch))
+        address = self.number(event.buffer, 0)
+        if isinstance(op, CreateTensormapOp | TMAOp) and address >= FIRST_ADDRESS:
+            for incident in self._maps.use(op, address, actor, event.engine, end or actor.issue()):
+                self._report(incident)
 
     def read_accumulators(self, op: Operation, values: Sequence[SSAValue], actor: Actor) -> None:
         for dot in map(self.values.get, values):
             is_dot = isinstance(dot, Pending) and isinstance(dot.op, ttng.WarpGroupDotOp)
             if isinstance(dot, Pending) and is_dot and not actor.has_waited_for(dot.end):
-                self._incidents.append(Incident(Hazard.EARLY_ACCUMULATOR, op, dot.op, Engine.WGMMA))
+                self._report(Incident(Hazard.EARLY_ACCUMULATOR, op, dot.op, Engine.WGMMA))
 
     def barrier(self, op: Operation, value: SSAValue, actor: Actor, rank: int) -> Mbarrier:
         """The one that `value` names in a CTA. CTAs that hold the same element share the lowest's."""
@@ -203,7 +193,7 @@ class CtaState:
             rank = rank & ~sharing_bits(value) if place.cta is None else place.cta % ctas
         owner = self._cluster[rank]
         if dealloc := owner._freed_by.get(place.root):
-            self._incidents.append(Incident(Hazard.USE_AFTER_FREE, op, dealloc))
+            self._report(Incident(Hazard.USE_AFTER_FREE, op, dealloc))
         self.latest_barriers[actor] = place.root
         barriers = owner._barriers.setdefault(place.root, {})
         found = barriers.get(place.corner)
@@ -211,38 +201,25 @@ class CtaState:
             found = barriers[place.corner] = Mbarrier(op, _NEVER)
         if not isinstance(found, Mbarrier):
             is_ahead = found is None and owner is not self and self._skeleton.is_explicit_cluster
-            self._incidents.append(
-                Incident(Hazard.CTA_NOT_READY if is_ahead else Hazard.UNINITIALIZED, op, found)
-            )
-            raise TraceEnds
+            raise TraceEnds(Incident(Hazard.CTA_NOT_READY if is_ahead else Hazard.UNINITIALIZED, op, found))
         if owner is not self and self._skeleton.is_explicit_cluster and found.count != _NEVER:
             owner._visits[op, actor] = actor.step()
             if not actor.knows(owner._initialized[place.root, place.corner][1]):
-                self._incidents.append(Incident(Hazard.CTA_NOT_READY, op, found.init))
+                self._report(Incident(Hazard.CTA_NOT_READY, op, found.init))
         return found
 
     def is_unseen(self, root: SSAValue) -> bool:
         return root in self._unseen or not isinstance(root.owner, ttg.LocalAllocOp)
 
-    def _arrive(self, op: Operation, event: Arrive, actor: Actor, route: Route) -> None:
-        count = event.count * (actor.warps * warp_size(op) if event.per_thread else 1)
-        barriers = [self.barrier(op, event.barrier, actor, rank) for rank in route.signals]
-        clock = actor.release(by_every_thread=event.per_thread, after=event.after)
-        for barrier in barriers:
-            self.fail(barrier.arrive(op, clock, count, event.expects_bytes))
-            if event.after is not None:
-                barrier.signal_later(op, event.after, actor.last_issued(event.after))
-
-    def arrive_by_name(self, op: Operation, event: NamedRendezvous, actor: Actor) -> tuple[Mbarrier, int]:
-        """A named barrier counts threads. Gives it, and the phase that this arrival belongs to."""
+    def arrive_by_name(self, op: Operation, event: NamedRendezvous, actor: Actor) -> HardwareBarrier:
+        """A named barrier counts threads."""
         name, threads = self.number(event.name, -1), self.number(event.threads, -1)
-        barrier = self._named.setdefault(name, Mbarrier(op, threads))
+        barrier = self._named.setdefault(name, HardwareBarrier(op, threads))
         if not barrier.arrived:
             barrier.count = threads
-        phase, clock = barrier.phase, actor.release(by_every_thread=True)
-        if name < 0 or barrier.count != threads or barrier.arrive(op, clock, actor.warps * warp_size(op)):
+        if name < 0 or barrier.count != threads or barrier.enter(op, actor, actor.warps * warp_size(op)):
             raise TraceEnds(Gap(op, "the threads that meet at this named barrier do not add up"))
-        return barrier, phase
+        return barrier
 
     def _set_up(self, op: Operation, event: Initialize | Invalidate, actor: Actor) -> None:
         place = self.place(event.barrier)
@@ -250,8 +227,9 @@ class CtaState:
             if place is None or event.count < 1:
                 raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
             sharers = cta_group(self.rank, [sharing_bits(event.barrier)], len(self._cluster))
-            if earlier := self._initialized.get((place.root, place.corner)):
-                self._incidents += earlier[0].unfinished_signals(op, actor)
+            earlier = self._initialized.get((place.root, place.corner))
+            for incident in earlier[0].unfinished_signals(op, actor) if earlier else ():
+                self._report(incident)
             barrier = Mbarrier(op, event.count * len(sharers))
             self._barriers.setdefault(place.root, {})[place.corner] = barrier
             self._initialized[place.root, place.corner] = barrier, actor.step()
@@ -265,7 +243,7 @@ class CtaState:
         if self.specialized or len(self._cluster) > 1:
             raise TraceEnds(gap)
         if any(self._unfinished(actor, self._busy)):
-            self._gaps.append(gap)
+            self._report(gap)
         self._unseen.update(place.root for value in op.operands if (place := self.place(value)))
         for log in self._logs.values():
             log.clear(keeping=lambda _: False)
@@ -299,9 +277,9 @@ class CtaState:
             if is_apart or not skeleton.takes_memory(op):
                 continue
             if not actor.has_waited_for(touch.end):
-                self._incidents.append(touch.incident(Hazard.REUSED, op, actor, timing=True))
+                self._report(touch.incident(Hazard.REUSED, op, actor, timing=True))
             elif op.operands and not skeleton.lowering.guards_reuse(op, root):
-                self._incidents.append(touch.incident(Hazard.REUSED_BY_WARPS, op, actor, timing=True))
+                self._report(touch.incident(Hazard.REUSED_BY_WARPS, op, actor, timing=True))
 
     def _free(self, op: Operation, buffer: SSAValue, actor: Actor) -> None:
         if (place := self.place(buffer)) is None:
@@ -309,7 +287,7 @@ class CtaState:
         self._freed_by[place.root] = op
         for _, touch in self._unfinished(actor, bit := self._skeleton.buffers.bit(place.root)):
             if not actor.has_waited_for(touch.end):
-                self._incidents.append(touch.incident(Hazard.EARLY_FREE, op, actor))
+                self._report(touch.incident(Hazard.EARLY_FREE, op, actor))
         if self._busy & bit:
             self._logs[place.root].clear(keeping=lambda touch: actor.has_waited_for(touch.end))
 
@@ -317,7 +295,7 @@ class CtaState:
         """Once all CTAs have ended: this one must have known of each."""
         for (op, _), stamp in self._visits.items():
             if self._last_actor and not self._last_actor.knows(stamp):
-                self._incidents.append(Incident(Hazard.CTA_GONE, op, timing=True))
+                self._report(Incident(Hazard.CTA_GONE, op, timing=True))
 
     def leave(self, function: tt.FuncOp, actor: Actor) -> None:
         self._last_actor = actor
@@ -326,11 +304,10 @@ class CtaState:
                 self._check_bytes(root, barrier)
         for _, touch in self._unfinished(actor, self._busy) if function.is_public else ():
             if touch.engine in (Engine.TMA_LOAD, Engine.TMA_STORE) and not actor.has_waited_for(touch.end):
-                exits = Incident(Hazard.EARLY_EXIT, touch.op, function, touch.engine, timing=True)
-                self._incidents.append(exits)
+                self._report(Incident(Hazard.EARLY_EXIT, touch.op, function, touch.engine, timing=True))
 
     def _check_bytes(self, root: SSAValue, barrier: Mbarrier | Operation) -> None:
         """Of a barrier's last phase. In a cluster, a CTA may well expect bytes that it never waits for."""
         is_followed = not self.is_unseen(root) and len(self._cluster) == 1
         if isinstance(barrier, Mbarrier) and is_followed and (unawaited := barrier.wrong_bytes()):
-            self.fail(replace(unawaited, timing=True))  # No wait hangs on it, so it may do no harm.
+            raise TraceEnds(replace(unawaited, timing=True))  # No wait hangs on it, so it may do no harm.

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from tritonlite.sync.hazards import Incident
+
 
 class Gap(NamedTuple):
     """A place from which a trace may miss hazards."""
@@ -15,7 +17,7 @@ class Gap(NamedTuple):
 
 
 class TraceEnds(Exception):
-    """Nothing that follows could be trusted. With no gap, the kernel has hit a fault that stops it."""
+    """Nothing that follows could be trusted: it gave up, or the kernel has hit a fault that stops it."""
 
-    def __init__(self, gap: Gap | None = None) -> None:
-        self.gap = gap
+    def __init__(self, cause: Gap | Incident) -> None:
+        self.cause = cause

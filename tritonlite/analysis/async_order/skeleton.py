@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -19,6 +19,7 @@ from tritonlite.dialects import arith, nvg, scf, tt, ttg, ttng
 from tritonlite.dialects.events import (
     Access,
     Allocate,
+    Arrive,
     AwaitPhase,
     BarrierEvent,
     Commit,
@@ -40,7 +41,7 @@ from tritonlite.ir.flow import Links
 from tritonlite.ir.target import cluster_size, explicit_cluster_shape, has_explicit_cluster
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
-from tritonlite.sync.meetings import AddedMeetings
+from tritonlite.sync.meetings import hoisted_ops
 from tritonlite.sync.routes import route_of, sharing_bits
 from tritonlite.syntax.op import TritonOp, schema_of
 
@@ -52,15 +53,10 @@ _SYNCHRONIZING_PTX = re.compile(r"\b(?:m?bar|barrier|fence|membar|wgmma|tcgen05|
 _WAIT_FOR_GLOBAL = "cp.async.bulk.wait_group "
 """`--to-release` puts this beside a wait for the same stores, which the trace follows."""
 _STEERING_FIELDS = (
-    "bar",
-    "num_threads",
     "pred",
-    "phase",
-    "barrier_preds",
     "index",
     "cta_rank",
     "multicast_targets",
-    "bulk_size",
     "condition",
     "lower_bound",
     "upper_bound",
@@ -94,7 +90,8 @@ class Skeleton:
         self.predicates: dict[Operation, SSAValue] = {}
         self.deliveries: dict[Operation, Deliver] = {}
         self.synchronizing = set[Block | Operation]()
-        self._kept = set[Operation]()
+        self.kept: dict[Operation, list[SSAValue]] = {}
+        """The ops that a trace runs, each with the operands that steer it."""
         self._steering: list[tuple[SSAValue, int]] = []
         self._blocks: dict[Block, list[Operation]] = {}
         self._wholes: dict[SSAValue, BufferPlace] = {}
@@ -114,7 +111,6 @@ class Skeleton:
             if self._acts(op):
                 self._keep(op)
         self._slice()
-        self.size = len(self._kept)
         self.is_explicit_cluster = has_explicit_cluster(function)
         self.ctas = self._ctas_to_trace()
         if self.ctas > 1:
@@ -122,7 +118,7 @@ class Skeleton:
 
     def ops_of(self, block: Block) -> list[Operation]:
         if block not in self._blocks:
-            self._blocks[block] = [op for op in block.ops if op in self._kept and op is not block.last_op]
+            self._blocks[block] = [op for op in block.ops if op in self.kept and op is not block.last_op]
         return self._blocks[block]
 
     def whole(self, buffer: SSAValue) -> BufferPlace:
@@ -188,7 +184,7 @@ class Skeleton:
     def _ctas_to_trace(self) -> int:
         """One stands for all, unless they signal each other or use each other's memory."""
         ctas = max(cluster_size(self.function), prod(explicit_cluster_shape(self.function)))
-        return ctas if ctas > 1 and any(self._crosses_ctas(op, ctas) for op in self._kept) else 1
+        return ctas if ctas > 1 and any(self._crosses_ctas(op, ctas) for op in self.kept) else 1
 
     def _crosses_ctas(self, op: Operation, ctas: int) -> bool:
         barriers = (event.barrier for event in self.events.get(op, ()) if isinstance(event, BarrierEvent))
@@ -200,7 +196,7 @@ class Skeleton:
         entry = self.function.body.blocks[0]
         early = [op for op in entry.ops if isinstance(op, ttng.InitBarrierOp)]
         if self.is_explicit_cluster:
-            hoisted = AddedMeetings(self.function).hoisted
+            hoisted = hoisted_ops(self.function)
             early = [op for op in self.ops_of(entry) if op in hoisted]
             self.ops_of(entry).sort(key=lambda op: op not in hoisted)
         if early:
@@ -208,10 +204,10 @@ class Skeleton:
 
     def _keep(self, op: Operation | None) -> None:
         """Keeps it and the ops around it, with the values that decide whether and where it runs."""
-        while op is not None and op is not self.function and op not in self._kept:
-            self._kept.add(op)
+        while op is not None and op is not self.function and op not in self.kept:
+            self.kept[op] = [*_steering_operands(op), *_integers_of(self.lowering.events.get(op, ()))]
             tile = self._constant(op.step) if isinstance(op, scf.ForOp) else 1
-            self._steering += ((value, tile) for value in steering_operands(op))
+            self._steering += ((value, tile) for value in self.kept[op])
             op = op.parent_op()
 
     def _mark_synchronizing(self, op: Operation) -> None:
@@ -276,13 +272,24 @@ def may_synchronize(op: Operation) -> bool:
     )
 
 
-def steering_operands(op: Operation) -> Sequence[SSAValue]:
+def _steering_operands(op: Operation) -> Sequence[SSAValue]:
     if isinstance(op, ttg.MemDescSubviewOp):
         return op.offsets
     if isinstance(op, scf.WhileOp):
         return [last.condition] if isinstance(last := op.before.block.last_op, scf.ConditionOp) else []
     fields = schema_of(op.__class__).split(op) if isinstance(op, TritonOp) else {}
     return [value for name in _STEERING_FIELDS for value in fields.get(name, ())]
+
+
+def _integers_of(events: Sequence[Event]) -> Iterator[SSAValue]:
+    for event in events:
+        match event:
+            case NamedRendezvous(name, threads):
+                yield from (name, threads)
+            case AwaitPhase(_, value) | Arrive(pred=SSAValue() as value) | Deliver(_, SSAValue() as value):
+                yield value
+            case _:
+                pass
 
 
 def _handing_to(value: SSAValue) -> list[Operation | None]:

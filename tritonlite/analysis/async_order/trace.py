@@ -12,17 +12,17 @@ from tritonlite.analysis.async_order.actions import CtaState, Held
 from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
 from tritonlite.analysis.async_order.launches import Inputs
 from tritonlite.analysis.async_order.repeats import Entry, Repeats
-from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton, steering_operands
+from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton
 from tritonlite.analysis.async_order.unknowns import Unknowns
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.dialects import arith, cf, scf, ttg, ttng
 from tritonlite.dialects.events import AwaitPhase, Event, NamedRendezvous, Rendezvous, RendezvousScope
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.target import warps_at
-from tritonlite.sync.clocks import Actor
+from tritonlite.sync.clocks import Actor, meet
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
-from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.mbarrier import HardwareBarrier, Mbarrier
 from tritonlite.sync.meetings import meets_at_exit
 from tritonlite.sync.routes import sharing_bits
 from tritonlite.syntax.rules import ints_of
@@ -70,29 +70,26 @@ class Trace:
         """It ended before the kernel did."""
         self.running: dict[_Running, list[Held] | None] = {}
         """Each partition that has started, with its results once it has ended."""
-        self.cluster_barriers: dict[Operation | None, Mbarrier] = {}
+        self.cluster_barriers: dict[Operation | None, HardwareBarrier] = {}
         """One outside the partitions, and one for those of each `warp_specialize`."""
-        self._limit = (_BASE_STEPS + _STEPS_PER_OP * skeleton.size) * skeleton.ctas
-        self._fresh: list[Incident] = []
+        self._limit = (_BASE_STEPS + _STEPS_PER_OP * len(skeleton.kept)) * skeleton.ctas
         self._ctas: list[CtaState] = []
         try:
             self._launch()
         except TraceEnds as end:
             self.stopped = True
-            if end.gap is None and self.skipped_apart is not None:
-                self._fresh.pop()
+            if isinstance(end.cause, Incident) and self.skipped_apart is not None:
                 self.is_too_long = True
-                end.gap = Gap(self.skipped_apart, "this loop is too long to follow in step with its partners")
-            self.gaps += [end.gap] if end.gap else []
-        self._collect()
+                end.cause = Gap(
+                    self.skipped_apart, "this loop is too long to follow in step with its partners"
+                )
+            self.report(end.cause)
         self.final_barriers = {root for cta in self._ctas for root in cta.latest_barriers.values()}
 
     def _launch(self) -> None:
-        for _ in range(self.skeleton.ctas):
-            self._ctas.append(cta := CtaState(self.skeleton, self._ctas, self._fresh, self.gaps))
-            self.running[_Walker(self, cta, Actor(warps_at(self.skeleton.function), cta.rank)).kernel()] = (
-                None
-            )
+        for rank in range(self.skeleton.ctas):
+            self._ctas.append(cta := CtaState(self.skeleton, self._ctas, self.report))
+            self.running[_Walker(self, cta, Actor(warps_at(self.skeleton.function), rank)).kernel()] = None
         # Each runs until it blocks, round and round. If none can go on, the kernel hangs.
         while unfinished := [steps for steps, results in self.running.items() if results is None]:
             started, blocked = self.time, list[_Blocked | None]()
@@ -103,38 +100,36 @@ class Trace:
                     self.running[steps] = end.value
                     self.tick()
             if self.time == started:
-                self._hang([wait for wait in blocked if wait])
+                raise TraceEnds(self._hang([wait for wait in blocked if wait]))
         for cta in () if meets_at_exit(self.skeleton.function) else self._ctas:
             cta.check_visits()
 
-    def _hang(self, blocked: Sequence[_Blocked]) -> None:
-        fail = self._ctas[0].fail
+    def _hang(self, blocked: Sequence[_Blocked]) -> Incident:
         for wait in blocked:
             # Bytes that come from another CTA are no surprise. What is missing then is the arrival.
-            if wait.barrier.arrived or len(self._ctas) == 1:
-                fail(wait.barrier.wrong_bytes())
+            if (wait.barrier.arrived or len(self._ctas) == 1) and (wrong_bytes := wait.barrier.wrong_bytes()):
+                return wrong_bytes
         # A barrier that lacks only some of its arrivals is more likely the cause than one that waits on it.
         op, actor, barrier, parity = max(
             blocked, key=lambda wait: (wait.parity is not None, wait.barrier.arrived)
         )
         arrivals = f"gets {barrier.arrived} of its {barrier.count} arrivals"
         if parity is None:
-            fail(Incident(Hazard.NEVER_COMPLETES, op, detail=f"the barrier {arrivals}"))
-        else:
-            detail = (
-                f"it waits for parity {parity & 1}, which is phase {barrier.phase}, and that phase {arrivals}"
-            )
-            detail += f" in CTA {actor.cta}" * (len(self._ctas) > 1)
-            lapped = barrier.unawaited_phases(actor) > 1
-            fail(Incident(Hazard.NEVER_COMPLETES, op, barrier.init, detail=detail, timing=lapped))
+            return Incident(Hazard.NEVER_COMPLETES, op, detail=f"the barrier {arrivals}")
+        detail = (
+            f"it waits for parity {parity & 1}, which is phase {barrier.phase}, and that phase {arrivals}"
+        )
+        detail += f" in CTA {actor.cta}" * (len(self._ctas) > 1)
+        lapped = barrier.unawaited_phases(actor) > 1
+        return Incident(Hazard.NEVER_COMPLETES, op, barrier.init, detail=detail, timing=lapped)
 
-    def _collect(self) -> None:
-        self.incidents += ((incident, self.time) for incident in self._fresh)
-        self._fresh.clear()
+    def report(self, found: Incident | Gap) -> None:
+        if isinstance(found, Gap):
+            self.gaps.append(found)
+        else:
+            self.incidents.append((found, self.time))
 
     def tick(self) -> None:
-        if self._fresh:
-            self._collect()
         self.time += 1
         if self.time > self._limit:
             self.is_too_long = True
@@ -153,8 +148,6 @@ class _Walker:
         self._log: list[Entry] | None = None
         """In a long loop."""
         self._team: ttg.WarpSpecializeOp | None = None
-        self._cluster_phase = 0
-        """Of its last arrival at the cluster barrier."""
 
     def kernel(self) -> _Running:
         skeleton = self._skeleton
@@ -223,8 +216,9 @@ class _Walker:
             return [number(value, 0) for value in op.operands]
         if isinstance(op, scf.ForOp):
             return [number(op.upper_bound) - number(op.lower_bound), number(op.step)]
-        phase = op.phase if isinstance(op, ttng.WaitBarrierOp) else None
-        return [number(value) & 1 if value is phase else number(value) for value in steering_operands(op)]
+        wait = self._skeleton.blocking.get(op)
+        parity = wait.parity if isinstance(wait, AwaitPhase) else None
+        return [number(value) & 1 if value is parity else number(value) for value in self._skeleton.kept[op]]
 
     def _begin(self, op: Operation) -> bool:
         """Performs the op, all but what blocks. False if its predicate is off."""
@@ -269,31 +263,24 @@ class _Walker:
                     yield _Blocked(op, actor, barrier, parity)
                     barrier = cta.barrier(op, name, actor, cta.rank)
                 barrier.pass_wait(actor)
-                cta.fail(barrier.surplus_bytes())
+                if surplus := barrier.surplus_bytes():
+                    raise TraceEnds(surplus)
             case NamedRendezvous(waits=waits):
-                barrier, phase = cta.arrive_by_name(op, event, actor)
+                barrier = cta.arrive_by_name(op, event, actor)
                 if waits:
-                    yield from self._meet(op, barrier, phase)
+                    yield from (_Blocked(op, actor, barrier) for _ in barrier.wait(actor))
             case Rendezvous(RendezvousScope.CLUSTER, arrives, waits, relaxed):
-                if self._team not in trace.cluster_barriers:
-                    trace.cluster_barriers[self._team] = Mbarrier(
-                        op, self._skeleton.cluster_members(self._team)
-                    )
-                barrier = trace.cluster_barriers[self._team]
+                if (team := self._team) not in trace.cluster_barriers:
+                    trace.cluster_barriers[team] = HardwareBarrier(op, self._skeleton.cluster_members(team))
+                barrier = trace.cluster_barriers[team]
                 if arrives:
-                    self._cluster_phase = barrier.phase
-                    barrier.arrive(op, actor.release(by_every_thread=True, relaxed=relaxed))
+                    barrier.enter(op, actor, 1, relaxed=relaxed)
                 if waits:
-                    yield from self._meet(op, barrier, self._cluster_phase)
+                    yield from (_Blocked(op, actor, barrier) for _ in barrier.wait(actor))
                     actor.perform(Rendezvous())
             case _:
                 pass
         return trace.tick()
-
-    def _meet(self, op: Operation, barrier: Mbarrier, phase: int) -> Generator[_Blocked]:
-        while barrier.phase == phase:
-            yield _Blocked(op, self._actor, barrier)
-        self._actor.acquire(barrier.published)
 
     def _pass_unseen(self, op: Operation, barrier: Mbarrier) -> None:
         gap = Gap(op, "ops that are not followed signal this barrier")
@@ -375,6 +362,5 @@ class _Walker:
             yield None
         cta.specialized, self._team = False, None
         self._trace.tick()
-        for actor in (self._actor, *actors):
-            self._actor.acquire(actor.release(by_every_thread=True))
+        meet([self._actor, *actors])
         return results

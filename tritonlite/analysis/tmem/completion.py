@@ -15,14 +15,12 @@ from tritonlite.analysis.memory.parts import narrowing
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.tmem.buffers import Buffers
 from tritonlite.analysis.tmem.problem import union
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.arith import constant_value
 from tritonlite.dialects.events import Access, Arrive, AwaitPhase, Engine, Event, Wait
 from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.layout.encodings import Shape
-from tritonlite.release.tmem import WAITS_FOR_PLAIN_MMA
-from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync
-from tritonlite.syntax.source import surely_supports
+from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync, commits_by_hand
 
 _ANY_SLOT, _UNKNOWN_SLOT = "any", "unknown"
 
@@ -42,11 +40,7 @@ class Completion:
     def __init__(self, buffers: Buffers) -> None:
         self._buffers = buffers
         self._waited: set[SSAValue] = set()
-        # Gluon leaves `is_async` off an MMA with no barrier, and waits for it through a later commit.
-        self._commits_later = not surely_supports(buffers.function, WAITS_FOR_PLAIN_MMA) and any(
-            isinstance(op, ttng.TCGen5CommitOp) or (isinstance(op, ttng.AnyGen5MMA) and bool(op.barriers))
-            for op in buffers.ops
-        )
+        self._commits_later = commits_by_hand(buffers.function, buffers.ops, possibly=True)
 
     def of(self, op: Operation, events: Sequence[Event], accesses: Sequence[Access]) -> tuple[Sync, Sync]:
         """`accesses` are those of its events that are to tensor memory."""

@@ -94,7 +94,7 @@ def _in_flight(steps: Sequence[TmemStep], sync_of: Callable[[TmemStep], Sync]) -
     def transfer(step: TmemStep, state: TmemInFlight) -> TmemInFlight:
         if (sync := sync_of(step)) is NO_SYNC:
             return state
-        return state.after(sync).keeping(lambda source: last_await.get(source, -1) >= earliest[step])
+        return state.after(sync, lambda source: last_await.get(source, -1) >= earliest[step])
 
     return tuple(state.buffers for state in solve(steps, TmemInFlight(), transfer, TmemInFlight.__or__))
 

@@ -1,7 +1,6 @@
 """The meaning of each op. Importing this package registers them with the interpreter."""
 
 from tritonlite.execute.ops import (
-    barriers,
     buffers,
     bulk,
     casts,
@@ -23,7 +22,6 @@ from tritonlite.execute.ops import (
 )
 
 __all__ = [
-    "barriers",
     "buffers",
     "bulk",
     "casts",

@@ -26,6 +26,7 @@ from tritonlite.execute.ops.shapes import gathered, require_indices_below
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived
 from tritonlite.sync.accesses import Touch
+from tritonlite.sync.clocks import meet
 from tritonlite.syntax.rules import int_of, is_set
 
 _INLINE_ASM = (tt.ElementwiseInlineAsmOp, ttg.InlineAsmOp)
@@ -56,7 +57,7 @@ def filled_buffer(function: Operation, type: MemDescType, contents: Value, parti
     buffer = Buffer(function, tiling.size_bytes, partition.program.ctas, tensor_memory=type.in_tmem)
     view = View(buffer, 0, Window(tiling, (0,) * len(type.shape), type.shape), dtype_of(type))
     partition.access(function).write(view, contents)
-    partition.cluster_sync()
+    meet(partition.actors)
     return view
 
 

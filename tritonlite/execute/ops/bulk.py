@@ -7,12 +7,12 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import ttg, ttng
 from tritonlite.dialects.events import Engine
+from tritonlite.execute.barriers import barriers_of, conclude, write_with_barrier
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.global_races.shadow import Use
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array
-from tritonlite.execute.ops.barriers import barriers_of, write_with_barrier
 from tritonlite.execute.ops.global_access import masked_load
 from tritonlite.execute.ops.views import as_bytes
 from tritonlite.execute.ops.witnesses import by_copy_engine
@@ -55,5 +55,5 @@ def async_copy(op: ttg.AsyncCopyGlobalToLocalOp, partition: Partition) -> None:
 def async_store(op: ttng.AsyncStoreOp, partition: Partition) -> None:
     view, addresses = _run_of_bytes(op, partition, op.src, op.dst, op.size)
     contents = partition.issue(op, Engine.TMA_STORE).read(view)
-    partition.synchronize(op)
+    conclude(op, partition)
     partition.program.memory.store(op, addresses, contents, by=by_copy_engine(op, partition, Use.STORE, view))

@@ -1,4 +1,4 @@
-"""The cluster barrier, and the ops by which a CTA names another."""
+"""The ops by which a CTA names another, or stores to it."""
 
 from __future__ import annotations
 
@@ -10,48 +10,13 @@ from xdsl.ir import Operation
 
 from tritonlite.dialects import nvg, ttg, ttng
 from tritonlite.dialects.events import Engine
+from tritonlite.execute.barriers import barriers_of, write_with_barrier
 from tritonlite.execute.errors import Unsupported
-from tritonlite.execute.faults import Fault, FaultKind, Halt
-from tritonlite.execute.interpreter import executes, executes_in_steps
+from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import View
-from tritonlite.execute.ops.barriers import barriers_of, write_with_barrier
 from tritonlite.execute.ops.views import as_bytes
-from tritonlite.execute.state import Partition, Steps
+from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value
-from tritonlite.syntax.rules import is_set
-
-
-def cluster_arrive(op: Operation, partition: Partition, *, relaxed: bool) -> None:
-    peers = partition.program.peers
-    if not (
-        peers.arrive(op, partition, relaxed=relaxed) if peers else partition.cluster_arrive(relaxed=relaxed)
-    ):
-        message = "the CTA arrives at the cluster barrier again before it has waited"
-        partition.log.report(Fault(FaultKind.BARRIER_MISUSE, op, message))
-
-
-def cluster_wait(op: Operation, partition: Partition) -> None:
-    """Of CTAs that step together, and so never block."""
-    if partition.program.peers:
-        raise Unsupported("a wait in inline PTX for the other programs of a cluster")
-    if not partition.cluster_wait():
-        raise Halt(Fault(FaultKind.DEADLOCK, op, "this wait can never complete: no CTA has arrived"))
-
-
-@executes_in_steps(ttng.ClusterArriveOp, ttng.ClusterWaitOp, ttng.ClusterBarrierOp)
-def cluster_barrier(op: Operation, partition: Partition) -> Steps:
-    if not isinstance(op, ttng.ClusterWaitOp):
-        cluster_arrive(op, partition, relaxed=is_set(op.properties.get("relaxed")))
-    if not isinstance(op, ttng.ClusterArriveOp):
-        if peers := partition.program.peers:
-            return (yield from peers.wait(op, partition))
-        cluster_wait(op, partition)
-    return ()
-
-
-def cluster_ranks(partition: Partition) -> range:
-    program = partition.program
-    return range(len(program.peers.programs) if program.peers else program.ctas)
 
 
 def _require_own_program(op: Operation, partition: Partition) -> None:
@@ -61,7 +26,7 @@ def _require_own_program(op: Operation, partition: Partition) -> None:
 
 @executes(ttng.ClusterSize1DOp)
 def cluster_size(op: ttng.ClusterSize1DOp, partition: Partition) -> Value:
-    return Value(np.array(len(cluster_ranks(partition)), np.int32))
+    return Value(np.array(len(partition.program.cluster_ranks), np.int32))
 
 
 @executes(nvg.ClusterIdOp)
@@ -73,7 +38,7 @@ def cluster_rank(op: nvg.ClusterIdOp, partition: Partition) -> Value:
 def mapped_to(op: Operation, partition: Partition, view: View, rank: int) -> View:
     """A rank outside the cluster is a fault only if the view is used."""
     _require_own_program(op, partition)
-    if rank not in cluster_ranks(partition):
+    if rank not in partition.program.cluster_ranks:
         return replace(view, overrun=view.overrun or op)
     return peers.view_in(view, rank) if (peers := partition.program.peers) else view
 
@@ -96,6 +61,12 @@ def map_to_remote(op: ttng.MapToRemoteBufferOp, partition: Partition) -> View:
 def remote_store(op: ttg.RemoteShmemStoreOp, partition: Partition) -> None:
     target = reached_in(op, partition, partition.view(op.dst), partition.integer(op.cta_rank))
     partition.access(op).write(target, partition.value(op.src))
+
+
+@executes(ttng.AsyncSharedStoreOp)
+def async_shared_store(op: ttng.AsyncSharedStoreOp, partition: Partition) -> None:
+    view, value = partition.view(op.dst), partition.value(op.src)
+    write_with_barrier(op, partition, view, value, op.mbarrier, registers=partition.registers(op.src))
 
 
 @executes(ttg.AsyncRemoteShmemStoreOp, ttg.AsyncRemoteShmemCopyOp)

@@ -23,6 +23,7 @@ from tritonlite.execute.ops.shapes import spread
 from tritonlite.execute.spins import SpinWatch
 from tritonlite.execute.state import Partition, Runtime, Steps
 from tritonlite.execute.values import Value, selected
+from tritonlite.sync.clocks import meet
 from tritonlite.syntax.rules import int_of, ints_of, is_set
 
 _MAY_DIVERGE = (tt.LoadOp, tt.StoreOp, AtomicOp, tt.PrintOp, ttg.Clock64Op)
@@ -132,7 +133,7 @@ def call(op: tt.CallOp, partition: Partition) -> Steps:
 @executes_in_steps(ttg.WarpSpecializeOp)
 def warp_specialize(op: ttg.WarpSpecializeOp, partition: Partition) -> Steps:
     captures = partition.passed_on(op.explicit_captures)
-    partition.perform([Rendezvous()])
+    partition.perform(Rendezvous())
     workers = [Partition(partition.program, warps, partition) for warps in ints_of(op.partition_num_warps)]
     regions: Sequence[Region] = op.partition_regions
     partition.program.partitions += len(workers)
@@ -143,10 +144,8 @@ def warp_specialize(op: ttg.WarpSpecializeOp, partition: Partition) -> Steps:
         ]
     )
     partition.program.partitions -= len(workers)
-    partition.perform([Rendezvous()])
-    for worker in workers:
-        for actor, finished in zip(partition.actors, worker.actors):
-            actor.acquire(finished.release(by_every_thread=True))
+    for actors in zip(partition.actors, *(worker.actors for worker in workers)):
+        meet(actors)
     return results
 
 

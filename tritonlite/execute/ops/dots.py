@@ -10,6 +10,7 @@ from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.events import Engine
 from tritonlite.dialects.types import as_tensor, encoding_of
 from tritonlite.execute import numerics
+from tritonlite.execute.barriers import conclude
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.matrix_product import multiply_accumulate
@@ -120,13 +121,13 @@ def warp_group_dot(op: ttng.WarpGroupDotOp, partition: Partition) -> Value:
     assert isinstance(accumulator, Value)
     result = tensor_core_product(a, b, accumulator if partition.holds(op.use_c) else zeros_like(accumulator))
     partition.dots.add(op, result, partition.last_issued(Engine.WGMMA))
-    partition.synchronize(op)
+    conclude(op, partition)
     partition.dots.update()
     return result
 
 
 @executes(ttng.WarpGroupDotWaitOp)
 def warp_group_dot_wait(op: ttng.WarpGroupDotWaitOp, partition: Partition) -> list[Runtime]:
-    partition.synchronize(op)
+    conclude(op, partition)
     partition.dots.update()
     return partition.passed_on(op.inputs)

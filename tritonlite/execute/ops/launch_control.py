@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import ttng
+from tritonlite.execute.barriers import write_with_barrier
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array, DType
-from tritonlite.execute.ops.barriers import write_with_barrier
-from tritonlite.execute.ops.cluster import cluster_ranks, reached_in
+from tritonlite.execute.ops.cluster import reached_in
 from tritonlite.execute.ops.views import as_bytes
 from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, derived
@@ -42,7 +42,7 @@ def try_cancel(op: ttng.CLCTryCancelOp | ttng.AsyncCLCTryCancelOp, partition: Pa
     if partition.program.rank:
         return
     places, reply = [(_reply_in(op, partition, dst), partition.view(barrier))], Value(_ask(partition))
-    for rank in cluster_ranks(partition)[1:] if partition.program.peers else ():
+    for rank in partition.program.cluster_ranks[1:] if partition.program.peers else ():
         places.append(
             (reached_in(op, partition, places[0][0], rank), reached_in(op, partition, places[0][1], rank))
         )

@@ -12,17 +12,17 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Operation
 
 from tritonlite.dialects import llvm
-from tritonlite.dialects.events import Engine, Fence, Proxy, Wait
+from tritonlite.dialects.events import Engine, Fence, Proxy, Rendezvous, RendezvousScope, Wait
 from tritonlite.dialects.traits import GLOBAL, memory_of
 from tritonlite.execute.addressing import WARP_LANES, Leg
+from tritonlite.execute.barriers import perform
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
 from tritonlite.execute.global_races.shadow import Use
-from tritonlite.execute.interpreter import executes
+from tritonlite.execute.interpreter import executes, run_to_end
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import Buffer, View
 from tritonlite.execute.numerics import Array, unsigned_type
-from tritonlite.execute.ops.cluster import cluster_arrive, cluster_ranks, cluster_wait
 from tritonlite.execute.ops.witnesses import by_unknown_warps
 from tritonlite.execute.ptx.arithmetic import types_of
 from tritonlite.execute.ptx.syntax import Instruction
@@ -81,7 +81,7 @@ class Cluster(Surroundings):
             case "%cluster_ctarank":
                 return self.ctas + program.rank
             case "%cluster_nctarank":
-                return np.full_like(self.ctas, len(cluster_ranks(self._partition)))
+                return np.full_like(self.ctas, len(self._partition.program.cluster_ranks))
             case "%laneid" if self._by_warp[1] == WARP_LANES:
                 return self._lanes
             case "global_smem":
@@ -98,17 +98,18 @@ class Cluster(Surroundings):
     def perform(self, instruction: Instruction, threads: Threads, active: Array) -> bool:
         opcode, modifiers, operands = instruction.opcode, set(instruction.modifiers), instruction.operands
         if opcode == "barrier" and "cluster" in modifiers and active.all():
-            if "arrive" in modifiers:
-                cluster_arrive(self._op, self._partition, relaxed="relaxed" in modifiers)
-            else:
-                cluster_wait(self._op, self._partition)
+            arrives = "arrive" in modifiers
+            if not arrives and self._partition.program.peers:
+                raise Unsupported("a wait in inline PTX for the other programs of a cluster")
+            event = Rendezvous(RendezvousScope.CLUSTER, arrives, not arrives, "relaxed" in modifiers)
+            run_to_end(perform(self._op, [event], self._partition))
         elif instruction.name.removesuffix(".read") == "cp.async.bulk.wait_group" and active.all():
             pending = int(threads.read(operands[0][0])[0])
-            self._partition.perform([Wait(Engine.TMA_STORE, pending)])
+            self._partition.perform(Wait(Engine.TMA_STORE, pending))
             if "read" not in modifiers:
                 self._partition.wait_for_landing(pending)
         elif instruction.name.startswith("fence.proxy.async"):
-            self._partition.perform([Fence(Proxy.ASYNC)])
+            self._partition.perform(Fence(Proxy.ASYNC))
         elif (
             opcode == "mapa"
             and not self._partition.program.peers

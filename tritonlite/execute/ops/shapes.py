@@ -20,6 +20,7 @@ from tritonlite.execute.state import Partition, Runtime
 from tritonlite.execute.values import Value, combined, derived
 from tritonlite.layout.conversion import Scope
 from tritonlite.layout.encodings import Shape
+from tritonlite.sync.clocks import meet
 from tritonlite.syntax.rules import int_of, ints_of
 
 
@@ -88,7 +89,7 @@ def convert_layout(op: ttg.ConvertLayoutOp, partition: Partition) -> Value:
     plan = plan_between(op.src.type, op.result.type) if partition.program.ctas > 1 else None
     if plan and plan.scope is Scope.CTA:
         # Triton's lowering puts a cluster barrier between its stores and its loads.
-        partition.cluster_sync()
+        meet(partition.actors)
     return partition.value(op.src).moved(np.asarray)
 
 

@@ -12,18 +12,17 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.dialects import ttng
 from tritonlite.dialects.events import Engine, Wait
 from tritonlite.execute.addressing import Window
+from tritonlite.execute.barriers import conclude
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.interpreter import executes
 from tritonlite.execute.local_memory import LocalAccess, View
 from tritonlite.execute.numerics import as_unsigned
-from tritonlite.execute.ops.barriers import arrive_on, barriers_of
 from tritonlite.execute.ops.cluster import mapped_to
 from tritonlite.execute.ops.dots import decoded, scaled_product, tensor_core_product
 from tritonlite.execute.state import Partition
 from tritonlite.execute.values import Value, combined
 from tritonlite.layout.encodings import Shape, TensorMemoryScales
-from tritonlite.sync.clocks import Actor, merged
-from tritonlite.sync.mbarrier import Mbarrier
+from tritonlite.sync.clocks import meet
 from tritonlite.sync.routes import route_of, works_in_pairs
 from tritonlite.syntax.rules import is_set
 
@@ -43,26 +42,6 @@ def _served(op: Operation, partition: Partition) -> Sequence[int | None]:
 def _view_in(op: Operation, partition: Partition, name: SSAValue, rank: int | None) -> View:
     view = partition.view(name)
     return view if rank is None else mapped_to(op, partition, view, rank)
-
-
-def _commit(op: Operation, partition: Partition, barrier: SSAValue) -> None:
-    """Arrives once all earlier tcgen05 ops are done. The first CTA of a pair does so for both."""
-    ctas = partition.program.ctas
-    if partition.program.peers:
-        for signal in [_view_in(op, partition, barrier, rank) for rank in _served(op, partition)]:
-            _arrive_when_done(op, partition.actors, barriers_of(op, signal, partition))
-        return
-    barriers = barriers_of(op, barrier, partition)
-    for route in filter(None, (route_of(op, cta, ctas) for cta in range(ctas))):
-        issuers = [partition.actors[cta] for cta in route.writes]
-        _arrive_when_done(op, issuers, [barriers[target] for target in route.signals])
-
-
-def _arrive_when_done(op: Operation, issuers: Sequence[Actor], barriers: Sequence[Mbarrier]) -> None:
-    clock = merged(actor.release(after=Engine.TCGEN05) for actor in issuers)
-    for barrier in barriers:
-        arrive_on(barrier, op, clock)
-        barrier.signal_later(op, Engine.TCGEN05, issuers[0].last_issued(Engine.TCGEN05))
 
 
 def _scales_by_row(blocks: Value, rows: int) -> Value:
@@ -123,19 +102,9 @@ def multiply(op: ttng.AnyGen5MMA, partition: Partition) -> None:
         fresh = Value(np.zeros(target.window.shape, target.dtype))
         accumulator = access.read(target) if partition.holds(op.use_d) else fresh
         access.write(target, _product(op, access, own, b, accumulator))
-    for barrier, pred in op.commits:
-        if pred is None or partition.holds(pred):
-            _commit(op, partition, barrier)
-    if Wait(Engine.TCGEN05) in partition.program.lowering.events[op]:
-        partition.synchronize(op)
-        if is_set(op.two_ctas):
-            partition.cluster_sync()
-
-
-@executes(ttng.TCGen5CommitOp)
-def commit(op: ttng.TCGen5CommitOp, partition: Partition) -> None:
-    if partition.holds(op.pred):
-        _commit(op, partition, op.barrier)
+    conclude(op, partition)
+    if is_set(op.two_ctas) and Wait(Engine.TCGEN05) in partition.program.lowering.events[op]:
+        meet(partition.actors)
 
 
 @executes(ttng.TMEMCopyOp)
@@ -153,5 +122,4 @@ def copy_to_tmem(op: ttng.TMEMCopyOp, partition: Partition) -> None:
         if source.data.shape != target.window.shape or source.data.itemsize != target.dtype.itemsize:
             raise Unsupported("a ttng.tmem_copy between buffers of different sizes")
         access.write(target, source)
-    if op.barrier is not None:
-        _commit(op, partition, op.barrier)
+    conclude(op, partition)

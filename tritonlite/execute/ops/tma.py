@@ -11,9 +11,10 @@ from xdsl.ir import Attribute, SSAValue
 
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import DescriptorReduceKind, PaddingOption
-from tritonlite.dialects.events import Engine, Rendezvous, Wait
+from tritonlite.dialects.events import Engine
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
 from tritonlite.dialects.types import element_of, encoding_of, shape_of
+from tritonlite.execute.barriers import barriers_of, conclude, write_with_barrier
 from tritonlite.execute.descriptors import Descriptor
 from tritonlite.execute.errors import Unsupported
 from tritonlite.execute.faults import Fault, FaultKind, Halt
@@ -23,7 +24,6 @@ from tritonlite.execute.interpreter import executes
 from tritonlite.execute.ir_types import dtype_of
 from tritonlite.execute.local_memory import View
 from tritonlite.execute.numerics import Array, DType, is_float, round_to_tf32
-from tritonlite.execute.ops.barriers import arrive_on, barriers_of, write_with_barrier
 from tritonlite.execute.ops.cluster import reached_in
 from tritonlite.execute.ops.global_access import UPDATES, update_atomically
 from tritonlite.execute.ops.views import first_byte
@@ -84,7 +84,7 @@ def create_tensor_map(op: CreateTensormapOp, partition: Partition) -> None:
         or int_of(op.swizzle_mode) > 3
     ):
         raise Unsupported("a tensor map that interleaves or skips elements")
-    partition.write_tensor_map(op, partition.integer(op.desc_ptr))
+    partition.use_tensor_map(op, Engine.THREADS, partition.actors[0].issue())
     partition.program.tensor_maps[partition.integer(op.desc_ptr)] = Descriptor(
         partition.integer(op.global_address),
         outermost_first(op.global_dim),
@@ -98,9 +98,8 @@ def create_tensor_map(op: CreateTensormapOp, partition: Partition) -> None:
 
 @executes(ttng.TensormapFenceproxyAcquireOp, tt.ExperimentalTensormapFenceproxyAcquireOp)
 def acquire_tensor_map(op: AcquireTensormapOp, partition: Partition) -> None:
-    address = partition.bindings[op.desc_ptr]
-    if isinstance(address, Value) and (log := partition.program.tensor_map_logs.get(int(address))):
-        log.acquire_tensor_map()
+    if isinstance(address := partition.bindings[op.desc_ptr], Value):
+        partition.program.tensor_map_uses.acquire(int(address))
 
 
 @executes(ttng.ReinterpretTensorDescOp, tt.ReinterpretTensorDescOp, ttng.TensorDescToTMAPtrOp)
@@ -265,7 +264,7 @@ def _destinations(
 def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
     view = _as_tma_sees(op, partition, partition.view(op.src))
     tile = partition.issue(op, Engine.TMA_STORE).read(view)
-    partition.synchronize(op)
+    conclude(op, partition)
     _store(op, partition, tile, view)
     # fbtriton's token, which names the store by its place in the queue.
     return Value(np.array(partition.last_issued(Engine.TMA_STORE).time))
@@ -273,20 +272,9 @@ def copy_to_global(op: ttng.AnyTMAStore, partition: Partition) -> Value:
 
 @executes(ttng.TMAStoreWaitOp)
 def wait_for_stores(op: ttng.TMAStoreWaitOp, partition: Partition) -> None:
-    partition.synchronize(op)
+    conclude(op, partition)
     if release_of(op).has(STORE_WAIT_CHOOSES) and not is_set(op.read_only):
         partition.wait_for_landing(int_of(op.pendings))
-
-
-@executes(ttng.TMAStoreTokenWaitOp)
-def wait_for_store(op: ttng.TMAStoreTokenWaitOp, partition: Partition) -> None:
-    later = partition.last_issued(Engine.TMA_STORE).time - partition.integer(op.token)
-    partition.perform([Wait(Engine.TMA_STORE, later)])
-    for name, pred in zip(op.barriers, op.barrier_preds):
-        if partition.holds(pred):
-            partition.perform([Rendezvous()])
-            for actor, barrier in zip(partition.actors, barriers_of(op, name, partition)):
-                arrive_on(barrier, op, actor.release())
 
 
 @executes(tt.DescriptorLoadOp, tt.DescriptorGatherOp)

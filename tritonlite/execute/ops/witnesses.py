@@ -35,10 +35,9 @@ def _witness(
     program, actors = partition.program, partition.actors
     if program.races is None or op not in program.races.survey.watched:
         return None
-    if stamps is None and engine is Engine.THREADS:
+    if engine is Engine.THREADS:
         stamps = [actor.issue(writes=use is not Use.LOAD) for actor in actors]
-    elif stamps is None:
-        stamps = [Stamp(actor.queues[engine].timeline, actor.queues[engine].issued) for actor in actors]
+    stamps = stamps or [actor.last_issued(engine) for actor in actors]
     return WitnessedAccess(program.races, op, use, program.index, actors, stamps, engine, who())
 
 
