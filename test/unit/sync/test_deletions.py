@@ -6,8 +6,10 @@ from random import Random
 import pytest
 
 import tritonlite
+from support.attention_kernels import Attention
 from support.dumps import DATA, ROOT
 from support.racing_kernels import RACING_KERNELS, SHORT_RING
+from support.remarks import rewritten
 from support.tma_kernels import STRATEGIES
 from support.wgmma_kernels import Gemm
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
@@ -54,6 +56,33 @@ def test_the_wait_before_a_refill_comes_with_its_barrier():
     [function] = functions(tritonlite.parse(SHORT_RING.text(sound=False), "3.6"))
     assert {each.incident.hazard for each in find_hazards(function).findings} == {SHORT_RING.hazard}
     assert repair_races(function) and find_hazards(function) == Hazards()
+
+
+def test_an_added_wait_holds_the_warps_before_the_dots_memory_is_reused():
+    """No finding would ask for this barrier later, as the store is to another buffer."""
+    kernel = RACING_KERNELS["reuse under the other warps' dot"]
+    start = kernel.body[: kernel.body.index("%sums =")]
+    refill = (
+        "%new = ttg.local_alloc : () -> !b\nttg.local_store %b_ones, %new : tensor<16x16xf16, #mma> -> !b"
+    )
+    text, _ = rewritten(kernel._replace(body=start + refill).text(sound=False), "repair-hazards")
+    names = [op.name for op in tritonlite.parse(text, "3.6").walk()]
+    assert names[-5:-1] == ["ttng.warp_group_dot_wait", "gpu.barrier", "ttg.local_alloc", "ttg.local_store"]
+
+
+UNFENCED_QUERIES = (
+    Attention(loads="plain").text().replace("ttng.fence_async_shared {bCluster = false}", "", 1)
+)
+"""The fence of the first keys serves the queries too, until cp.async replaces the keys' stores."""
+
+
+@pytest.mark.parametrize(
+    "text", [Gemm(ahead=3).text(), UNFENCED_QUERIES], ids=["slot loaded", "tile stored before"]
+)
+def test_partitions_come_with_their_fences_and_need_no_repair(text):
+    assert find_hazards(functions(tritonlite.parse(text, "3.6"))[0]) == Hazards()
+    _, said = rewritten(text, "specialize-warps")
+    assert "specialized:" in said and "repaired" not in said
 
 
 def test_a_staged_tile_is_fenced_for_the_engine_that_reads_it():
