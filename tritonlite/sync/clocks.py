@@ -36,8 +36,9 @@ def merge(clock: Clock, other: Clock) -> None:
 
 
 def merged(clocks: Iterable[Clock]) -> Clock:
-    total: Clock = {}
-    for clock in clocks:
+    total, *others = clocks
+    total = dict(total)
+    for clock in others:
         merge(total, clock)
     return total
 

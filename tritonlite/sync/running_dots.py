@@ -7,7 +7,7 @@ from typing import cast
 
 from xdsl.ir import Operation
 
-from tritonlite.dialects import events, ttg, ttng
+from tritonlite.dialects import cf, events, ttg, ttng
 from tritonlite.dialects.traits import events_of
 from tritonlite.sync.paths import Paths, Point
 from tritonlite.syntax.rules import int_of
@@ -19,6 +19,7 @@ Queue = tuple[frozenset[Dot], ...]
 """Youngest first. Entry n holds each dot that, on some path, is in flight with n others issued after it."""
 
 _LONGEST_QUEUE = 256
+_FOLLOWED = (Dot, Wait, cf.BranchOp, cf.CondBranchOp)
 
 
 def _merged(first: Queue, second: Queue) -> Queue:
@@ -31,9 +32,7 @@ class InFlight:
     """Dots finish in the order of issue, and a wait lets only its youngest `pendings` run on."""
 
     def __init__(self, function: Operation) -> None:
-        self.paths = Paths(
-            function, lambda op: bool(op.regions or op.successors) or isinstance(op, Dot | Wait), Point
-        )
+        self.paths = Paths(function, lambda op: bool(op.regions) or isinstance(op, _FOLLOWED), Point)
         self.dots = [op for op in self.paths.ops if isinstance(op, Dot)]
         self.waits = [op for op in self.paths.ops if isinstance(op, Wait)]
         # No wait tells older entries apart, so they share the last one.

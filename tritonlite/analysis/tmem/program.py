@@ -41,7 +41,7 @@ class TmemProgram(Paths[TmemStep]):
         self.opaque: list[Operation] = []
         """Ops that take or make a TMEM descriptor, and whose use of it we cannot see."""
         self._buffers, self._completion = buffers, Completion(buffers)
-        syncs = (op for op in buffers.ops if _synchronizes(events_of(op)))
+        syncs = (op for op in buffers.ops if (events := events_of(op)) and _synchronizes(events))
         acting = (*syncs, *buffers.users, *buffers.index_of)
         relevant = {each for op in acting for each in (op, *ancestors(op))}
         super().__init__(buffers.function, relevant.__contains__, self._step)
