@@ -59,6 +59,8 @@ class OptimizePass(ModulePass):
             steps.append(passes.CtaConvertPass())
         if any(step.name in ("tma-legalize", "tmem-pack", "cta-convert") for step in steps):
             steps.append(_VouchingStep())
+        if not names.isdisjoint(("tt.dot", "arith.divui")) and _has_miscompiles(module):
+            steps.insert(0, _MendingStep())
         if not steps:
             remark(
                 module, "nothing to optimize: there is no WGMMA, asynchronous copy, tensor memory or cluster"
@@ -68,6 +70,22 @@ class OptimizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for step in self.steps(op):
             step.apply(ctx, op)
+
+
+def _has_miscompiles(module: ModuleOp) -> bool:
+    from tritonlite.passes.hazards.miscompiles import mendable
+
+    return bool(mendable(module))
+
+
+@dataclass(frozen=True)
+class _MendingStep(TritonPass):
+    name = "optimize-mend"
+
+    def run(self, module: ModuleOp) -> None:
+        from tritonlite.passes.hazards.miscompiles import mend_miscompiles
+
+        mend_miscompiles(module)
 
 
 @dataclass(frozen=True)

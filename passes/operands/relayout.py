@@ -19,16 +19,18 @@ from tritonlite.dialects.types import as_tensor, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.slices import in_order
 from tritonlite.layout.distributed import as_encoding
-from tritonlite.layout.encodings import DistributedEncoding
-from tritonlite.layout.linear import REGISTER
+from tritonlite.layout.encodings import Blocked, DistributedEncoding
+from tritonlite.layout.linear import LANE, REGISTER, LinearLayout
 from tritonlite.passes.editing import erase_dead, op_after
 from tritonlite.passes.wgmma.cuts import Cut
-from tritonlite.passes.wgmma.pieces import Cutter, layout_for, like
+from tritonlite.passes.wgmma.pieces import Cutter, like
 from tritonlite.passes.wgmma.rules import PieceRule, Want, rule_for
 from tritonlite.syntax.rules import is_set
 
 _MOST_LOADS_PER_THREAD = 8
 """Of a global load that is issued anew. Each is an instruction of its own there."""
+_MOST_LINES_PER_WARP = 32
+"""That those touch in all. Each takes the L1 cache a cycle."""
 _DEEPEST_CHAIN = 150
 
 
@@ -137,9 +139,7 @@ class _RelayoutPlan:
             )
         if not isinstance(op, tt.LoadOp):
             return rule_for(want)
-        held = layout_for(want.encoding, want.shape).in_size(REGISTER)
-        is_small = held <= _MOST_LOADS_PER_THREAD and as_tensor(op.ptr.type) is not None
-        if not is_small or is_set(op.is_volatile) or op.parent is not self._block:
+        if not _is_small(op, want.own_layout) or is_set(op.is_volatile) or op.parent is not self._block:
             return None
         result = like(want.value, want.own_shape, want.own_encoding)
         inputs = tuple(Want(operand, want.cut, want.own_shape, want.own_encoding) for operand in op.operands)
@@ -173,6 +173,17 @@ class _RelayoutPlan:
                 self.made += [value.owner] if isinstance(value.owner, Operation) else []
                 self._built[want] = builder.fit(value, want.shape, want.encoding)
         return self._built[want]
+
+
+def _is_small(load: tt.LoadOp, layout: LinearLayout) -> bool:
+    """Triton laid the load out along memory. Lanes that differ in another dimension get other lines."""
+    if as_tensor(load.ptr.type) is None:
+        return False
+    held, own, shape = layout.in_size(REGISTER), encoding_of(load.result.type), shape_of(load.result.type)
+    along = next((dim for dim in own.order if shape[dim] > 1), None) if isinstance(own, Blocked) else None
+    across = [dim for dim in range(len(shape)) if along not in (None, dim)]
+    lines = 1 << sum(any(basis[dim] for dim in across) for basis in layout.bases[LANE])
+    return held <= _MOST_LOADS_PER_THREAD and held * lines <= _MOST_LINES_PER_WARP
 
 
 def _users(op: Operation) -> Iterator[Operation]:

@@ -124,3 +124,15 @@ def convert(source, target, HOW: tl.constexpr):
     else:
         out = ((w.to(tl.int32) >> (tl.arange(0, 512) // 256 * 4)) & 15).to(half)
     tl.store(target + tl.arange(0, out.shape[0]), out)
+
+
+@triton.jit
+def specialized_gemm(A, B, C, K):
+    a = tl.make_tensor_descriptor(A, [4096, K], [K, 1], [128, 64])
+    b = tl.make_tensor_descriptor(B, [128, K], [K, 1], [128, 64])
+    c = tl.make_tensor_descriptor(C, [4096, 128], [128, 1], [128, 128])
+    row = tl.program_id(0) * 128
+    acc = tl.zeros((128, 128), tl.float32)
+    for start in tl.range(0, K, 64, warp_specialize=True):
+        acc = tl.dot(a.load([row, start]), b.load([0, start]).T, acc)
+    c.store([row, 0], acc.to(tl.float16))

@@ -36,7 +36,7 @@ def test_no_spill_no_hazard_and_no_serialized_dot(name, config, pipeline, waits_
 def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
     def resources_of(*arguments, **named):
         used = resources.resources_of(*arguments, **named)
-        return replace(used, loop_spills=30 * (used.warps == 8), issue_slots=None)
+        return replace(used, loop_spills=30 * (used.warps == 8), main_loop=None)
 
     monkeypatch.setattr(lowering, "resources_of", resources_of)
     kernel = compiled("attention", Config(64, 64, 64, 4, 3), "optimize{schedule=overlap}")

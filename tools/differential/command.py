@@ -31,7 +31,7 @@ from tritonlite.tools.differential.verdict import FAILURES
 _PROGRAM = "python -m tritonlite.tools.differential"
 _COMPILE_SECONDS, _CARD_SECONDS = 120, 10
 _SEEDS_SEARCHED = 1_000_000
-_WAITING_FOR_CARD = 32
+_WAITING_FOR_CARD = 128
 """Trials beyond one for each compiler, so that compiles go on while the card's process starts again."""
 
 

@@ -20,6 +20,7 @@ def collected_rungs() -> Generator[list[Candidate]]:
         chosen, again = climb(ladder), Ladder(ladder.steps, ladder.release, ladder.lowering)
         with (
             mock.patch.object(policy, "objection", return_value="timed"),
+            mock.patch.object(policy, "lacks_registers", return_value=True),
             mock.patch.object(policy, "TRIES", 4),
         ):
             climb(again)

@@ -9,6 +9,7 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.register_budget import register_cap
+from tritonlite.analysis.miscompiles import overlong_run
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
@@ -55,11 +56,10 @@ def check(function: tt.FuncOp) -> None:
 
 
 def _check_k_width(op: tt.DotOp) -> None:
-    """Four threads share a row of A. Where their runs exceed K they hold copies, and each copy is added."""
-    held, k = encoding_of(op.a.type), shape_of(op.a.type)[-1]
-    if isinstance(held, DotOperand) and isinstance(held.parent, NvidiaMma) and (run := 4 * held.k_width) > k:
+    if run := overlong_run(op):
+        k = shape_of(op.a.type)[-1]
         cause = f"Triton takes this dot's K = {k} in a run of {run}, and adds some products more than once"
-        SHAPE.report(op, cause, fix=f"take K in steps of at least {run}")
+        SHAPE.report(op, cause, fix=f"take K in steps of at least {run}, or run --optimize")
 
 
 def _has_matrices(op: ttng.WarpGroupDotOp | ttng.AnyGen5MMA) -> bool:

@@ -1,97 +1,99 @@
-"""How many instructions a kernel's main loop issues, read from sm_90 machine code.
+"""What a trip of a kernel's main loop costs, estimated from sm_90 machine code.
 
-An instruction takes 128 bits, of which the lowest 9 name it. The encodings are those that `cuobjdump -sass`
-shows.
+The weights are fitted to the candidates that the fuzzer times with `--rungs`. They rank two forms of one
+kernel, and are not the chip's latencies.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from dataclasses import dataclass
+from math import hypot
 
-_INSTRUCTION_BYTES = 16
-_OPCODE = 0x1FF
-_ALWAYS = 7
-"""The predicate of an instruction that has no guard."""
-_BRA, _EXIT, _HMMA, _HGMMA, _QGMMA = 0x147, 0x14D, 0x03C, 0x1F0, 0x1F3
-_F2F, _I2F, _MUFU, _LDG, _LDL, _STL = 0x104, 0x106, 0x108, 0x181, 0x183, 0x187
-_RETRY = 8
-"""The most instructions of a loop that only polls."""
-_SLOTS = {_F2F: 4, _I2F: 4, _MUFU: 4, _LDG: 5, _LDL: 5, _STL: 5}
-"""Of those that take more than one. The first three run on a quarter of the lanes, and the rest stall."""
+from tritonlite.hardware.sass import Instruction, Opcode, innermost, instructions, loops
+from tritonlite.hardware.throughput import SCHEDULERS
+
+_PRODUCTS = 1024
+_MEMORY_CYCLES: dict[int, int] = {
+    **dict.fromkeys((Opcode.LDS, Opcode.LDSM, Opcode.SHFL), 3),
+    **dict.fromkeys((Opcode.STS, Opcode.STSM), 12),
+    **dict.fromkeys((Opcode.LDG, Opcode.LDL, Opcode.STL), 17),
+    Opcode.LDGSTS: 49,
+}
+_TENSOR_CYCLES = 6.3
+_WGMMA_PRODUCTS_PER_CYCLE: dict[int, int] = {Opcode.HGMMA: 512, Opcode.QGMMA: 1024}
+_LATENCY, _GLOBAL_LATENCY, _WGMMA_LATENCY = 30, 150, 150
+_BARRIER_CYCLES, _TRIP_CYCLES = 47, 244
 _SOFTMAX = 8
 """Special functions in a trip. A division takes one."""
 
 
-def issue_slots(code: bytes) -> float | None:
-    """Per 1024 products of the innermost loops that make most.
+@dataclass(frozen=True)
+class LoopCost:
+    """In cycles for 1024 products of one warp."""
 
-    None if no loop has a dot of floats, or one has a softmax, which is bound by what it waits for.
-    """
-    words = _words(code)
-    made = {loop: count for loop in _loops(words) if (count := sum(_products(words[at]) for at in loop))}
-    inner = [loop for loop in made if not any(_is_inside(other, loop) for other in made)]
-    if not inner or any(sum(words[at] & _OPCODE == _MUFU for at in loop) >= _SOFTMAX for loop in inner):
+    busy: float
+    """Of the scheduler, the memory pipe and the tensor cores, which overlap in part."""
+    alone: float
+    """What the warp takes by itself. The other warps of its scheduler hide their share of that."""
+    loads_from_global: bool
+    """Into registers, so that no copy runs ahead."""
+    has_softmax: bool
+
+    def cycles(self, resident_warps: float) -> float:
+        return self.busy + self.alone * SCHEDULERS / resident_warps
+
+
+def main_loop_cost(code: bytes) -> LoopCost | None:
+    """None if no loop has a dot of floats."""
+    if not (trip := main_trip(code)):
         return None
-    most = max(made[loop] for loop in inner)
-    return round(1024 * fmean(_slots(words, loop) for loop in inner if made[loop] == most) / most, 3)
+    opcodes, share = [each.opcode for each in trip], _PRODUCTS / sum(each.products for each in trip)
+    memory = sum(_MEMORY_CYCLES.get(opcode, 0) for opcode in opcodes)
+    alone = cycles_alone(trip) + _BARRIER_CYCLES * opcodes.count(Opcode.BAR) + _TRIP_CYCLES
+    return LoopCost(
+        round(hypot(len(trip) * share, memory * share, _TENSOR_CYCLES), 3),
+        round(alone * share, 3),
+        Opcode.LDG in opcodes,
+        opcodes.count(Opcode.MUFU) >= _SOFTMAX,
+    )
 
 
-def _slots(words: Sequence[int], loop: range) -> int:
+def main_trip(code: bytes) -> list[Instruction]:
+    """Of the first innermost loop that makes most products."""
+    listing = instructions(code)
+    made = {loop: count for loop in loops(listing) if (count := sum(listing[at].products for at in loop))}
+    return list(_usual_path(listing, max(innermost(list(made)), key=made.__getitem__))) if made else []
+
+
+def _usual_path(listing: Sequence[Instruction], loop: range) -> Iterator[Instruction]:
     """A branch round no dot is taken to be rare, as is the epilogue in a flattened pair of loops."""
-    slots, at = 0, loop.start
+    at = loop.start
     while at < loop.stop:
-        slots += _SLOTS.get(words[at] & _OPCODE, 1)
-        target = _target(words, at)
-        at = target if at < target < loop.stop and not any(map(_products, words[at:target])) else at + 1
-    return slots
+        yield listing[at]
+        target = at + listing[at].step
+        skips = at < target < loop.stop and not any(each.products for each in listing[at:target])
+        at = target if skips else at + 1
 
 
-def _target(words: Sequence[int], at: int) -> int:
-    """Where a branch goes. Any other instruction goes to the next."""
-    if words[at] & _OPCODE != _BRA:
-        return at + 1
-    offset = _field(words[at], 16, 8) | _field(words[at], 34, 48) << 8  # signed, in units of 4 bytes
-    return at + 1 + (offset - (offset >> 55 << 56)) // 4
-
-
-def spills_in_loops(code: bytes) -> int:
-    """The most loads and stores of the stack that one innermost loop has.
-
-    A wait for an mbarrier is retried out of line, and comes back by a branch with no guard.
-    """
-    words = _words(code)
-    loops = [
-        loop for loop in _loops(words) if len(loop) > _RETRY and _field(words[loop[-1]], 12, 4) != _ALWAYS
-    ]
-    inner = (loop for loop in loops if not any(_is_inside(other, loop) for other in loops))
-    return max((sum(words[at] & _OPCODE in (_LDL, _STL) for at in loop) for loop in inner), default=0)
-
-
-def _words(code: bytes) -> list[int]:
-    starts = range(0, len(code), _INSTRUCTION_BYTES)
-    return [int.from_bytes(code[at : at + _INSTRUCTION_BYTES], "little") for at in starts]
-
-
-def _loops(words: Sequence[int]) -> Iterator[range]:
-    """The slow path of an mbarrier wait also jumps back, but from behind the kernel's end."""
-    end = -1
-    for at, word in enumerate(words):
-        if word & _OPCODE == _EXIT and _field(word, 12, 4) == _ALWAYS:
-            end = at
-        elif end < (first := _target(words, at)) <= at:
-            yield range(first, at + 1)
-
-
-def _is_inside(inner: range, outer: range) -> bool:
-    return inner != outer and outer.start <= inner.start and inner.stop <= outer.stop
-
-
-def _products(word: int) -> int:
-    """Of one warp. One of tf32 counts twice, as it takes twice as long."""
-    opcode, columns = word & _OPCODE, 8 * (_field(word, 53, 5) + 1)
-    return {_HMMA: 16 * 8 * 16, _HGMMA: 16 * columns * 16, _QGMMA: 16 * columns * 32}.get(opcode, 0)
-
-
-def _field(word: int, start: int, width: int) -> int:
-    return word >> start & (1 << width) - 1
+def cycles_alone(trip: Sequence[Instruction]) -> float:
+    """Plays the stalls and waits that ptxas wrote. The second trip counts, as it waits for the first."""
+    now = began = tensor_cores_free = 0.0
+    ready: dict[int, float] = {}
+    groups_end: list[float] = []
+    for _ in range(2):
+        began = now
+        for each in trip:
+            now = max([now, *(ready.get(number, 0) for number in each.awaited)])
+            if (pending := each.pending_groups) is not None and len(groups_end) > pending:
+                now = max(now, groups_end[-pending - 1])
+            if rate := _WGMMA_PRODUCTS_PER_CYCLE.get(each.opcode):
+                tensor_cores_free = max(tensor_cores_free, now) + each.products / rate
+                if each.ends_group:
+                    groups_end.append(tensor_cores_free + _WGMMA_LATENCY)
+            # The copies that LDGDEPBAR commits are awaited trips later.
+            if (number := each.scoreboard) is not None and each.opcode != Opcode.LDGDEPBAR:
+                latency = _GLOBAL_LATENCY if each.opcode == Opcode.LDG else _LATENCY
+                ready[number] = max(ready.get(number, 0), now + latency)
+            now += each.stall
+    return now - began

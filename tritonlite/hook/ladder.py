@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
+from tritonlite.hardware.mma import HOPPER
 from tritonlite.hook import policy
 from tritonlite.hook.arithmetic import other_bits
 from tritonlite.hook.detour import Detour
@@ -29,6 +30,7 @@ WORK_FOR_OPTIMIZE = re.compile(
 )
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
 _PARTITIONS = "ttg.warp_specialize"
+_REPAIRED = re.compile(r"repaired (\d+)?")
 
 
 @dataclass
@@ -49,10 +51,16 @@ class Candidate:
         return self.lowered and self.lowered.resources
 
     @property
+    def repairs(self) -> int:
+        matches = (_REPAIRED.match(found.message) for found in self.diagnostics)
+        return sum(int(match[1] or 1) for match in matches if match)
+
+    @property
     def name(self) -> str:
         level = [f"rewrites={self.level}"] * bool(self.level)
         schedule = [f"schedule={self.schedule}"] * (self.schedule != "auto")
-        return ",".join([*self.start.passes, *level, *schedule]) or "as given"
+        cap = [f"maxnreg={self.start.maxnreg}"] * bool(self.start.maxnreg)
+        return ",".join([*self.start.passes, *level, *schedule, *cap]) or "as given"
 
     def to_json(self) -> dict[str, Any]:
         shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}
@@ -80,16 +88,20 @@ class Ladder:
     """Of a candidate above the baseline. That of the baseline is raised."""
     remarks: list[Diagnostic] = field(default_factory=lambda: [])
     """Of the passes that run before Triton's TTGIR is finished."""
+    fault_of_partitions: str | None = None
+    """Why the kernel is compiled without Triton's own warp specialization."""
 
     def climb(self) -> Candidate | None:
         """None if no number of stages fits."""
         start, levels = self._after_placed_passes(self.lowering.stock_start), self.steps.levels or ("",)
+        start = self._without_faulty_partitions(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
             return None
-        return next(self._accepted(baseline, levels[:-1]), baseline)
+        chosen = next(self._accepted(baseline, levels[:-1]), baseline)
+        return self._capped_repair(baseline, chosen) or chosen
 
     @property
     def missed_place(self) -> str | None:
@@ -120,6 +132,35 @@ class Ladder:
         ttir = rewrite(start.ttir)
         return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
 
+    def _without_faulty_partitions(self, start: StageInput) -> StageInput:
+        plain = start.unspecialized()
+        if not self.steps.levels or plain == start or self.lowering.capability != HOPPER:
+            return start
+        if _PARTITIONS in (ttgir := self.lowering.ttgir_of(start)):
+            from tritonlite.hook import rewriting
+
+            self.fault_of_partitions = rewriting.fault_of_partitions(ttgir, self.release)
+        return plain if self.fault_of_partitions else start
+
+    def _capped_repair(self, baseline: Candidate, chosen: Candidate) -> Candidate | None:
+        """The baseline in fewer registers, if its repairs cost a CTA and `chosen` is not worth one."""
+        lowering, start, used = self.lowering, baseline.start, baseline.resources
+        if not (used and baseline.repairs and start.ttir) or lowering.options.num_ctas > 1:
+            return None
+        cap = policy.cap_for_another_cta(used, lowering.capability)
+        hoped = replace(used, resident_ctas=used.resident_ctas + 1)
+        if not cap or not (objection := self._objection(chosen, baseline, hoped)):
+            return None
+        with suppress(Exception):  # Triton may refuse the kernel that it made
+            stock = lowering.lower(start, lowering.ttgir_of(start)).resources
+            if stock and stock.resident_ctas > used.resident_ctas:
+                capped = self._compile(replace(start, maxnreg=cap), baseline.level)
+                capped.rejected = capped.rejected or policy.objection_to_cap(capped.resources or used, used)
+                if capped.rejected is None:
+                    self.baseline, chosen.rejected = capped, objection
+                    return capped
+        return None
+
     def _most_stages_that_fit(self, start: StageInput, level: str) -> Candidate | None:
         while not (candidate := self._compile(start, level)).resources:
             stages = start.most_stages
@@ -131,22 +172,21 @@ class Ladder:
         return candidate
 
     def _accepted(self, baseline: Candidate, levels: Sequence[str]) -> Iterator[Candidate]:
-        spent = 0.0
+        spent, gain_too_little = 0.0, set[StageInput]()
         for start, level, schedule in self._with_schedules(self._rungs(baseline.start, levels)):
-            if start == baseline.start and policy.is_hopeless(level, baseline.resources):
+            is_hopeless = start == baseline.start and policy.is_hopeless(level, baseline.resources)
+            if is_hopeless or start in gain_too_little:
                 continue
             seen = [earlier.lowered for earlier in self.tried]
             with self._surviving():
                 self._compile(start, level, schedule)
             candidate = self.tried[-1]
-            if candidate.resources and baseline.resources:
-                candidate.rejected = policy.objection(
-                    candidate.resources,
-                    baseline.resources,
-                    restructured=start != baseline.start,
-                    specialized=candidate.is_specialized,
-                    cooperative=self.lowering.options.launch_cooperative_grid,
-                ) or self._other_bits(candidate, baseline)
+            if candidate.resources and baseline.resources and candidate.lowered is not baseline.lowered:
+                objection = self._objection(candidate, baseline, baseline.resources)
+                candidate.rejected = objection or self._other_bits(candidate, baseline)
+                may_be_milder = policy.lacks_registers(candidate.resources, baseline.resources)
+                if objection and not (may_be_milder or candidate.is_specialized):
+                    gain_too_little.add(start)
             if candidate.rejected is None:
                 yield candidate
             if candidate.is_specialized:
@@ -155,6 +195,16 @@ class Ladder:
                 spent += 1 if candidate.resources else policy.MISFIT_COST
             if spent + 1 > policy.TRIES + policy.MISFIT_COST:
                 return
+
+    def _objection(self, candidate: Candidate, baseline: Candidate, to_beat: Resources) -> str | None:
+        return candidate.resources and policy.objection(
+            candidate.resources,
+            to_beat,
+            restructured=candidate.start != baseline.start,
+            specialized=candidate.is_specialized,
+            cooperative=self.lowering.options.launch_cooperative_grid,
+            repaired=baseline.repairs > 0,
+        )
 
     def _other_bits(self, candidate: Candidate, baseline: Candidate) -> str | None:
         ours, theirs = candidate.lowered, baseline.lowered

@@ -17,6 +17,7 @@ Metadata = dict[str, Any]
 Stages = dict[str, Callable[[Any, Metadata], Any]]
 
 _LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
+_SPECIALIZE = re.compile(r", tt\.warp_specialize(?=[,}])|(?<=\{)tt\.warp_specialize(, |(?=\}))")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class StageInput:
     passes: tuple[str, ...] = ()
     variant: int | None = None
     detour: Detour | None = None
+    maxnreg: int | None = None
+    """In place of the launch's."""
 
     @property
     def most_stages(self) -> int:
@@ -37,6 +40,9 @@ class StageInput:
     def capped(self, stages: int) -> StageInput:
         ttir = _LOOP_STAGES.sub(lambda own: str(min(int(own[0]), stages)), self.ttir or "")
         return replace(self, ttir=ttir, num_stages=min(self.num_stages, stages))
+
+    def unspecialized(self) -> StageInput:
+        return replace(self, ttir=self.ttir and _SPECIALIZE.sub("", self.ttir))
 
     def with_counts(self, warps: int | None, stages: int | None) -> StageInput:
         """A loop that asks not to be pipelined stays so."""
@@ -130,6 +136,7 @@ class TritonLowering:
 
     def _set_up(self, start: StageInput) -> tuple[Stages, Metadata]:
         counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
+        counts |= {"maxnreg": start.maxnreg} if start.maxnreg else {}
         stages = self.stages_for(replace(self.options, **counts))
         return start.detour.into(stages) if start.detour else stages, self.metadata | counts
 

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import hypot
+
+from tritonlite.hardware.main_loop import LoopCost
+from tritonlite.hardware.occupancy import resident_ctas
 
 TRIES = 2.0
 """Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
 MISFIT_COST = 0.4
 """Of a try. A candidate with too much shared memory is dropped before it is assembled."""
 
-_SURE_GAIN = 0.7
-"""Of the baseline's time. A restructured kernel that is estimated under it may cost registers and CTAs."""
+_LEAST_GAIN = 1.08
+"""By the estimate. Under it, losses that it does not see are too common."""
+_LEAST_GAIN_WITH_SOFTMAX = 1.03
+_LEAST_GAIN_WITH_SOFTMAX_AND_COPIES = 0.98
+"""Such a loop gains from earlier refills, which the estimate does not see."""
+_RISK = 1.1
+"""How much more a candidate must gain if it hides latency less well."""
+_SURE_GAIN = 1.4
 _SPARE_STACK_BYTES_IF_SURE = 64
-_MOST_REGISTERS = 255
 _SPILLS_IN_EARNEST_BYTES = 128
 _FEW_LOOP_SPILLS = 2
-_PLENTY_OF_WARPS = 12
-"""With this many resident, an SM hides latency about as well as with more."""
-_KEPT_SHARE_OF_CTAS = 0.6
-_TENSOR_SLOTS = 2.0
-"""What an SM could issue while its tensor cores make 1024 products. Fewer instructions are hidden by them."""
-_BUSY_WARPS = 16
-_WORTH_OF_WARPS = 0.2
-"""Below that many, half the warps take 2 to this power as long."""
-_COST_OF_SERIALIZING = 1.15
-_SPARE_TIME = 1.04
-"""A rewrite that overlaps better may add this much work."""
+_USEFUL_CTAS, _PLENTY_OF_WARPS = 4, 32
+_MOST_REGISTERS_OF_A_REPAIR, _SPARE_STACK_BYTES_IF_CAPPED = 24, 32
 
 
 @dataclass(frozen=True)
@@ -40,10 +38,13 @@ class Resources:
     resident_ctas: int
     serialized: bool
     """ptxas made every wgmma wait for the one before."""
-    issue_slots: float | None = None
-    """That its main loop takes for 1024 products, where they bound its time."""
+    main_loop: LoopCost | None = None
     loop_spills: int = 0
     """The most loads and stores of the stack in one innermost loop."""
+
+    @property
+    def resident_warps(self) -> int:
+        return max(self.resident_ctas, 1) * self.warps
 
 
 def objection(
@@ -53,39 +54,72 @@ def objection(
     restructured: bool,
     specialized: bool = False,
     cooperative: bool = False,
+    repaired: bool = False,
 ) -> str | None:
-    """Why a candidate that fits is likely to be slower than the baseline, or None to keep it.
+    """Why a candidate that fits is not sure to be faster than the baseline, or None to keep it.
 
-    The baseline is Triton's own kernel, with its races repaired. A candidate is `restructured` if TTIR
-    passes made it. A `cooperative` grid must be resident at once.
+    The baseline is Triton's own kernel, with its races `repaired` if it has any. It is then no safer than a
+    candidate, which need only match it. One is `restructured` if TTIR passes made it. A `cooperative` grid
+    must be resident at once.
     """
     if specialized:
         return _against_partitions(candidate, baseline)
-    ratio = _time_ratio(candidate, baseline)
-    is_sure = restructured and (ratio is None or ratio <= _SURE_GAIN)
-    spare = _SPARE_STACK_BYTES_IF_SURE * is_sure
-    if candidate.stack_bytes > baseline.stack_bytes + spare:
+    gain = estimated_gain(candidate, baseline)
+    is_sure = restructured and (gain is None or gain >= _SURE_GAIN)
+    if candidate.stack_bytes > baseline.stack_bytes + _SPARE_STACK_BYTES_IF_SURE * is_sure:
         return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
-    if candidate.resident_ctas < baseline.resident_ctas and (
-        cooperative or (not is_sure and _starves(candidate, baseline))
-    ):
-        return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
-    if candidate.serialized and not baseline.serialized and not is_sure:
-        return "ptxas serializes its wgmmas"
-    if restructured and not is_sure and candidate.registers == _MOST_REGISTERS:
-        return "it takes every register, and saves few instructions"
-    if ratio is not None and ratio > _SPARE_TIME:
-        return f"by its instructions and resident warps, its loop would take {ratio:.2f} times as long"
+    if cooperative and (loss := _lost_ctas(candidate, baseline)):
+        return loss
+    if gain is None:
+        return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
+    if gain < (least := _least_gain(candidate, baseline, repaired)):
+        return f"by its machine code it would gain {gain:.2f}x, and under {least:.2f}x it may lose"
     return None
+
+
+def estimated_gain(candidate: Resources, baseline: Resources) -> float | None:
+    """More resident warps than the baseline's earn nothing, since the grid may be too small to bring them."""
+    if candidate.main_loop is None or baseline.main_loop is None:
+        return None
+    theirs, ours = (min(each.resident_warps, _USEFUL_CTAS * each.warps) for each in (baseline, candidate))
+    brought = max(baseline.resident_warps, baseline.resident_ctas * candidate.warps)
+    return baseline.main_loop.cycles(theirs) / candidate.main_loop.cycles(min(ours, brought))
+
+
+def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> float:
+    ours, theirs = candidate.main_loop, baseline.main_loop
+    assert ours and theirs
+    is_risky = _hides_less(candidate, baseline) or ours.loads_from_global > theirs.loads_from_global
+    least = _LEAST_GAIN
+    if theirs.has_softmax:
+        least = _LEAST_GAIN_WITH_SOFTMAX if theirs.loads_from_global else _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES
+    return (min(least, 1) if repaired else least) * _RISK**is_risky
+
+
+def _hides_less(candidate: Resources, baseline: Resources) -> bool:
+    has_fewer_warps = candidate.resident_warps < min(baseline.resident_warps, _PLENTY_OF_WARPS)
+    return has_fewer_warps or candidate.serialized > baseline.serialized
+
+
+def lacks_registers(candidate: Resources, baseline: Resources) -> bool:
+    """A milder form of a dropped candidate is worth a try only then."""
+    return candidate.stack_bytes > baseline.stack_bytes or _hides_less(candidate, baseline)
 
 
 def _against_partitions(candidate: Resources, baseline: Resources) -> str | None:
     """They spill at no cost before they get their registers. A producer that spills starves the consumers."""
     if candidate.loop_spills > _FEW_LOOP_SPILLS:
         return f"it spills: a loop loads or stores the stack {candidate.loop_spills} times"
-    if candidate.resident_ctas < baseline.resident_ctas:
-        return f"an SM holds {candidate.resident_ctas} of its CTAs against {baseline.resident_ctas}"
-    return "ptxas serializes its wgmmas" if candidate.serialized and not baseline.serialized else None
+    return _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
+
+
+def _lost_ctas(candidate: Resources, baseline: Resources) -> str | None:
+    ours, theirs = candidate.resident_ctas, baseline.resident_ctas
+    return f"an SM holds {ours} of its CTAs against {theirs}" if ours < theirs else None
+
+
+def _serialization(candidate: Resources, baseline: Resources) -> str | None:
+    return "ptxas serializes its wgmmas" if candidate.serialized > baseline.serialized else None
 
 
 def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
@@ -93,17 +127,17 @@ def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
     return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
 
 
-def _time_ratio(candidate: Resources, baseline: Resources) -> float | None:
-    if candidate.issue_slots is None or baseline.issue_slots is None:
-        return None
-    work = hypot(candidate.issue_slots, _TENSOR_SLOTS) / hypot(baseline.issue_slots, _TENSOR_SLOTS)
-    ours, theirs = (
-        min(max(each.resident_ctas, 1) * each.warps, _BUSY_WARPS) for each in (candidate, baseline)
-    )
-    stalls = _COST_OF_SERIALIZING ** (candidate.serialized - baseline.serialized)
-    return work * max(theirs / ours, 1) ** _WORTH_OF_WARPS * stalls
+def cap_for_another_cta(repaired: Resources, capability: int) -> int | None:
+    """The registers with which an SM holds one more CTA, if a repair may have taken those above.
+
+    ptxas serializes the wgmmas of some kernels that race, and these need fewer registers than their repair.
+    """
+    caps = range(repaired.registers - 1, max(repaired.registers - 1 - _MOST_REGISTERS_OF_A_REPAIR, 0), -1)
+    counts = ((cap, resident_ctas(capability, repaired.warps, cap, repaired.shared_bytes)) for cap in caps)
+    return next((cap for cap, ctas in counts if ctas > repaired.resident_ctas), None)
 
 
-def _starves(candidate: Resources, baseline: Resources) -> bool:
-    few_warps = candidate.resident_ctas * candidate.warps < _PLENTY_OF_WARPS
-    return few_warps and candidate.resident_ctas < _KEPT_SHARE_OF_CTAS * baseline.resident_ctas
+def objection_to_cap(capped: Resources, uncapped: Resources) -> str | None:
+    if capped.stack_bytes > uncapped.stack_bytes + _SPARE_STACK_BYTES_IF_CAPPED:
+        return f"it spills: {capped.stack_bytes} bytes of stack against {uncapped.stack_bytes}"
+    return None

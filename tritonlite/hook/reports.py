@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook.ladder import Candidate, Ladder
@@ -10,8 +9,6 @@ from tritonlite.hook.settings import LEVELS
 
 if TYPE_CHECKING:
     from tritonlite.diagnostics import Diagnostic
-
-_REPAIRED = re.compile(r"repaired (\d+)?")
 
 
 def plain_report(pipeline: str, reason: str) -> dict[str, Any]:
@@ -37,13 +34,14 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
     if chosen is None or (baseline := ladder.baseline) is None:
         return report
     asked, got = ladder.tried[0].start.most_stages, baseline.start.most_stages
-    repairs = (_REPAIRED.match(found.message) for found in baseline.diagnostics)
     reasons = [f"{each.name} was dropped: {each.rejected}" for each in ladder.tried if each.rejected]
     if asked != got:
         reasons = [
             f"{got} stages fit in shared memory, and {asked} do not",
             *reasons[_index(ladder, baseline) :],
         ]
+    if fault := ladder.fault_of_partitions:
+        reasons.insert(0, f"compiled without warp_specialize: {fault}")
     reasons += filter(None, [ladder.missed_place])
     name = chosen.name if chosen.level else ladder.steps.name
     kept = f"kept {name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
@@ -54,7 +52,7 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
         "baseline": _index(ladder, baseline),
         "chosen": _index(ladder, chosen),
         "fitted_from_stages": asked if asked != got else None,
-        "races_repaired": sum(int(match[1] or 1) for match in repairs if match),
+        "races_repaired": baseline.repairs,
         "remarks": list(dict.fromkeys(map(_remark, [*ladder.remarks, *chosen.diagnostics]))),
     }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tritonlite.diagnostics import SourceFile
+from tritonlite.diagnostics import SourceFile, collecting
 from tritonlite.driver.pipeline import Options, run_for_text
 from tritonlite.driver.reading import read_unverified
 from tritonlite.hardware.mma import HOPPER
@@ -17,6 +17,19 @@ from tritonlite.syntax.printer import module_text
 def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> str:
     options = Options(release=release, inside_triton=True)
     return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
+
+
+def fault_of_partitions(ttgir: str, release: Release) -> str | None:
+    """What is wrong with the partitions that Triton made."""
+    from tritonlite.checks import miscompiles, tma
+    from tritonlite.ir.flow import functions
+
+    with collecting() as sink:
+        for function in functions(read_unverified(SourceFile("<ttgir>", ttgir), release)):
+            miscompiles.check(function)
+            tma.check(function)
+    faults = (miscompiles.SPLIT.name, tma.DESCRIPTOR_MISMATCH.name)
+    return next((found.message for found in sink.diagnostics if found.rule in faults), None)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from tritonlite.hardware.main_loop import LoopCost
 from tritonlite.hardware.occupancy import resident_ctas
-from tritonlite.hook.policy import Resources, objection
+from tritonlite.hook.policy import Resources, cap_for_another_cta, objection
 
 STOCK = Resources(
     registers=128, stack_bytes=0, shared_bytes=65536, warps=4, resident_ctas=2, serialized=False
@@ -55,28 +56,51 @@ def test_a_cooperative_grid_keeps_every_resident_cta():
     assert objection(fewer, many, restructured=True, cooperative=True)
 
 
-BUSY = replace(STOCK, issue_slots=10.0)
+def costing(cycles, **more):
+    return LoopCost(cycles / 2, cycles, **{"loads_from_global": False, "has_softmax": False} | more)
+
+
+BUSY = replace(STOCK, main_loop=costing(10))
 
 
 @pytest.mark.parametrize(
     ("change", "restructured", "expected"),
     [
-        ({"issue_slots": 10.3}, False, None),
-        ({"issue_slots": 12.0}, False, "1.19 times as long"),
-        ({"issue_slots": 12.0}, True, "1.19 times as long"),
-        ({"issue_slots": 9.0, "registers": 255}, True, "every register"),
-        ({"issue_slots": 9.0, "stack_bytes": 8}, True, "spills"),
-        ({"issue_slots": 8.0, "resident_ctas": 1}, True, "holds 1"),
-        ({"issue_slots": 4.0, "registers": 255, "stack_bytes": 8, "resident_ctas": 1}, True, None),
+        ({"main_loop": costing(9)}, False, None),
+        ({"main_loop": costing(9.5)}, False, "gain 1.05x, and under 1.08x"),
+        ({"main_loop": costing(12)}, True, "gain 0.83x"),
+        ({"main_loop": costing(9, loads_from_global=True)}, True, "gain 1.11x, and under 1.19x"),
+        ({"main_loop": costing(9), "serialized": True}, False, "gain 1.11x, and under 1.19x"),
+        ({"main_loop": costing(6), "resident_ctas": 1}, False, "gain 1.11x, and under 1.19x"),
+        ({"main_loop": costing(10), "resident_ctas": 4}, False, "gain 1.00x"),
+        ({"main_loop": costing(8), "stack_bytes": 8}, True, "spills"),
+        ({"main_loop": costing(4), "stack_bytes": 8}, False, "spills"),
+        ({"main_loop": costing(4), "stack_bytes": 8, "resident_ctas": 1}, True, None),
     ],
 )
-def test_the_fewer_instructions_a_candidate_saves_the_less_it_may_cost(change, restructured, expected):
+def test_the_more_a_candidate_risks_the_more_it_must_gain(change, restructured, expected):
     found = objection(replace(BUSY, **change), BUSY, restructured=restructured)
     assert expected in found if expected else found is None
 
 
-def test_instructions_that_the_tensor_cores_hide_are_free():
-    assert (
-        objection(replace(STOCK, issue_slots=0.6), replace(STOCK, issue_slots=0.3), restructured=False)
-        is None
-    )
+@pytest.mark.parametrize(
+    ("loop", "repaired", "is_kept"),
+    [
+        ({}, False, False),
+        ({}, True, True),
+        ({"has_softmax": True}, False, True),
+        ({"has_softmax": True, "loads_from_global": True}, False, False),
+    ],
+)
+def test_where_no_loss_is_enough(loop, repaired, is_kept):
+    even, slower = (replace(STOCK, main_loop=costing(cycles, **loop)) for cycles in (10, 11))
+    assert (objection(even, even, restructured=False, repaired=repaired) is None) == is_kept
+    assert objection(slower, even, restructured=False, repaired=repaired)
+
+
+@pytest.mark.parametrize(
+    ("registers", "shared_bytes", "cap"), [(133, 1024, 128), (160, 1024, None), (133, 70 * 1024, None)]
+)
+def test_a_cap_is_offered_only_just_above_the_registers_for_another_cta(registers, shared_bytes, cap):
+    used = replace(STOCK, registers=registers, shared_bytes=shared_bytes, resident_ctas=3)
+    assert cap_for_another_cta(used, 90) == cap

@@ -12,8 +12,8 @@ from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.stages import stages_within
 from tritonlite.dialects import tt, ttg
 from tritonlite.dialects.types import encoding_of
-from tritonlite.hardware.main_loop import spills_in_loops
 from tritonlite.hardware.occupancy import MOST_REGISTERS, resident_ctas, shared_bytes_for
+from tritonlite.hardware.sass import spills_in_loops
 from tritonlite.hardware.throughput import MEMORY_LATENCY, SCHEDULERS
 from tritonlite.ir.nesting import LOOP, loop_of, team_of
 from tritonlite.ir.target import module_attribute, warp_size, warps_at

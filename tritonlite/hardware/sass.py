@@ -1,0 +1,126 @@
+"""Instructions and loops of sm_90 machine code.
+
+An instruction takes 128 bits, of which the lowest 9 name it. The encodings are those that `cuobjdump -sass`
+shows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+_INSTRUCTION_BYTES = 16
+_NONE = 7
+"""In the field of a guard, of a scoreboard, or of a wgmma's group."""
+_RETRY = 8
+"""The most instructions of a loop that only polls."""
+
+
+class Opcode(IntEnum):
+    LDSM = 0x03B
+    HMMA = 0x03C
+    STSM = 0x044
+    MUFU = 0x108
+    BAR = 0x11D
+    BRA = 0x147
+    EXIT = 0x14D
+    LDG = 0x181
+    LDL = 0x183
+    LDS = 0x184
+    STL = 0x187
+    STS = 0x188
+    SHFL = 0x189
+    LDGSTS = 0x1AE
+    LDGDEPBAR = 0x1AF
+    WARPGROUP = 0x1C5
+    HGMMA = 0x1F0
+    QGMMA = 0x1F3
+
+
+class Instruction:
+    __slots__ = ("_word", "opcode")
+
+    def __init__(self, encoded: bytes) -> None:
+        self._word = int.from_bytes(encoded, "little")
+        self.opcode = self._field(0, 9)
+
+    def _field(self, start: int, width: int) -> int:
+        return self._word >> start & (1 << width) - 1
+
+    @property
+    def is_guarded(self) -> bool:
+        return self._field(12, 4) != _NONE
+
+    @property
+    def step(self) -> int:
+        """How many instructions on a branch goes. Any other instruction goes to the next."""
+        if self.opcode != Opcode.BRA:
+            return 1
+        offset = self._field(16, 8) | self._field(34, 48) << 8  # signed, in units of 4 bytes
+        return 1 + (offset - (offset >> 55 << 56)) // 4
+
+    @property
+    def products(self) -> int:
+        """Of one warp. One of tf32 counts twice, as it takes twice as long."""
+        if self.opcode in (Opcode.HGMMA, Opcode.QGMMA):
+            return 16 * 8 * (self._field(53, 5) + 1) * (16 if self.opcode == Opcode.HGMMA else 32)
+        return 16 * 8 * 16 if self.opcode == Opcode.HMMA else 0
+
+    @property
+    def stall(self) -> int:
+        """The cycles before its warp may issue the next."""
+        return self._field(105, 4)
+
+    @property
+    def scoreboard(self) -> int | None:
+        """The one that it holds until its result is there."""
+        return None if (number := self._field(110, 3)) == _NONE else number
+
+    @property
+    def awaited(self) -> list[int]:
+        """The scoreboards that it waits for."""
+        mask = self._field(116, 6)
+        return [number for number in range(mask.bit_length()) if mask >> number & 1]
+
+    @property
+    def ends_group(self) -> bool:
+        """Of a wgmma."""
+        return self._field(84, 3) != _NONE
+
+    @property
+    def pending_groups(self) -> int | None:
+        """For a wait for wgmmas, how many groups may run on."""
+        return self._field(72, 3) if self.opcode == Opcode.WARPGROUP and self._field(47, 1) else None
+
+
+def instructions(code: bytes) -> list[Instruction]:
+    return [Instruction(code[at : at + _INSTRUCTION_BYTES]) for at in range(0, len(code), _INSTRUCTION_BYTES)]
+
+
+def loops(listing: Sequence[Instruction]) -> Iterator[range]:
+    """The slow path of an mbarrier wait also jumps back, but from behind the kernel's end."""
+    end = -1
+    for at, instruction in enumerate(listing):
+        if instruction.opcode == Opcode.EXIT and not instruction.is_guarded:
+            end = at
+        elif end < (first := at + instruction.step) <= at:
+            yield range(first, at + 1)
+
+
+def innermost(spans: Sequence[range]) -> list[range]:
+    def holds_another(outer: range) -> bool:
+        return any(each != outer and outer.start <= each.start and each.stop <= outer.stop for each in spans)
+
+    return [span for span in spans if not holds_another(span)]
+
+
+def spills_in_loops(code: bytes) -> int:
+    """The most loads and stores of the stack that one innermost loop has.
+
+    A wait for an mbarrier is retried out of line, and comes back by a branch with no guard.
+    """
+    listing, spills = instructions(code), (Opcode.LDL, Opcode.STL)
+    inner = innermost(
+        [loop for loop in loops(listing) if len(loop) > _RETRY and listing[loop[-1]].is_guarded]
+    )
+    return max((sum(listing[at].opcode in spills for at in loop) for loop in inner), default=0)
