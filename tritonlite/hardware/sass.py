@@ -37,7 +37,7 @@ class Opcode(IntEnum):
     QGMMA = 0x1F3
 
 
-class Instruction:
+class SassInstruction:
     __slots__ = ("_word", "opcode")
 
     def __init__(self, encoded: bytes) -> None:
@@ -93,11 +93,13 @@ class Instruction:
         return self._field(72, 3) if self.opcode == Opcode.WARPGROUP and self._field(47, 1) else None
 
 
-def instructions(code: bytes) -> list[Instruction]:
-    return [Instruction(code[at : at + _INSTRUCTION_BYTES]) for at in range(0, len(code), _INSTRUCTION_BYTES)]
+def instructions(code: bytes) -> list[SassInstruction]:
+    return [
+        SassInstruction(code[at : at + _INSTRUCTION_BYTES]) for at in range(0, len(code), _INSTRUCTION_BYTES)
+    ]
 
 
-def loops(listing: Sequence[Instruction]) -> Iterator[range]:
+def loops(listing: Sequence[SassInstruction]) -> Iterator[range]:
     """The slow path of an mbarrier wait also jumps back, but from behind the kernel's end."""
     end = -1
     for at, instruction in enumerate(listing):
