@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import hypot
 
-from tritonlite.hardware.sass import Opcode, SassInstruction, innermost, instructions, loops
+from tritonlite.hardware.sass import EncodedInstruction, Opcode, innermost, instructions, loops
 from tritonlite.hardware.throughput import SCHEDULERS
 
 _PRODUCTS = 1024
@@ -59,14 +59,14 @@ def main_loop_cost(code: bytes) -> LoopCost | None:
     )
 
 
-def main_trip(code: bytes) -> list[SassInstruction]:
+def main_trip(code: bytes) -> list[EncodedInstruction]:
     """Of the first innermost loop that makes most products."""
     listing = instructions(code)
     made = {loop: count for loop in loops(listing) if (count := sum(listing[at].products for at in loop))}
     return list(_usual_path(listing, max(innermost(list(made)), key=made.__getitem__))) if made else []
 
 
-def _usual_path(listing: Sequence[SassInstruction], loop: range) -> Iterator[SassInstruction]:
+def _usual_path(listing: Sequence[EncodedInstruction], loop: range) -> Iterator[EncodedInstruction]:
     """A branch round no dot is taken to be rare, as is the epilogue in a flattened pair of loops."""
     at = loop.start
     while at < loop.stop:
@@ -76,7 +76,7 @@ def _usual_path(listing: Sequence[SassInstruction], loop: range) -> Iterator[Sas
         at = target if skips else at + 1
 
 
-def cycles_alone(trip: Sequence[SassInstruction]) -> float:
+def cycles_alone(trip: Sequence[EncodedInstruction]) -> float:
     """Plays the stalls and waits that ptxas wrote. The second trip counts, as it waits for the first."""
     now = began = tensor_cores_free = 0.0
     ready: dict[int, float] = {}

@@ -37,7 +37,7 @@ class Opcode(IntEnum):
     QGMMA = 0x1F3
 
 
-class SassInstruction:
+class EncodedInstruction:
     __slots__ = ("_word", "opcode")
 
     def __init__(self, encoded: bytes) -> None:
@@ -93,13 +93,14 @@ class SassInstruction:
         return self._field(72, 3) if self.opcode == Opcode.WARPGROUP and self._field(47, 1) else None
 
 
-def instructions(code: bytes) -> list[SassInstruction]:
+def instructions(code: bytes) -> list[EncodedInstruction]:
     return [
-        SassInstruction(code[at : at + _INSTRUCTION_BYTES]) for at in range(0, len(code), _INSTRUCTION_BYTES)
+        EncodedInstruction(code[at : at + _INSTRUCTION_BYTES])
+        for at in range(0, len(code), _INSTRUCTION_BYTES)
     ]
 
 
-def loops(listing: Sequence[SassInstruction]) -> Iterator[range]:
+def loops(listing: Sequence[EncodedInstruction]) -> Iterator[range]:
     """The slow path of an mbarrier wait also jumps back, but from behind the kernel's end."""
     end = -1
     for at, instruction in enumerate(listing):
