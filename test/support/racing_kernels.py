@@ -12,6 +12,7 @@ _ALIASES = """
 #eight = #ttg.blocked<{sizePerThread = [1, 2], threadsPerWarp = [4, 8], warpsPerCTA = [8, 1], order = [1, 0]}>
 #halved = #ttg.linear<{register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [0, 16]], block = []}>
 #split = #ttg.linear<{register = [[0, 1], [0, 2], [0, 4]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [64, 0], [0, 8]], block = []}>
+#rows = #ttg.blocked<{sizePerThread = [1, 16], threadsPerWarp = [32, 1], warpsPerCTA = [4, 1], order = [0, 1]}>
 #tmem = #ttng.tensor_memory_encoding<blockM = 128, blockN = 16, colStride = 1>
 #pair = #ttng.tensor_memory_encoding<blockM = 64, blockN = 32, colStride = 1, ctaMode = twocta_rhs>
 !a = !ttg.memdesc<128x16xf16, #core, #smem, mutable>
@@ -155,6 +156,30 @@ SHORT_RING = RacingKernel(
 )
 """A loop that refills a slot under its dot, with a barrier that spares the refill Triton's own."""
 
+
+def after_a_dot(body):
+    """Each warpgroup has waited for its own share of a dot, whose operands are now dead."""
+    return RacingKernel(Hazard.REUSED_BY_WARPS, f"{_WGMMA}gpu.barrier\n{_DOT_WAIT}{body}", warps=8)
+
+
+def two_mmas(body, *, token="[]", signal=", %bar[%true] {is_async}", release="3.6", attributes=""):
+    """The first has no barrier. With `token`, they are as Gluon writes them."""
+    first, second = (f"%{name} = " * bool(token) for name in ("first", "second"))
+    mmas = f"""%d = ttng.tmem_alloc : () -> !d
+    %e = ttng.tmem_alloc : () -> !d
+    {first}ttng.tc_gen5_mma %a, %b, %d{token}, %false, %true : !a, !b, !d
+    {second}ttng.tc_gen5_mma %a, %b, %e{token}, %false, %true{signal} : !a, !b, !d{", !bar" * bool(signal)}
+    """
+    body = _INIT + _OPERANDS.replace("#layout", "#tile") + mmas + body
+    return RacingKernel(Hazard.EARLY_READ, body, release, attributes)
+
+
+READ_FIRST_MMA = f"""«{_WAIT}»%x = ttng.tmem_load %d : !d -> tensor<128x16xf32, #rows>
+%bits = tt.bitcast %x : tensor<128x16xf32, #rows> -> tensor<128x16xi32, #rows>
+%targets = tt.splat %words : !ptr -> tensor<128x16x!tt.ptr<i32>, #rows>
+tt.store %targets, %bits : tensor<128x16x!tt.ptr<i32>, #rows>
+"""
+
 RACING_KERNELS = {
     "read under a load": RacingKernel(Hazard.EARLY_READ, f"{_INIT}{_EXPECT}{_LOAD}«{_WAIT}»{_USE}{_WAIT}"),
     "write under a store": RacingKernel(
@@ -167,12 +192,14 @@ RACING_KERNELS = {
         Hazard.REUSED,
         f"{_ONES}{_FILL}{_FENCE}{_STORE}«{_STORED}»%new = ttg.local_alloc %ones : (!tile) -> !b\n{_STORED}",
     ),
-    "reuse under the other warps' dot": RacingKernel(
-        Hazard.REUSED_BY_WARPS,
-        f"{_WGMMA}gpu.barrier\n{_DOT_WAIT}«gpu.barrier»\n"
-        "%new = ttg.local_alloc %b_ones : (tensor<16x16xf16, #mma>) -> !b",
-        warps=8,
+    "reuse under the other warps' dot": after_a_dot(
+        "«gpu.barrier»\n%new = ttg.local_alloc %b_ones : (tensor<16x16xf16, #mma>) -> !b"
     ),
+    "empty buffer filled under the other warps' dot": after_a_dot(
+        "%new = ttg.local_alloc : () -> !a\n«gpu.barrier»\n"
+        "ttg.local_store %a_ones, %new : tensor<128x16xf16, #mma> -> !a"
+    ),
+    "read under an MMA that the next one commits": two_mmas(READ_FIRST_MMA + _WAIT),
     "use after free": RacingKernel(Hazard.USE_AFTER_FREE, f"{_ONES}«|ttg.local_dealloc %b : !b»\n{_FILL}"),
     "exit under a store": RacingKernel(Hazard.EARLY_EXIT, f"{_ONES}{_FILL}{_FENCE}{_STORE}«{_STORED}»"),
     "sum of a running dot": RacingKernel(
@@ -233,7 +260,8 @@ RACING_KERNELS = {
         Hazard.UNFENCED_MAP, f"{_INIT}{_NEW_MAP}«{_ACQUIRE}»{_EXPECT}{_LOAD_BY_MAP}{_WAIT}{_USE}"
     ),
     "map rewritten under its load": RacingKernel(
-        Hazard.MAP_REWRITTEN, f"{_INIT}{_NEW_MAP}{_ACQUIRE}{_EXPECT}{_LOAD_BY_MAP}«{_WAIT}»{_MAP}{_WAIT}"
+        Hazard.MAP_REWRITTEN,
+        f"{_INIT}{_NEW_MAP}{_ACQUIRE}{_EXPECT}{_LOAD_BY_MAP}«{_WAIT}»{_MAP}{_WAIT}{_USE}",
     ),
     "no init": RacingKernel(Hazard.UNINITIALIZED, f"«{_INIT}»{_EXPECT}{_LOAD}{_WAIT}"),
     "init under a commit": RacingKernel(
@@ -261,6 +289,12 @@ RACING_KERNELS = {
         Hazard.EARLY_READ,
         f"{_ONES}{_FILL}{_FENCE}{_MEET}scf.if %leads {{}} else {{ {_USE} }}\n"
         f"{_FENCE}«{_MEET}»{_EXPECT}{_MULTICAST}{_WAIT}{_MEET}",
+    ),
+    "multicast into a peer's scratch": _in_pairs(
+        Hazard.REUSED_BY_CTA,
+        f"{_NEW_MAP}«{_MEET}»%late = ttg.local_alloc : () -> !b\n"
+        "%follows = arith.xori %leads, %true : i1\n"
+        f"{_EXPECT}{_MULTICAST.replace('%b, %bar, %leads', '%late, %bar, %follows')}{_WAIT}{_MEET}",
     ),
     "multicast that only the leader expects": _in_pairs(
         Hazard.NEVER_COMPLETES, _EXPECT.replace("%true", "«%true|%leads»") + _MULTICAST + _WAIT + _MEET

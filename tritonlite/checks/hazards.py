@@ -81,6 +81,12 @@ _MESSAGES = {
         "may still be {detail}",
         "it starts here",
     ),
+    Hazard.REUSED_BY_CTA: (
+        CTA_RACE,
+        "this may share memory with a buffer that is not live here, but that {engine} of another CTA "
+        "may be {detail}",
+        "it starts here",
+    ),
     Hazard.CTA_RACE: (
         CTA_RACE,
         "no barrier orders this with another CTA's access to the same buffer",

@@ -19,7 +19,7 @@ from tritonlite.sync.hazards import Hazard, Incident
 
 WarpFootprints = Callable[[], Sequence[int] | None]
 """What each warp touches, if that is known. It is asked only when a verdict hangs on it."""
-_ISSUED_BY_ONE_THREAD = (Engine.TMA_LOAD, Engine.TMA_STORE, Engine.LAUNCH_CONTROL, Engine.TCGEN05)
+ISSUED_BY_ONE_THREAD = (Engine.TMA_LOAD, Engine.TMA_STORE, Engine.LAUNCH_CONTROL, Engine.TCGEN05)
 
 
 class Space(Enum):
@@ -130,7 +130,7 @@ class TensorMaps:
 
 def _involves_other_warps(earlier: Touch, later: Touch) -> bool:
     """For two accesses of one actor: some byte passes from one warp to another."""
-    if earlier.engine in _ISSUED_BY_ONE_THREAD and later.engine in _ISSUED_BY_ONE_THREAD:
+    if earlier.engine in ISSUED_BY_ONE_THREAD and later.engine in ISSUED_BY_ONE_THREAD:
         return False
     first, second = (touch.by_warp and touch.by_warp() for touch in (earlier, later))
     if not first or not second or len(first) != len(second):

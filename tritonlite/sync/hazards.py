@@ -17,6 +17,7 @@ class Hazard(Enum):
     EARLY_INITIALIZATION = auto()
     REUSED = auto()
     REUSED_BY_WARPS = auto()
+    REUSED_BY_CTA = auto()
     USE_AFTER_FREE = auto()
     EARLY_EXIT = auto()
     EARLY_ACCUMULATOR = auto()

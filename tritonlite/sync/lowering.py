@@ -37,7 +37,7 @@ from tritonlite.ir.target import warps_at
 from tritonlite.release import synchronization as does
 from tritonlite.sync.meetings import meets_pair_first
 from tritonlite.sync.paths import Paths, Point
-from tritonlite.sync.running_mmas import commits_by_hand
+from tritonlite.sync.running_mmas import unwaited_mmas
 from tritonlite.sync.uses import BufferUse, KnownPiece, UseRole, UseSets
 from tritonlite.syntax.rules import int_of, is_set
 from tritonlite.syntax.source import release_of, surely_supports
@@ -66,6 +66,8 @@ class Lowering:
         self.before: dict[Operation, list[Event]] = {}
         self.after: dict[Operation, list[Event]] = {}
         """These happen whatever the op's predicate is."""
+        self.presumed_waits: list[Operation] = []
+        """The MMAs that count as synchronous, though Triton may be past the pass that makes them so."""
         self._pieces_of, self._exchanges_data = pieces_of, exchanges_data
         self._sets, self._arrivals = UseSets(), 0
         self._uses: dict[Operation, list[BufferUse]] = {}
@@ -82,8 +84,7 @@ class Lowering:
                 self._arrivals |= self._sets.of(use for use in uses if use.role is UseRole.ARRIVAL)
             if fences(does.FENCES_REFILLS) and any(map(self._async_uses, paths.ops)):
                 paths.before_ops(0, self._add_fence, int.__or__, breadth_first=True)
-            if commits_by_hand(function, paths.ops):
-                self._leave_mmas_in_flight(paths.ops)
+            self._leave_in_flight(unwaited_mmas(function, paths.ops))
             for op in paths.ops:
                 self._add_fixed_barriers(op)
             self._unsynchronized |= paths.before_ops(0, self._add_barrier, int.__or__, breadth_first=True)
@@ -97,10 +98,14 @@ class Lowering:
             self.events[op] = events
         return bool(events or op.regions) or isinstance(op, MAY_USE_SCRATCH | ttg.WarpYieldOp)
 
-    def _leave_mmas_in_flight(self, ops: Iterable[Operation]) -> None:
-        for op in ops:
-            if Wait(Engine.TCGEN05) in (events := self.events.get(op, ())):
-                self.events[op] = tuple(each for each in events if not isinstance(each, Commit | Wait))
+    def _leave_in_flight(self, mmas: dict[Operation, bool]) -> None:
+        for op, is_sure in mmas.items():
+            if is_sure:
+                self.events[op] = tuple(
+                    each for each in self.events[op] if not isinstance(each, Commit | Wait)
+                )
+            else:
+                self.presumed_waits.append(op)
 
     def _uses_of(self, op: Operation) -> Iterator[BufferUse]:
         for event in self.events.get(op, ()):
@@ -144,7 +149,7 @@ class Lowering:
         if isinstance(op, tt.CallOp):  # The search looks into callees, and adds these where they are needed.
             self._put(op, after=False, clears=True)
             self._put(op, after=True, clears=True)
-        elif isinstance(op, MAY_USE_SCRATCH | AtomicOp | tt.AssertOp) and self._has_barrier_inside(op):
+        elif isinstance(op, MAY_USE_SCRATCH | AtomicOp | tt.AssertOp) and self.has_barrier_inside(op):
             self._put(op, after=True, clears=not isinstance(op, tt.AssertOp))
         elif meets_pair_first(op):
             self.before.setdefault(op, []).append(Rendezvous(RendezvousScope.CLUSTER))
@@ -171,7 +176,7 @@ class Lowering:
                 case _:
                     pass
 
-    def _has_barrier_inside(self, op: Operation) -> bool:
+    def has_barrier_inside(self, op: Operation) -> bool:
         if isinstance(op, tt.AssertOp):
             return as_tensor(op.condition.type) is not None
         if isinstance(op, AtomicOp):  # One thread gets a scalar's old value, and hands it round.
@@ -191,15 +196,14 @@ class Lowering:
             (self._cleared_after if after else self._cleared_before).add(op)
 
     def _add_barrier(self, op: Operation, earlier: int) -> int:
+        uses = self._uses.get(op, ())
+        if op not in self._cleared_before and any(self._needs_barrier(earlier, use) for use in uses):
+            self._put(op, after=False, clears=True)
         if op in self._cleared_after or isinstance(op, ttg.WarpSpecializeOp):
             return 0
         if isinstance(op, ttg.WarpYieldOp) and self._has(does.COUNTS_PARTITIONS_END):
             return 0
-        if not (uses := self._uses.get(op)):
-            return earlier
-        if op not in self._cleared_before and any(self._needs_barrier(earlier, use) for use in uses):
-            self._put(op, after=False, clears=True)
-        return self._sets.of(uses) | (0 if op in self._cleared_before else earlier)
+        return self._sets.of(uses) | (0 if uses and op in self._cleared_before else earlier)
 
     def _needs_barrier(self, earlier: int, use: BufferUse) -> bool:
         arrivals = 0 if use.in_tmem else self._arrivals

@@ -13,17 +13,31 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from tritonlite.dialects import ttng
+from tritonlite.dialects.events import Engine, Wait
+from tritonlite.ir.nesting import team_of
+from tritonlite.ir.target import module_attribute
 from tritonlite.release.synchronization import MMA_WAITS_PRECEDE_DUMP
-from tritonlite.syntax.source import candidates_of, release_of
+from tritonlite.syntax.source import candidates_of, surely_supports
 
 
-def commits_by_hand(function: Operation, ops: Iterable[Operation], *, possibly: bool = False) -> bool:
-    """Gluon leaves `is_async` off an MMA that a later op commits, and then nothing adds a wait for it."""
-    releases = candidates_of(function) if possibly else [release_of(function)]
-    return any(release.has(MMA_WAITS_PRECEDE_DUMP) for release in releases) and any(
-        isinstance(op, ttng.TCGen5CommitOp) or (possibly and isinstance(op, ttng.AnyGen5MMA) and op.barriers)
-        for op in ops
-    )
+def unwaited_mmas(function: Operation, ops: Iterable[Operation]) -> dict[Operation, bool]:
+    """The MMAs without `is_async` that Triton may add no wait for, each with whether that is sure.
+
+    Gluon skips the pass that adds those waits. Its MMAs give a token and take none. Plain Triton's take one,
+    until a pass removes both: from there to the waits, its text reads like a kernel that commits by hand.
+    """
+    ops = [op for op in ops if isinstance(op, ttng.AnyGen5MMA | ttng.TCGen5CommitOp)]
+    mmas = [op for op in ops if isinstance(op, ttng.AnyGen5MMA)]
+    if not candidates_of(function) & MMA_WAITS_PRECEDE_DUMP.releases or any(op.acc_dep for op in mmas):
+        return {}
+    committing = {team_of(op)[1] for op in ops if isinstance(op, ttng.TCGen5CommitOp)}
+    is_gluon = any(op.token for op in mmas) and module_attribute(function, "tlx.has_tlx_ops") is None
+    if not (is_gluon or committing or any(op.barriers for op in mmas)):
+        return {}
+    is_sure = is_gluon and surely_supports(function, MMA_WAITS_PRECEDE_DUMP)
+    return {
+        op: is_sure or team_of(op)[1] in committing for op in mmas if Wait(Engine.TCGEN05) in op.completion()
+    }
 
 
 class Signal(NamedTuple):

@@ -28,6 +28,7 @@ IN_A_RUN = {hazard: {kind} for hazard, kind in FAULT_KINDS.items()} | {
     # A run gives each buffer memory of its own.
     Hazard.REUSED: set(),
     Hazard.REUSED_BY_WARPS: set(),
+    Hazard.REUSED_BY_CTA: set(),
 }
 
 

@@ -36,7 +36,7 @@ from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, memdesc
 from tritonlite.ir.nesting import op_of, team_of
 from tritonlite.ir.target import warp_size
-from tritonlite.sync.accesses import AccessLog, Space, TensorMaps, Touch
+from tritonlite.sync.accesses import ISSUED_BY_ONE_THREAD, AccessLog, Space, TensorMaps, Touch
 from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.mbarrier import HardwareBarrier, Mbarrier, arrive
@@ -72,6 +72,8 @@ class CtaState:
         self._maps = TensorMaps()
         self._busy = 0
         """The `SharedBuffers` that asynchronous work may be using."""
+        self._inherited: dict[SSAValue, list[tuple[SSAValue, Touch]]] = {}
+        """For a buffer allocated empty, the dead ones that other warps were still using, and by what work."""
         self._freed_by: dict[SSAValue, Operation] = {}
         self._barriers: dict[SSAValue, dict[object, Mbarrier | Operation]] = {}
         """Each barrier, or the op that invalidated it."""
@@ -146,6 +148,8 @@ class CtaState:
             return None
         if place.footprint is None:
             return self._report(Gap(op, "the layout of this buffer does not fit it"))
+        if event.writes:
+            self._fill(op, place.root, actor, by_one_thread=event.engine in ISSUED_BY_ONE_THREAD)
         ranks = route.writes if event.writes else route.reads
         by_warp = partial(place.by_warp, op) if end is None else None
         end, start = end or actor.issue(writes=event.writes), actor.step()
@@ -226,6 +230,7 @@ class CtaState:
         if isinstance(event, Initialize):
             if place is None or event.count < 1:
                 raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
+            self._fill(op, place.root, actor, by_one_thread=True)
             sharers = cta_group(self.rank, [sharing_bits(event.barrier)], len(self._cluster))
             earlier = self._initialized.get((place.root, place.corner))
             for incident in earlier[0].unfinished_signals(op, actor) if earlier else ():
@@ -271,14 +276,34 @@ class CtaState:
 
     def take_memory(self, op: Operation, actor: Actor) -> None:
         """The allocator may give `op` the memory of any buffer that is not live there."""
-        skeleton = self._skeleton
+        skeleton, awaited = self._skeleton, list[tuple[SSAValue, Touch]]()
         for root, touch in self._unfinished(actor, skeleton.buffers.dead_at(op)) if self._busy else ():
             is_apart = self.specialized and team_of(op_of(root))[1] is not team_of(op)[1]
-            if is_apart or not skeleton.takes_memory(op):
+            if is_apart or not skeleton.takes_memory(op) or skeleton.buffers.begins_during(root, op):
                 continue
-            if not actor.has_waited_for(touch.end):
-                self._report(touch.incident(Hazard.REUSED, op, actor, timing=True))
-            elif op.operands and not skeleton.lowering.guards_reuse(op, root):
+            if actor.has_waited_for(touch.end):
+                awaited.append((root, touch))
+            else:
+                is_ahead = touch.actor.cta != actor.cta and not actor.knows(touch.start)
+                hazard = Hazard.REUSED_BY_CTA if is_ahead else Hazard.REUSED
+                self._report(touch.incident(hazard, op, actor, timing=True))
+        if isinstance(op, ttg.LocalAllocOp) and op.src is None:
+            self._inherited[op.result] = awaited
+        else:
+            self._overwrite(op, actor, awaited)
+
+    def _fill(self, op: Operation, buffer: SSAValue, actor: Actor, *, by_one_thread: bool) -> None:
+        """The thread that has waited for a copy may go on to start one, or to initialize a barrier."""
+        if inherited := self._inherited.get(buffer):
+            safe = ISSUED_BY_ONE_THREAD if by_one_thread else ()
+            self._overwrite(
+                op, actor, [(root, touch) for root, touch in inherited if touch.engine not in safe]
+            )
+
+    def _overwrite(self, op: Operation, actor: Actor, awaited: Sequence[tuple[SSAValue, Touch]]) -> None:
+        """Of dead buffers' work, each warp has waited for its own share."""
+        for root, touch in awaited:
+            if not actor.knows(touch.end) and not self._skeleton.lowering.guards_reuse(op, root):
                 self._report(touch.incident(Hazard.REUSED_BY_WARPS, op, actor, timing=True))
 
     def _free(self, op: Operation, buffer: SSAValue, actor: Actor) -> None:

@@ -38,6 +38,11 @@ class SharedBuffers:
         """The allocations whose memory the allocator may give to `op`."""
         return self._dead[self.use.positions[op]]
 
+    def begins_during(self, root: SSAValue, op: Operation) -> bool:
+        """Whether `root` is allocated while the buffer that `op` allocates is live, and so lies elsewhere."""
+        own = next(filter(None, map(self.use.buffers.get, op.results)), None)
+        return own is not None and own.first < self.use.buffers[root].first <= own.last
+
     @cached_property
     def _dead(self) -> list[int]:
         flips = defaultdict[int, int](int)

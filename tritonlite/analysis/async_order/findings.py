@@ -22,6 +22,7 @@ _FEW_TRIPS = 3
 _MOST_EMPTY_SIZES = 6
 _NO_SIZE = tt.GetProgramIdOp | tt.GetNumProgramsOp | nvg.ClusterIdOp | ttng.ClusterSize1DOp | ub.PoisonOp
 _OF_BARRIERS = (Hazard.UNINITIALIZED, Hazard.NEVER_COMPLETES, Hazard.EXTRA_ARRIVAL)
+_PRESUMED_WAIT = "this MMA lacks is_async, but Triton adds no wait for it if this is its final TTGIR"
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,8 @@ def _unreached(skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
 
 def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     by_cause: dict[str, Gap] = {}
+    for op in skeleton.lowering.presumed_waits:
+        by_cause.setdefault(_PRESUMED_WAIT, Gap(op, _PRESUMED_WAIT))
     # With a size of zero, many a kernel indexes its rings out of range.
     sized = [trace for trace in traces if trace.tiles and trace.unknowns.inputs.empty is None]
     # A launch that is too long leaves no gap if a smaller one goes round every loop of dots.

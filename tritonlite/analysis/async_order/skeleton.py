@@ -34,6 +34,7 @@ from tritonlite.dialects.events import (
     Wait,
 )
 from tritonlite.dialects.tt.descriptors import AcquireTensormapOp, CreateTensormapOp, ReinterpretPointerOp
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
@@ -127,6 +128,10 @@ class Skeleton:
         return self._wholes[buffer]
 
     def takes_memory(self, op: Operation) -> bool:
+        if isinstance(op, tt.HistogramOp | tt.GatherOp | AtomicOp):
+            return self.lowering.has_barrier_inside(op)
+        if isinstance(op, ttg.WarpSpecializeOp):  # Its captures pass through shared memory.
+            return bool(op.operands)
         if op not in self._sizes:
             self._sizes[op] = 1 if isinstance(op, ttg.LocalAllocOp) else scratch_bytes(op)
         return self._sizes[op] > 0
@@ -175,7 +180,7 @@ class Skeleton:
     def _acts(self, op: Operation) -> bool:
         if op in self.events or op in self.blocking or op in self.lowering.after or len(op.successors) > 1:
             return True
-        if isinstance(op, MAY_USE_SCRATCH) or any(
+        if isinstance(op, MAY_USE_SCRATCH | ttg.WarpSpecializeOp) or any(
             value.type.__class__ is MemDescType for value in op.results
         ):
             return True

@@ -17,6 +17,8 @@ from tritonlite.analysis.async_order.unknowns import Unknowns
 from tritonlite.analysis.memory.views import is_view
 from tritonlite.dialects import arith, cf, scf, ttg, ttng
 from tritonlite.dialects.events import AwaitPhase, Event, NamedRendezvous, Rendezvous, RendezvousScope
+from tritonlite.dialects.tt.descriptors import CreateTensormapOp
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import MemDescType
 from tritonlite.ir.target import warps_at
 from tritonlite.sync.clocks import Actor, meet
@@ -27,6 +29,7 @@ from tritonlite.sync.meetings import meets_at_exit
 from tritonlite.sync.routes import sharing_bits
 from tritonlite.syntax.rules import ints_of
 
+_MAY_TAKE_MEMORY = MAY_USE_SCRATCH | AtomicOp | CreateTensormapOp
 _BASE_STEPS = 20_000
 _STEPS_PER_OP = 20
 _LONG_LOOP, _LONG_LOOP_OF_A_PARTITION = 32, 132
@@ -230,6 +233,10 @@ class _Walker:
         if not cta.number(skeleton.predicates.get(op)):
             trace.skip(op)
             return False
+        if op.regions and any(
+            block in skeleton.synchronizing for each in op.regions for block in each.blocks
+        ):
+            raise TraceEnds(Gap(op, f"the regions of '{op.name}' synchronize, and are not followed"))
         trace.first_run.setdefault(op, trace.time)
         trace.last_run[op], trace.last_op = trace.time, op
         if isinstance(op, arith.SelectOp):
@@ -242,7 +249,7 @@ class _Walker:
         elif skeleton.accumulators:
             is_dot = isinstance(op, ttng.WarpGroupDotOp)
             cta.read_accumulators(op, op.operands[:1] if is_dot else op.operands, self._actor)
-        if isinstance(op, MAY_USE_SCRATCH):
+        if isinstance(op, _MAY_TAKE_MEMORY):
             cta.take_memory(op, self._actor)
         if events := skeleton.events.get(op):
             cta.perform(op, events, self._actor)
@@ -348,6 +355,7 @@ class _Walker:
         cta, running = self._cta, self._trace.running
         if cta.specialized:
             raise TraceEnds(Gap(op, "partitions inside a partition are not followed"))
+        cta.take_memory(op, self._actor)
         self._actor.perform(Rendezvous())
         actors = [Actor(warps, cta.rank, self._actor) for warps in ints_of(op.partition_num_warps)]
         workers: list[_Running] = []

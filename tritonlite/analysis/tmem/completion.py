@@ -20,7 +20,7 @@ from tritonlite.dialects.arith import constant_value
 from tritonlite.dialects.events import Access, Arrive, AwaitPhase, Engine, Event, Wait
 from tritonlite.ir.nesting import LOOP, ancestors, block_of, team_of
 from tritonlite.layout.encodings import Shape
-from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync, commits_by_hand
+from tritonlite.sync.running_mmas import NO_SYNC, Signal, Sync, unwaited_mmas
 
 _ANY_SLOT, _UNKNOWN_SLOT = "any", "unknown"
 
@@ -40,7 +40,7 @@ class Completion:
     def __init__(self, buffers: Buffers) -> None:
         self._buffers = buffers
         self._waited: set[SSAValue] = set()
-        self._commits_later = commits_by_hand(buffers.function, buffers.ops, possibly=True)
+        self._unwaited = unwaited_mmas(buffers.function, buffers.ops)
 
     def of(self, op: Operation, events: Sequence[Event], accesses: Sequence[Access]) -> tuple[Sync, Sync]:
         """`accesses` are those of its events that are to tensor memory."""
@@ -49,7 +49,7 @@ class Completion:
             match event:
                 case AwaitPhase():
                     return self._wait(op, event, predicate)
-                case Wait(Engine.TCGEN05) if not self._commits_later:
+                case Wait(Engine.TCGEN05) if op not in self._unwaited:
                     return (NO_SYNC, NO_SYNC) if predicate else (Sync(drains=True), Sync(drains=True))
                 case Access(buffer, _, Engine.THREADS) if event in accesses:
                     presumed = Sync(awaits=(Signal(self._buffers.mask(buffer)),))
