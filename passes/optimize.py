@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -18,6 +18,7 @@ from tritonlite.syntax.source import source_of
 
 Rewrites = Literal["all", "mild", "none"]
 ScheduleKind = Literal["auto", "none", "partitions", "overlap"]
+_MAY_BE_MISCOMPILED = ("tt.dot", "ttg.fp4_to_fp", "arith.divui", "arith.maxsi")
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,12 @@ class OptimizePass(ModulePass):
     def steps(self, module: ModuleOp) -> list[ModulePass]:
         """A pass that has nothing to work on is not even imported."""
         names = {op.name for op in module.walk()}
-        if "tt.dot" in names and module_attribute(module, "ttg.num-warps") is None:
-            return [_TtirStep(self.num_warps, self.reorder)] if self.rewrites == "all" else []
         steps: list[ModulePass] = []
+        # First, since the rewrites hide what it looks for.
+        if not names.isdisjoint(_MAY_BE_MISCOMPILED) and _has_miscompiles(module):
+            steps.append(_MendingStep())
+        if "tt.dot" in names and module_attribute(module, "ttg.num-warps") is None:
+            return steps + [_TtirStep(self.num_warps, self.reorder)] * (self.rewrites == "all")
         # TLX pools become ordinary buffers first, since every later pass reasons about buffers.
         if "tlx.storage_alias_spec" in names:
             steps.append(passes.TmemReusePass())
@@ -59,8 +63,6 @@ class OptimizePass(ModulePass):
             steps.append(passes.CtaConvertPass())
         if any(step.name in ("tma-legalize", "tmem-pack", "cta-convert") for step in steps):
             steps.append(_VouchingStep())
-        if not names.isdisjoint(("tt.dot", "arith.divui")) and _has_miscompiles(module):
-            steps.insert(0, _MendingStep())
         if not steps:
             remark(
                 module, "nothing to optimize: there is no WGMMA, asynchronous copy, tensor memory or cluster"
@@ -81,6 +83,8 @@ def _has_miscompiles(module: ModuleOp) -> bool:
 @dataclass(frozen=True)
 class _MendingStep(TritonPass):
     name = "optimize-mend"
+    mends: ClassVar[bool] = True
+    """It changes results on purpose, so `--validate` passes over it."""
 
     def run(self, module: ModuleOp) -> None:
         from tritonlite.passes.hazards.miscompiles import mend_miscompiles

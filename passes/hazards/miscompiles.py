@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
 from typing import cast
 
 from xdsl.ir import Operation
 
-from tritonlite.analysis.miscompiles import overlong_run, unsigned_trip_count
+from tritonlite.analysis.miscompiles import (
+    inexact_empty_test,
+    overlong_run,
+    unpacked_layout,
+    unsigned_trip_count,
+)
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
+from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of, tensor_type
+from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DotOperand
-from tritonlite.passes.editing import Builder
+from tritonlite.layout.linear import LinearLayout
+from tritonlite.passes.editing import Builder, replace, set_properties
 
 
-def mendable(root: Operation) -> list[arith.DivUIOp | tt.DotOp]:
-    counts = (unsigned_trip_count(op) for op in root.walk() if isinstance(op, scf.ForOp))
-    dots = (op for op in root.walk() if isinstance(op, tt.DotOp) and overlong_run(op))
-    return [*dict.fromkeys(filter(None, counts)), *dots]
+def mendable(root: Operation) -> list[Operation]:
+    return list(dict.fromkeys(filter(None, map(_fault_at, root.walk()))))
+
+
+def _fault_at(op: Operation) -> Operation | None:
+    match op:
+        case scf.ForOp():
+            return unsigned_trip_count(op)
+        case scf.IfOp():
+            return inexact_empty_test(op)
+        case tt.DotOp() if overlong_run(op):
+            return op
+        case ttg.Fp4ToFpOp() if unpacked_layout(op):
+            return op
+        case _:
+            return None
 
 
 def mend_miscompiles(root: Operation) -> None:
@@ -26,13 +46,27 @@ def mend_miscompiles(root: Operation) -> None:
         if isinstance(op, tt.DotOp):
             remark(op, "mended: this dot added some products more than once")
             _take_one_word_at_a_time(op)
+        elif isinstance(op, ttg.Fp4ToFpOp):
+            remark(op, "mended: these weights were unpacked out of order")
+            _unpack_in_order(op)
+        elif isinstance(op, arith.CmpIOp):
+            remark(op, "mended: once flattened, this loop could run a trip of an empty range")
+            set_properties(op, predicate=CmpIPredicate.SLE)
         else:
             remark(op, "mended: once unrolled, this loop could run a trip of an empty range")
-            op.operands[0] = Builder(op).binary(arith.MaxSIOp, op.lhs, 0)
+            op.operands[0] = Builder(op).binary(arith.MaxSIOp, op.operands[0], 0)
+
+
+def _unpack_in_order(op: ttg.Fp4ToFpOp) -> None:
+    stated, held, builder = op.result.type, as_encoding(cast(LinearLayout, unpacked_layout(op))), Builder(op)
+    unpacked = builder.copy(op, [op.src], [tensor_type(shape_of(stated), element_of(stated), held)])
+    replace(op, builder.make(ttg.ConvertLayoutOp, src=unpacked.results[0], result=stated))
 
 
 def _take_one_word_at_a_time(dot: tt.DotOp) -> None:
     for index, tile in enumerate((dot.a, dot.b)):
-        held = replace(cast(DotOperand, encoding_of(tile.type)), k_width=max(32 // bits_of(tile.type), 1))
+        held = dataclasses.replace(
+            cast(DotOperand, encoding_of(tile.type)), k_width=max(32 // bits_of(tile.type), 1)
+        )
         type = tensor_type(shape_of(tile.type), element_of(tile.type), held)
         dot.operands[index] = Builder(dot).make(ttg.ConvertLayoutOp, src=tile, result=type)

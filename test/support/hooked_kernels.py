@@ -136,3 +136,32 @@ def specialized_gemm(A, B, C, K):
     for start in tl.range(0, K, 64, warp_specialize=True):
         acc = tl.dot(a.load([row, start]), b.load([0, start]).T, acc)
     c.store([row, 0], acc.to(tl.float16))
+
+
+@triton.jit
+def specialized_rows(A, B, C, K):
+    a = tl.make_tensor_descriptor(A, [4096, K], [K, 1], [128, 64])
+    b = tl.make_tensor_descriptor(B, [128, K], [K, 1], [128, 64])
+    row = tl.program_id(0) * 128
+    acc = tl.zeros((128, 128), tl.float32)
+    for start in tl.range(0, K, 64, warp_specialize=True):
+        acc = tl.dot(a.load([row, start]), b.load([0, start]).T, acc)
+    tl.store(C + (row + tl.arange(0, 128)[:, None]) * 128 + tl.arange(0, 128)[None, :], acc.to(tl.float16))
+
+
+@triton.jit
+def split_sum(W, X, C, K):
+    first, total = tl.program_id(0) * 64, 0.0
+    for start in tl.range(first, tl.minimum(K, first + 64), 32, loop_unroll_factor=2):
+        total += tl.sum(tl.load(X + start + tl.arange(0, 32)).to(tl.float32))
+    tl.atomic_add(C, total)
+
+
+@triton.jit
+def split_gemm(W, X, C, K):
+    m, n, k = tl.arange(0, 16), tl.arange(0, 64), tl.arange(0, 32)
+    first, acc = tl.program_id(0) * 64, tl.zeros((16, 64), tl.float32)
+    for start in tl.range(first, tl.minimum(K, first + 64), 32, loop_unroll_factor=2):
+        w = tl.load(W + (start + k[:, None]) * 64 + n[None, :])
+        acc = tl.dot(tl.load(X + m[:, None] * K + start + k[None, :]), w.to(tl.float16), acc)
+    tl.atomic_add(C + m[:, None] * 64 + n[None, :], acc)

@@ -38,7 +38,7 @@ def test_a_planted_fault_differs(tmp_path):
 
 
 def test_the_rungs_hold_the_kept_kernel_and_the_baseline():
-    builds = build_with_rungs(subject_of(5), "optimize")
+    builds = build_with_rungs(subject_of(6), "optimize")
     hook.disable()
     kept = builds.pop("hooked").file(".cubin").read_bytes()
     rungs = {built.facts["name"]: built.file(".cubin").read_bytes() for built in builds.values()}

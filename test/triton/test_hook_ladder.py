@@ -63,8 +63,9 @@ def test_it_steps_down_past_spills_and_compiles_nothing_twice(spilling, level, m
     hook.enable()
     kernel = build()
     assert kept(kernel)["rewrites"] == level
-    assert len(set(assembled)) == len(assembled) == min(2 + len(spilling), 3)
-    assert kernel.asm["ptx"] == assembled[{"none": 0, "all": 1, "mild": 2}[level]]
+    # Triton's own kernel races, so the repairs alone come last.
+    assert len(set(assembled)) == len(assembled) == 2 + len(spilling)
+    assert kernel.asm["ptx"] == assembled[-1]
     assert ("inline_asm" in kernel.asm["ttgir"]) == (level != "none")
     assert kernel.metadata.tritonlite_report["reason"].count("it spills: 512") == len(spilling)
     gemm.device_caches.clear()
@@ -102,11 +103,11 @@ def test_a_variant_that_does_not_fit_is_never_assembled(monkeypatch, assembled):
     assert "bytes of shared memory" in kernel.metadata.tritonlite_report["reason"]
 
 
-def test_at_most_three_kernels_are_assembled(monkeypatch, assembled):
+def test_at_most_three_kernels_are_assembled_for_one_that_does_not_race(monkeypatch, assembled):
     offer(monkeypatch, (4, 2), (4, 4), (4, 5))
     spill(monkeypatch, 1, 2, 3)
     hook.enable()
-    assert kept(build())["rewrites"] == "none" and len(assembled) == 3
+    assert kept(build(tl.bfloat16))["rewrites"] == "none" and len(assembled) == 3
 
 
 @pytest.mark.parametrize("failing", ["our pass", "Triton"])

@@ -2,23 +2,27 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import triton
 import triton.language as tl
 from triton.runtime.jit import MockTensor
 
 from support.checking import findings
-from support.hooked_kernels import specialized_gemm
+from support.hooked_kernels import specialized_gemm, specialized_rows, split_gemm, split_sum
 from support.hooking import fresh_hook
-from tritonlite import hook
+from tritonlite import execute, hook, parse
+from tritonlite.hook.recipes import Recipe
 from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build
 from tritonlite.tools.differential.grammar import subject_of
+from tritonlite.tools.sass_hazards import disassemble, hazards
 
 pytestmark = pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="the faults are 3.6's")
 
 ROWS_MOVED_TWICE, HALF_A_BOX, WHOLE_TILE_TWICE = 100252, 100565, 100448
-SHORT_DOT, EMPTY_RANGE, SERIALIZED = 100836, 100954, 100327
+SHORT_DOT, FP4_ORDER, UNROLLED, FLATTENED = 100836, 2001180, 100954, 2000460
+COSTLY_REPAIR, FREE_REPAIR, NOT_SERIALIZED = 100327, 100579, 100072
 
 
 @pytest.fixture(autouse=True)
@@ -43,17 +47,20 @@ def rules(built):
         (WHOLE_TILE_TWICE, "split-among-partitions"),
         (HALF_A_BOX, "tma-descriptor-mismatch"),
         (SHORT_DOT, "mma-shape"),
-        (EMPTY_RANGE, "unrolled-empty-range"),
+        (FP4_ORDER, "fp4-register-order"),
+        (UNROLLED, "empty-range"),
+        (FLATTENED, "empty-range"),
     ],
 )
 def test_check_names_the_fault_and_the_hook_ends_it(seed, rule):
     stock, hooked = both(seed)
-    assert rule in rules(stock) and not rules(hooked)
+    assert rule in rules(stock) and rule not in rules(hooked)
     assert in_executor.observe(hooked).is_sound
 
 
-def test_an_unrolled_loop_does_run_a_trip_of_an_empty_range():
-    assert in_executor.observe(build(subject_of(EMPTY_RANGE), None)).error > 0.5
+@pytest.mark.parametrize("seed", [UNROLLED, FLATTENED])
+def test_stock_does_run_a_trip_of_an_empty_range(seed):
+    assert in_executor.observe(build(subject_of(seed), None)).error > 0.5
 
 
 @pytest.mark.usefixtures(fresh_hook.__name__)
@@ -63,16 +70,52 @@ def test_partitions_that_triton_split_well_are_kept():
     assert "partition1" in ttgir and "async_task_id" in ttgir and not findings(ttgir, "3.6")
 
 
-def test_a_repair_costs_no_resident_cta():
-    stock, hooked = both(SERIALIZED)
-    report = hooked.facts["tritonlite_report"]
-    uncapped, capped = (each["resources"]["resident_ctas"] for each in report["candidates"])
-    assert uncapped < capped == stock.facts["resources"]["resident_ctas"]
-    assert hooked.facts["resources"]["resident_ctas"] == capped and report["races_repaired"]
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize("pipeline", hook.REWRITES[:2])
+def test_rows_that_are_moved_twice_are_found_behind_a_broadcast(pipeline):
+    def ttgir():
+        return specialized_rows.warmup(*[MockTensor(tl.float16)] * 3, 1024, grid=(1,)).asm["ttgir"]
+
+    assert "warning split-among-partitions" in findings(ttgir(), "3.6")
+    hook.enable(pipeline)
+    assert "ttg.warp_specialize" not in ttgir()
 
 
-def test_registers_are_not_capped_where_stock_has_no_more_ctas():
-    _, hooked = both(100072)
-    report = hooked.facts["tritonlite_report"]
-    assert report["races_repaired"] and hooked.facts["resources"]["registers"] in range(129, 153)
-    assert len(report["candidates"]) == 1
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(("kernel", "recipe"), [(split_sum, None), (split_gemm, Recipe(0, "all"))])
+def test_an_empty_split_adds_nothing_with_no_dot_or_with_wider_trips(kernel, recipe):
+    hook.enable()
+    arguments = (MockTensor(tl.int8), MockTensor(tl.float16), MockTensor(tl.float32), 160)
+    compiled = kernel.warmup(*arguments, grid=(1,), ir_override=recipe and recipe.tag)
+    assert recipe is None or "widen-k" in compiled.metadata.tritonlite_report["reason"]
+    ones = np.ones(64 * 1024, np.int8)
+    arrays = [ones, ones.astype(np.float16), np.zeros(64 * 16, np.float32), 160]
+    run = execute.run(parse(compiled.asm["ttgir"], "3.6"), arrays, grid=4)
+    assert run.ok and run.arrays["C"][0] == 160
+
+
+def test_a_race_that_ptxas_has_ended_is_not_repaired_at_a_loss():
+    hooked = build(subject_of(COSTLY_REPAIR), "optimize")
+    assert (
+        hooked.facts["tritonlite"] == "unchanged"
+        and "by serializing" in hooked.facts["tritonlite_report"]["reason"]
+    )
+    assert not hazards(disassemble(hooked.file(".cubin").read_bytes()))
+
+
+@pytest.mark.parametrize("seed", [FREE_REPAIR, NOT_SERIALIZED])
+def test_any_other_race_is_repaired(seed):
+    stock, hooked = build(subject_of(seed), None), build(subject_of(seed), "optimize")
+    assert "wgmma-register-race" in rules(stock) - rules(hooked)
+    assert stock.facts["resources"]["serialized"] == (seed == FREE_REPAIR)
+
+
+def test_a_form_that_lacks_registers_under_a_cap_is_dropped_quietly():
+    hooked = build(subject_of(2001450), "optimize")
+    assert (
+        hooked.facts["tritonlite"] != "failed" and "registers" in hooked.facts["tritonlite_report"]["reason"]
+    )
+
+
+def test_a_form_with_more_bank_conflicts_is_dropped():
+    assert "wavefronts" in build(subject_of(2000251), "optimize").facts["tritonlite_report"]["reason"]

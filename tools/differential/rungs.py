@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from unittest import mock
 
 from tritonlite.hook import policy
-from tritonlite.hook.ladder import Candidate, Ladder
+from tritonlite.hook.candidates import Candidate
+from tritonlite.hook.ladder import Ladder
 
 
 @contextmanager

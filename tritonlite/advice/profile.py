@@ -20,6 +20,7 @@ from tritonlite.analysis.memory.registers import known_layout, registers_per_thr
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers, scratch_bytes
 from tritonlite.analysis.tma import tma_copy
+from tritonlite.analysis.wgmma.shared_traffic import products_of
 from tritonlite.diagnostics import python_line
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, encoding_of, shape_in_cta, shape_of
@@ -50,10 +51,6 @@ class Compiled:
 
     code: MachineCode
     shared_bytes: int | None
-
-
-def products_of(dot: AnyDot) -> int:
-    return prod(shape_in_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
 
 
 class Profile:

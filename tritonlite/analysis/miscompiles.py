@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
 from itertools import combinations
 
 from xdsl.ir import Operation, Region, SSAValue
 
+from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import arith, scf, tt, ttg
-from tritonlite.dialects.types import encoding_of, shape_of
+from tritonlite.dialects.enums import CmpIPredicate
+from tritonlite.dialects.types import as_tensor, encoding_of, shape_of
+from tritonlite.graphs import reached
 from tritonlite.layout.encodings import DotOperand, NvidiaMma
+from tritonlite.layout.linear import REGISTER, LinearLayout
 from tritonlite.syntax.rules import int_of
 
 THREADS_PER_ROW = 4
@@ -38,9 +42,53 @@ def unsigned_trip_count(loop: scf.ForOp) -> arith.DivUIOp | None:
         if isinstance(end.owner, arith.MulIOp) and isinstance(whole := end.owner.lhs.owner, arith.SubIOp):
             count, rest = whole.lhs.owner, whole.rhs.owner
             if isinstance(count, arith.DivUIOp) and isinstance(rest, arith.RemSIOp) and rest.lhs is whole.lhs:
-                is_clamped = isinstance(count.lhs.owner, arith.MaxSIOp)
-                return count if count.location == loop.location and not is_clamped else None
+                is_tritons = count.location == loop.location and not isinstance(
+                    count.lhs.owner, arith.MaxSIOp
+                )
+                return count if is_tritons else None
     return None
+
+
+def inexact_empty_test(branch: scf.IfOp) -> arith.CmpIOp | None:
+    """For a flattened pair of loops, the test that picks the form whose inner loop is empty.
+
+    It asks for a count of exactly 0. The other form runs one trip for a negative count.
+    """
+    test = branch.condition.owner
+    if not isinstance(test, arith.CmpIOp) or test.location != branch.location:
+        return None
+    if int_of(test.predicate) != CmpIPredicate.EQ or arith.constant_value(test.rhs) != 0:
+        return None
+    floors = (use.operation for use in test.lhs.uses if isinstance(use.operation, arith.MaxSIOp))
+    is_fused = any(
+        op.parent_region() is branch.regions[1] and arith.constant_value(op.rhs) == 1 for op in floors
+    )
+    return test if is_fused and _is_from_a_difference(test.lhs) else None
+
+
+def _is_from_a_difference(length: SSAValue) -> bool:
+    """Every persistent GEMM has such a test, and its K is taken not to be negative."""
+    return any(isinstance(value.owner, arith.SubIOp) for value in _sources([length]))
+
+
+def _sources(values: list[SSAValue]) -> list[SSAValue]:
+    return list(
+        reached(values, lambda value: op.operands if isinstance(op := value.owner, Operation) else ())
+    )
+
+
+def unpacked_layout(op: ttg.Fp4ToFpOp) -> LinearLayout | None:
+    """The one that Triton gives the result, if its type says another. A byte fills two registers in a row."""
+    packed, stated, axis = known_layout(op.src.type), known_layout(op.result.type), int_of(op.axis)
+    if packed is None or stated is None:
+        return None
+    unit = tuple(int(dim == axis) for dim in range(len(stated.shape)))
+    bases = {
+        name: [tuple(value << step for value, step in zip(basis, unit)) for basis in vectors]
+        for name, vectors in packed.bases.items()
+    }
+    made = LinearLayout.from_bases(bases | {REGISTER: [unit, *bases[REGISTER]]}, stated.shape)
+    return None if made.bases == stated.bases else made
 
 
 def repeated_partitions(team: ttg.WarpSpecializeOp) -> bool:
@@ -49,23 +97,33 @@ def repeated_partitions(team: ttg.WarpSpecializeOp) -> bool:
     def work(region: Region) -> list[object]:
         return [(op.name, op.properties) for op in region.walk()]
 
-    placed = [
-        region for region in team.partition_regions if any(_TASK in op.attributes for op in region.walk())
-    ]
-    return any(first == second for first, second in combinations(map(work, placed), 2))
+    return any(first == second for first, second in combinations(map(work, _consumers(team)), 2))
 
 
-def offsets_added_twice(team: ttg.WarpSpecializeOp) -> Iterator[tuple[Operation, int]]:
+def offsets_added_twice(team: ttg.WarpSpecializeOp) -> list[arith.AddIOp]:
     """Triton moves the second consumer's rows both in a descriptor's coordinate and in each `tl.arange`.
 
-    A kernel that adds the range to that coordinate gets both moves.
+    It replaces the coordinate wherever that is used, so a tensor of indices that is made of it gets both.
     """
-    for op in team.walk():
-        if isinstance(op, tt.MakeRangeOp) and _TASK in op.attributes and (half := int_of(op.start)):
-            sums = (use.operation for use in op.results[0].uses if isinstance(use.operation, arith.AddIOp))
-            yield from ((add, half) for add in sums if any(_is_moved(side, half) for side in add.operands))
+    offsets = [*map(_offsets_in_tensors, _consumers(team))]
+    counts = [Counter(arith.constant_value(add.rhs) for add in each) for each in offsets]
+    return [
+        add
+        for adds, own in zip(offsets, counts)
+        for add in adds
+        if arith.constant_value(add.rhs) in own - counts[0]
+    ]
 
 
-def _is_moved(rows: SSAValue, half: int) -> bool:
-    first = rows.owner.src.owner if isinstance(rows.owner, tt.SplatOp) else None
-    return isinstance(first, arith.AddIOp) and arith.constant_value(first.rhs) == half
+def _consumers(team: ttg.WarpSpecializeOp) -> list[Region]:
+    return [
+        region for region in team.partition_regions if any(_TASK in op.attributes for op in region.walk())
+    ]
+
+
+def _offsets_in_tensors(region: Region) -> list[arith.AddIOp]:
+    """The sums of a scalar and a constant that tensors are computed from."""
+    splats = [op.src for op in region.walk() if isinstance(op, tt.SplatOp)]
+    sources = _sources(splats)
+    sums = (value.owner for value in sources if as_tensor(value.type) is None)
+    return [op for op in sums if isinstance(op, arith.AddIOp) and arith.constant_value(op.rhs) is not None]

@@ -245,7 +245,11 @@ class _Runner:
             _verify_after(f"'{step.name}'", module)
         if keep:
             step.after = self.text(module)
-        if before is not None and step.after != step.before:
+        if before is None or step.after == step.before:
+            return
+        if getattr(module_pass, "mends", False):
+            emit(Diagnostic(Severity.WARNING, f"'{step.name}' was not validated: it changes wrong results"))
+        else:
             self.validate(step.name, before, module, getattr(module_pass, "reorder", False) is True)
 
     def validate(self, name: str, before: ModuleOp, after: ModuleOp, reorder: bool = False) -> None:

@@ -55,7 +55,7 @@ def main_loop_cost(code: bytes) -> LoopCost | None:
         round(hypot(len(trip) * share, memory * share, _TENSOR_CYCLES), 3),
         round(alone * share, 3),
         Opcode.LDG in opcodes,
-        opcodes.count(Opcode.MUFU) >= _SOFTMAX,
+        opcodes.count(Opcode.MUFU) >= _SOFTMAX and Opcode.SHFL in opcodes,
     )
 
 

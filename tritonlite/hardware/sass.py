@@ -19,6 +19,7 @@ _RETRY = 8
 class Opcode(IntEnum):
     LDSM = 0x03B
     HMMA = 0x03C
+    F2FP = 0x03E
     STSM = 0x044
     MUFU = 0x108
     BAR = 0x11D
@@ -63,8 +64,17 @@ class EncodedInstruction:
     def products(self) -> int:
         """Of one warp. One of tf32 counts twice, as it takes twice as long."""
         if self.opcode in (Opcode.HGMMA, Opcode.QGMMA):
-            return 16 * 8 * (self._field(53, 5) + 1) * (16 if self.opcode == Opcode.HGMMA else 32)
+            return 16 * self._columns * (16 if self.opcode == Opcode.HGMMA else 32)
         return 16 * 8 * 16 if self.opcode == Opcode.HMMA else 0
+
+    @property
+    def _columns(self) -> int:
+        return 8 * (self._field(53, 5) + 1)
+
+    def rounds_result_of(self, wgmma: EncodedInstruction) -> bool:
+        first = wgmma._field(16, 8)
+        sums = range(first, first + wgmma._columns // 2)
+        return self.opcode == Opcode.F2FP and any(self._field(start, 8) in sums for start in (24, 32))
 
     @property
     def stall(self) -> int:
@@ -115,6 +125,19 @@ def innermost(spans: Sequence[range]) -> list[range]:
         return any(each != outer and outer.start <= each.start and each.stop <= outer.stop for each in spans)
 
     return [span for span in spans if not holds_another(span)]
+
+
+def awaits_each_wgmma(code: bytes) -> bool:
+    """Before the next, before any branch, and before its result is rounded, which ptxas may do too early."""
+    running = None
+    for each in instructions(code):
+        is_wgmma = Opcode.HGMMA <= each.opcode <= Opcode.QGMMA
+        if running and (is_wgmma or each.opcode == Opcode.BRA or each.rounds_result_of(running)):
+            return False
+        if is_wgmma and not each.ends_group:
+            return False
+        running = each if is_wgmma else None if each.pending_groups == 0 else running
+    return running is None
 
 
 def spills_in_loops(code: bytes) -> int:

@@ -17,17 +17,18 @@ if TYPE_CHECKING:
 
 __all__ = ["REWRITES", "HookWarning", "choice", "configs", "disable", "enable", "summary"]
 
+_LAST_STEPS = "group-barriers,fast-convert,optimize{rewrites=none}"
 REWRITES: tuple[str, ...] = (
     "optimize",
-    "wgmma-subtile{k=32 loads-ahead=1},wgmma-prefetch,group-barriers,fast-convert",
+    f"wgmma-subtile{{k=32 loads-ahead=1}},wgmma-prefetch,{_LAST_STEPS}",
     *(
-        f"wgmma-subtile{{{steps}}},wgmma-prefetch{{subtiles=0}},group-barriers,fast-convert"
+        f"wgmma-subtile{{{steps}}},wgmma-prefetch{{subtiles=0}},{_LAST_STEPS}"
         for steps in ("k=64 loads-ahead=1", "k=128 loads-ahead=1", "k=0")
     ),
     "optimize{schedule=partitions}",
     "optimize{schedule=overlap}",
 )
-"""What `configs` offers by default. Each of these repairs the register race, as stock Triton does not."""
+"""What `configs` offers by default. Each of these repairs the races and miscompiles of stock Triton."""
 
 
 def enable(

@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tritonlite.hardware.mma import HOPPER
-from tritonlite.hook import policy
-from tritonlite.hook.arithmetic import other_bits
+from tritonlite.hook import inspection, policy
+from tritonlite.hook.candidates import Candidate, CandidateJudge
 from tritonlite.hook.detour import Detour
-from tritonlite.hook.lowering import Lowered, StageInput, TritonLowering
-from tritonlite.hook.policy import Resources
+from tritonlite.hook.lowering import StageInput, TritonLowering
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
 from tritonlite.release import Release
@@ -27,54 +26,12 @@ if TYPE_CHECKING:
 
 WORK_FOR_OPTIMIZE = re.compile(
     r'\b(?:ttng|tlx)\.\w+\b(?![-=])|\btt\.dot\b|\bttg\.async_|"ttg.num-ctas" = (?!1 )'
+    r"|arith\.divui .*\n.*arith\.remsi |arith\.maxsi %\w+, %c1_i\d+ "  # an unrolled loop, or a flattened one
 )
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
 _PARTITIONS = "ttg.warp_specialize"
 _REPAIRED = re.compile(r"repaired (\d+)?")
-
-
-@dataclass
-class Candidate:
-    start: StageInput
-    level: str
-    """`optimize`'s `rewrites`, or empty for a pipeline without it."""
-    lowered: Lowered | None = None
-    diagnostics: list[Diagnostic] = field(default_factory=lambda: [])
-    rejected: str | None = None
-    schedule: str = "auto"
-    """`optimize`'s."""
-    is_specialized: bool = False
-    """`optimize` gave it partitions."""
-
-    @property
-    def resources(self) -> Resources | None:
-        return self.lowered and self.lowered.resources
-
-    @property
-    def repairs(self) -> int:
-        matches = (_REPAIRED.match(found.message) for found in self.diagnostics)
-        return sum(int(match[1] or 1) for match in matches if match)
-
-    @property
-    def name(self) -> str:
-        level = [f"rewrites={self.level}"] * bool(self.level)
-        schedule = [f"schedule={self.schedule}"] * (self.schedule != "auto")
-        cap = [f"maxnreg={self.start.maxnreg}"] * bool(self.start.maxnreg)
-        return ",".join([*self.start.passes, *level, *schedule, *cap]) or "as given"
-
-    def to_json(self) -> dict[str, Any]:
-        shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}
-        return {
-            "name": self.name,
-            "ttir_passes": list(self.start.passes),
-            "variant": self.start.variant,
-            "rewrites": self.level or None,
-            "schedule": self.schedule,
-            "num_warps": self.start.num_warps,
-            "num_stages": self.start.most_stages,
-            "resources": asdict(self.resources) if self.resources else shared,
-            "rejected": self.rejected,
-        }
+_RACES = re.compile(r"repaired \d+ race")
 
 
 @dataclass
@@ -90,6 +47,11 @@ class Ladder:
     """Of the passes that run before Triton's TTGIR is finished."""
     fault_of_partitions: str | None = None
     """Why the kernel is compiled without Triton's own warp specialization."""
+    repairs: int = 0
+    """The races and hazards that the kernel had."""
+    _texts: dict[tuple[StageInput, str, str], tuple[str, list[Diagnostic]]] = field(
+        default_factory=lambda: {}
+    )
 
     def climb(self) -> Candidate | None:
         """None if no number of stages fits."""
@@ -97,11 +59,12 @@ class Ladder:
         start = self._without_faulty_partitions(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
+        if levels[:-1] and (stock := self._racing_stock(start)):
+            return self._in_place_of(stock, levels)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
-        if baseline is None:
-            return None
-        chosen = next(self._accepted(baseline, levels[:-1]), baseline)
-        return self._capped_repair(baseline, chosen) or chosen
+        return baseline and next(
+            self._accepted(self._judge(baseline, self.repairs > 0), levels[:-1]), baseline
+        )
 
     @property
     def missed_place(self) -> str | None:
@@ -116,8 +79,15 @@ class Ladder:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
                 raise NoSuchVariant
             start = variant
-        start = start.with_counts(recipe.num_warps, recipe.num_stages)
-        self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
+        start = self._without_faulty_partitions(start.with_counts(recipe.num_warps, recipe.num_stages))
+        if recipe.rewrites:
+            self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
+        elif (stock := self._racing_stock(start)) and inspection.is_settled_by_ptxas(
+            stock.lowered, self.release
+        ):
+            self.baseline = stock
+        else:
+            raise ValueError("it must be repaired")
         if self.baseline.rejected:
             raise ValueError(self.baseline.rejected)
         return self.baseline
@@ -137,29 +107,41 @@ class Ladder:
         if not self.steps.levels or plain == start or self.lowering.capability != HOPPER:
             return start
         if _PARTITIONS in (ttgir := self.lowering.ttgir_of(start)):
-            from tritonlite.hook import rewriting
-
-            self.fault_of_partitions = rewriting.fault_of_partitions(ttgir, self.release)
+            self.fault_of_partitions = inspection.fault_of_partitions(ttgir, self.release)
         return plain if self.fault_of_partitions else start
 
-    def _capped_repair(self, baseline: Candidate, chosen: Candidate) -> Candidate | None:
-        """The baseline in fewer registers, if its repairs cost a CTA and `chosen` is not worth one."""
-        lowering, start, used = self.lowering, baseline.start, baseline.resources
-        if not (used and baseline.repairs and start.ttir) or lowering.options.num_ctas > 1:
+    def _racing_stock(self, start: StageInput) -> Candidate | None:
+        """Triton's own kernel, if its dots race. Repairs cost time, so this is the one to compare with."""
+        if not self.steps.only_optimizes or self.lowering.options.num_ctas > 1:
             return None
-        cap = policy.cap_for_another_cta(used, lowering.capability)
-        hoped = replace(used, resident_ctas=used.resident_ctas + 1)
-        if not cap or not (objection := self._objection(chosen, baseline, hoped)):
+        _, said = self._rewritten(start, LEVELS[-1])
+        if not any(_RACES.match(found.message) for found in said):
             return None
-        with suppress(Exception):  # Triton may refuse the kernel that it made
-            stock = lowering.lower(start, lowering.ttgir_of(start)).resources
-            if stock and stock.resident_ctas > used.resident_ctas:
-                capped = self._compile(replace(start, maxnreg=cap), baseline.level)
-                capped.rejected = capped.rejected or policy.objection_to_cap(capped.resources or used, used)
-                if capped.rejected is None:
-                    self.baseline, chosen.rejected = capped, objection
-                    return capped
-        return None
+        stock = Candidate(start, "")
+        with suppress(Exception):  # a repair may be what makes it compile
+            stock.lowered = self.lowering.lower(start, self.lowering.ttgir_of(start))
+        if not stock.resources:
+            return None
+        self.tried.append(stock)
+        return stock
+
+    def _in_place_of(self, stock: Candidate, levels: Sequence[str]) -> Candidate | None:
+        """The repairs alone are compiled only if no candidate is as fast as the kernel that races."""
+        self.baseline, may_stay = stock, bool(stock.resources and stock.resources.serialized)
+        if kept := next(self._accepted(self._judge(stock, not may_stay), levels[:-1]), None):
+            return kept
+        dropped = self.tried[1:]
+        if (repaired := self._most_stages_that_fit(stock.start, levels[-1])) is None:
+            return None
+        loss = self._judge(stock, True).against_resources(repaired)
+        if loss and inspection.is_settled_by_ptxas(stock.lowered, self.release):
+            repaired.rejected, self.repairs = f"ptxas has ended the race by serializing, and {loss}", 0
+            return stock
+        for candidate in dropped:
+            if candidate.resources and not self._judge(repaired, not may_stay).against(candidate):
+                candidate.rejected = None
+                return candidate
+        return repaired
 
     def _most_stages_that_fit(self, start: StageInput, level: str) -> Candidate | None:
         while not (candidate := self._compile(start, level)).resources:
@@ -171,8 +153,8 @@ class Ladder:
             start = start.capped(min(stages - 1, 1 + int(self.lowering.shared_limit / share)))
         return candidate
 
-    def _accepted(self, baseline: Candidate, levels: Sequence[str]) -> Iterator[Candidate]:
-        spent, gain_too_little = 0.0, set[StageInput]()
+    def _accepted(self, judge: CandidateJudge, levels: Sequence[str]) -> Iterator[Candidate]:
+        baseline, spent, gain_too_little = judge.baseline, 0.0, set[StageInput]()
         for start, level, schedule in self._with_schedules(self._rungs(baseline.start, levels)):
             is_hopeless = start == baseline.start and policy.is_hopeless(level, baseline.resources)
             if is_hopeless or start in gain_too_little:
@@ -181,11 +163,10 @@ class Ladder:
             with self._surviving():
                 self._compile(start, level, schedule)
             candidate = self.tried[-1]
-            if candidate.resources and baseline.resources and candidate.lowered is not baseline.lowered:
-                objection = self._objection(candidate, baseline, baseline.resources)
-                candidate.rejected = objection or self._other_bits(candidate, baseline)
+            if candidate.resources and baseline.resources:
+                candidate.rejected = judge.against(candidate)
                 may_be_milder = policy.lacks_registers(candidate.resources, baseline.resources)
-                if objection and not (may_be_milder or candidate.is_specialized):
+                if judge.against_resources(candidate) and not (may_be_milder or candidate.is_specialized):
                     gain_too_little.add(start)
             if candidate.rejected is None:
                 yield candidate
@@ -196,22 +177,9 @@ class Ladder:
             if spent + 1 > policy.TRIES + policy.MISFIT_COST:
                 return
 
-    def _objection(self, candidate: Candidate, baseline: Candidate, to_beat: Resources) -> str | None:
-        return candidate.resources and policy.objection(
-            candidate.resources,
-            to_beat,
-            restructured=candidate.start != baseline.start,
-            specialized=candidate.is_specialized,
-            cooperative=self.lowering.options.launch_cooperative_grid,
-            repaired=baseline.repairs > 0,
-        )
-
-    def _other_bits(self, candidate: Candidate, baseline: Candidate) -> str | None:
-        ours, theirs = candidate.lowered, baseline.lowered
-        if self.steps.reorder or ours is None or theirs is None:
-            return None
-        texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
-        return other_bits(*texts, restructured=candidate.start != baseline.start)
+    def _judge(self, baseline: Candidate, repaired: bool) -> CandidateJudge:
+        cooperative = self.lowering.options.launch_cooperative_grid
+        return CandidateJudge(baseline, self.release, self.steps.reorder, cooperative, repaired)
 
     def _with_schedules(
         self, rungs: Iterator[tuple[StageInput, str]]
@@ -267,15 +235,31 @@ class Ladder:
     def _compile(self, start: StageInput, level: str, schedule: str = "auto") -> Candidate:
         candidate = Candidate(start, level, rejected="it failed", schedule=schedule)
         self.tried.append(candidate)
-        text = self.lowering.ttgir_of(start)
-        if self.steps.passes and (not self.steps.only_optimizes or WORK_FOR_OPTIMIZE.search(text)):
-            given, text = text, self._run(text, self.steps.for_ttgir(level, schedule), candidate.diagnostics)
-            candidate.is_specialized = level == LEVELS[0] and _PARTITIONS in text and _PARTITIONS not in given
+        text, candidate.diagnostics = self._rewritten(start, level, schedule)
+        is_new = _PARTITIONS in text and _PARTITIONS not in self.lowering.ttgir_of(start)
+        candidate.is_specialized = level == LEVELS[0] and is_new
+        is_capped = start.variant is not None and self.lowering.options.maxnreg
+        if is_capped and (lack := inspection.lack_of_registers(text, self.release)):
+            candidate.rejected = lack
+            return candidate
         candidate.lowered = lowered = self.lowering.lower(start, text)
         needs, limit = lowered.metadata["shared"], self.lowering.shared_limit
         misfit = f"it needs {needs} bytes of shared memory, and there are {limit}"
         candidate.rejected = None if lowered.resources else misfit
         return candidate
+
+    def _rewritten(
+        self, start: StageInput, level: str, schedule: str = "auto"
+    ) -> tuple[str, list[Diagnostic]]:
+        if (key := (start, level, schedule)) not in self._texts:
+            text, said = self.lowering.ttgir_of(start), list["Diagnostic"]()
+            if self.steps.passes and (not self.steps.only_optimizes or WORK_FOR_OPTIMIZE.search(text)):
+                text = self._run(text, self.steps.for_ttgir(level, schedule), said)
+            if self.baseline is None:
+                matches = (_REPAIRED.match(found.message) for found in said)
+                self.repairs = sum(int(match[1] or 1) for match in matches if match)
+            self._texts[key] = text, said
+        return self._texts[key]
 
     def _run(self, text: str, passes: Sequence[ModulePass | str], said: list[Diagnostic]) -> str:
         from tritonlite.diagnostics import collecting

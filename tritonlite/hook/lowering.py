@@ -30,8 +30,6 @@ class StageInput:
     passes: tuple[str, ...] = ()
     variant: int | None = None
     detour: Detour | None = None
-    maxnreg: int | None = None
-    """In place of the launch's."""
 
     @property
     def most_stages(self) -> int:
@@ -136,7 +134,6 @@ class TritonLowering:
 
     def _set_up(self, start: StageInput) -> tuple[Stages, Metadata]:
         counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
-        counts |= {"maxnreg": start.maxnreg} if start.maxnreg else {}
         stages = self.stages_for(replace(self.options, **counts))
         return start.detour.into(stages) if start.detour else stages, self.metadata | counts
 

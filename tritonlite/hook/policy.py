@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import hypot
 
 from tritonlite.hardware.main_loop import LoopCost
-from tritonlite.hardware.occupancy import resident_ctas
 
 TRIES = 2.0
 """Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
@@ -24,7 +24,8 @@ _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
 _FEW_LOOP_SPILLS = 2
 _USEFUL_CTAS, _PLENTY_OF_WARPS = 4, 32
-_MOST_REGISTERS_OF_A_REPAIR, _SPARE_STACK_BYTES_IF_CAPPED = 24, 32
+_DOUBT_OF_A_FULL_SM = 1.05
+_WAVEFRONT_CYCLES = 6
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def objection(
 ) -> str | None:
     """Why a candidate that fits is not sure to be faster than the baseline, or None to keep it.
 
-    The baseline is Triton's own kernel, with its races `repaired` if it has any. It is then no safer than a
-    candidate, which need only match it. One is `restructured` if TTIR passes made it. A `cooperative` grid
+    The baseline is Triton's own kernel. If that must be `repaired`, it is no safer than a candidate, which
+    need only match it. One is `restructured` if TTIR passes made it. A `cooperative` grid
     must be resident at once.
     """
     if specialized:
@@ -78,12 +79,23 @@ def objection(
 
 
 def estimated_gain(candidate: Resources, baseline: Resources) -> float | None:
+    """With a few CTAs for each SM, or with as many as it holds if that is clearly less."""
+    if not (candidate.main_loop and baseline.main_loop and (cycles := _cycles(candidate, baseline))):
+        return None
+    ours, theirs = (
+        loop.cycles(each.resident_warps)
+        for each, loop in ((candidate, candidate.main_loop), (baseline, baseline.main_loop))
+    )
+    return min(cycles[1] / cycles[0], theirs / ours * _DOUBT_OF_A_FULL_SM)
+
+
+def _cycles(candidate: Resources, baseline: Resources) -> tuple[float, float] | None:
     """More resident warps than the baseline's earn nothing, since the grid may be too small to bring them."""
     if candidate.main_loop is None or baseline.main_loop is None:
         return None
-    theirs, ours = (min(each.resident_warps, _USEFUL_CTAS * each.warps) for each in (baseline, candidate))
+    ours, theirs = (min(each.resident_warps, _USEFUL_CTAS * each.warps) for each in (candidate, baseline))
     brought = max(baseline.resident_warps, baseline.resident_ctas * candidate.warps)
-    return baseline.main_loop.cycles(theirs) / candidate.main_loop.cycles(min(ours, brought))
+    return candidate.main_loop.cycles(min(ours, brought)), baseline.main_loop.cycles(theirs)
 
 
 def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> float:
@@ -127,17 +139,16 @@ def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
     return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
 
 
-def cap_for_another_cta(repaired: Resources, capability: int) -> int | None:
-    """The registers with which an SM holds one more CTA, if a repair may have taken those above.
-
-    ptxas serializes the wgmmas of some kernels that race, and these need fewer registers than their repair.
-    """
-    caps = range(repaired.registers - 1, max(repaired.registers - 1 - _MOST_REGISTERS_OF_A_REPAIR, 0), -1)
-    counts = ((cap, resident_ctas(capability, repaired.warps, cap, repaired.shared_bytes)) for cap in caps)
-    return next((cap for cap, ctas in counts if ctas > repaired.resident_ctas), None)
-
-
-def objection_to_cap(capped: Resources, uncapped: Resources) -> str | None:
-    if capped.stack_bytes > uncapped.stack_bytes + _SPARE_STACK_BYTES_IF_CAPPED:
-        return f"it spills: {capped.stack_bytes} bytes of stack against {uncapped.stack_bytes}"
-    return None
+def objection_to_conflicts(
+    candidate: Resources, baseline: Resources, wavefronts: float, baseline_wavefronts: float
+) -> str | None:
+    """Machine code does not show bank conflicts. The wavefronts are for 1024 products of the main loop."""
+    if (cycles := _cycles(candidate, baseline)) is None or wavefronts <= baseline_wavefronts:
+        return None
+    ours, theirs = (
+        hypot(each, _WAVEFRONT_CYCLES * count)
+        for each, count in zip(cycles, (wavefronts, baseline_wavefronts))
+    )
+    if theirs / ours >= _LEAST_GAIN:
+        return None
+    return f"it takes {wavefronts:.2g} wavefronts of shared memory against {baseline_wavefronts:.2g}"

@@ -17,6 +17,7 @@ class Recipe:
     variant: int | None
     """Which of the kernel's TTIR variants, or None for its own TTIR."""
     rewrites: str
+    """Empty for Triton's own kernel, where ptxas has ended its races."""
     num_warps: int | None = None
     num_stages: int | None = None
     """None leaves a count as the launch, or the variant, has it."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tritonlite.hook.ladder import Candidate, Ladder
+from tritonlite.hook.candidates import Candidate
+from tritonlite.hook.ladder import Ladder
 from tritonlite.hook.settings import LEVELS
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
         "baseline": _index(ladder, baseline),
         "chosen": _index(ladder, chosen),
         "fitted_from_stages": asked if asked != got else None,
-        "races_repaired": baseline.repairs,
+        "races_repaired": ladder.repairs,
         "remarks": list(dict.fromkeys(map(_remark, [*ladder.remarks, *chosen.diagnostics]))),
     }
 

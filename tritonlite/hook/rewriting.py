@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tritonlite.diagnostics import SourceFile, collecting
+from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.pipeline import Options, run_for_text
 from tritonlite.driver.reading import read_unverified
 from tritonlite.hardware.mma import HOPPER
@@ -17,19 +17,6 @@ from tritonlite.syntax.printer import module_text
 def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> str:
     options = Options(release=release, inside_triton=True)
     return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
-
-
-def fault_of_partitions(ttgir: str, release: Release) -> str | None:
-    """What is wrong with the partitions that Triton made."""
-    from tritonlite.checks import miscompiles, tma
-    from tritonlite.ir.flow import functions
-
-    with collecting() as sink:
-        for function in functions(read_unverified(SourceFile("<ttgir>", ttgir), release)):
-            miscompiles.check(function)
-            tma.check(function)
-    faults = (miscompiles.SPLIT.name, tma.DESCRIPTOR_MISMATCH.name)
-    return next((found.message for found in sink.diagnostics if found.rule in faults), None)
 
 
 @dataclass(frozen=True)
@@ -48,9 +35,11 @@ def ttir_variants(
     """The forms of a one-CTA kernel that should be faster, best first. Each is made when it is asked for."""
     if capability != HOPPER:
         return
+    from tritonlite.passes.hazards.miscompiles import mend_miscompiles
     from tritonlite.passes.ttir.plans import carry_out, plans_for
 
     given, made = read_unverified(SourceFile("<ttir>", text), release), set[tuple[str, int]]()
+    mend_miscompiles(given)  # the passes would hide what it looks for
     for plan in plans_for(given, num_warps, may_choose_warps=True, reorder=reorder):
         module = given.clone()
         passes = carry_out(plan, module, num_warps, reorder=reorder)

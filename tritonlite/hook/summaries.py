@@ -67,7 +67,8 @@ def facts_of(kernel: Entry) -> list[str]:
         changes = [
             f"{name} {f'{before[key]} -> ' * is_stock}{kernel['after'][key]}" for key, name in names.items()
         ]
-        facts.append(", ".join(changes) + (" (both with the repairs)" if kernel["races_repaired"] else ""))
+        both = kernel["races_repaired"] and kernel["candidates"][kernel["baseline"]]["rewrites"]
+        facts.append(", ".join(changes) + (" (both with the repairs)" if both else ""))
     return (
         facts
         + [tuning_text(tuning) for tuning in kernel["tuning"]]

@@ -6,7 +6,7 @@ import pytest
 
 from tritonlite.hardware.main_loop import LoopCost
 from tritonlite.hardware.occupancy import resident_ctas
-from tritonlite.hook.policy import Resources, cap_for_another_cta, objection
+from tritonlite.hook.policy import Resources, objection, objection_to_conflicts
 
 STOCK = Resources(
     registers=128, stack_bytes=0, shared_bytes=65536, warps=4, resident_ctas=2, serialized=False
@@ -98,9 +98,16 @@ def test_where_no_loss_is_enough(loop, repaired, is_kept):
     assert objection(slower, even, restructured=False, repaired=repaired)
 
 
-@pytest.mark.parametrize(
-    ("registers", "shared_bytes", "cap"), [(133, 1024, 128), (160, 1024, None), (133, 70 * 1024, None)]
-)
-def test_a_cap_is_offered_only_just_above_the_registers_for_another_cta(registers, shared_bytes, cap):
-    used = replace(STOCK, registers=registers, shared_bytes=shared_bytes, resident_ctas=3)
-    assert cap_for_another_cta(used, 90) == cap
+def test_a_gain_that_a_full_sm_would_not_see_is_not_trusted():
+    stock = replace(STOCK, resident_ctas=10, main_loop=LoopCost(14.3, 89.4, False, False))
+    assert objection(
+        replace(stock, resident_ctas=8, main_loop=LoopCost(16.2, 59.2, False, False)),
+        stock,
+        restructured=False,
+    )
+
+
+@pytest.mark.parametrize(("wavefronts", "is_kept"), [(1, True), (1.2, True), (3, False)])
+def test_bank_conflicts_may_eat_a_gain(wavefronts, is_kept):
+    faster = replace(BUSY, main_loop=costing(6))
+    assert (objection_to_conflicts(faster, BUSY, wavefronts, 1) is None) == is_kept

@@ -75,7 +75,7 @@ class Search:
         report = untuned.metadata.tritonlite_report
         kept, baseline = (report["candidates"][report[which]] for which in ("chosen", "baseline"))
         self._stock = Recipe(None, "none", None, report["fitted_from_stages"] and baseline["num_stages"])
-        recipe = replace(self._form(kept["variant"], kept["rewrites"]), schedule=kept["schedule"])
+        recipe = replace(self._form(kept["variant"], kept["rewrites"] or ""), schedule=kept["schedule"])
         self._untuned = TuningTrial(recipe, untuned)
         self._reorder: bool = report["reorder"]
         reach = reach_of(_parsed(untuned.asm["ttir"]))

@@ -1,0 +1,68 @@
+"""What the hook asks about a TTGIR text. xDSL is imported only once there is a question."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tritonlite.hardware.cubin import read_cubin
+from tritonlite.hardware.sass import awaits_each_wgmma
+from tritonlite.hook.lowering import Lowered
+from tritonlite.release import Release
+
+if TYPE_CHECKING:
+    from tritonlite.diagnostics import Diagnostic
+    from tritonlite.dialects import tt
+
+
+def _functions(ttgir: str, release: Release) -> list[tt.FuncOp]:
+    from tritonlite.diagnostics import SourceFile
+    from tritonlite.driver.reading import read_unverified
+    from tritonlite.ir.flow import functions
+
+    return list(functions(read_unverified(SourceFile("<ttgir>", ttgir), release)))
+
+
+def _findings(ttgir: str, release: Release, *checks: Callable[[tt.FuncOp], None]) -> list[Diagnostic]:
+    from tritonlite.diagnostics import collecting
+
+    with collecting() as sink:
+        for function in _functions(ttgir, release):
+            for check in checks:
+                check(function)
+    return sink.diagnostics
+
+
+def fault_of_partitions(ttgir: str, release: Release) -> str | None:
+    """What is wrong with the partitions that Triton made."""
+    from tritonlite.checks import miscompiles, mma, tma
+
+    faults = (miscompiles.SPLIT.name, tma.DESCRIPTOR_MISMATCH.name, mma.SHAPE.name)
+    findings = _findings(ttgir, release, miscompiles.check, mma.check, tma.check)
+    return next((found.message for found in findings if found.rule in faults), None)
+
+
+def lack_of_registers(ttgir: str, release: Release) -> str | None:
+    """ptxas would refuse it, and Triton would print all of its PTX."""
+    from tritonlite.checks import mma
+
+    findings = _findings(ttgir, release, mma.check)
+    return next((found.message for found in findings if found.rule == mma.REGISTERS.name), None)
+
+
+def is_settled_by_ptxas(lowered: Lowered | None, release: Release) -> bool:
+    """Its only faults are races on a wgmma's registers, and its machine code awaits each wgmma at once."""
+    from tritonlite.checks import hazards, miscompiles, mma
+
+    if not (lowered and lowered.resources and lowered.resources.serialized):
+        return False
+    if not all(map(awaits_each_wgmma, read_cubin(lowered.outputs["cubin"], None).functions.values())):
+        return False
+    return not _findings(lowered.ttgir, release, hazards.check, miscompiles.check, mma.check)
+
+
+def wavefronts(ttgir: str, release: Release) -> float:
+    """Of shared memory, for 1024 products."""
+    from tritonlite.analysis.wgmma.shared_traffic import wavefronts_per_product
+
+    return 1024 * max(map(wavefronts_per_product, _functions(ttgir, release)))
