@@ -94,8 +94,9 @@ def test_an_empty_split_adds_nothing_with_no_dot_or_with_wider_trips(kernel, rec
     assert run.ok and run.arrays["C"][0] == 160
 
 
-def test_a_race_that_ptxas_has_ended_is_not_repaired_at_a_loss():
-    hooked = build(subject_of(COSTLY_REPAIR), "optimize")
+@pytest.mark.parametrize("seed", [COSTLY_REPAIR, 2000410], ids=["operand", "accumulator"])
+def test_a_race_that_ptxas_has_ended_is_not_repaired_at_a_loss(seed):
+    hooked = build(subject_of(seed), "optimize")
     assert (
         hooked.facts["tritonlite"] == "unchanged"
         and "by serializing" in hooked.facts["tritonlite_report"]["reason"]

@@ -58,7 +58,8 @@ def is_settled_by_ptxas(lowered: Lowered | None, release: Release) -> bool:
         return False
     if not all(map(awaits_each_wgmma, read_cubin(lowered.outputs["cubin"], None).functions.values())):
         return False
-    return not _findings(lowered.ttgir, release, hazards.check, miscompiles.check, mma.check)
+    findings = _findings(lowered.ttgir, release, hazards.check, miscompiles.check, mma.check)
+    return all(found.rule == hazards.EARLY_ACCUMULATOR.name for found in findings)
 
 
 def wavefronts(ttgir: str, release: Release) -> float:
