@@ -100,12 +100,12 @@ def shared_use(function: tt.FuncOp) -> SharedUse:
 
 
 def _outermost_repeat(user: Operation, home: Block | None) -> Operation:
-    """The user, or the outermost loop around it that is inside the block where the value is defined."""
+    """The user, or the outermost loop or `warp_specialize` around it in the block that defines the value."""
     found = current = user
     while (parent := current.parent_op()) is not None and current.parent is not home:
         if home is not None and current.parent_region() is home.parent:
             break
-        if isinstance(parent, scf.ForOp | scf.WhileOp):
+        if isinstance(parent, scf.ForOp | scf.WhileOp | ttg.WarpSpecializeOp):
             found = parent
         current = parent
     return found
