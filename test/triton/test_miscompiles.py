@@ -8,10 +8,14 @@ import triton
 import triton.language as tl
 from triton.runtime.jit import MockTensor
 
-from support.checking import findings
+from support.checking import findings, sabotaged
 from support.hooked_kernels import specialized_gemm, specialized_rows, split_gemm, split_sum
 from support.hooking import fresh_hook
 from tritonlite import execute, hook, parse
+from tritonlite.hook.inspection import is_settled_by_ptxas
+from tritonlite.hook.installed import installed_release
+from tritonlite.hook.lowering import Lowered
+from tritonlite.hook.policy import Resources
 from tritonlite.hook.recipes import Recipe
 from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build
@@ -102,6 +106,22 @@ def test_a_race_that_ptxas_has_ended_is_not_repaired_at_a_loss(seed):
         and "by serializing" in hooked.facts["tritonlite_report"]["reason"]
     )
     assert not hazards(disassemble(hooked.file(".cubin").read_bytes()))
+
+
+def test_ptxas_ends_no_race_in_shared_memory():
+    hooked = build(subject_of(COSTLY_REPAIR), "optimize")
+    text, cubin = hooked.file(".ttgir").read_text(), hooked.file(".cubin").read_bytes()
+    used = Resources(68, 0, 0, 8, 3, serialized=True)
+    unwaited = next(
+        each for each in sabotaged(text, "late_copy_wait") if "async-" in str(findings(each, "3.6"))
+    )
+    settled = [
+        is_settled_by_ptxas(Lowered(each, {"cubin": cubin}, {}, used), installed_release())
+        for each in (text, unwaited)
+    ]
+    assert settled == [True, False]
+    racing = build(subject_of(NOT_SERIALIZED), None).file(".cubin").read_bytes()
+    assert not is_settled_by_ptxas(Lowered(text, {"cubin": racing}, {}, used), installed_release())
 
 
 @pytest.mark.parametrize("seed", [FREE_REPAIR, NOT_SERIALIZED])

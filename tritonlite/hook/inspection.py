@@ -52,13 +52,13 @@ def lack_of_registers(ttgir: str, release: Release) -> str | None:
 
 def is_settled_by_ptxas(lowered: Lowered | None, release: Release) -> bool:
     """Its only faults are races on a wgmma's registers, and its machine code awaits each wgmma at once."""
-    from tritonlite.checks import hazards, miscompiles, mma
+    from tritonlite.checks import hazards, miscompiles, mma, tma
 
     if not (lowered and lowered.resources and lowered.resources.serialized):
         return False
     if not all(map(awaits_each_wgmma, read_cubin(lowered.outputs["cubin"], None).functions.values())):
         return False
-    findings = _findings(lowered.ttgir, release, hazards.check, miscompiles.check, mma.check)
+    findings = _findings(lowered.ttgir, release, hazards.check, miscompiles.check, mma.check, tma.check)
     return all(found.rule == hazards.EARLY_ACCUMULATOR.name for found in findings)
 
 

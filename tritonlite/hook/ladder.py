@@ -62,9 +62,9 @@ class Ladder:
         if levels[:-1] and (stock := self._racing_stock(start)):
             return self._in_place_of(stock, levels)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
-        return baseline and next(
-            self._accepted(self._judge(baseline, self.repairs > 0), levels[:-1]), baseline
-        )
+        if baseline is None:
+            return None
+        return next(self._accepted(self._judge(baseline, self.repairs > 0), levels[:-1]), baseline)
 
     @property
     def missed_place(self) -> str | None:
