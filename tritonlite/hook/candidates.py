@@ -86,7 +86,7 @@ class CandidateJudge:
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
         if not self.reorder and (change := other_bits(*texts, restructured=is_restructured)):
             return change
-        if not is_restructured:
+        if candidate.is_specialized:
             return None
         counts = (inspection.wavefronts(each.ttgir, self.release) for each in (ours, theirs))
         return policy.objection_to_conflicts(ours.resources, theirs.resources, *counts)
