@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import inspection, policy
@@ -86,7 +87,12 @@ class CandidateJudge:
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
         if not self.reorder and (change := other_bits(*texts, restructured=is_restructured)):
             return change
-        if candidate.is_specialized:
+        if candidate.is_specialized or policy.estimated_gain(ours.resources, theirs.resources) is None:
             return None
-        counts = (inspection.wavefronts(each.ttgir, self.release) for each in (ours, theirs))
+        counts = inspection.wavefronts(ours.ttgir, self.release), self._baseline_wavefronts
         return policy.objection_to_conflicts(ours.resources, theirs.resources, *counts)
+
+    @cached_property
+    def _baseline_wavefronts(self) -> float:
+        assert self.baseline.lowered
+        return inspection.wavefronts(self.baseline.lowered.ttgir, self.release)
