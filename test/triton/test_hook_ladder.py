@@ -12,7 +12,7 @@ from triton.runtime.jit import MockTensor
 from support.hooked_kernels import Stamp, gemm
 from support.hooking import fresh_hook, kept
 from tritonlite import hook
-from tritonlite.hook import lowering, resources, rewriting
+from tritonlite.hook import lowering, policy, resources, rewriting
 from tritonlite.passes.base import TtirPass
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -33,6 +33,11 @@ def assembled(monkeypatch):
         CUDABackend, "make_cubin", lambda self, ptx, *rest: seen.append(ptx) or stock(self, ptx, *rest)
     )
     return seen
+
+
+@pytest.fixture
+def every_form_gains(monkeypatch):
+    monkeypatch.setattr(policy, "estimated_gain", lambda *_: policy.Gain(1.2, 1.2))
 
 
 def spill(monkeypatch, *which):
@@ -57,6 +62,7 @@ def offer(monkeypatch, *counts):
 
 
 @pytest.mark.parametrize(("spilling", "level"), [((), "all"), ((1,), "mild"), ((1, 2), "none")])
+@pytest.mark.usefixtures("every_form_gains")
 def test_it_steps_down_past_spills_and_compiles_nothing_twice(spilling, level, monkeypatch, assembled):
     offer(monkeypatch)
     spill(monkeypatch, *spilling)
@@ -86,6 +92,7 @@ def test_resources_are_what_ptxas_reports(maxnreg, monkeypatch, capsys):
     assert found["shared_bytes"] == kernel.metadata.shared
 
 
+@pytest.mark.usefixtures("every_form_gains")
 def test_a_variants_warps_and_stages_reach_the_launcher(monkeypatch):
     asked = offer(monkeypatch, (8, 2))
     hook.enable(reorder=True)
@@ -95,6 +102,7 @@ def test_a_variants_warps_and_stages_reach_the_launcher(monkeypatch):
     assert ".reqntid 256" in kernel.asm["ptx"] and kept(kernel)["ttir_passes"] == ["widen-k"]
 
 
+@pytest.mark.usefixtures("every_form_gains")
 def test_a_variant_that_does_not_fit_is_never_assembled(monkeypatch, assembled):
     offer(monkeypatch, (4, 40), (4, 2))
     hook.enable()

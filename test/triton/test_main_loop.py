@@ -1,8 +1,9 @@
-"""What is read off a cubin's bytes, held against Triton's disassembler."""
+"""What is read off a cubin's bytes, held against Triton's disassembler and against timings."""
 
 import re
 
 import pytest
+import triton
 
 from tritonlite import hook
 from tritonlite.hardware.cubin import read_cubin
@@ -10,13 +11,19 @@ from tritonlite.hardware.main_loop import cycles_alone, main_trip
 from tritonlite.hardware.sass import Opcode
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
+from tritonlite.tools.differential import build as fuzzed
+from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.sass_hazards import disassemble
 
 
 @pytest.mark.parametrize(
     ("config", "instruction"),
-    [(Config(64, 128, 64, 4, 3), "HGMMA"), (Config(32, 64, 64, 2, 1, tma=False), "HMMA")],
-    ids=["wgmma", "mma.sync"],
+    [
+        (Config(64, 128, 64, 4, 3), "HGMMA"),
+        (Config(32, 64, 64, 2, 1, tma=False), "HMMA"),
+        (Config(64, 128, 64, 4, 4, tma=False), "HGMMA"),
+    ],
+    ids=["wgmma", "mma.sync", "cp.async"],
 )
 def test_the_main_trip_agrees_with_the_listing(config, instruction):
     try:
@@ -39,8 +46,35 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
     for each, (name, rest) in zip(trip, lines):
         wait = re.search(r"gsb0, 0x(\d)", rest)
         assert each.pending_groups == (wait and int(wait[1]))
+        copies = re.search(r"SB\d, 0x(\w+)", rest)
+        assert each.pending_copies == (copies and int(copies[1], 16))
         assert name != "HGMMA" or each.ends_group == ("gsb0" in rest)
     # Each loaded register is awaited through the scoreboard that its load holds.
     held = {each.scoreboard for each in trip if each.opcode == Opcode.LDS} - {None}
     assert held and held <= {number for each in trip for number in each.awaited}
     assert cycles_alone(trip) > sum(each.stall for each in trip) >= len(trip)
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="they were timed under 3.6")
+@pytest.mark.parametrize(
+    ("seed", "candidate"),
+    [
+        (3000273, "rewrites=mild"),
+        (3000984, "rewrites=all"),
+        (2000251, "widen-k,narrow-loads,rewrites=all"),
+        (2000284, "widen-k,rewrites=all"),
+    ],
+    ids=[
+        "a load shares a scoreboard",
+        "conflicts for a conversion",
+        "conflicts of bytes",
+        "conflicts of words",
+    ],
+)
+def test_a_candidate_that_loses_on_a_card_is_estimated_to_lose(seed, candidate):
+    try:
+        report = fuzzed.build(subject_of(seed), "optimize").facts["tritonlite_report"]
+    finally:
+        hook.disable()
+    objections = [each["rejected"] for each in report["candidates"] if each["name"] == candidate]
+    assert objections and all("would gain 0." in objection for objection in objections)

@@ -136,8 +136,3 @@ def test_a_form_that_lacks_registers_under_a_cap_is_dropped_quietly():
     assert (
         hooked.facts["tritonlite"] != "failed" and "registers" in hooked.facts["tritonlite_report"]["reason"]
     )
-
-
-@pytest.mark.parametrize("seed", [2000251, 3000984], ids=["wider trips", "another layout"])
-def test_a_form_with_more_bank_conflicts_is_dropped(seed):
-    assert "wavefronts" in build(subject_of(seed), "optimize").facts["tritonlite_report"]["reason"]

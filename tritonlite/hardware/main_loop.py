@@ -6,56 +6,61 @@ kernel, and are not the chip's latencies.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import hypot
 
 from tritonlite.hardware.sass import EncodedInstruction, Opcode, innermost, instructions, loops
 from tritonlite.hardware.throughput import SCHEDULERS
 
-_PRODUCTS = 1024
-_MEMORY_CYCLES: dict[int, int] = {
-    **dict.fromkeys((Opcode.LDS, Opcode.LDSM, Opcode.SHFL), 3),
-    **dict.fromkeys((Opcode.STS, Opcode.STSM), 12),
-    **dict.fromkeys((Opcode.LDG, Opcode.LDL, Opcode.STL), 17),
-    Opcode.LDGSTS: 49,
-}
-_TENSOR_CYCLES = 6.3
+PRODUCTS = 1024
+"""Costs are for so many products of one warp."""
+_MEMORY_CYCLES: dict[int, int] = {Opcode.LDG: 20, Opcode.LDGSTS: 25, Opcode.LDL: 9, Opcode.STL: 9}
+_WAVEFRONT_CYCLES = 4.6
+_SLOW_PIPE, _SLOW_PIPE_CYCLES = (Opcode.F2F, Opcode.I2F, Opcode.MUFU), 4.5
+_TENSOR_CYCLES = 2
 _WGMMA_PRODUCTS_PER_CYCLE: dict[int, int] = {Opcode.HGMMA: 512, Opcode.QGMMA: 1024}
-_LATENCY, _GLOBAL_LATENCY, _WGMMA_LATENCY = 30, 150, 150
-_BARRIER_CYCLES, _TRIP_CYCLES = 47, 244
+_LATENCY, _LOAD_LATENCY, _COPY_LATENCY, _WGMMA_LATENCY = 18, 340, 700, 25
+_BARRIER_CYCLES, _TRIP_CYCLES = 22, 30
+_FILLING_TRIPS, _TIMED_TRIPS = 2, 4
 _SOFTMAX = 8
 """Special functions in a trip. A division takes one."""
 
 
 @dataclass(frozen=True)
 class LoopCost:
-    """In cycles for 1024 products of one warp."""
+    """In cycles."""
 
-    busy: float
-    """Of the scheduler, the memory pipe and the tensor cores, which overlap in part."""
+    arithmetic: float
+    """Of the scheduler, the pipe for conversions and special functions, and the tensor cores."""
+    memory: float
+    """Of the accesses to global memory and the stack."""
     alone: float
-    """What the warp takes by itself. The other warps of its scheduler hide their share of that."""
+    """What the warp takes by itself. The warps that are resident with it wait at the same time."""
     loads_from_global: bool
     """Into registers, so that no copy runs ahead."""
     has_softmax: bool
 
-    def cycles(self, resident_warps: float) -> float:
-        return self.busy + self.alone * SCHEDULERS / resident_warps
+    def cycles(self, wavefronts: float, resident_warps: float) -> float:
+        """The wavefronts are those of shared memory, since machine code does not show bank conflicts."""
+        busy = hypot(self.arithmetic, self.memory + _WAVEFRONT_CYCLES * wavefronts)
+        return busy + self.alone * SCHEDULERS / resident_warps
 
 
 def main_loop_cost(code: bytes) -> LoopCost | None:
     """None if no loop has a dot of floats."""
     if not (trip := main_trip(code)):
         return None
-    opcodes, share = [each.opcode for each in trip], _PRODUCTS / sum(each.products for each in trip)
-    memory = sum(_MEMORY_CYCLES.get(opcode, 0) for opcode in opcodes)
-    alone = cycles_alone(trip) + _BARRIER_CYCLES * opcodes.count(Opcode.BAR) + _TRIP_CYCLES
+    counts, share = Counter(each.opcode for each in trip), PRODUCTS / sum(each.products for each in trip)
+    slow = _SLOW_PIPE_CYCLES * sum(counts[opcode] for opcode in _SLOW_PIPE)
+    memory = sum(counts[opcode] * cycles for opcode, cycles in _MEMORY_CYCLES.items())
     return LoopCost(
-        round(hypot(len(trip) * share, memory * share, _TENSOR_CYCLES), 3),
-        round(alone * share, 3),
-        Opcode.LDG in opcodes,
-        opcodes.count(Opcode.MUFU) >= _SOFTMAX and Opcode.SHFL in opcodes,
+        round(hypot(len(trip) * share, slow * share, _TENSOR_CYCLES), 3),
+        round(memory * share, 3),
+        round((cycles_alone(trip) + _TRIP_CYCLES) * share, 3),
+        Opcode.LDG in counts,
+        counts[Opcode.MUFU] >= _SOFTMAX and Opcode.SHFL in counts,
     )
 
 
@@ -77,23 +82,45 @@ def _usual_path(listing: Sequence[EncodedInstruction], loop: range) -> Iterator[
 
 
 def cycles_alone(trip: Sequence[EncodedInstruction]) -> float:
-    """Plays the stalls and waits that ptxas wrote. The second trip counts, as it waits for the first."""
-    now = began = tensor_cores_free = 0.0
-    ready: dict[int, float] = {}
-    groups_end: list[float] = []
-    for _ in range(2):
-        began = now
+    """Of a trip in the middle of the loop, which waits for what earlier ones began."""
+    warp, ends = _Warp(), list[float]()
+    for _ in range(_FILLING_TRIPS + _TIMED_TRIPS):
         for each in trip:
-            now = max([now, *(ready.get(number, 0) for number in each.awaited)])
-            if (pending := each.pending_groups) is not None and len(groups_end) > pending:
-                now = max(now, groups_end[-pending - 1])
-            if rate := _WGMMA_PRODUCTS_PER_CYCLE.get(each.opcode):
-                tensor_cores_free = max(tensor_cores_free, now) + each.products / rate
-                if each.ends_group:
-                    groups_end.append(tensor_cores_free + _WGMMA_LATENCY)
-            # The copies that LDGDEPBAR commits are awaited trips later.
-            if (number := each.scoreboard) is not None and each.opcode != Opcode.LDGDEPBAR:
-                latency = _GLOBAL_LATENCY if each.opcode == Opcode.LDG else _LATENCY
-                ready[number] = max(ready.get(number, 0), now + latency)
-            now += each.stall
-    return now - began
+            warp.issue(each)
+        ends.append(warp.now)
+    return (ends[-1] - ends[_FILLING_TRIPS - 1]) / _TIMED_TRIPS
+
+
+@dataclass
+class _Warp:
+    """Plays the stalls and waits that ptxas wrote. It does not see how long an mbarrier keeps it waiting."""
+
+    now: float = 0
+    scoreboards: dict[int, float] = field(default_factory=dict[int, float])
+    """When each is free. A load that shares one makes the other's users wait for it too."""
+    last_wgmma: float = 0
+    wgmma_groups: list[float] = field(default_factory=list[float])
+    last_copy: float = 0
+    copy_groups: list[float] = field(default_factory=list[float])
+
+    def issue(self, instruction: EncodedInstruction) -> None:
+        for number in instruction.awaited:
+            self.now = max(self.now, self.scoreboards.get(number, 0))
+        self._await(self.wgmma_groups, instruction.pending_groups)
+        self._await(self.copy_groups, instruction.pending_copies)
+        opcode = instruction.opcode
+        if rate := _WGMMA_PRODUCTS_PER_CYCLE.get(opcode):
+            self.last_wgmma = max(self.last_wgmma, self.now) + instruction.products / rate
+            self.wgmma_groups += [self.last_wgmma + _WGMMA_LATENCY] * instruction.ends_group
+        elif opcode == Opcode.LDGSTS:
+            self.last_copy = self.now + _COPY_LATENCY
+        if opcode == Opcode.LDGDEPBAR:
+            self.copy_groups.append(self.last_copy)
+        elif (number := instruction.scoreboard) is not None:
+            latency = _LOAD_LATENCY if opcode == Opcode.LDG else _LATENCY
+            self.scoreboards[number] = max(self.scoreboards.get(number, 0), self.now + latency)
+        self.now += instruction.stall + _BARRIER_CYCLES * (opcode == Opcode.BAR)
+
+    def _await(self, groups: Sequence[float], pending: int | None) -> None:
+        if pending is not None and len(groups) > pending:
+            self.now = max(self.now, groups[-pending - 1])

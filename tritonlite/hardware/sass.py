@@ -21,7 +21,10 @@ class Opcode(IntEnum):
     HMMA = 0x03C
     F2FP = 0x03E
     STSM = 0x044
+    F2F = 0x104
+    I2F = 0x106
     MUFU = 0x108
+    DEPBAR = 0x11A
     BAR = 0x11D
     BRA = 0x147
     EXIT = 0x14D
@@ -101,6 +104,11 @@ class EncodedInstruction:
     def pending_groups(self) -> int | None:
         """For a wait for wgmmas, how many groups may run on."""
         return self._field(72, 3) if self.opcode == Opcode.WARPGROUP and self._field(47, 1) else None
+
+    @property
+    def pending_copies(self) -> int | None:
+        """For a wait for `cp.async`, how many groups may run on."""
+        return self._field(38, 6) if self.opcode == Opcode.DEPBAR else None
 
 
 def instructions(code: bytes) -> list[EncodedInstruction]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import inspection, policy
@@ -69,6 +68,7 @@ class CandidateJudge:
         return policy.objection(
             candidate.resources,
             self.baseline.resources,
+            gain=None if candidate.is_specialized else self._gain(candidate),
             restructured=candidate.start != self.baseline.start,
             specialized=candidate.is_specialized,
             cooperative=self.cooperative,
@@ -85,14 +85,12 @@ class CandidateJudge:
             return objection
         is_restructured = candidate.start != self.baseline.start
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
-        if not self.reorder and (change := other_bits(*texts, restructured=is_restructured)):
-            return change
-        if candidate.is_specialized or policy.estimated_gain(ours.resources, theirs.resources) is None:
-            return None
-        counts = inspection.wavefronts(ours.ttgir, self.release), self._baseline_wavefronts
-        return policy.objection_to_conflicts(ours.resources, theirs.resources, *counts)
+        return None if self.reorder else other_bits(*texts, restructured=is_restructured)
 
-    @cached_property
-    def _baseline_wavefronts(self) -> float:
-        assert self.baseline.lowered
-        return inspection.wavefronts(self.baseline.lowered.ttgir, self.release)
+    def _gain(self, candidate: Candidate) -> policy.Gain | None:
+        ours, theirs = candidate.lowered, self.baseline.lowered
+        assert ours and ours.resources and theirs and theirs.resources
+        if not (ours.resources.main_loop and theirs.resources.main_loop):
+            return None
+        wavefronts = (inspection.wavefronts(each.ttgir, self.release) for each in (ours, theirs))
+        return policy.estimated_gain(ours.resources, theirs.resources, *wavefronts)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tritonlite.hardware.cubin import read_cubin
+from tritonlite.hardware.main_loop import PRODUCTS
 from tritonlite.hardware.sass import awaits_each_wgmma
 from tritonlite.hook.lowering import Lowered
 from tritonlite.release import Release
@@ -62,8 +64,9 @@ def is_settled_by_ptxas(lowered: Lowered | None, release: Release) -> bool:
     return all(found.rule == hazards.EARLY_ACCUMULATOR.name for found in findings)
 
 
+@lru_cache(maxsize=8)  # a baseline is compared with several candidates
 def wavefronts(ttgir: str, release: Release) -> float:
-    """Of shared memory, for 1024 products."""
+    """Of shared memory, for the products that a loop's cost counts."""
     from tritonlite.analysis.wgmma.shared_traffic import wavefronts_per_product
 
-    return 1024 * max(map(wavefronts_per_product, _functions(ttgir, release)))
+    return PRODUCTS * max(map(wavefronts_per_product, _functions(ttgir, release)))

@@ -6,7 +6,7 @@ import pytest
 
 from tritonlite.hardware.main_loop import LoopCost
 from tritonlite.hardware.occupancy import resident_ctas
-from tritonlite.hook.policy import Resources, objection, objection_to_conflicts
+from tritonlite.hook.policy import Gain, Resources, estimated_gain, objection
 
 STOCK = Resources(
     registers=128, stack_bytes=0, shared_bytes=65536, warps=4, resident_ctas=2, serialized=False
@@ -41,45 +41,43 @@ def test_occupancy(capability, warps, registers, shared_bytes, ctas):
 )
 def test_objections(change, plain, restructured):
     for expected, flag in ((plain, False), (restructured, True)):
-        found = objection(replace(STOCK, **change), STOCK, restructured=flag)
+        found = objection(replace(STOCK, **change), STOCK, gain=None, restructured=flag)
         assert expected in found if expected else found is None
 
 
 def test_what_stock_has_too_is_no_objection():
     poor = replace(STOCK, stack_bytes=540, serialized=True, resident_ctas=1)
-    assert objection(poor, poor, restructured=False) is None
+    assert objection(poor, poor, gain=None, restructured=False) is None
 
 
 def test_a_cooperative_grid_keeps_every_resident_cta():
     many, fewer = replace(STOCK, resident_ctas=16), replace(STOCK, resident_ctas=15)
-    assert objection(fewer, many, restructured=True) is None
-    assert objection(fewer, many, restructured=True, cooperative=True)
+    assert objection(fewer, many, gain=None, restructured=True) is None
+    assert objection(fewer, many, gain=None, restructured=True, cooperative=True)
 
 
-def costing(cycles, **more):
-    return LoopCost(cycles / 2, cycles, **{"loads_from_global": False, "has_softmax": False} | more)
-
-
-BUSY = replace(STOCK, main_loop=costing(10))
+def looping(arithmetic=5, alone=10, *, loads_from_global=False, has_softmax=False, **resources):
+    return replace(
+        STOCK, main_loop=LoopCost(arithmetic, 0, alone, loads_from_global, has_softmax), **resources
+    )
 
 
 @pytest.mark.parametrize(
-    ("change", "restructured", "expected"),
+    ("gain", "stack_bytes", "restructured", "expected"),
     [
-        ({"main_loop": costing(9)}, False, None),
-        ({"main_loop": costing(9.5)}, False, "gain 1.05x, and under 1.08x"),
-        ({"main_loop": costing(12)}, True, "gain 0.83x"),
-        ({"main_loop": costing(9, loads_from_global=True)}, True, "gain 1.11x, and under 1.19x"),
-        ({"main_loop": costing(9), "serialized": True}, False, "gain 1.11x, and under 1.19x"),
-        ({"main_loop": costing(6), "resident_ctas": 1}, False, "gain 1.11x, and under 1.19x"),
-        ({"main_loop": costing(10), "resident_ctas": 4}, False, "gain 1.00x"),
-        ({"main_loop": costing(8), "stack_bytes": 8}, True, "spills"),
-        ({"main_loop": costing(4), "stack_bytes": 8}, False, "spills"),
-        ({"main_loop": costing(4), "stack_bytes": 8, "resident_ctas": 1}, True, None),
+        (1.11, 0, False, None),
+        (1.05, 0, False, "gain 1.05x, and under 1.10x"),
+        (0.83, 0, True, "gain 0.83x"),
+        (1.25, 8, True, "spills"),
+        (2.5, 8, False, "spills"),
+        (2.5, 8, True, None),
+        (2.5, 72, True, "spills"),
     ],
 )
-def test_the_more_a_candidate_risks_the_more_it_must_gain(change, restructured, expected):
-    found = objection(replace(BUSY, **change), BUSY, restructured=restructured)
+def test_a_candidate_must_gain_and_only_a_sure_one_may_spill(gain, stack_bytes, restructured, expected):
+    found = objection(
+        looping(stack_bytes=stack_bytes), looping(), gain=Gain(gain, gain), restructured=restructured
+    )
     assert expected in found if expected else found is None
 
 
@@ -93,21 +91,43 @@ def test_the_more_a_candidate_risks_the_more_it_must_gain(change, restructured, 
     ],
 )
 def test_where_no_loss_is_enough(loop, repaired, is_kept):
-    even, slower = (replace(STOCK, main_loop=costing(cycles, **loop)) for cycles in (10, 11))
-    assert (objection(even, even, restructured=False, repaired=repaired) is None) == is_kept
-    assert objection(slower, even, restructured=False, repaired=repaired)
+    kernel = looping(**loop)
+    assert (
+        objection(kernel, kernel, gain=Gain(1, 1), restructured=False, repaired=repaired) is None
+    ) == is_kept
+    assert objection(kernel, kernel, gain=Gain(0.9, 1), restructured=False, repaired=repaired)
 
 
-def test_a_gain_that_a_full_sm_would_not_see_is_not_trusted():
-    stock = replace(STOCK, resident_ctas=10, main_loop=LoopCost(14.3, 89.4, False, False))
-    assert objection(
-        replace(stock, resident_ctas=8, main_loop=LoopCost(16.2, 59.2, False, False)),
-        stock,
-        restructured=False,
-    )
+@pytest.mark.parametrize(
+    ("candidate", "baseline", "gain"),
+    [
+        (looping(resident_ctas=4), looping(), 1),
+        (looping(arithmetic=2, alone=4), looping(), 2.5),
+        (looping(arithmetic=1, alone=19), looping(), 15 / 20),
+        (looping(arithmetic=7, alone=5, resident_ctas=10), looping(resident_ctas=10), 6 / 7.5),
+        (looping(resident_ctas=3), looping(resident_ctas=4), 7.5 / (5 + 10 / 3)),
+        (looping(warps=8, resident_ctas=1), looping(), 1),
+    ],
+    ids=[
+        "more CTAs than a grid may bring",
+        "faster in every way",
+        "a lone CTA waits longer",
+        "a full SM has more to issue",
+        "fewer CTAs hide less",
+        "twice the warps in half the CTAs",
+    ],
+)
+def test_the_gain_is_that_of_the_worst_grid(candidate, baseline, gain):
+    assert estimated_gain(candidate, baseline, 0, 0).usual == pytest.approx(gain)
 
 
-@pytest.mark.parametrize(("wavefronts", "is_kept"), [(1, True), (1.2, True), (3, False)])
-def test_bank_conflicts_may_eat_a_gain(wavefronts, is_kept):
-    faster = replace(BUSY, main_loop=costing(6))
-    assert (objection_to_conflicts(faster, BUSY, wavefronts, 1) is None) == is_kept
+@pytest.mark.parametrize(("alone", "expected"), [(8, None), (10, "0.89x on a full SM")])
+def test_a_second_wave_must_not_eat_the_gain(alone, expected):
+    candidate, baseline = looping(0.6, alone, resident_ctas=3), looping(2.5, resident_ctas=4)
+    found = objection(candidate, baseline, gain=estimated_gain(candidate, baseline, 0, 0), restructured=False)
+    assert expected in found if expected else found is None
+
+
+@pytest.mark.parametrize(("wavefronts", "gains"), [(1, True), (1.2, True), (3, False)])
+def test_bank_conflicts_may_eat_a_gain(wavefronts, gains):
+    assert (estimated_gain(looping(3, 6), looping(), wavefronts, 1).usual > 1.1) == gains
