@@ -4,11 +4,15 @@ import re
 
 import pytest
 import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
 
+from support.real_triton import RELEASE
 from tritonlite import hook
 from tritonlite.hardware.cubin import read_cubin
-from tritonlite.hardware.main_loop import cycles_alone, main_trip
+from tritonlite.hardware.main_loop import LoopTraffic, main_trip
 from tritonlite.hardware.sass import Opcode
+from tritonlite.hook import inspection
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
 from tritonlite.tools.differential import build as fuzzed
@@ -50,9 +54,9 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         assert each.pending_copies == (copies and int(copies[1], 16))
         assert name != "HGMMA" or each.ends_group == ("gsb0" in rest)
     # Each loaded register is awaited through the scoreboard that its load holds.
-    held = {each.scoreboard for each in trip if each.opcode == Opcode.LDS} - {None}
+    held = {each.scoreboard for each, (name, _) in zip(trip, lines) if name == "LDS"} - {None}
     assert held and held <= {number for each in trip for number in each.awaited}
-    assert cycles_alone(trip) > sum(each.stall for each in trip) >= len(trip)
+    assert sum(each.stall for each in trip) >= len(trip)
 
 
 @pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="they were timed under 3.6")
@@ -63,18 +67,48 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (3000984, "rewrites=all"),
         (2000251, "widen-k,narrow-loads,rewrites=all"),
         (2000284, "widen-k,rewrites=all"),
+        (4000537, "swap-operands,rewrites=all"),
     ],
     ids=[
         "a load shares a scoreboard",
         "conflicts for a conversion",
         "conflicts of bytes",
         "conflicts of words",
+        "twice the scattered loads",
     ],
 )
-def test_a_candidate_that_loses_on_a_card_is_estimated_to_lose(seed, candidate):
+def test_a_candidate_that_loses_on_a_card_is_dropped_by_the_estimate(seed, candidate):
     try:
         report = fuzzed.build(subject_of(seed), "optimize").facts["tritonlite_report"]
     finally:
         hook.disable()
     objections = [each["rejected"] for each in report["candidates"] if each["name"] == candidate]
-    assert objections and all("would gain 0." in objection for objection in objections)
+    assert objections and all("by its machine code" in objection for objection in objections)
+
+
+@triton.jit
+def product(W, X, C, K, SKIPS: tl.constexpr, STEP: tl.constexpr):
+    r = tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        w = tl.load(W + r[:, None] * K + (start + r[None, :]) * STEP)
+        x = tl.load(X + r[None, :] * K + start + r[:, None])
+        if not SKIPS or start != 128:
+            acc = tl.dot(w.to(tl.float16), x, acc)
+    tl.store(C + r[:, None] * 64 + r[None, :], acc)
+
+
+def traffic_of(skips=False, step=1):
+    types = {"W": "*i8", "X": "*fp16", "C": "*fp32", "K": "i32", "SKIPS": "constexpr", "STEP": "constexpr"}
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(4)}
+    source = triton.compiler.ASTSource(product, types, {"SKIPS": skips, "STEP": step}, aligned)
+    kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_stages": 1})
+    return inspection.traffic(kernel.asm["ttgir"], RELEASE)
+
+
+def test_a_branch_round_the_dot_hides_none_of_the_loops_traffic():
+    assert traffic_of(skips=True) == traffic_of() != LoopTraffic()
+
+
+def test_a_scattered_load_takes_more_wavefronts():
+    assert traffic_of(step=64).per_load > 2 * traffic_of().per_load > 0

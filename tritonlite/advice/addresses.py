@@ -258,9 +258,13 @@ class GlobalAccess:
         """ptxas merges a thread's loads of one address, unless they have a mask."""
         return self.copies(REGISTER) if isinstance(self.op, tt.LoadOp) and self.op.mask is None else 1
 
+    def request_count(self, width: int) -> float:
+        """Of all the CTA's warps, with vectors of `width`."""
+        return self.layout.in_size(REGISTER) / self.merged_copies / width * self.layout.in_size(WARP)
+
     def requests(self, width: int, lines: int = 1) -> Work:
-        """Of all the CTA's warps, with vectors of `width`, if each request touches `lines`."""
-        count = self.layout.in_size(REGISTER) / self.merged_copies / width * self.layout.in_size(WARP)
+        """If each touches `lines`."""
+        count = self.request_count(width)
         is_cached = isinstance(self.op, tt.LoadOp) and self.copies(REGISTER, LANE, WARP) > 1
         least = REQUEST_CYCLES / (2 if is_cached else 1)
         return Work(count * _INSTRUCTIONS_PER_REQUEST / SCHEDULERS, l1=count * max(least, lines))

@@ -16,10 +16,10 @@ from tritonlite.advice.instructions import instructions
 from tritonlite.advice.pressure import Pressure, highest_pressure
 from tritonlite.advice.tiling import RowTiling, row_tiling
 from tritonlite.analysis.memory.banks import shared_moves
+from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers, scratch_bytes
 from tritonlite.analysis.tma import tma_copy
-from tritonlite.analysis.wgmma.shared_traffic import conversion_wavefronts, products_of
 from tritonlite.diagnostics import python_line
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, encoding_of, shape_in_cta, shape_of
@@ -42,6 +42,10 @@ _BESIDE_TILES = 40
 """Registers for addresses, counters and what is being computed."""
 _THIN = 16
 """A product with no more rows or columns is taken for a decode step's."""
+
+
+def products_of(dot: AnyDot) -> int:
+    return prod(shape_in_cta(dot.d.type)) * shape_of(dot.a.type)[-1]
 
 
 @dataclass(frozen=True)
@@ -188,7 +192,7 @@ class Profile:
         """Over the whole program."""
         return Work.total([Work(), *(self.work(op).times(self.runs(op)) for op in ops)])
 
-    def moved(self, op: Operation, registers: float) -> Work:
+    def moved(self, op: Operation, registers: int) -> Work:
         """Of moving that many of each thread's registers to or from shared memory, as well as can be."""
         wavefronts = 4 * registers * warp_size(op) / LINE_BYTES * warps_at(op)
         return self.issued(op, 4 * registers / MAX_VECTOR_BYTES)._replace(l1=wavefronts)
@@ -203,12 +207,12 @@ class Profile:
         return Work(products_of(dot) / warp_size(dot) / throughput.SCHEDULERS)
 
     def _conversion(self, op: ttg.ConvertLayoutOp) -> Work:
-        if not (wavefronts := conversion_wavefronts(op)):
+        if renames_registers(op) or not (known_layout(op.src.type) and known_layout(op.result.type)):
             return Work()
-        registers = wavefronts / warps_at(op)
+        written, read = map(registers_per_thread, (op.src, op.result))
         if scratch_bytes(op):
-            return self.moved(op, registers)
-        return self.issued(op, 2 * registers)._replace(l1=wavefronts)  # a shuffle and a select each
+            return self.moved(op, written + read)
+        return self.issued(op, 2 * read)._replace(l1=read * warps_at(op))  # a shuffle and a select each
 
 
 def _is_left_over(loop: scf.ForOp) -> bool:

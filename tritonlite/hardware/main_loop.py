@@ -16,16 +16,31 @@ from tritonlite.hardware.throughput import SCHEDULERS
 
 PRODUCTS = 1024
 """Costs are for so many products of one warp."""
-_MEMORY_CYCLES: dict[int, int] = {Opcode.LDG: 20, Opcode.LDGSTS: 25, Opcode.LDL: 9, Opcode.STL: 9}
-_WAVEFRONT_CYCLES = 4.6
-_SLOW_PIPE, _SLOW_PIPE_CYCLES = (Opcode.F2F, Opcode.I2F, Opcode.MUFU), 4.5
+_MEMORY_CYCLES: dict[int, int] = {
+    Opcode.LDGSTS: 7,
+    Opcode.LDL: 11,
+    Opcode.STL: 11,
+    Opcode.STS: 1,
+    Opcode.STSM: 1,
+}
+_SLOW_PIPE, _SLOW_PIPE_CYCLES = (Opcode.F2F, Opcode.I2F, Opcode.MUFU), 4.4
 _TENSOR_CYCLES = 2
 _WGMMA_PRODUCTS_PER_CYCLE: dict[int, int] = {Opcode.HGMMA: 512, Opcode.QGMMA: 1024}
-_LATENCY, _LOAD_LATENCY, _COPY_LATENCY, _WGMMA_LATENCY = 18, 340, 700, 25
-_BARRIER_CYCLES, _TRIP_CYCLES = 22, 30
+_LATENCY, _LOAD_LATENCY, _COPY_LATENCY, _WGMMA_LATENCY = 18, 320, 700, 25
+_BARRIER_CYCLES = 17
 _FILLING_TRIPS, _TIMED_TRIPS = 2, 4
 _SOFTMAX = 8
 """Special functions in a trip. A division takes one."""
+
+
+@dataclass(frozen=True, order=True)
+class LoopTraffic:
+    """In wavefronts of the L1. From the IR, as machine code shows no conflicts or scattered loads."""
+
+    beside_loads: float = 0
+    """Of shared memory, and of copies and stores to or from global memory."""
+    per_load: float = 0
+    """Only machine code shows how many loads there are, since LLVM merges those of one address."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +50,17 @@ class LoopCost:
     arithmetic: float
     """Of the scheduler, the pipe for conversions and special functions, and the tensor cores."""
     memory: float
-    """Of the accesses to global memory and the stack."""
+    """What spills, copies and stores take beyond their wavefronts."""
     alone: float
     """What the warp takes by itself. The warps that are resident with it wait at the same time."""
-    loads_from_global: bool
-    """Into registers, so that no copy runs ahead."""
+    loads: float
+    """A count, of those from global memory into registers. No copy runs ahead of them."""
     has_softmax: bool
 
-    def cycles(self, wavefronts: float, resident_warps: float) -> float:
-        """The wavefronts are those of shared memory, since machine code does not show bank conflicts."""
-        busy = hypot(self.arithmetic, self.memory + _WAVEFRONT_CYCLES * wavefronts)
+    def cycles(self, traffic: LoopTraffic, resident_warps: float) -> float:
+        """An SM serves one wavefront in each cycle, for all its schedulers."""
+        wavefronts = traffic.beside_loads + traffic.per_load * self.loads
+        busy = hypot(self.arithmetic, self.memory + SCHEDULERS * wavefronts)
         return busy + self.alone * SCHEDULERS / resident_warps
 
 
@@ -58,8 +74,8 @@ def main_loop_cost(code: bytes) -> LoopCost | None:
     return LoopCost(
         round(hypot(len(trip) * share, slow * share, _TENSOR_CYCLES), 3),
         round(memory * share, 3),
-        round((cycles_alone(trip) + _TRIP_CYCLES) * share, 3),
-        Opcode.LDG in counts,
+        round(cycles_alone(trip) * share, 3),
+        round(counts[Opcode.LDG] * share, 5),
         counts[Opcode.MUFU] >= _SOFTMAX and Opcode.SHFL in counts,
     )
 

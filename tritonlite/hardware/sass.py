@@ -17,7 +17,6 @@ _RETRY = 8
 
 
 class Opcode(IntEnum):
-    LDSM = 0x03B
     HMMA = 0x03C
     F2FP = 0x03E
     STSM = 0x044
@@ -30,7 +29,6 @@ class Opcode(IntEnum):
     EXIT = 0x14D
     LDG = 0x181
     LDL = 0x183
-    LDS = 0x184
     STL = 0x187
     STS = 0x188
     SHFL = 0x189

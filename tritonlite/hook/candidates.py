@@ -92,5 +92,5 @@ class CandidateJudge:
         assert ours and ours.resources and theirs and theirs.resources
         if not (ours.resources.main_loop and theirs.resources.main_loop):
             return None
-        wavefronts = (inspection.wavefronts(each.ttgir, self.release) for each in (ours, theirs))
-        return policy.estimated_gain(ours.resources, theirs.resources, *wavefronts)
+        traffic = (inspection.traffic(each.ttgir, self.release) for each in (ours, theirs))
+        return policy.estimated_gain(ours.resources, theirs.resources, *traffic)

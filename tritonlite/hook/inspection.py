@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tritonlite.hardware.cubin import read_cubin
-from tritonlite.hardware.main_loop import PRODUCTS
+from tritonlite.hardware.main_loop import LoopTraffic
 from tritonlite.hardware.sass import awaits_each_wgmma
 from tritonlite.hook.lowering import Lowered
 from tritonlite.release import Release
@@ -65,8 +65,7 @@ def is_settled_by_ptxas(lowered: Lowered | None, release: Release) -> bool:
 
 
 @lru_cache(maxsize=8)  # a baseline is compared with several candidates
-def wavefronts(ttgir: str, release: Release) -> float:
-    """Of shared memory, for the products that a loop's cost counts."""
-    from tritonlite.analysis.wgmma.shared_traffic import wavefronts_per_product
+def traffic(ttgir: str, release: Release) -> LoopTraffic:
+    from tritonlite.advice.loop_traffic import loop_traffic
 
-    return PRODUCTS * max(map(wavefronts_per_product, _functions(ttgir, release)))
+    return max(map(loop_traffic, _functions(ttgir, release)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from tritonlite.hardware.main_loop import LoopCost
+from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
 
 TRIES = 2.0
 """Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
@@ -17,7 +17,9 @@ _LEAST_GAIN = 1.1
 """By the estimate. Under it, losses that it does not see are too common."""
 _LEAST_GAIN_WITH_SOFTMAX = 1.03
 _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES = 0.98
-"""Such a loop gains from earlier refills by TMA, which the estimate does not see."""
+"""Such a loop gains more from earlier refills than the estimate sees, above all from those by TMA."""
+_RISK_OF_A_LOAD = 1.2
+"""For one where the baseline has only copies. The estimate takes it to hit the L2."""
 _LEAST_ON_A_FULL_SM = 0.95
 _SURE_GAIN = 1.4
 _SPARE_STACK_BYTES_IF_SURE = 64
@@ -82,33 +84,37 @@ def objection(
         return loss
     if gain is None:
         return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
-    if gain.usual < (least := _least_gain(baseline, repaired)):
-        return f"by its machine code it would gain {gain.usual:.2f}x, and under {least:.2f}x it may lose"
+    if gain.usual < (least := _least_gain(candidate, baseline, repaired)):
+        shown = min(gain.usual, least - 0.01)  # rounding must not lift it to the bound
+        return f"by its machine code it would gain {shown:.2f}x, and under {least:.2f}x it may lose"
     if gain.on_a_full_sm < _LEAST_ON_A_FULL_SM:
         return f"by its machine code it would run at {gain.on_a_full_sm:.2f}x on a full SM"
     return None
 
 
 def estimated_gain(
-    candidate: Resources, baseline: Resources, wavefronts: float, baseline_wavefronts: float
+    candidate: Resources, baseline: Resources, traffic: LoopTraffic, baseline_traffic: LoopTraffic
 ) -> Gain:
     def gain(ctas: int) -> float:
-        return _cycles(baseline, baseline_wavefronts, ctas) / _cycles(candidate, wavefronts, ctas)
+        return _cycles(baseline, baseline_traffic, ctas) / _cycles(candidate, traffic, ctas)
 
     return Gain(min(gain(1), gain(2), gain(_MANY_CTAS)), gain(max(baseline.resident_ctas, 1)))
 
 
-def _cycles(kernel: Resources, wavefronts: float, ctas: int) -> float:
+def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int) -> float:
     assert kernel.main_loop
     waves = ceil(ctas / max(kernel.resident_ctas, 1))
-    return kernel.main_loop.cycles(wavefronts, kernel.warps * ctas / waves)
+    return kernel.main_loop.cycles(traffic, kernel.warps * ctas / waves)
 
 
-def _least_gain(baseline: Resources, repaired: bool) -> float:
+def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> float:
+    ours, theirs = candidate.main_loop, baseline.main_loop
+    assert ours and theirs
     least = _LEAST_GAIN
-    if (loop := baseline.main_loop) and loop.has_softmax:
-        least = _LEAST_GAIN_WITH_SOFTMAX if loop.loads_from_global else _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES
-    return min(least, 1) if repaired else least
+    if theirs.has_softmax:
+        least = _LEAST_GAIN_WITH_SOFTMAX if theirs.loads else _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES
+    risk = _RISK_OF_A_LOAD if ours.loads and not theirs.loads else 1
+    return (min(least, 1) if repaired else least) * risk
 
 
 def lacks_registers(candidate: Resources, baseline: Resources) -> bool:

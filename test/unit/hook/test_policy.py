@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tritonlite.hardware.main_loop import LoopCost
+from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hook.policy import Gain, Resources, estimated_gain, objection
 
@@ -56,10 +56,8 @@ def test_a_cooperative_grid_keeps_every_resident_cta():
     assert objection(fewer, many, gain=None, restructured=True, cooperative=True)
 
 
-def looping(arithmetic=5, alone=10, *, loads_from_global=False, has_softmax=False, **resources):
-    return replace(
-        STOCK, main_loop=LoopCost(arithmetic, 0, alone, loads_from_global, has_softmax), **resources
-    )
+def looping(arithmetic=5, alone=10, *, loads=0, has_softmax=False, **resources):
+    return replace(STOCK, main_loop=LoopCost(arithmetic, 0, alone, loads, has_softmax), **resources)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +65,7 @@ def looping(arithmetic=5, alone=10, *, loads_from_global=False, has_softmax=Fals
     [
         (1.11, 0, False, None),
         (1.05, 0, False, "gain 1.05x, and under 1.10x"),
+        (1.099, 0, False, "gain 1.09x, and under 1.10x"),
         (0.83, 0, True, "gain 0.83x"),
         (1.25, 8, True, "spills"),
         (2.5, 8, False, "spills"),
@@ -87,7 +86,7 @@ def test_a_candidate_must_gain_and_only_a_sure_one_may_spill(gain, stack_bytes, 
         ({}, False, False),
         ({}, True, True),
         ({"has_softmax": True}, False, True),
-        ({"has_softmax": True, "loads_from_global": True}, False, False),
+        ({"has_softmax": True, "loads": 1}, False, False),
     ],
 )
 def test_where_no_loss_is_enough(loop, repaired, is_kept):
@@ -107,6 +106,7 @@ def test_where_no_loss_is_enough(loop, repaired, is_kept):
         (looping(arithmetic=7, alone=5, resident_ctas=10), looping(resident_ctas=10), 6 / 7.5),
         (looping(resident_ctas=3), looping(resident_ctas=4), 7.5 / (5 + 10 / 3)),
         (looping(warps=8, resident_ctas=1), looping(), 1),
+        (looping(0, 12, resident_ctas=1), looping(10, 10), 15 / 12),
     ],
     ids=[
         "more CTAs than a grid may bring",
@@ -115,19 +115,40 @@ def test_where_no_loss_is_enough(loop, repaired, is_kept):
         "a full SM has more to issue",
         "fewer CTAs hide less",
         "twice the warps in half the CTAs",
+        "two CTAs take turns",
     ],
 )
 def test_the_gain_is_that_of_the_worst_grid(candidate, baseline, gain):
-    assert estimated_gain(candidate, baseline, 0, 0).usual == pytest.approx(gain)
+    assert estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic()).usual == pytest.approx(gain)
 
 
 @pytest.mark.parametrize(("alone", "expected"), [(8, None), (10, "0.89x on a full SM")])
 def test_a_second_wave_must_not_eat_the_gain(alone, expected):
     candidate, baseline = looping(0.6, alone, resident_ctas=3), looping(2.5, resident_ctas=4)
-    found = objection(candidate, baseline, gain=estimated_gain(candidate, baseline, 0, 0), restructured=False)
+    found = objection(
+        candidate,
+        baseline,
+        gain=estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic()),
+        restructured=False,
+    )
     assert expected in found if expected else found is None
 
 
 @pytest.mark.parametrize(("wavefronts", "gains"), [(1, True), (1.2, True), (3, False)])
 def test_bank_conflicts_may_eat_a_gain(wavefronts, gains):
-    assert (estimated_gain(looping(3, 6), looping(), wavefronts, 1).usual > 1.1) == gains
+    assert (
+        estimated_gain(looping(3, 6), looping(), LoopTraffic(wavefronts), LoopTraffic(1)).usual > 1.1
+    ) == gains
+
+
+@pytest.mark.parametrize(("loads", "gains"), [(0.5, True), (1, False), (2, False)])
+def test_scattered_loads_leave_nothing_to_gain_unless_there_are_fewer(loads, gains):
+    scattered = LoopTraffic(per_load=32)
+    gain = estimated_gain(looping(3, 6, loads=loads), looping(loads=1), scattered, scattered)
+    assert (gain.usual > 1.1) == gains
+
+
+@pytest.mark.parametrize(("baseline_loads", "is_kept"), [(0, False), (1, True)])
+def test_a_load_in_place_of_a_copy_must_gain_more(baseline_loads, is_kept):
+    found = objection(looping(loads=1), looping(loads=baseline_loads), gain=Gain(1.2, 1.2), restructured=True)
+    assert (found is None) == is_kept

@@ -8,10 +8,9 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from tritonlite.advice.finding import SlowRule, Waste, Work
-from tritonlite.advice.profile import Profile
+from tritonlite.advice.profile import Profile, products_of
 from tritonlite.advice.rules.resources import spilled_registers
 from tritonlite.analysis.memory.views import view_root
-from tritonlite.analysis.wgmma.shared_traffic import products_of
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.enums import InputPrecision
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_in_cta, shape_of

@@ -8,8 +8,7 @@ from math import prod
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.advice.finding import SlowRule, Waste, Work
-from tritonlite.advice.profile import AnyDot, Profile
-from tritonlite.analysis.wgmma.shared_traffic import products_of
+from tritonlite.advice.profile import AnyDot, Profile, products_of
 from tritonlite.dialects import arith, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, element_of, shape_of
 from tritonlite.hardware.features import MMA_SYNC
