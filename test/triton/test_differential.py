@@ -11,7 +11,7 @@ from tritonlite.tools.differential.build import build, build_with_rungs
 from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.differential.verdict import FuzzOutcome, judge
 
-SEEDS = ["4", "6", "7", "3049", "3068", "4950"]
+SEEDS = ["6", "7", "8", "3049", "3068", "4950"]
 
 
 def test_hooked_kernels_have_the_bits_of_stock_and_no_hazard(tmp_path):

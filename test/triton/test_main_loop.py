@@ -67,6 +67,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (3000984, "rewrites=all"),
         (2000251, "widen-k,narrow-loads,rewrites=all"),
         (2000284, "widen-k,rewrites=all"),
+        (5001151, "narrow-loads,rewrites=all"),
         (4000537, "swap-operands,rewrites=all"),
     ],
     ids=[
@@ -74,6 +75,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "conflicts for a conversion",
         "conflicts of bytes",
         "conflicts of words",
+        "a second wave",
         "twice the scattered loads",
     ],
 )

@@ -85,11 +85,17 @@ def objection(
     if gain is None:
         return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
     if gain.usual < (least := _least_gain(candidate, baseline, repaired)):
-        shown = min(gain.usual, least - 0.01)  # rounding must not lift it to the bound
-        return f"by its machine code it would gain {shown:.2f}x, and under {least:.2f}x it may lose"
-    if gain.on_a_full_sm < _LEAST_ON_A_FULL_SM:
-        return f"by its machine code it would run at {gain.on_a_full_sm:.2f}x on a full SM"
+        return _too_little(gain.usual, least)
+    # The estimate is least sure of a last wave that has few warps.
+    least = _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else _LEAST_ON_A_FULL_SM
+    if gain.on_a_full_sm < least:
+        return _too_little(gain.on_a_full_sm, least, " on a full SM")
     return None
+
+
+def _too_little(gain: float, least: float, where: str = "") -> str:
+    shown = min(gain, least - 0.01)  # rounding must not lift it to the bound
+    return f"by its machine code it would gain {shown:.2f}x{where}, and under {least:.2f}x it may lose"
 
 
 def estimated_gain(
@@ -119,9 +125,15 @@ def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> fl
 
 def lacks_registers(candidate: Resources, baseline: Resources) -> bool:
     """A milder form of a dropped candidate is worth a try only then."""
-    has_fewer_warps = candidate.resident_warps < min(baseline.resident_warps, _PLENTY_OF_WARPS)
-    is_serialized = candidate.serialized > baseline.serialized
-    return candidate.stack_bytes > baseline.stack_bytes or has_fewer_warps or is_serialized
+    spills, is_serialized = (
+        candidate.stack_bytes > baseline.stack_bytes,
+        candidate.serialized > baseline.serialized,
+    )
+    return spills or is_serialized or _has_fewer_warps(candidate, baseline)
+
+
+def _has_fewer_warps(candidate: Resources, baseline: Resources) -> bool:
+    return candidate.resident_warps < min(baseline.resident_warps, _PLENTY_OF_WARPS)
 
 
 def _against_partitions(candidate: Resources, baseline: Resources) -> str | None:

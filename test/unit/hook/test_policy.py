@@ -122,16 +122,22 @@ def test_the_gain_is_that_of_the_worst_grid(candidate, baseline, gain):
     assert estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic()).usual == pytest.approx(gain)
 
 
-@pytest.mark.parametrize(("alone", "expected"), [(8, None), (10, "0.89x on a full SM")])
-def test_a_second_wave_must_not_eat_the_gain(alone, expected):
-    candidate, baseline = looping(0.6, alone, resident_ctas=3), looping(2.5, resident_ctas=4)
+def test_a_full_sm_takes_two_waves_of_a_candidate_with_fewer_ctas():
+    gain = estimated_gain(looping(resident_ctas=3), looping(resident_ctas=4), LoopTraffic(), LoopTraffic())
+    assert gain.on_a_full_sm == pytest.approx((5 + 10 / 4) / (5 + 10 / 2))
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+@pytest.mark.parametrize(
+    ("ctas", "baseline_ctas", "on_a_full_sm", "is_kept"),
+    [(3, 4, 1.15, True), (3, 4, 1.05, False), (8, 10, 0.96, True), (8, 10, 0.9, False)],
+)
+def test_a_second_wave_must_not_eat_the_gain(ctas, baseline_ctas, on_a_full_sm, is_kept, repaired):
+    candidate, baseline = looping(resident_ctas=ctas), looping(resident_ctas=baseline_ctas)
     found = objection(
-        candidate,
-        baseline,
-        gain=estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic()),
-        restructured=False,
+        candidate, baseline, gain=Gain(1.3, on_a_full_sm), restructured=False, repaired=repaired
     )
-    assert expected in found if expected else found is None
+    assert found is None if is_kept else "on a full SM" in found
 
 
 @pytest.mark.parametrize(("wavefronts", "gains"), [(1, True), (1.2, True), (3, False)])
