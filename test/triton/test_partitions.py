@@ -33,6 +33,14 @@ def test_no_spill_no_hazard_and_no_serialized_dot(name, config, pipeline, waits_
     assert "USETMAXREG" in sass and sass.count("gsb0, 0x1") == waits_for_one and not hazards(sass)
 
 
+@pytest.mark.parametrize(("columns", "ctas"), [(128, 2), (256, 1)])
+def test_two_ctas_share_an_sm_only_if_a_thread_starts_with_the_registers_of_a_wgmma(columns, ctas):
+    hook.enable(None)
+    problem = HopperProblem("gemm", "int8", 1024, 1024, 1024, ())
+    kernel = build(problem, Contender(Config(64, columns, 64, 4, 3), "specialize-warps"))
+    assert (kernel.metadata.num_warps, kept(kernel)["resources"]["resident_ctas"]) == (8, ctas)
+
+
 def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
     def resources_of(*arguments, **named):
         used = resources.resources_of(*arguments, **named)

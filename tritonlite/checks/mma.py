@@ -150,7 +150,7 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
 
 def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int) -> None:
     """An instruction's accumulator cannot spill. In a partition, Triton decides the limit as it lowers."""
-    needed = n * bits_of(op.d.type) // 64 + hardware.WGMMA_OTHER_REGISTERS
+    needed = hardware.wgmma_registers(n, bits_of(op.d.type))
     if team_of(op)[0] is None and needed > (cap := register_cap(op)):
         cause = f"a wgmma with N = {n} needs {needed} registers a thread, and a thread may have {cap}"
         REGISTERS.report(op, cause)

@@ -39,8 +39,7 @@ WGMMA_KINDS = (
 HOPPER = 90
 """The one compute capability that has wgmmas."""
 WGMMA_M = 64
-WGMMA_OTHER_REGISTERS = 26
-"""ptxas refuses a wgmma unless a thread may have this many beside one instruction's accumulator."""
+_WGMMA_OTHER_REGISTERS = 26
 WARPS_PER_GROUP = 4
 
 TCGEN05_KINDS = (
@@ -73,3 +72,8 @@ def scale_vectors(packed_fp4: bool, scale_type: str) -> tuple[int, ...]:
     if scale_type == "f8E4M3FN":
         return (16,) if packed_fp4 else ()
     return (16, 32) if packed_fp4 else (32,)
+
+
+def wgmma_registers(n: int, accumulator_bits: int) -> int:
+    """ptxas refuses the instruction unless a thread has so many at launch, whatever `setmaxnreg` adds."""
+    return n * accumulator_bits // 64 + _WGMMA_OTHER_REGISTERS

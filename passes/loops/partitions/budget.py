@@ -14,11 +14,12 @@ from tritonlite.analysis.memory.shared_scratch import likely_excess
 from tritonlite.analysis.memory.views import view_root
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import arith, scf, tt, ttg, ttng
-from tritonlite.dialects.types import MemDescType, bits_of, shape_of
-from tritonlite.hardware.mma import HOPPER, WARPS_PER_GROUP
+from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
+from tritonlite.hardware.mma import HOPPER, WARPS_PER_GROUP, wgmma_registers
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.ir.target import warps_at
+from tritonlite.layout.encodings import NvidiaMma
 from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.sync.running_dots import Dot
 
@@ -41,6 +42,14 @@ class Budget:
         self._consumers = warps_at(team) // WARPS_PER_GROUP + len(team.partition_regions) - 1
         self._consumer_needs = max(map(_consumer_registers, _loops_of(team.default_region)))
         self._producer_needs = _FEWEST_REGISTERS + _granules(pointer_registers + REGISTER_GRANULE - 1)
+        self._least_at_launch = max(
+            (
+                wgmma_registers(layout.instr_shape[1], bits_of(op.d.type))
+                for op in function.walk()
+                if isinstance(op, Dot) and isinstance(layout := encoding_of(op.d.type), NvidiaMma)
+            ),
+            default=0,
+        )
 
     def best_slots(self, now: int, slot_bytes: int, stages: int) -> int:
         """A second CTA comes first, as it hides the first one's waits."""
@@ -52,14 +61,22 @@ class Budget:
         if shared_bytes > (shared_memory_limit(HOPPER) or 0):
             return 0
         are_few = self._consumer_needs + self._producer_needs <= _POOL // 2 and self._consumers == 1
-        return 2 if are_few and resident_ctas(HOPPER, WARPS_PER_GROUP, 1, shared_bytes) > 1 else 1
+        fit_twice = are_few and self._least_at_launch <= self._at_launch(2)
+        return 2 if fit_twice and resident_ctas(HOPPER, WARPS_PER_GROUP, 1, shared_bytes) > 1 else 1
+
+    def _at_launch(self, ctas: int) -> int:
+        return _granules(_POOL // ((self._consumers + 1) * ctas))
 
     def assign(self) -> None:
         """A launch gives all warps the same, and Triton the default partition what the others then leave."""
         if not (ctas := self._ctas(self._bytes)):
             raise Unschedulable(self._team, f"that would take about {self._bytes} bytes of shared memory")
-        groups = self._consumers + 1
-        at_launch = _granules(_POOL // (groups * ctas))
+        groups, at_launch = self._consumers + 1, self._at_launch(ctas)
+        if at_launch < self._least_at_launch:
+            cause = (
+                f"a wgmma needs {self._least_at_launch} registers, and a thread would start with {at_launch}"
+            )
+            raise Unschedulable(self._team, cause)
         if at_launch >= _MOST_REGISTERS:
             return
         spare = _granules(at_launch * groups - self._consumers * self._consumer_needs)
