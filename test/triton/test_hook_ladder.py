@@ -37,7 +37,7 @@ def assembled(monkeypatch):
 
 @pytest.fixture
 def every_form_gains(monkeypatch):
-    monkeypatch.setattr(policy, "estimated_gain", lambda *_: policy.Gain(1.2, 1.2))
+    monkeypatch.setattr(policy, "estimated_gain", lambda *_: policy.Gain(1.2, 1.2, 1.2))
 
 
 def spill(monkeypatch, *which):

@@ -68,6 +68,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (2000251, "widen-k,narrow-loads,rewrites=all"),
         (2000284, "widen-k,rewrites=all"),
         (5001151, "narrow-loads,rewrites=all"),
+        (6001314, "narrow-loads,rewrites=all"),
         (4000537, "swap-operands,rewrites=all"),
     ],
     ids=[
@@ -76,6 +77,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "conflicts of bytes",
         "conflicts of words",
         "a second wave",
+        "longer waits for less traffic",
         "twice the scattered loads",
     ],
 )

@@ -136,3 +136,9 @@ def test_a_form_that_lacks_registers_under_a_cap_is_dropped_quietly():
     assert (
         hooked.facts["tritonlite"] != "failed" and "registers" in hooked.facts["tritonlite_report"]["reason"]
     )
+
+
+def test_a_candidate_need_only_match_a_repair_that_costs_time():
+    report = build(subject_of(6000037), "optimize").facts["tritonlite_report"]
+    names = [each["name"] for each in report["candidates"]]
+    assert names == ["as given", "rewrites=all", "rewrites=none"] and report["chosen"] == 1

@@ -42,6 +42,9 @@ class LoopTraffic:
     per_load: float = 0
     """Only machine code shows how many loads there are, since LLVM merges those of one address."""
 
+    def times(self, factor: float) -> LoopTraffic:
+        return LoopTraffic(self.beside_loads * factor, self.per_load * factor)
+
 
 @dataclass(frozen=True)
 class LoopCost:

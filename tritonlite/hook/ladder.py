@@ -137,8 +137,9 @@ class Ladder:
         if loss and inspection.is_settled_by_ptxas(stock.lowered, self.release):
             repaired.rejected, self.repairs = f"ptxas has ended the race by serializing, and {loss}", 0
             return stock
+        judge = self._judge(repaired, bool(loss) or not may_stay)
         for candidate in dropped:
-            if candidate.resources and not self._judge(repaired, not may_stay).against(candidate):
+            if candidate.resources and not judge.against(candidate):
                 candidate.rejected = None
                 return candidate
         return repaired

@@ -20,7 +20,8 @@ _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES = 0.98
 """Such a loop gains more from earlier refills than the estimate sees, above all from those by TMA."""
 _RISK_OF_A_LOAD = 1.2
 """For one where the baseline has only copies. The estimate takes it to hit the L2."""
-_LEAST_ON_A_FULL_SM = 0.95
+_LEAST_AT_WORST = 0.95
+_LIGHT_TRAFFIC = 1 / 3
 _SURE_GAIN = 1.4
 _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
@@ -57,6 +58,8 @@ class Gain(NamedTuple):
     """The least for one CTA on each SM, for two, and for many."""
     on_a_full_sm: float
     """For as many CTAs as an SM just holds of the baseline's. The candidate may need two waves for them."""
+    with_light_traffic: float
+    """As `usual`, if the IR overstates what both move, as it may for copies of one address."""
 
 
 def objection(
@@ -87,9 +90,11 @@ def objection(
     if gain.usual < (least := _least_gain(candidate, baseline, repaired)):
         return _too_little(gain.usual, least)
     # The estimate is least sure of a last wave that has few warps.
-    least = _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else _LEAST_ON_A_FULL_SM
+    least = _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else _LEAST_AT_WORST
     if gain.on_a_full_sm < least:
         return _too_little(gain.on_a_full_sm, least, " on a full SM")
+    if gain.with_light_traffic < _LEAST_AT_WORST:
+        return _too_little(gain.with_light_traffic, _LEAST_AT_WORST, " with less traffic")
     return None
 
 
@@ -101,10 +106,12 @@ def _too_little(gain: float, least: float, where: str = "") -> str:
 def estimated_gain(
     candidate: Resources, baseline: Resources, traffic: LoopTraffic, baseline_traffic: LoopTraffic
 ) -> Gain:
-    def gain(ctas: int) -> float:
-        return _cycles(baseline, baseline_traffic, ctas) / _cycles(candidate, traffic, ctas)
+    def gain(ctas: int, share: float = 1) -> float:
+        theirs = _cycles(baseline, baseline_traffic.times(share), ctas)
+        return theirs / _cycles(candidate, traffic.times(share), ctas)
 
-    return Gain(min(gain(1), gain(2), gain(_MANY_CTAS)), gain(max(baseline.resident_ctas, 1)))
+    usual, light = (min(gain(ctas, share) for ctas in (1, 2, _MANY_CTAS)) for share in (1, _LIGHT_TRAFFIC))
+    return Gain(usual, gain(max(baseline.resident_ctas, 1)), light)
 
 
 def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int) -> float:

@@ -75,7 +75,7 @@ def looping(arithmetic=5, alone=10, *, loads=0, has_softmax=False, **resources):
 )
 def test_a_candidate_must_gain_and_only_a_sure_one_may_spill(gain, stack_bytes, restructured, expected):
     found = objection(
-        looping(stack_bytes=stack_bytes), looping(), gain=Gain(gain, gain), restructured=restructured
+        looping(stack_bytes=stack_bytes), looping(), gain=Gain(gain, gain, gain), restructured=restructured
     )
     assert expected in found if expected else found is None
 
@@ -92,9 +92,9 @@ def test_a_candidate_must_gain_and_only_a_sure_one_may_spill(gain, stack_bytes, 
 def test_where_no_loss_is_enough(loop, repaired, is_kept):
     kernel = looping(**loop)
     assert (
-        objection(kernel, kernel, gain=Gain(1, 1), restructured=False, repaired=repaired) is None
+        objection(kernel, kernel, gain=Gain(1, 1, 1), restructured=False, repaired=repaired) is None
     ) == is_kept
-    assert objection(kernel, kernel, gain=Gain(0.9, 1), restructured=False, repaired=repaired)
+    assert objection(kernel, kernel, gain=Gain(0.9, 1, 0.9), restructured=False, repaired=repaired)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_full_sm_takes_two_waves_of_a_candidate_with_fewer_ctas():
 def test_a_second_wave_must_not_eat_the_gain(ctas, baseline_ctas, on_a_full_sm, is_kept, repaired):
     candidate, baseline = looping(resident_ctas=ctas), looping(resident_ctas=baseline_ctas)
     found = objection(
-        candidate, baseline, gain=Gain(1.3, on_a_full_sm), restructured=False, repaired=repaired
+        candidate, baseline, gain=Gain(1.3, on_a_full_sm, 1.3), restructured=False, repaired=repaired
     )
     assert found is None if is_kept else "on a full SM" in found
 
@@ -156,5 +156,15 @@ def test_scattered_loads_leave_nothing_to_gain_unless_there_are_fewer(loads, gai
 
 @pytest.mark.parametrize(("baseline_loads", "is_kept"), [(0, False), (1, True)])
 def test_a_load_in_place_of_a_copy_must_gain_more(baseline_loads, is_kept):
-    found = objection(looping(loads=1), looping(loads=baseline_loads), gain=Gain(1.2, 1.2), restructured=True)
+    found = objection(
+        looping(loads=1), looping(loads=baseline_loads), gain=Gain(1.2, 1.2, 1.2), restructured=True
+    )
     assert (found is None) == is_kept
+
+
+@pytest.mark.parametrize(("alone", "is_kept"), [(10, True), (20, False)])
+def test_less_traffic_is_not_trusted_to_pay_for_much_longer_waits(alone, is_kept):
+    candidate, baseline = looping(alone=alone), looping()
+    gain = estimated_gain(candidate, baseline, LoopTraffic(1), LoopTraffic(6))
+    found = objection(candidate, baseline, gain=gain, restructured=True)
+    assert gain.usual > 1.1 and (found is None if is_kept else "with less traffic" in found)
