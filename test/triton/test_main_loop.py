@@ -5,12 +5,11 @@ import re
 import pytest
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
 
-from support.real_triton import RELEASE
-from tritonlite import hook
+from support.hooking import fresh_hook
+from support.real_triton import HOPPER, RELEASE
 from tritonlite.hardware.cubin import read_cubin
-from tritonlite.hardware.main_loop import LoopTraffic, main_trip
+from tritonlite.hardware.main_loop import LoopTraffic, cycles_alone, main_trip
 from tritonlite.hardware.sass import Opcode
 from tritonlite.hook import inspection
 from tritonlite.tools.bench_hopper.build import build
@@ -18,6 +17,8 @@ from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProb
 from tritonlite.tools.differential import build as fuzzed
 from tritonlite.tools.differential.grammar import subject_of
 from tritonlite.tools.sass_hazards import disassemble
+
+pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 
 
 @pytest.mark.parametrize(
@@ -30,10 +31,7 @@ from tritonlite.tools.sass_hazards import disassemble
     ids=["wgmma", "mma.sync", "cp.async"],
 )
 def test_the_main_trip_agrees_with_the_listing(config, instruction):
-    try:
-        kernel = build(HopperProblem("gemm", "int8", 1024, 1024, 1024, ()), Contender(config, None))
-    finally:
-        hook.disable()
+    kernel = build(HopperProblem("gemm", "int8", 1024, 1024, 1024, ()), Contender(config, None))
     sass = re.split(r"\*/\s+EXIT", disassemble(kernel.asm["cubin"]))[0]
     first = sass.index(f" {instruction}.")
     labels = re.findall(r"^(\.L\w+):", sass[:first], re.M)
@@ -56,7 +54,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
     # Each loaded register is awaited through the scoreboard that its load holds.
     held = {each.scoreboard for each, (name, _) in zip(trip, lines) if name == "LDS"} - {None}
     assert held and held <= {number for each in trip for number in each.awaited}
-    assert sum(each.stall for each in trip) >= len(trip)
+    assert cycles_alone(trip) > sum(each.stall for each in trip) >= len(trip)
 
 
 @pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="they were timed under 3.6")
@@ -82,12 +80,9 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
     ],
 )
 def test_a_candidate_that_loses_on_a_card_is_dropped_by_the_estimate(seed, candidate):
-    try:
-        report = fuzzed.build(subject_of(seed), "optimize").facts["tritonlite_report"]
-    finally:
-        hook.disable()
+    report = fuzzed.build(subject_of(seed), "optimize").facts["tritonlite_report"]
     objections = [each["rejected"] for each in report["candidates"] if each["name"] == candidate]
-    assert objections and all("by its machine code" in objection for objection in objections)
+    assert objections and all("by its machine code it would gain 0." in objection for objection in objections)
 
 
 @triton.jit
@@ -106,7 +101,7 @@ def traffic_of(skips=False, step=1):
     types = {"W": "*i8", "X": "*fp16", "C": "*fp32", "K": "i32", "SKIPS": "constexpr", "STEP": "constexpr"}
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(4)}
     source = triton.compiler.ASTSource(product, types, {"SKIPS": skips, "STEP": step}, aligned)
-    kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_stages": 1})
+    kernel = triton.compile(source, HOPPER, {"num_stages": 1})
     return inspection.traffic(kernel.asm["ttgir"], RELEASE)
 
 

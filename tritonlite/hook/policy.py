@@ -132,11 +132,8 @@ def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> fl
 
 def lacks_registers(candidate: Resources, baseline: Resources) -> bool:
     """A milder form of a dropped candidate is worth a try only then."""
-    spills, is_serialized = (
-        candidate.stack_bytes > baseline.stack_bytes,
-        candidate.serialized > baseline.serialized,
-    )
-    return spills or is_serialized or _has_fewer_warps(candidate, baseline)
+    spills = candidate.stack_bytes > baseline.stack_bytes
+    return spills or bool(_serialization(candidate, baseline)) or _has_fewer_warps(candidate, baseline)
 
 
 def _has_fewer_warps(candidate: Resources, baseline: Resources) -> bool:

@@ -72,11 +72,6 @@ class Budget:
         if not (ctas := self._ctas(self._bytes)):
             raise Unschedulable(self._team, f"that would take about {self._bytes} bytes of shared memory")
         groups, at_launch = self._consumers + 1, self._at_launch(ctas)
-        if at_launch < self._least_at_launch:
-            cause = (
-                f"a wgmma needs {self._least_at_launch} registers, and a thread would start with {at_launch}"
-            )
-            raise Unschedulable(self._team, cause)
         if at_launch >= _MOST_REGISTERS:
             return
         spare = _granules(at_launch * groups - self._consumers * self._consumer_needs)
