@@ -44,10 +44,13 @@ def facts_of(expression):
         (lambda f, k, aligned, _: k % aligned, 1, 16),
         (lambda f, k, aligned, _: k < aligned, 16, 1),
         (lambda f, k, aligned, _: k >= aligned, 16, 1),
+        (lambda f, k, aligned, _: k < aligned // 2, 8, 1),  # nothing is rounded, whatever the sign
         (lambda f, k, aligned, _: f.where(k < aligned, k, k + 128), 1, 16),
         (lambda f, k, aligned, _: (k.to("f32") * 0.125).to("i32"), 8, 1),
         # None of these is constant in runs.
         (lambda f, k, aligned, _: k <= aligned, 1, 1),
+        (lambda f, k, aligned, _: k < aligned // 32, 1, 1),
+        (lambda f, k, _, any_number: k < any_number // 2, 1, 1),
         (lambda f, k, aligned, _: (k + 1) // 8, 1, 1),
         (lambda f, k, aligned, _: (k + aligned) // 8, 1, 1),  # it may be negative, and then rounds up
         (lambda f, k, _, any_number: k // any_number, 1, 1),

@@ -72,7 +72,9 @@ def floor_divide(left: AxisFacts, right: AxisFacts) -> AxisFacts:
 
 def _rounds_down(left: AxisFacts, right: AxisFacts) -> bool:
     """By a negative divisor, the quotient of a natural dividend only changes its sign."""
-    return left.is_natural and (right.constant is None or right.constant > 0)
+    if right.constant is None:
+        return left.is_natural
+    return right.constant > 0 and (left.is_natural or left.alignment % right.constant == 0)
 
 
 def _divide(left: AxisFacts, right: AxisFacts) -> AxisFacts:
