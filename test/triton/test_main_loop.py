@@ -9,8 +9,9 @@ import triton.language as tl
 from support.hooking import fresh_hook
 from support.real_triton import HOPPER, RELEASE
 from tritonlite.hardware.cubin import read_cubin
-from tritonlite.hardware.main_loop import LoopTraffic, cycles_alone, main_trip
-from tritonlite.hardware.sass import Opcode
+from tritonlite.hardware.main_loop import LoopTraffic, cycles_alone, main_loop_cost, trips_with_dots
+from tritonlite.hardware.sass import Opcode, instructions
+from tritonlite.hardware.surroundings import surroundings
 from tritonlite.hook import inspection
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
@@ -39,7 +40,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
     loop = next(found[0] for found in loops if found and found.end() > first)
     lines = re.findall(r"\*/\s+(?:@\S+\s+)?([A-Z]\w*)(.*);", loop + ";")
     (code,) = read_cubin(kernel.asm["cubin"], None).functions.values()
-    trip = main_trip(code)
+    trip = trips_with_dots(instructions(code))[0]
     names = {opcode.value: opcode.name for opcode in Opcode}
     assert [names.get(each.opcode) for each in trip] == [
         name if name in names.values() else None for name, _ in lines
@@ -68,6 +69,9 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (5001151, "narrow-loads,rewrites=all"),
         (6001314, "narrow-loads,rewrites=all"),
         (4000537, "swap-operands,rewrites=all"),
+        (6000024, "rewrites=all"),
+        (6000646, "swap-operands,rewrites=all"),
+        (2000299, "widen-k,rewrites=all"),
     ],
     ids=[
         "a load shares a scoreboard",
@@ -77,12 +81,15 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "a second wave",
         "longer waits for less traffic",
         "twice the scattered loads",
+        "integers",
+        "a second wave of fences",
+        "leftover trips",
     ],
 )
 def test_a_candidate_that_loses_on_a_card_is_dropped_by_the_estimate(seed, candidate):
     report = fuzzed.build(subject_of(seed), "optimize").facts["tritonlite_report"]
     objections = [each["rejected"] for each in report["candidates"] if each["name"] == candidate]
-    assert objections and all("by its machine code it would gain 0." in objection for objection in objections)
+    assert objections and all("by its machine code it would gain" in objection for objection in objections)
 
 
 @triton.jit
@@ -111,3 +118,48 @@ def test_a_branch_round_the_dot_hides_none_of_the_loops_traffic():
 
 def test_a_scattered_load_takes_more_wavefronts():
     assert traffic_of(step=64).per_load > 2 * traffic_of().per_load > 0
+
+
+@triton.jit
+def integer_product(A, B, C, K, M: tl.constexpr, N: tl.constexpr, ORDER: tl.constexpr):
+    rows, columns, ks = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :], tl.arange(0, 64)
+    acc = tl.zeros((M, N), tl.int32)
+    for start in range(0, K, 64):
+        a, b = tl.load(A + rows * K + start + ks[None, :]), tl.load(B + columns * K + start + ks[:, None])
+        acc = tl.dot(a, b, acc, out_dtype=tl.int32)
+    if ORDER is None:
+        tl.store(C + rows * N + columns, acc.to(tl.float32))
+    else:
+        tl.atomic_add(C + rows * N + columns, acc.to(tl.float32), sem=ORDER)
+
+
+def integer_code(m=64, n=64, order=None):
+    constants = {"M": m, "N": n, "ORDER": order}
+    types = {"A": "*i8", "B": "*i8", "C": "*fp32", "K": "i32"} | dict.fromkeys(constants, "constexpr")
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(4)}
+    kernel = triton.compile(triton.compiler.ASTSource(integer_product, types, constants, aligned), HOPPER)
+    (code,) = read_cubin(kernel.asm["cubin"], None).functions.values()
+    return code
+
+
+@pytest.mark.parametrize(("m", "n"), [(32, 64), (64, 16), (64, 32), (64, 64), (64, 256)])
+def test_products_of_integers_are_counted(m, n):
+    assert main_loop_cost(integer_code(m, n)).products == m * n * 64 // 4
+
+
+@pytest.mark.parametrize(("order", "fences"), [(None, 0), ("relaxed", 0), ("acq_rel", 8)])
+def test_atomics_and_their_fences_are_found(order, fences):
+    around = surroundings(integer_code(order=order))
+    assert (around.has_atomics, around.fences, around.leftover_loop) == (order is not None, fences, None)
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="other releases choose other forms")
+def test_a_widened_loop_keeps_its_copies_under_a_mask_of_half_of_k_and_has_a_leftover_loop():
+    stock, widened = fuzzed.build(subject_of(6000719), "optimize").facts["tritonlite_report"]["candidates"][
+        :2
+    ]
+    assert "widen-k" in widened["ttir_passes"]
+    ours, theirs = widened["resources"], stock["resources"]
+    assert ours["main_loop"]["loads"] <= theirs["main_loop"]["loads"]
+    assert ours["main_loop"]["products"] == 2 * ours["surroundings"]["leftover_loop"]["products"]
+    assert theirs["surroundings"]["leftover_loop"] is None

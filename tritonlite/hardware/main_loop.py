@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import hypot
 
-from tritonlite.hardware.sass import EncodedInstruction, Opcode, innermost, instructions, loops
+from tritonlite.hardware.sass import WGMMA_DEPTHS, EncodedInstruction, Opcode, innermost, instructions, loops
 from tritonlite.hardware.throughput import SCHEDULERS
 
 PRODUCTS = 1024
@@ -25,7 +25,7 @@ _MEMORY_CYCLES: dict[int, int] = {
 }
 _SLOW_PIPE, _SLOW_PIPE_CYCLES = (Opcode.F2F, Opcode.I2F, Opcode.MUFU), 4.4
 _TENSOR_CYCLES = 2
-_WGMMA_PRODUCTS_PER_CYCLE: dict[int, int] = {Opcode.HGMMA: 512, Opcode.QGMMA: 1024}
+_WGMMA_SUMS_PER_CYCLE = 32
 _LATENCY, _LOAD_LATENCY, _COPY_LATENCY, _WGMMA_LATENCY = 18, 320, 700, 25
 _BARRIER_CYCLES = 17
 _FILLING_TRIPS, _TIMED_TRIPS = 2, 4
@@ -58,7 +58,11 @@ class LoopCost:
     """What the warp takes by itself. The warps that are resident with it wait at the same time."""
     loads: float
     """A count, of those from global memory into registers. No copy runs ahead of them."""
+    is_fed_by_tma: bool
+    """By nothing else."""
     has_softmax: bool
+    products: int
+    """Of one warp, in a trip."""
 
     def cycles(self, traffic: LoopTraffic, resident_warps: float) -> float:
         """An SM serves one wavefront in each cycle, for all its schedulers."""
@@ -68,10 +72,14 @@ class LoopCost:
 
 
 def main_loop_cost(code: bytes) -> LoopCost | None:
-    """None if no loop has a dot of floats."""
-    if not (trip := main_trip(code)):
-        return None
-    counts, share = Counter(each.opcode for each in trip), PRODUCTS / sum(each.products for each in trip)
+    """None if no loop has a dot."""
+    trips = trips_with_dots(instructions(code))
+    return loop_cost(trips[0]) if trips else None
+
+
+def loop_cost(trip: Sequence[EncodedInstruction]) -> LoopCost:
+    counts, products = Counter(each.opcode for each in trip), sum(each.products for each in trip)
+    share = PRODUCTS / products
     slow = _SLOW_PIPE_CYCLES * sum(counts[opcode] for opcode in _SLOW_PIPE)
     memory = sum(counts[opcode] * cycles for opcode, cycles in _MEMORY_CYCLES.items())
     return LoopCost(
@@ -79,15 +87,18 @@ def main_loop_cost(code: bytes) -> LoopCost | None:
         round(memory * share, 3),
         round(cycles_alone(trip) * share, 3),
         round(counts[Opcode.LDG] * share, 5),
+        not (counts[Opcode.LDG] or counts[Opcode.LDGSTS]),
         counts[Opcode.MUFU] >= _SOFTMAX and Opcode.SHFL in counts,
+        products,
     )
 
 
-def main_trip(code: bytes) -> list[EncodedInstruction]:
-    """Of the first innermost loop that makes most products."""
-    listing = instructions(code)
+def trips_with_dots(listing: Sequence[EncodedInstruction]) -> list[list[EncodedInstruction]]:
+    """One of each innermost loop that makes products. The main loop, which makes most, comes first."""
     made = {loop: count for loop in loops(listing) if (count := sum(listing[at].products for at in loop))}
-    return list(_usual_path(listing, max(innermost(list(made)), key=made.__getitem__))) if made else []
+    return [
+        list(_usual_path(listing, loop)) for loop in sorted(innermost(list(made)), key=lambda at: -made[at])
+    ]
 
 
 def _usual_path(listing: Sequence[EncodedInstruction], loop: range) -> Iterator[EncodedInstruction]:
@@ -128,8 +139,9 @@ class _Warp:
         self._await(self.wgmma_groups, instruction.pending_groups)
         self._await(self.copy_groups, instruction.pending_copies)
         opcode = instruction.opcode
-        if rate := _WGMMA_PRODUCTS_PER_CYCLE.get(opcode):
-            self.last_wgmma = max(self.last_wgmma, self.now) + instruction.products / rate
+        if depth := WGMMA_DEPTHS.get(opcode):
+            cycles = instruction.products / depth / _WGMMA_SUMS_PER_CYCLE
+            self.last_wgmma = max(self.last_wgmma, self.now) + cycles
             self.wgmma_groups += [self.last_wgmma + _WGMMA_LATENCY] * instruction.ends_group
         elif opcode == Opcode.LDGSTS:
             self.last_copy = self.now + _COPY_LATENCY

@@ -17,6 +17,7 @@ _RETRY = 8
 
 
 class Opcode(IntEnum):
+    IMMA = 0x037
     HMMA = 0x03C
     F2FP = 0x03E
     STSM = 0x044
@@ -32,11 +33,19 @@ class Opcode(IntEnum):
     STL = 0x187
     STS = 0x188
     SHFL = 0x189
+    MEMBAR = 0x192
+    ATOMG_OF_FLOATS = 0x1A3
+    REDG_OF_FLOATS = 0x1A6
     LDGSTS = 0x1AE
     LDGDEPBAR = 0x1AF
     WARPGROUP = 0x1C5
     HGMMA = 0x1F0
+    IGMMA = 0x1F1
     QGMMA = 0x1F3
+
+
+WGMMA_DEPTHS: dict[int, int] = {Opcode.HGMMA: 16, Opcode.IGMMA: 32, Opcode.QGMMA: 32}
+_MMA_DEPTHS: dict[int, int] = {Opcode.HMMA: 16, Opcode.IMMA: 32}
 
 
 class EncodedInstruction:
@@ -64,13 +73,16 @@ class EncodedInstruction:
     @property
     def products(self) -> int:
         """Of one warp. One of tf32 counts twice, as it takes twice as long."""
-        if self.opcode in (Opcode.HGMMA, Opcode.QGMMA):
-            return 16 * self._columns * (16 if self.opcode == Opcode.HGMMA else 32)
-        return 16 * 8 * 16 if self.opcode == Opcode.HMMA else 0
+        if depth := WGMMA_DEPTHS.get(self.opcode):
+            return 16 * self._columns * depth
+        return 16 * 8 * _MMA_DEPTHS.get(self.opcode, 0)
 
     @property
     def _columns(self) -> int:
-        return 8 * (self._field(53, 5) + 1)
+        if self.opcode != Opcode.IGMMA:
+            return 8 * (self._field(53, 5) + 1)
+        place = self._field(53, 6) // 3  # among 8, 16, 24, 32, 48, 64 and on by 16
+        return max(8 * (place + 1), 16 * (place - 1))
 
     def rounds_result_of(self, wgmma: EncodedInstruction) -> bool:
         first = wgmma._field(16, 8)
@@ -102,6 +114,10 @@ class EncodedInstruction:
     def pending_groups(self) -> int | None:
         """For a wait for wgmmas, how many groups may run on."""
         return self._field(72, 3) if self.opcode == Opcode.WARPGROUP and self._field(47, 1) else None
+
+    @property
+    def fences_beyond_cta(self) -> bool:
+        return self.opcode == Opcode.MEMBAR and bool(self._field(77, 1))
 
     @property
     def pending_copies(self) -> int | None:
@@ -137,7 +153,7 @@ def awaits_each_wgmma(code: bytes) -> bool:
     """Before the next, before any branch, and before its result is rounded, which ptxas may do too early."""
     running = None
     for each in instructions(code):
-        is_wgmma = Opcode.HGMMA <= each.opcode <= Opcode.QGMMA
+        is_wgmma = each.opcode in WGMMA_DEPTHS
         if running and (is_wgmma or each.opcode == Opcode.BRA or each.rounds_result_of(running)):
             return False
         if is_wgmma and not each.ends_group:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
+from tritonlite.hardware.main_loop import PRODUCTS, LoopCost, LoopTraffic
+from tritonlite.hardware.surroundings import Surroundings
+from tritonlite.hardware.throughput import SCHEDULERS
 
 TRIES = 2.0
 """Candidates compiled beside the baseline. Each takes about as long as a stock compile."""
@@ -15,13 +18,15 @@ MISFIT_COST = 0.4
 
 _LEAST_GAIN = 1.1
 """By the estimate. Under it, losses that it does not see are too common."""
-_LEAST_GAIN_WITH_SOFTMAX = 1.03
-_LEAST_GAIN_WITH_SOFTMAX_AND_COPIES = 0.98
-"""Such a loop gains more from earlier refills than the estimate sees, above all from those by TMA."""
-_RISK_OF_A_LOAD = 1.2
-"""For one where the baseline has only copies. The estimate takes it to hit the L2."""
-_LEAST_AT_WORST = 0.95
-_LIGHT_TRAFFIC = 1 / 3
+_LEAST_GAIN_WITH_SOFTMAX = 1.06
+_LEAST_GAIN_WITH_SOFTMAX_AND_TMA = 0.98
+"""Such a loop gains more from earlier refills than the estimate sees."""
+_RISK_OF_A_NEW_LOAD, _RISK_OF_A_RESTRUCTURED_LOAD = 1.2, 1.13
+"""The estimate takes each global load to hit the L2."""
+_LONG_LOOP_TRIPS, _SHORT_LOOP_TRIPS, _SPLIT_LOOP_TRIPS = 1 << 20, 16, 8
+"""Of the baseline. A kernel that ends in atomics is taken to split K."""
+_MARGIN_LEFT_AT_WORST = 1 / 3
+_LIGHT_TRAFFIC, _LEAST_WITH_LIGHT_TRAFFIC = 1 / 3, 0.95
 _SURE_GAIN = 1.4
 _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
@@ -43,6 +48,7 @@ class Resources:
     serialized: bool
     """ptxas made every wgmma wait for the one before."""
     main_loop: LoopCost | None = None
+    surroundings: Surroundings | None = None
     loop_spills: int = 0
     """The most loads and stores of the stack in one innermost loop."""
 
@@ -52,12 +58,12 @@ class Resources:
 
 
 class Gain(NamedTuple):
-    """A candidate's speed over the baseline's. The grid is not known when a kernel is compiled."""
+    """A candidate's speed over the baseline's. The grid and K are not known when a kernel is compiled."""
 
     usual: float
-    """The least for one CTA on each SM, for two, and for many."""
-    on_a_full_sm: float
-    """For as many CTAs as an SM just holds of the baseline's. The candidate may need two waves for them."""
+    """Of a long loop: the least for one CTA on each SM, for two, and for many."""
+    at_worst: float
+    """Also of a short one, and for as many CTAs as an SM just holds of the baseline's."""
     with_light_traffic: float
     """As `usual`, if the IR overstates what both move, as it may for copies of one address."""
 
@@ -74,9 +80,9 @@ def objection(
 ) -> str | None:
     """Why a candidate that fits is not sure to be faster than the baseline, or None to keep it.
 
-    The baseline is Triton's own kernel. If that must be `repaired`, it is no safer than a candidate, which
-    need only match it. `gain` is the estimate, if there is one. A candidate is `restructured` if TTIR passes
-    made it. A `cooperative` grid must be resident at once.
+    The baseline is Triton's own kernel. A candidate is `restructured` if TTIR passes made it. Any other need
+    only match a baseline that must be `repaired`, which is no safer. `gain` is the estimate, if there is one.
+    A `cooperative` grid must be resident at once.
     """
     if specialized:
         return _against_partitions(candidate, baseline)
@@ -87,47 +93,62 @@ def objection(
         return loss
     if gain is None:
         return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
-    if gain.usual < (least := _least_gain(candidate, baseline, repaired)):
-        return _too_little(gain.usual, least)
-    # The estimate is least sure of a last wave that has few warps.
-    least = _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else _LEAST_AT_WORST
-    if gain.on_a_full_sm < least:
-        return _too_little(gain.on_a_full_sm, least, " on a full SM")
-    if gain.with_light_traffic < _LEAST_AT_WORST:
-        return _too_little(gain.with_light_traffic, _LEAST_AT_WORST, " with less traffic")
+    least = _least_gain(candidate, baseline, restructured, repaired)
+    for found, bound, where in (
+        (gain.usual, least, ""),
+        (gain.at_worst, 1 + (least - 1) * _MARGIN_LEFT_AT_WORST, " in a short loop or on a full SM"),
+        (gain.with_light_traffic, _LEAST_WITH_LIGHT_TRAFFIC, " with less traffic"),
+    ):
+        if found < bound:
+            shown = min(found, bound - 0.01)  # rounding must not lift it to the bound
+            return (
+                f"by its machine code it would gain {shown:.2f}x{where}, and under {bound:.2f}x it may lose"
+            )
     return None
-
-
-def _too_little(gain: float, least: float, where: str = "") -> str:
-    shown = min(gain, least - 0.01)  # rounding must not lift it to the bound
-    return f"by its machine code it would gain {shown:.2f}x{where}, and under {least:.2f}x it may lose"
 
 
 def estimated_gain(
     candidate: Resources, baseline: Resources, traffic: LoopTraffic, baseline_traffic: LoopTraffic
 ) -> Gain:
-    def gain(ctas: int, share: float = 1) -> float:
-        theirs = _cycles(baseline, baseline_traffic.times(share), ctas)
-        return theirs / _cycles(candidate, traffic.times(share), ctas)
+    assert baseline.main_loop and baseline.surroundings
+    short = _SPLIT_LOOP_TRIPS if baseline.surroundings.has_atomics else _SHORT_LOOP_TRIPS
+    trip = baseline.main_loop.products * baseline.warps
 
-    usual, light = (min(gain(ctas, share) for ctas in (1, 2, _MANY_CTAS)) for share in (1, _LIGHT_TRAFFIC))
-    return Gain(usual, gain(max(baseline.resident_ctas, 1)), light)
+    def gain(grids: Iterable[int], trips: int = _LONG_LOOP_TRIPS, share: float = 1) -> float:
+        return min(
+            _cycles(baseline, baseline_traffic.times(share), ctas, trips * trip)
+            / _cycles(candidate, traffic.times(share), ctas, trips * trip)
+            for ctas in grids
+        )
+
+    usual = (1, 2, _MANY_CTAS)
+    every = (*usual, max(baseline.resident_ctas, 1))
+    return Gain(gain(usual), min(gain(every), gain(every, short)), gain(usual, share=_LIGHT_TRAFFIC))
 
 
-def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int) -> float:
-    assert kernel.main_loop
-    waves = ceil(ctas / max(kernel.resident_ctas, 1))
-    return kernel.main_loop.cycles(traffic, kernel.warps * ctas / waves)
+def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int, products: int) -> float:
+    """Of an SM with so many CTAs, each of which makes `products` and has the most trips left over."""
+    main, around = kernel.main_loop, kernel.surroundings
+    assert main and around
+    rest = around.leftover_loop or main
+    left_over = min((main.products - rest.products) * kernel.warps, products)
+    warps, waves = kernel.warps * ctas, ceil(ctas / max(kernel.resident_ctas, 1))
+    loops = ((main, products - left_over), (rest, left_over))
+    looping = sum(loop.cycles(traffic, warps / waves) * made for loop, made in loops)
+    return ctas * looping / PRODUCTS / SCHEDULERS + around.cycles(warps, waves)
 
 
-def _least_gain(candidate: Resources, baseline: Resources, repaired: bool) -> float:
+def _least_gain(candidate: Resources, baseline: Resources, restructured: bool, repaired: bool) -> float:
     ours, theirs = candidate.main_loop, baseline.main_loop
     assert ours and theirs
     least = _LEAST_GAIN
     if theirs.has_softmax:
-        least = _LEAST_GAIN_WITH_SOFTMAX if theirs.loads else _LEAST_GAIN_WITH_SOFTMAX_AND_COPIES
-    risk = _RISK_OF_A_LOAD if ours.loads and not theirs.loads else 1
-    return (min(least, 1) if repaired else least) * risk
+        least = _LEAST_GAIN_WITH_SOFTMAX_AND_TMA if theirs.is_fed_by_tma else _LEAST_GAIN_WITH_SOFTMAX
+    if repaired and not restructured:
+        least = min(least, 1)
+    if ours.loads and not theirs.loads:
+        return least * _RISK_OF_A_NEW_LOAD
+    return least * _RISK_OF_A_RESTRUCTURED_LOAD if ours.loads and restructured else least
 
 
 def lacks_registers(candidate: Resources, baseline: Resources) -> bool:

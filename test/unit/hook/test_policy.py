@@ -6,6 +6,7 @@ import pytest
 
 from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
 from tritonlite.hardware.occupancy import resident_ctas
+from tritonlite.hardware.surroundings import Surroundings
 from tritonlite.hook.policy import Gain, Resources, estimated_gain, objection
 
 STOCK = Resources(
@@ -56,8 +57,18 @@ def test_a_cooperative_grid_keeps_every_resident_cta():
     assert objection(fewer, many, gain=None, restructured=True, cooperative=True)
 
 
-def looping(arithmetic=5, alone=10, *, loads=0, has_softmax=False, **resources):
-    return replace(STOCK, main_loop=LoopCost(arithmetic, 0, alone, loads, has_softmax), **resources)
+def loop(arithmetic=5, alone=10, loads=0, is_fed_by_tma=False, has_softmax=False, products=65536):
+    return LoopCost(arithmetic, 0, alone, loads, is_fed_by_tma, has_softmax, products)
+
+
+def looping(*cost, around=None, **traits):
+    resources = {name: traits.pop(name) for name in vars(STOCK) if name in traits}
+    surroundings = replace(Surroundings(0, 0, False), **around or {})
+    return replace(STOCK, main_loop=loop(*cost, **traits), surroundings=surroundings, **resources)
+
+
+def gain_of(candidate, baseline):
+    return estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic())
 
 
 @pytest.mark.parametrize(
@@ -81,20 +92,24 @@ def test_a_candidate_must_gain_and_only_a_sure_one_may_spill(gain, stack_bytes, 
 
 
 @pytest.mark.parametrize(
-    ("loop", "repaired", "is_kept"),
+    ("traits", "repaired", "is_kept"),
     [
         ({}, False, False),
         ({}, True, True),
-        ({"has_softmax": True}, False, True),
-        ({"has_softmax": True, "loads": 1}, False, False),
+        ({"has_softmax": True, "is_fed_by_tma": True}, False, True),
+        ({"has_softmax": True}, False, False),
     ],
 )
-def test_where_no_loss_is_enough(loop, repaired, is_kept):
-    kernel = looping(**loop)
+def test_where_no_loss_is_enough(traits, repaired, is_kept):
+    kernel = looping(**traits)
     assert (
         objection(kernel, kernel, gain=Gain(1, 1, 1), restructured=False, repaired=repaired) is None
     ) == is_kept
-    assert objection(kernel, kernel, gain=Gain(0.9, 1, 0.9), restructured=False, repaired=repaired)
+    assert objection(kernel, kernel, gain=Gain(0.9, 1, 1), restructured=False, repaired=repaired)
+
+
+def test_a_repair_is_no_reason_to_restructure():
+    assert objection(looping(), looping(), gain=Gain(1.05, 1.05, 1.05), restructured=True, repaired=True)
 
 
 @pytest.mark.parametrize(
@@ -119,25 +134,35 @@ def test_where_no_loss_is_enough(loop, repaired, is_kept):
     ],
 )
 def test_the_gain_is_that_of_the_worst_grid(candidate, baseline, gain):
-    assert estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic()).usual == pytest.approx(gain)
+    assert gain_of(candidate, baseline).usual == pytest.approx(gain, rel=1e-4)
 
 
 def test_a_full_sm_takes_two_waves_of_a_candidate_with_fewer_ctas():
-    gain = estimated_gain(looping(resident_ctas=3), looping(resident_ctas=4), LoopTraffic(), LoopTraffic())
-    assert gain.on_a_full_sm == pytest.approx((5 + 10 / 4) / (5 + 10 / 2))
+    gain = gain_of(looping(resident_ctas=3), looping(resident_ctas=4))
+    assert gain.at_worst < (5 + 10 / 4) / (5 + 10 / 2) < gain.usual
 
 
-@pytest.mark.parametrize("repaired", [False, True])
 @pytest.mark.parametrize(
-    ("ctas", "baseline_ctas", "on_a_full_sm", "is_kept"),
-    [(3, 4, 1.15, True), (3, 4, 1.05, False), (8, 10, 0.96, True), (8, 10, 0.9, False)],
+    ("fences", "ctas", "is_kept"), [(0, 4, True), (16, 4, True), (0, 3, True), (16, 3, False)]
 )
-def test_a_second_wave_must_not_eat_the_gain(ctas, baseline_ctas, on_a_full_sm, is_kept, repaired):
-    candidate, baseline = looping(resident_ctas=ctas), looping(resident_ctas=baseline_ctas)
-    found = objection(
-        candidate, baseline, gain=Gain(1.3, on_a_full_sm, 1.3), restructured=False, repaired=repaired
+def test_a_second_wave_waits_again_at_each_fence(fences, ctas, is_kept):
+    candidate = looping(3, 4, resident_ctas=ctas, around={"fences": fences})
+    baseline = looping(resident_ctas=4, around={"fences": fences})
+    found = objection(candidate, baseline, gain=gain_of(candidate, baseline), restructured=True)
+    assert found is None if is_kept else "in a short loop or on a full SM" in found
+
+
+@pytest.mark.parametrize(
+    ("leftover", "has_atomics", "is_kept"), [(None, True, True), (22, False, True), (22, True, False)]
+)
+def test_slow_leftover_trips_eat_the_gain_of_a_split_loop(leftover, has_atomics, is_kept):
+    rest = leftover and loop(alone=leftover)
+    candidate = looping(4, 5, products=4 * 65536, around={"leftover_loop": rest})
+    baseline = looping(around={"has_atomics": has_atomics})
+    gain = gain_of(candidate, baseline)
+    assert (
+        gain.usual > 1.5 and (objection(candidate, baseline, gain=gain, restructured=True) is None) == is_kept
     )
-    assert found is None if is_kept else "on a full SM" in found
 
 
 @pytest.mark.parametrize(("wavefronts", "gains"), [(1, True), (1.2, True), (3, False)])
@@ -154,12 +179,17 @@ def test_scattered_loads_leave_nothing_to_gain_unless_there_are_fewer(loads, gai
     assert (gain.usual > 1.1) == gains
 
 
-@pytest.mark.parametrize(("baseline_loads", "is_kept"), [(0, False), (1, True)])
-def test_a_load_in_place_of_a_copy_must_gain_more(baseline_loads, is_kept):
-    found = objection(
-        looping(loads=1), looping(loads=baseline_loads), gain=Gain(1.2, 1.2, 1.2), restructured=True
+@pytest.mark.parametrize(
+    ("loads", "baseline_loads", "restructured", "least"),
+    [(0, 1, True, 1.1), (1, 1, False, 1.1), (1, 1, True, 1.24), (1, 0, False, 1.32), (1, 0, True, 1.32)],
+)
+def test_a_new_or_restructured_load_must_gain_more(loads, baseline_loads, restructured, least):
+    kernels = looping(loads=loads), looping(loads=baseline_loads)
+    below, above = (
+        objection(*kernels, gain=Gain(gain, gain, gain), restructured=restructured)
+        for gain in (least - 0.01, least + 0.01)
     )
-    assert (found is None) == is_kept
+    assert f"under {least:.2f}x" in below and above is None
 
 
 @pytest.mark.parametrize(("alone", "is_kept"), [(10, True), (20, False)])
