@@ -23,8 +23,14 @@ _A_REGISTERS = 4
 _ONLY_READ_FIRST_OPERAND = ("BAR", "BRX", "CALL", "JMX", "NANOSLEEP", "RET", "WARPSYNC")
 _WRITE_AFTER_A_PREDICATE = ("ATOM", "LOP3", "MATCH", "SHFL")
 
-InFlight = dict[tuple[Literal["a", "accumulator"], int], int]
-"""For each register that a wgmma may still use, the fewest commits since that wgmma was issued."""
+_BYTES = 4
+
+InFlight = dict[tuple[Literal["a", "accumulator", "copied byte"], int], int]
+"""For each register that a wgmma may still use, the fewest commits since that wgmma was issued.
+
+ptxas fills the unused bytes of a permutation from any register. So a byte that one copies from a running
+accumulator is a hazard only once something else reads it. No wait mends it, and its count stays 0.
+"""
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,35 @@ def _races(instruction: SassInstruction, in_flight: InFlight) -> bool:
     if any(("a", register) in in_flight for register in written):
         return True
     if instruction.is_wgmma:  # those on one accumulator run in order
-        used = _registers(instruction.operands[1], _A_REGISTERS)
+        written, read = range(0), _registers(instruction.operands[1], _A_REGISTERS)
     else:
-        used = [*written, *map(int, re.findall(r"\bR(\d+)", instruction.text))]
-    return any(("accumulator", register) in in_flight for register in used)
+        named = [] if _permuted_bytes(instruction) else re.findall(r"\bR(\d+)", instruction.text)
+        read = [int(number) for number in named[bool(written) :]]
+    if any(("accumulator", register) in in_flight for register in (*written, *read)):
+        return True
+    span = (
+        _A_REGISTERS
+        if instruction.name[1:].startswith("MMA")
+        else 1
+        if instruction.is_wgmma
+        else _width(instruction)
+    )
+    return any(
+        ("copied byte", byte) in in_flight for first in read for byte in _bytes(range(first, first + span))
+    )
+
+
+def _bytes(registers: range) -> range:
+    return range(_BYTES * registers.start, _BYTES * registers.stop)
+
+
+def _permuted_bytes(instruction: SassInstruction) -> list[int | None]:
+    """For a permutation by a constant, the source of each byte of its result. None is no register's."""
+    if instruction.name != "PRMT" or not instruction.operands[2].startswith("0x"):
+        return []
+    _, low, selector, high = instruction.operands
+    sources = [byte for each in (low, high) for byte in _bytes(_registers(each, 1)) or [None] * _BYTES]
+    return [sources[int(selector, 16) >> 4 * place & 7] for place in range(_BYTES)]
 
 
 def _parse(sass: str) -> tuple[list[SassInstruction], dict[str, int]]:
@@ -110,11 +141,25 @@ def _step(instruction: SassInstruction, in_flight: InFlight) -> InFlight:
         in_flight.update((("a", each), 0) for each in _registers(instruction.operands[1], _A_REGISTERS))
         in_flight.update((("accumulator", each), 0) for each in _written(instruction))
         if "gsb0" in instruction.operands:
-            return {register: commits + 1 for register, commits in in_flight.items()}
+            return {held: commits + (held[0] != "copied byte") for held, commits in in_flight.items()}
     elif instruction.name.startswith("WARPGROUP.DEPBAR") and not instruction.guarded:
         allowed = int(instruction.operands[1], 16)
         return {register: commits for register, commits in in_flight.items() if commits <= allowed}
+    else:
+        return _with_copied_bytes(instruction, in_flight)
     return in_flight
+
+
+def _with_copied_bytes(instruction: SassInstruction, in_flight: InFlight) -> InFlight:
+    after, written = dict(in_flight), _bytes(_written(instruction))
+    for byte in () if instruction.guarded else written:
+        after.pop(("copied byte", byte), None)
+    for byte, source in zip(written, _permuted_bytes(instruction)):
+        if source is not None and (
+            ("accumulator", source // _BYTES) in in_flight or ("copied byte", source) in in_flight
+        ):
+            after["copied byte", byte] = 0
+    return after
 
 
 def _written(instruction: SassInstruction) -> range:

@@ -60,3 +60,23 @@ def test_an_accumulator_is_not_to_be_touched_before_its_wait(use):
 )
 def test_wide_and_second_results_count(write):
     assert found(DOT, write) == [write]
+
+
+TAKES_BYTE_0 = "PRMT R7, R24, 0x7650, R6"
+
+
+@pytest.mark.parametrize(
+    ("between", "user", "is_hazard"),
+    [
+        ([], "STS [R2], R7", True),
+        ([OTHER_DOT, wait(0)], "STS [R2], R7", True),
+        ([], "STS.128 [R40], R4", True),
+        (["PRMT R5, R3, 0x4000, R7"], "STS [R2], R5", True),
+        (["@P0 MOV R7, RZ"], "STS [R2], R7", True),
+        (["PRMT R5, R3, 0x7650, R7"], "STS [R2], R5", False),
+        (["MOV R7, RZ"], "STS [R2], R7", False),
+    ],
+    ids=["used", "after the wait", "in a vector", "passed on", "perhaps replaced", "dropped", "replaced"],
+)
+def test_a_byte_of_a_running_accumulator_is_a_hazard_where_it_is_used(between, user, is_hazard):
+    assert found(DOT, TAKES_BYTE_0, *between, user) == [user] * is_hazard
