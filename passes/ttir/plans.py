@@ -32,7 +32,7 @@ from tritonlite.passes.ttir.operands import (
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
-from tritonlite.passes.ttir.widen_k import REMAINDER, WidenKPass
+from tritonlite.passes.ttir.widen_k import WidenKPass, is_remainder
 
 _WIDEST_K = 128
 _SMALL_TILE = 64 * 64
@@ -149,7 +149,7 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
         done += run(NarrowLoadsPass(reorder))
     for dot in weight_dots(module) if done else ():
         loop = dot.parent_op()
-        if isinstance(loop, scf.ForOp) and REMAINDER not in loop.attributes:
+        if isinstance(loop, scf.ForOp) and not is_remainder(loop):
             restage(loop, stages_for(loop, matrix_dots(loop)), plan.warps)
     return tuple(dict.fromkeys(done))
 

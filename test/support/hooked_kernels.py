@@ -159,8 +159,8 @@ def split_sum(W, X, C, K):
 
 @triton.jit
 def split_gemm(W, X, C, K):
-    m, n, k = tl.arange(0, 16), tl.arange(0, 64), tl.arange(0, 32)
-    first, acc = tl.program_id(0) * 64, tl.zeros((16, 64), tl.float32)
+    m, n, k = tl.arange(0, 64), tl.arange(0, 64), tl.arange(0, 32)
+    first, acc = tl.program_id(0) * 64, tl.zeros((64, 64), tl.float32)
     for start in tl.range(first, tl.minimum(K, first + 64), 32, loop_unroll_factor=2):
         w = tl.load(W + (start + k[:, None]) * 64 + n[None, :])
         acc = tl.dot(tl.load(X + m[:, None] * K + start + k[None, :]), w.to(tl.float16), acc)

@@ -20,6 +20,7 @@ from tritonlite.analysis.memory.registers import known_layout, registers_per_thr
 from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import likely_bytes, scratch_buffers, scratch_bytes
 from tritonlite.analysis.tma import tma_copy
+from tritonlite.analysis.values.trips import most_left_over
 from tritonlite.diagnostics import python_line
 from tritonlite.dialects import scf, tt, ttg, ttng
 from tritonlite.dialects.types import bits_of, encoding_of, shape_in_cta, shape_of
@@ -138,12 +139,8 @@ class Profile:
             return max(-((first - end) // step), 0)
         if _is_left_over(loop):
             return 0
-        # A loop that takes up where one of longer steps ended runs what is left of one such step.
-        loops = (use.operation for use in loop.lower_bound.uses if isinstance(use.operation, scf.ForOp))
-        steps = [known.of(each.step).constant or 0 for each in loops if each.upper_bound is loop.lower_bound]
-        if step and max(steps, default=0) > step > 0:
-            return (max(steps) / step - 1) / 2
-        return ASSUMED_TRIPS
+        most = most_left_over(loop, known.of)
+        return ASSUMED_TRIPS if most is None else most / 2
 
     def _repeats(self, op: Operation) -> float:
         if isinstance(op, LOOP):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeGuard
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tritonlite.analysis.memory.parts import Offset, Slot
+from tritonlite.analysis.values.facts import AxisFacts
 from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import is_pure
@@ -38,6 +39,16 @@ def known_trips(loop: scf.ForOp) -> int | None:
     if first is None or end is None or not step or is_set(loop.unsigned):
         return None
     return len(range(int(first), int(end), int(step)))
+
+
+def most_left_over(loop: scf.ForOp, facts_of: Callable[[SSAValue], AxisFacts]) -> int | None:
+    """Its trips, if it takes up where a loop of longer steps ended, as after an unrolled loop."""
+    start, step = loop.lower_bound, facts_of(loop.step).constant
+    loops = (use.operation for use in start.uses if isinstance(use.operation, scf.ForOp))
+    longest = max(
+        (facts_of(each.step).constant or 0 for each in loops if each.upper_bound is start), default=0
+    )
+    return (longest - 1) // step if step and longest > step > 0 else None
 
 
 class Trips:
