@@ -10,8 +10,8 @@ from support.hooking import fresh_hook
 from support.real_triton import HOPPER, RELEASE
 from tritonlite.hardware.cubin import read_cubin
 from tritonlite.hardware.main_loop import LoopTraffic, cycles_alone, main_loop_cost, trips_with_dots
+from tritonlite.hardware.outer_cost import outer_cost
 from tritonlite.hardware.sass import Opcode, instructions
-from tritonlite.hardware.surroundings import surroundings
 from tritonlite.hook import inspection
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
@@ -72,6 +72,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (6000024, "rewrites=all"),
         (6000646, "swap-operands,rewrites=all"),
         (2000299, "widen-k,rewrites=all"),
+        (8000344, "rewrites=all"),
     ],
     ids=[
         "a load shares a scoreboard",
@@ -84,6 +85,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "integers",
         "a second wave of fences",
         "leftover trips",
+        "a fence on each trip",
     ],
 )
 def test_a_candidate_that_loses_on_a_card_is_dropped_by_the_estimate(seed, candidate):
@@ -149,7 +151,7 @@ def test_products_of_integers_are_counted(m, n):
 
 @pytest.mark.parametrize(("order", "fences"), [(None, 0), ("relaxed", 0), ("acq_rel", 8)])
 def test_atomics_and_their_fences_are_found(order, fences):
-    around = surroundings(integer_code(order=order))
+    around = outer_cost(integer_code(order=order))
     assert (around.has_atomics, around.fences, around.leftover_loop) == (order is not None, fences, None)
 
 
@@ -161,5 +163,5 @@ def test_a_widened_loop_keeps_its_copies_under_a_mask_of_half_of_k_and_has_a_lef
     assert "widen-k" in widened["ttir_passes"]
     ours, theirs = widened["resources"], stock["resources"]
     assert ours["main_loop"]["loads"] <= theirs["main_loop"]["loads"]
-    assert ours["main_loop"]["products"] == 2 * ours["surroundings"]["leftover_loop"]["products"]
-    assert theirs["surroundings"]["leftover_loop"] is None
+    assert ours["main_loop"]["products"] == 2 * ours["outside"]["leftover_loop"]["products"]
+    assert theirs["outside"]["leftover_loop"] is None

@@ -87,13 +87,13 @@ def test_rows_that_are_moved_twice_are_found_behind_a_broadcast(pipeline):
 
 @pytest.mark.usefixtures(fresh_hook.__name__)
 @pytest.mark.parametrize(("kernel", "recipe"), [(split_sum, None), (split_gemm, Recipe(0, "all"))])
-def test_an_empty_split_adds_nothing_with_no_dot_or_with_wider_trips(kernel, recipe):
+def test_an_empty_split_adds_nothing_with_no_dot_or_with_swapped_operands(kernel, recipe):
     hook.enable()
     arguments = (MockTensor(tl.int8), MockTensor(tl.float16), MockTensor(tl.float32), 160)
     compiled = kernel.warmup(*arguments, grid=(1,), ir_override=recipe and recipe.tag)
-    assert recipe is None or "widen-k" in compiled.metadata.tritonlite_report["reason"]
+    assert recipe is None or "swap-operands" in compiled.metadata.tritonlite_report["reason"]
     ones = np.ones(64 * 1024, np.int8)
-    arrays = [ones, ones.astype(np.float16), np.zeros(64 * 16, np.float32), 160]
+    arrays = [ones, ones.astype(np.float16), np.zeros(64 * 64, np.float32), 160]
     run = execute.run(parse(compiled.asm["ttgir"], "3.6"), arrays, grid=4)
     assert run.ok and run.arrays["C"][0] == 160
 
@@ -142,3 +142,12 @@ def test_a_candidate_need_only_match_a_repair_that_costs_time():
     report = build(subject_of(6000037), "optimize").facts["tritonlite_report"]
     names = [each["name"] for each in report["candidates"]]
     assert names == ["as given", "rewrites=all", "rewrites=none"] and report["chosen"] == 1
+
+
+@pytest.mark.parametrize(
+    ("seed", "stages"), [(5000379, 3), (3000166, 2), (3000021, 2)], ids=["free", "costs CTAs", "attention"]
+)
+def test_a_gemm_that_loses_its_producer_gets_a_third_stage(seed, stages):
+    report = build(subject_of(seed), "optimize").facts["tritonlite_report"]
+    assert subject_of(seed).stages == 2 and "without warp_specialize" in report["reason"]
+    assert report["candidates"][0]["num_stages"] == stages

@@ -28,6 +28,9 @@ _TENSOR_CYCLES = 2
 _WGMMA_SUMS_PER_CYCLE = 32
 _LATENCY, _LOAD_LATENCY, _COPY_LATENCY, _WGMMA_LATENCY = 18, 320, 700, 25
 _BARRIER_CYCLES = 17
+FENCE_LATENCY = 600
+_SCALAR_ATOMIC = 48
+"""The most instructions of one."""
 _FILLING_TRIPS, _TIMED_TRIPS = 2, 4
 _SOFTMAX = 8
 """Special functions in a trip. A division takes one."""
@@ -102,13 +105,17 @@ def trips_with_dots(listing: Sequence[EncodedInstruction]) -> list[list[EncodedI
 
 
 def _usual_path(listing: Sequence[EncodedInstruction], loop: range) -> Iterator[EncodedInstruction]:
-    """A branch round no dot is taken to be rare, as is the epilogue in a flattened pair of loops."""
+    """A branch round no dot is taken to be rare, as is the epilogue in a flattened pair of loops.
+
+    The few instructions of a scalar atomic are not: one thread runs them, and a barrier holds the others.
+    """
     at = loop.start
     while at < loop.stop:
         yield listing[at]
         target = at + listing[at].step
-        skips = at < target < loop.stop and not any(each.products for each in listing[at:target])
-        at = target if skips else at + 1
+        passed = listing[at:target] if at < target < loop.stop else ()
+        is_scalar_atomic = len(passed) <= _SCALAR_ATOMIC and any(each.fences_beyond_cta for each in passed)
+        at = target if passed and not (is_scalar_atomic or any(each.products for each in passed)) else at + 1
 
 
 def cycles_alone(trip: Sequence[EncodedInstruction]) -> float:
@@ -151,6 +158,7 @@ class _Warp:
             latency = _LOAD_LATENCY if opcode == Opcode.LDG else _LATENCY
             self.scoreboards[number] = max(self.scoreboards.get(number, 0), self.now + latency)
         self.now += instruction.stall + _BARRIER_CYCLES * (opcode == Opcode.BAR)
+        self.now += FENCE_LATENCY * instruction.fences_beyond_cta
 
     def _await(self, groups: Sequence[float], pending: int | None) -> None:
         if pending is not None and len(groups) > pending:

@@ -59,6 +59,8 @@ class Ladder:
         start = self._without_faulty_partitions(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
+        if self.fault_of_partitions and start.most_stages == 2:
+            start = self._with_a_third_stage(start)
         if levels[:-1] and (stock := self._racing_stock(start)):
             return self._in_place_of(stock, levels)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
@@ -109,6 +111,15 @@ class Ladder:
         if _PARTITIONS in (ttgir := self.lowering.ttgir_of(start)):
             self.fault_of_partitions = inspection.fault_of_partitions(ttgir, self.release)
         return plain if self.fault_of_partitions else start
+
+    def _with_a_third_stage(self, start: StageInput) -> StageInput:
+        """With two, a GEMM waits for each tile, which the producer's partition had loaded under its dots."""
+        deeper, lowering = start.with_counts(None, 3), self.lowering
+        with suppress(Exception):  # a repair may be what makes it compile
+            two, three = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in (start, deeper))
+            if two and three and policy.is_worth_a_stage(three, two):
+                return deeper
+        return start
 
     def _racing_stock(self, start: StageInput) -> Candidate | None:
         """Triton's own kernel, if its dots race. Repairs cost time, so this is the one to compare with."""

@@ -8,7 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from tritonlite.hardware.main_loop import PRODUCTS, LoopCost, LoopTraffic
-from tritonlite.hardware.surroundings import Surroundings
+from tritonlite.hardware.outer_cost import OuterCost
 from tritonlite.hardware.throughput import SCHEDULERS
 
 TRIES = 2.0
@@ -48,7 +48,7 @@ class Resources:
     serialized: bool
     """ptxas made every wgmma wait for the one before."""
     main_loop: LoopCost | None = None
-    surroundings: Surroundings | None = None
+    outside: OuterCost | None = None
     loop_spills: int = 0
     """The most loads and stores of the stack in one innermost loop."""
 
@@ -80,8 +80,8 @@ def objection(
 ) -> str | None:
     """Why a candidate that fits is not sure to be faster than the baseline, or None to keep it.
 
-    The baseline is Triton's own kernel. A candidate is `restructured` if TTIR passes made it. Any other need
-    only match a baseline that must be `repaired`, which is no safer. `gain` is the estimate, if there is one.
+    The baseline is Triton's own kernel. A candidate is `restructured` if TTIR passes made it. Any other
+    need only match a baseline that must be `repaired`. `gain` is the estimate, if there is one.
     A `cooperative` grid must be resident at once.
     """
     if specialized:
@@ -94,9 +94,13 @@ def objection(
     if gain is None:
         return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
     least = _least_gain(candidate, baseline, restructured, repaired)
+    # The estimate is least sure of a last wave that has few warps.
+    at_worst = (
+        _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else 1 + (least - 1) * _MARGIN_LEFT_AT_WORST
+    )
     for found, bound, where in (
         (gain.usual, least, ""),
-        (gain.at_worst, 1 + (least - 1) * _MARGIN_LEFT_AT_WORST, " in a short loop or on a full SM"),
+        (gain.at_worst, at_worst, " in a short loop or on a full SM"),
         (gain.with_light_traffic, _LEAST_WITH_LIGHT_TRAFFIC, " with less traffic"),
     ):
         if found < bound:
@@ -110,8 +114,8 @@ def objection(
 def estimated_gain(
     candidate: Resources, baseline: Resources, traffic: LoopTraffic, baseline_traffic: LoopTraffic
 ) -> Gain:
-    assert baseline.main_loop and baseline.surroundings
-    short = _SPLIT_LOOP_TRIPS if baseline.surroundings.has_atomics else _SHORT_LOOP_TRIPS
+    assert baseline.main_loop and baseline.outside
+    short = _SPLIT_LOOP_TRIPS if baseline.outside.has_atomics else _SHORT_LOOP_TRIPS
     trip = baseline.main_loop.products * baseline.warps
 
     def gain(grids: Iterable[int], trips: int = _LONG_LOOP_TRIPS, share: float = 1) -> float:
@@ -128,7 +132,7 @@ def estimated_gain(
 
 def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int, products: int) -> float:
     """Of an SM with so many CTAs, each of which makes `products` and has the most trips left over."""
-    main, around = kernel.main_loop, kernel.surroundings
+    main, around = kernel.main_loop, kernel.outside
     assert main and around
     rest = around.leftover_loop or main
     left_over = min((main.products - rest.products) * kernel.warps, products)
@@ -180,3 +184,9 @@ def _serialization(candidate: Resources, baseline: Resources) -> str | None:
 def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
     """Steps hold more registers, and Triton's own form of the kernel has none left."""
     return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
+
+
+def is_worth_a_stage(deeper: Resources, baseline: Resources) -> bool:
+    """A softmax already hides the copies."""
+    has_softmax = baseline.main_loop is not None and baseline.main_loop.has_softmax
+    return not (has_softmax or _lost_ctas(deeper, baseline) or deeper.stack_bytes > baseline.stack_bytes)

@@ -61,3 +61,15 @@ def test_resident_warps_hide_waits_and_not_wavefronts():
     assert loop.cycles(LoopTraffic(1000), resident_warps=16) > 0.9 * loop.cycles(
         LoopTraffic(1000), resident_warps=4
     )
+
+
+def skipping(*body):
+    return word(Opcode.BRA, more=4 * len(body) % 256 << 16 | 4 * len(body) >> 8 << 34), *body
+
+
+def test_a_scalar_atomic_waits_on_every_trip_and_an_epilogue_does_not():
+    fence, of_one_cta = word(Opcode.MEMBAR, more=1 << 77), word(Opcode.MEMBAR)
+    assert cost(*skipping(fence, word(ADD))).alone > 100
+    assert (
+        cost(*skipping(of_one_cta, word(ADD))).alone == cost(*skipping(fence, *[word(ADD)] * 100)).alone < 5
+    )

@@ -6,7 +6,7 @@ import pytest
 
 from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
 from tritonlite.hardware.occupancy import resident_ctas
-from tritonlite.hardware.surroundings import Surroundings
+from tritonlite.hardware.outer_cost import OuterCost
 from tritonlite.hook.policy import Gain, Resources, estimated_gain, objection
 
 STOCK = Resources(
@@ -63,8 +63,8 @@ def loop(arithmetic=5, alone=10, loads=0, is_fed_by_tma=False, has_softmax=False
 
 def looping(*cost, around=None, **traits):
     resources = {name: traits.pop(name) for name in vars(STOCK) if name in traits}
-    surroundings = replace(Surroundings(0, 0, False), **around or {})
-    return replace(STOCK, main_loop=loop(*cost, **traits), surroundings=surroundings, **resources)
+    outside = replace(OuterCost(0, 0, False), **around or {})
+    return replace(STOCK, main_loop=loop(*cost, **traits), outside=outside, **resources)
 
 
 def gain_of(candidate, baseline):
@@ -108,8 +108,10 @@ def test_where_no_loss_is_enough(traits, repaired, is_kept):
     assert objection(kernel, kernel, gain=Gain(0.9, 1, 1), restructured=False, repaired=repaired)
 
 
-def test_a_repair_is_no_reason_to_restructure():
-    assert objection(looping(), looping(), gain=Gain(1.05, 1.05, 1.05), restructured=True, repaired=True)
+@pytest.mark.parametrize(("ctas", "restructured"), [(2, True), (1, False)])
+def test_a_repair_is_no_reason_to_restructure_or_to_lose_a_cta(ctas, restructured):
+    kernels, gain = (looping(resident_ctas=ctas), looping()), Gain(1.05, 1.05, 1.05)
+    assert "under 1.10x" in objection(*kernels, gain=gain, restructured=restructured, repaired=True)
 
 
 @pytest.mark.parametrize(
@@ -198,3 +200,13 @@ def test_less_traffic_is_not_trusted_to_pay_for_much_longer_waits(alone, is_kept
     gain = estimated_gain(candidate, baseline, LoopTraffic(1), LoopTraffic(6))
     found = objection(candidate, baseline, gain=gain, restructured=True)
     assert gain.usual > 1.1 and (found is None if is_kept else "with less traffic" in found)
+
+
+@pytest.mark.parametrize(
+    ("ctas", "baseline_ctas", "at_worst", "is_kept"),
+    [(3, 4, 1.15, True), (3, 4, 1.05, False), (8, 10, 1.05, True), (8, 10, 1.02, False)],
+)
+def test_a_second_wave_of_few_warps_must_not_eat_the_gain(ctas, baseline_ctas, at_worst, is_kept):
+    kernels = looping(resident_ctas=ctas), looping(resident_ctas=baseline_ctas)
+    found = objection(*kernels, gain=Gain(1.3, at_worst, 1.3), restructured=False)
+    assert found is None if is_kept else "on a full SM" in found

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tritonlite.hardware.main_loop import LoopCost, loop_cost, trips_with_dots
+from tritonlite.hardware.main_loop import FENCE_LATENCY, LoopCost, loop_cost, trips_with_dots
 from tritonlite.hardware.sass import Opcode, instructions
 from tritonlite.hardware.throughput import SCHEDULERS
 
 _INSTRUCTION_CYCLES = 1.5
 _START_AND_END_LATENCY = 2000
-_FENCE_LATENCY = 600
 _ATOMICS = (Opcode.REDG_OF_FLOATS, Opcode.ATOMG_OF_FLOATS)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class OuterCost:
     instructions: int
     """Outside the loops with dots."""
     fences: int
@@ -27,11 +26,11 @@ class Surroundings:
 
     def cycles(self, warps: float, waves: int) -> float:
         """For so many warps on one SM. Those of one wave wait at the same time."""
-        waiting = _START_AND_END_LATENCY + _FENCE_LATENCY * self.fences
+        waiting = _START_AND_END_LATENCY + FENCE_LATENCY * self.fences
         return warps * self.instructions * _INSTRUCTION_CYCLES / SCHEDULERS + waves * waiting
 
 
-def surroundings(code: bytes) -> Surroundings | None:
+def outer_cost(code: bytes) -> OuterCost | None:
     """None if no loop has a dot."""
     listing = instructions(code)
     if not (trips := trips_with_dots(listing)):
@@ -41,4 +40,4 @@ def surroundings(code: bytes) -> Surroundings | None:
     main, least = (sum(each.products for each in trip) for trip in (trips[0], trips[-1]))
     fences = sum(each.fences_beyond_cta for each in outside)
     has_atomics = any(each.opcode in _ATOMICS for each in outside)
-    return Surroundings(len(outside), fences, has_atomics, loop_cost(trips[-1]) if least < main else None)
+    return OuterCost(len(outside), fences, has_atomics, loop_cost(trips[-1]) if least < main else None)
