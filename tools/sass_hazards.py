@@ -23,6 +23,11 @@ _A_REGISTERS = 4
 _ONLY_READ_FIRST_OPERAND = ("BAR", "BRX", "CALL", "JMX", "NANOSLEEP", "RET", "WARPSYNC")
 _WRITE_AFTER_A_PREDICATE = ("ATOM", "LOP3", "MATCH", "SHFL")
 
+_READS_SINGLE_REGISTERS = re.compile(
+    r"(F2FP|[FH](ADD|FMA|MUL)2?|IADD3|IMAD(?!.WIDE)|ISETP|LEA|LOP3|MOV|SEL|SHF|VIADD)\b"
+)
+_WIDEST_OPERAND = 4
+"""Of any other instruction, whose text names only the first register."""
 _BYTES = 4
 
 InFlight = dict[tuple[Literal["a", "accumulator", "copied byte"], int], int]
@@ -85,16 +90,13 @@ def _races(instruction: SassInstruction, in_flight: InFlight) -> bool:
         read = [int(number) for number in named[bool(written) :]]
     if any(("accumulator", register) in in_flight for register in (*written, *read)):
         return True
-    span = (
-        _A_REGISTERS
-        if instruction.name[1:].startswith("MMA")
-        else 1
-        if instruction.is_wgmma
-        else _width(instruction)
-    )
-    return any(
-        ("copied byte", byte) in in_flight for first in read for byte in _bytes(range(first, first + span))
-    )
+    copied = {byte // _BYTES for kind, byte in in_flight if kind == "copied byte"}
+    if instruction.name.startswith(("CALL", "RET")):
+        return bool(copied)
+    if instruction.is_wgmma:
+        return not copied.isdisjoint((*read, *_written(instruction)))
+    span = 1 if _READS_SINGLE_REGISTERS.match(instruction.name) else _WIDEST_OPERAND
+    return any(first <= register < first + span for first in read for register in copied)
 
 
 def _bytes(registers: range) -> range:

@@ -73,10 +73,18 @@ TAKES_BYTE_0 = "PRMT R7, R24, 0x7650, R6"
         ([], "STS.128 [R40], R4", True),
         (["PRMT R5, R3, 0x4000, R7"], "STS [R2], R5", True),
         (["@P0 MOV R7, RZ"], "STS [R2], R7", True),
-        (["PRMT R5, R3, 0x7650, R7"], "STS [R2], R5", False),
+        (["PRMT R5, R3, 0x7650, R7"], "FADD R3, R5, R5", False),
         (["MOV R7, RZ"], "STS [R2], R7", False),
     ],
     ids=["used", "after the wait", "in a vector", "passed on", "perhaps replaced", "dropped", "replaced"],
 )
 def test_a_byte_of_a_running_accumulator_is_a_hazard_where_it_is_used(between, user, is_hazard):
     assert found(DOT, TAKES_BYTE_0, *between, user) == [user] * is_hazard
+
+
+@pytest.mark.parametrize(
+    "user",
+    ["STSM.16.M88.4 [R2], R4", "HGMMA.64x16x16.F32 R0, gdesc[UR4], R0", "DADD R40, R6, R42", "RET.REL R20"],
+)
+def test_a_copied_byte_is_read_without_being_named(user):
+    assert found(DOT, TAKES_BYTE_0, wait(0), user) == [user]
