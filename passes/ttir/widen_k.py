@@ -53,8 +53,10 @@ class WidenKPass(DotPass):
 
     def rewrite(self, dot: tt.DotOp) -> bool:
         loop = dot.parent_op()
-        if not isinstance(loop, scf.ForOp) or is_remainder(loop):
+        if not isinstance(loop, scf.ForOp) or _REMAINDER in loop.attributes:
             return False
+        if is_remainder(loop):
+            raise Skipped("its loop only finishes one of longer steps")
         count = self.k // shape_of(dot.a.type)[1]
         if (known := known_trips(loop)) is not None:
             count = min(count, 1 << max(known.bit_length() - 1, 0))

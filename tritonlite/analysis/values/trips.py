@@ -13,6 +13,7 @@ from tritonlite.analysis.values.facts import AxisFacts
 from tritonlite.analysis.values.formulas import Formula
 from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import is_pure
+from tritonlite.graphs import reached
 from tritonlite.syntax.rules import is_set
 
 _MOST_STATES = 256
@@ -42,13 +43,18 @@ def known_trips(loop: scf.ForOp) -> int | None:
 
 
 def most_left_over(loop: scf.ForOp, facts_of: Callable[[SSAValue], AxisFacts]) -> int | None:
-    """Its trips, if it takes up where a loop of longer steps ended, as after an unrolled loop."""
+    """Its trips, if a loop of longer steps ran up to its own end rounded down, as an unrolled one does."""
     start, step = loop.lower_bound, facts_of(loop.step).constant
     loops = (use.operation for use in start.uses if isinstance(use.operation, scf.ForOp))
     longest = max(
         (facts_of(each.step).constant or 0 for each in loops if each.upper_bound is start), default=0
     )
-    return (longest - 1) // step if step and longest > step > 0 else None
+    if not (step and longest > step > 0):
+        return None
+    sources = reached(
+        [start], lambda value: value.owner.operands if isinstance(value.owner, Operation) else ()
+    )
+    return (longest - 1) // step if loop.upper_bound in sources else None
 
 
 class Trips:
