@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
@@ -16,8 +17,10 @@ from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from
 from tritonlite.passes.ttir.writer import Writer
+from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
+_SPECIALIZE = "tt.warp_specialize"
 _ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
 _BYTES_WORTH_A_FOURTH_STAGE = 10 * 1024
@@ -42,7 +45,7 @@ def stages_for(loop: scf.ForOp, dots: Sequence[tt.DotOp]) -> int:
 
 def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
     """Returns whether the count changed."""
-    if "tt.warp_specialize" in loop.attributes:
+    if _SPECIALIZE in loop.attributes:
         return False
     before = loop.attributes.get(STAGES)
     if not obstacle_in(loop):
@@ -59,6 +62,21 @@ def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
             if is_wgmma(rows, columns, warps) or values.of(load.ptr).contiguity(shape, axis) == 1:
                 _keep_asynchronous(load)
     return loop.attributes.get(STAGES) != before
+
+
+def add_third_stages(module: Operation, launch_stages: int) -> bool:
+    """To each loop of two that asks for warp specialization, if its loads may go further ahead."""
+    loops = [
+        op
+        for op in module.walk()
+        if isinstance(op, scf.ForOp)
+        and _SPECIALIZE in op.attributes
+        and int_of(op.attributes.get(STAGES), launch_stages) == 2
+        and not obstacle_in(op)
+    ]
+    for loop in loops:
+        loop.attributes[STAGES] = IntegerAttr(3, i32)
+    return bool(loops)
 
 
 def _keep_asynchronous(load: tt.LoadOp) -> None:

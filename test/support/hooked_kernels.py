@@ -165,3 +165,16 @@ def split_gemm(W, X, C, K):
         w = tl.load(W + (start + k[:, None]) * 64 + n[None, :])
         acc = tl.dot(tl.load(X + m[:, None] * K + start + k[None, :]), w.to(tl.float16), acc)
     tl.atomic_add(C + m[:, None] * 64 + n[None, :], acc)
+
+
+@triton.jit
+def specialized_then_recurrence(A, B, C, K, STAGES: tl.constexpr):
+    tiles = tl.make_tensor_descriptor(A, [128, K], [K, 1], [128, 32])
+    row, n = tl.program_id(0) * 128, tl.arange(0, 128)
+    acc = tl.zeros((128, 128), tl.float32)
+    for start in tl.range(0, K, 32, warp_specialize=True, num_stages=STAGES):
+        acc = tl.dot(tiles.load([row, start]), tiles.load([0, start]).T, acc)
+    tl.store(C + (row + n[:, None]) * 128 + n[None, :], acc)
+    for trip in tl.range(0, K // 32, num_stages=2):
+        at = B + trip * 512 + tl.arange(0, 512)
+        tl.store(at + 512, tl.load(at) + 1)

@@ -9,7 +9,13 @@ import triton.language as tl
 from triton.runtime.jit import MockTensor
 
 from support.checking import findings, sabotaged
-from support.hooked_kernels import specialized_gemm, specialized_rows, split_gemm, split_sum
+from support.hooked_kernels import (
+    specialized_gemm,
+    specialized_rows,
+    specialized_then_recurrence,
+    split_gemm,
+    split_sum,
+)
 from support.hooking import fresh_hook
 from tritonlite import execute, hook, parse
 from tritonlite.hook.inspection import is_settled_by_ptxas
@@ -151,3 +157,27 @@ def test_a_gemm_that_loses_its_producer_gets_a_third_stage(seed, stages):
     report = build(subject_of(seed), "optimize").facts["tritonlite_report"]
     assert subject_of(seed).stages == 2 and "without warp_specialize" in report["reason"]
     assert report["candidates"][0]["num_stages"] == stages
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(
+    ("pipeline", "own_stages", "launch_stages", "recipe", "is_deeper"),
+    [
+        ("optimize", None, 2, None, True),
+        ("optimize", 2, 3, None, True),
+        ("optimize", None, 2, Recipe(None, "all"), True),
+        ("optimize", 1, 2, None, False),
+        ("optimize{rewrites=none}", None, 2, None, False),
+    ],
+)
+def test_no_other_loop_gets_the_third_stage(pipeline, own_stages, launch_stages, recipe, is_deeper):
+    hook.enable(pipeline)
+    arguments = (MockTensor(tl.float16), MockTensor(tl.float32), MockTensor(tl.float32), 256, own_stages)
+    compiled = specialized_then_recurrence.warmup(
+        *arguments, grid=(1,), num_stages=launch_stages, ir_override=recipe and recipe.tag
+    )
+    assert ("with a third stage" in compiled.metadata.tritonlite_report["reason"]) == is_deeper
+    assert ("memdesc<3x128x32xf16" in compiled.asm["ttgir"]) == is_deeper
+    arrays = [np.ones(128 * 256, np.float16), np.ones(9 * 512, np.float32), np.zeros(128 * 128, np.float32)]
+    run = execute.run(parse(compiled.asm["ttgir"], "3.6"), [*arrays, 256], grid=1)
+    assert run.ok and run.arrays["B"][::512].tolist() == list(range(1, 10))

@@ -47,6 +47,8 @@ class Ladder:
     """Of the passes that run before Triton's TTGIR is finished."""
     fault_of_partitions: str | None = None
     """Why the kernel is compiled without Triton's own warp specialization."""
+    has_third_stage: bool = False
+    """In place of the producer's partition."""
     repairs: int = 0
     """The races and hazards that the kernel had."""
     _texts: dict[tuple[StageInput, str, str], tuple[str, list[Diagnostic]]] = field(
@@ -59,8 +61,6 @@ class Ladder:
         start = self._without_faulty_partitions(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
-        if self.fault_of_partitions and start.most_stages == 2:
-            start = self._with_a_third_stage(start)
         if levels[:-1] and (stock := self._racing_stock(start)):
             return self._in_place_of(stock, levels)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
@@ -110,16 +110,24 @@ class Ladder:
             return start
         if _PARTITIONS in (ttgir := self.lowering.ttgir_of(start)):
             self.fault_of_partitions = inspection.fault_of_partitions(ttgir, self.release)
-        return plain if self.fault_of_partitions else start
+        if not self.fault_of_partitions:
+            return start
+        deeper = self._with_a_third_stage(start) if self.steps.levels == LEVELS else None
+        self.has_third_stage = deeper is not None
+        return deeper or plain
 
-    def _with_a_third_stage(self, start: StageInput) -> StageInput:
+    def _with_a_third_stage(self, start: StageInput) -> StageInput | None:
         """With two, a GEMM waits for each tile, which the producer's partition had loaded under its dots."""
-        deeper, lowering = start.with_counts(None, 3), self.lowering
+        from tritonlite.hook import rewriting
+
+        if not (
+            start.ttir and (ttir := rewriting.with_third_stages(start.ttir, self.release, start.num_stages))
+        ):
+            return None
+        forms = start.unspecialized(), replace(start, ttir=ttir).unspecialized()
         with suppress(Exception):  # a repair may be what makes it compile
-            two, three = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in (start, deeper))
-            if two and three and policy.is_worth_a_stage(three, two):
-                return deeper
-        return start
+            two, three = (self.lowering.lower(each, self.lowering.ttgir_of(each)).resources for each in forms)
+            return forms[1] if two and three and policy.is_worth_a_stage(three, two) else None
 
     def _racing_stock(self, start: StageInput) -> Candidate | None:
         """Triton's own kernel, if its dots race. Repairs cost time, so this is the one to compare with."""

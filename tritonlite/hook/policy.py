@@ -94,10 +94,9 @@ def objection(
     if gain is None:
         return None if is_sure else _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
     least = _least_gain(candidate, baseline, restructured, repaired)
-    # The estimate is least sure of a last wave that has few warps.
-    at_worst = (
-        _LEAST_GAIN if _has_fewer_warps(candidate, baseline) else 1 + (least - 1) * _MARGIN_LEFT_AT_WORST
-    )
+    at_worst = min(least, 1 + (least - 1) * _MARGIN_LEFT_AT_WORST)
+    if _has_fewer_warps(candidate, baseline):  # the estimate is least sure of a last wave of few warps
+        at_worst = _LEAST_GAIN
     for found, bound, where in (
         (gain.usual, least, ""),
         (gain.at_worst, at_worst, " in a short loop or on a full SM"),

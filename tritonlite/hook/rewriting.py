@@ -19,6 +19,14 @@ def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> s
     return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
 
 
+def with_third_stages(ttir: str, release: Release, num_stages: int) -> str | None:
+    """None if no loop can have one."""
+    from tritonlite.passes.ttir.stages import add_third_stages
+
+    module = read_unverified(SourceFile("<ttir>", ttir), release)
+    return module_text(module) if add_third_stages(module, num_stages) else None
+
+
 @dataclass(frozen=True)
 class Variant:
     """A kernel's TTIR after the passes named, with the counts of warps and stages that suit it."""

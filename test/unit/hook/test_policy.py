@@ -210,3 +210,8 @@ def test_a_second_wave_of_few_warps_must_not_eat_the_gain(ctas, baseline_ctas, a
     kernels = looping(resident_ctas=ctas), looping(resident_ctas=baseline_ctas)
     found = objection(*kernels, gain=Gain(1.3, at_worst, 1.3), restructured=False)
     assert found is None if is_kept else "on a full SM" in found
+
+
+def test_a_softmax_that_tma_feeds_may_seem_to_lose_a_little():
+    kernel = looping(has_softmax=True, is_fed_by_tma=True)
+    assert objection(kernel, kernel, gain=Gain(0.985, 0.985, 0.985), restructured=False) is None
