@@ -73,6 +73,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (6000646, "swap-operands,rewrites=all"),
         (2000299, "widen-k,rewrites=all"),
         (8000344, "rewrites=all"),
+        (10000121, "narrow-loads,swap-operands,rewrites=all"),
     ],
     ids=[
         "a load shares a scoreboard",
@@ -86,6 +87,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "a second wave of fences",
         "leftover trips",
         "a fence on each trip",
+        "one trip",
     ],
 )
 def test_a_candidate_that_loses_on_a_card_is_dropped_by_the_estimate(seed, candidate):

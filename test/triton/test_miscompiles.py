@@ -1,5 +1,6 @@
 """Kernels that Triton 3.6 gets wrong, or that a repair would slow, come out of the hook right."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -181,3 +182,18 @@ def test_no_other_loop_gets_the_third_stage(pipeline, own_stages, launch_stages,
     arrays = [np.ones(128 * 256, np.float16), np.ones(9 * 512, np.float32), np.zeros(128 * 128, np.float32)]
     run = execute.run(parse(compiled.asm["ttgir"], "3.6"), [*arrays, 256], grid=1)
     assert run.ok and run.arrays["B"][::512].tolist() == list(range(1, 10))
+
+
+def test_a_dot_that_triton_divides_along_k_is_compiled_with_one_cta():
+    subject = subject_of(10000959)
+    stock, hooked = build(subject, None), build(subject, "optimize")
+    assert "error shared-across-ctas" in findings(stock.file(".ttgir").read_text(), "3.6")
+    assert "compiled with one CTA" in hooked.facts["tritonlite_report"]["reason"]
+    launch = json.loads(hooked.file(".json").read_text())
+    assert (launch["num_ctas"], launch["num_warps"]) == (1, 2 * subject.warps)
+    assert in_executor.observe(hooked).is_sound
+
+
+def test_a_racing_kernel_tries_the_mild_rewrites_before_it_is_only_repaired():
+    report = build(subject_of(10000148), "optimize").facts["tritonlite_report"]
+    assert report["reason"].endswith("kept rewrites=mild")

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from tritonlite.advice.profile import Profile, products_of
 from tritonlite.dialects import tt
+from tritonlite.dialects.types import shape_of
 from tritonlite.hardware.main_loop import PRODUCTS, LoopTraffic
 from tritonlite.ir.nesting import loop_of
 
@@ -29,4 +30,6 @@ def loop_traffic(function: tt.FuncOp) -> LoopTraffic:
     }
     requests = sum(access.request_count(access.width) * profile.runs(op) for op, access in loads.items())
     beside_loads = profile.spent_on(op for op in ops if op not in loads).l1 / profile.runs_inside(main)
-    return LoopTraffic(beside_loads * PRODUCTS / products, requests and profile.spent_on(loads).l1 / requests)
+    per_load = requests and profile.spent_on(loads).l1 / requests
+    trip_k = sum(shape_of(dot.a.type)[-1] for dot in profile.dots if loop_of(dot) is main)
+    return LoopTraffic(beside_loads * PRODUCTS / products, per_load, trip_k)

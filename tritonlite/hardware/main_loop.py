@@ -44,9 +44,11 @@ class LoopTraffic:
     """Of shared memory, and of copies and stores to or from global memory."""
     per_load: float = 0
     """Only machine code shows how many loads there are, since LLVM merges those of one address."""
+    trip_k: int = 1
+    """How much of K one trip takes."""
 
     def times(self, factor: float) -> LoopTraffic:
-        return LoopTraffic(self.beside_loads * factor, self.per_load * factor)
+        return LoopTraffic(self.beside_loads * factor, self.per_load * factor, self.trip_k)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,19 @@ def fault_of_partitions(ttgir: str, release: Release) -> str | None:
     return next((found.message for found in findings if found.rule in faults), None)
 
 
+def fault_of_cluster(ttgir: str, release: Release) -> str | None:
+    """What is wrong with how Triton divided a dot among the CTAs."""
+    from tritonlite.checks.clusters import check_operands
+    from tritonlite.dialects import ttng
+
+    def check_dots(function: tt.FuncOp) -> None:
+        for op in function.walk():
+            if isinstance(op, ttng.WarpGroupDotOp):
+                check_operands(op)
+
+    return next((found.message for found in _findings(ttgir, release, check_dots)), None)
+
+
 def lack_of_registers(ttgir: str, release: Release) -> str | None:
     """ptxas would refuse it, and Triton would print all of its PTX."""
     from tritonlite.checks import mma

@@ -10,11 +10,11 @@ from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
-from tritonlite.hardware.mma import HOPPER
 from tritonlite.hook import inspection, policy
 from tritonlite.hook.candidates import Candidate, CandidateJudge
 from tritonlite.hook.detour import Detour
-from tritonlite.hook.lowering import StageInput, TritonLowering
+from tritonlite.hook.faulty_options import retreat
+from tritonlite.hook.lowering import PARTITIONS, StageInput, TritonLowering
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
 from tritonlite.release import Release
@@ -29,7 +29,6 @@ WORK_FOR_OPTIMIZE = re.compile(
     r"|arith\.divui .*\n.*arith\.remsi |arith\.maxsi %\w+, %c1_i\d+ "  # an unrolled loop, or a flattened one
 )
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
-_PARTITIONS = "ttg.warp_specialize"
 _REPAIRED = re.compile(r"repaired (\d+)?")
 _RACES = re.compile(r"repaired \d+ race")
 
@@ -45,10 +44,8 @@ class Ladder:
     """Of a candidate above the baseline. That of the baseline is raised."""
     remarks: list[Diagnostic] = field(default_factory=lambda: [])
     """Of the passes that run before Triton's TTGIR is finished."""
-    fault_of_partitions: str | None = None
-    """Why the kernel is compiled without Triton's own warp specialization."""
-    has_third_stage: bool = False
-    """In place of the producer's partition."""
+    retreat_reason: str | None = None
+    """Why the kernel is compiled without one of its own options."""
     repairs: int = 0
     """The races and hazards that the kernel had."""
     _texts: dict[tuple[StageInput, str, str], tuple[str, list[Diagnostic]]] = field(
@@ -58,7 +55,7 @@ class Ladder:
     def climb(self) -> Candidate | None:
         """None if no number of stages fits."""
         start, levels = self._after_placed_passes(self.lowering.stock_start), self.steps.levels or ("",)
-        start = self._without_faulty_partitions(start)
+        start = self._without_faulty_options(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
         if levels[:-1] and (stock := self._racing_stock(start)):
@@ -81,7 +78,7 @@ class Ladder:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
                 raise NoSuchVariant
             start = variant
-        start = self._without_faulty_partitions(start.with_counts(recipe.num_warps, recipe.num_stages))
+        start = self._without_faulty_options(start.with_counts(recipe.num_warps, recipe.num_stages))
         if recipe.rewrites:
             self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
         elif (stock := self._racing_stock(start)) and inspection.is_settled_by_ptxas(
@@ -104,30 +101,11 @@ class Ladder:
         ttir = rewrite(start.ttir)
         return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
 
-    def _without_faulty_partitions(self, start: StageInput) -> StageInput:
-        plain = start.unspecialized()
-        if not self.steps.levels or plain == start or self.lowering.capability != HOPPER:
-            return start
-        if _PARTITIONS in (ttgir := self.lowering.ttgir_of(start)):
-            self.fault_of_partitions = inspection.fault_of_partitions(ttgir, self.release)
-        if not self.fault_of_partitions:
-            return start
-        deeper = self._with_a_third_stage(start) if self.steps.levels == LEVELS else None
-        self.has_third_stage = deeper is not None
-        return deeper or plain
-
-    def _with_a_third_stage(self, start: StageInput) -> StageInput | None:
-        """With two, a GEMM waits for each tile, which the producer's partition had loaded under its dots."""
-        from tritonlite.hook import rewriting
-
-        if not (
-            start.ttir and (ttir := rewriting.with_third_stages(start.ttir, self.release, start.num_stages))
-        ):
-            return None
-        forms = start.unspecialized(), replace(start, ttir=ttir).unspecialized()
-        with suppress(Exception):  # a repair may be what makes it compile
-            two, three = (self.lowering.lower(each, self.lowering.ttgir_of(each)).resources for each in forms)
-            return forms[1] if two and three and policy.is_worth_a_stage(three, two) else None
+    def _without_faulty_options(self, start: StageInput) -> StageInput:
+        for_speed = self.steps.levels == LEVELS
+        if self.steps.levels and (found := retreat(start, self.lowering, self.release, for_speed=for_speed)):
+            start, self.retreat_reason = found
+        return start
 
     def _racing_stock(self, start: StageInput) -> Candidate | None:
         """Triton's own kernel, if its dots race. Repairs cost time, so this is the one to compare with."""
@@ -185,7 +163,9 @@ class Ladder:
             candidate = self.tried[-1]
             if candidate.resources and baseline.resources:
                 candidate.rejected = judge.against(candidate)
-                may_be_milder = policy.lacks_registers(candidate.resources, baseline.resources)
+                may_be_milder = judge.repaired or policy.lacks_registers(
+                    candidate.resources, baseline.resources
+                )
                 if judge.against_resources(candidate) and not (may_be_milder or candidate.is_specialized):
                     gain_too_little.add(start)
             if candidate.rejected is None:
@@ -256,7 +236,7 @@ class Ladder:
         candidate = Candidate(start, level, rejected="it failed", schedule=schedule)
         self.tried.append(candidate)
         text, candidate.diagnostics = self._rewritten(start, level, schedule)
-        is_new = _PARTITIONS in text and _PARTITIONS not in self.lowering.ttgir_of(start)
+        is_new = PARTITIONS in text and PARTITIONS not in self.lowering.ttgir_of(start)
         candidate.is_specialized = level == LEVELS[0] and is_new
         is_capped = start.variant is not None and self.lowering.options.maxnreg
         if is_capped and (lack := inspection.lack_of_registers(text, self.release)):

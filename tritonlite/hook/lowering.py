@@ -17,6 +17,7 @@ Metadata = dict[str, Any]
 Stages = dict[str, Callable[[Any, Metadata], Any]]
 
 _LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
+PARTITIONS = "ttg.warp_specialize"
 _SPECIALIZE = re.compile(r", tt\.warp_specialize(?=[,}])|(?<=\{)tt\.warp_specialize(, |(?=\}))")
 
 
@@ -30,6 +31,8 @@ class StageInput:
     passes: tuple[str, ...] = ()
     variant: int | None = None
     detour: Detour | None = None
+    num_ctas: int | None = None
+    """None for the launch's own."""
 
     @property
     def most_stages(self) -> int:
@@ -110,6 +113,8 @@ class TritonLowering:
     def _lower(self, start: StageInput, text: str) -> Lowered:
         stages, metadata = self._set_up(start)
         is_stock = text == self.stock_text and start.detour is None
+        if is_stock and self.refusal:  # that lowering has used the module up
+            raise [*self.refusal.values()][-1]
         value = self.stock_module if is_stock else self.parse(text, "ttgir")
         if "tensordesc_meta" in metadata:
             # The launcher builds each host-side tensor map from this; a stale swizzle gives wrong data.
@@ -134,6 +139,7 @@ class TritonLowering:
 
     def _set_up(self, start: StageInput) -> tuple[Stages, Metadata]:
         counts = {"num_warps": start.num_warps, "num_stages": start.num_stages}
+        counts |= {"num_ctas": start.num_ctas} if start.num_ctas else {}
         stages = self.stages_for(replace(self.options, **counts))
         return start.detour.into(stages) if start.detour else stages, self.metadata | counts
 

@@ -23,8 +23,10 @@ _LEAST_GAIN_WITH_SOFTMAX_AND_TMA = 0.98
 """Such a loop gains more from earlier refills than the estimate sees."""
 _RISK_OF_A_NEW_LOAD, _RISK_OF_A_RESTRUCTURED_LOAD = 1.2, 1.13
 """The estimate takes each global load to hit the L2."""
-_LONG_LOOP_TRIPS, _SHORT_LOOP_TRIPS, _SPLIT_LOOP_TRIPS = 1 << 20, 16, 8
-"""Of the baseline. A kernel that ends in atomics is taken to split K."""
+_LONG_LOOP_TRIPS, _SHORT_LOOP_TRIPS = 1 << 20, 16
+"""Of the baseline."""
+_SHORT_K, _SHORT_K_IF_SPLIT = 2048, 256
+"""Wide trips make a short loop shorter still. A kernel that ends in atomics is taken to split K."""
 _MARGIN_LEFT_AT_WORST = 1 / 3
 _LIGHT_TRAFFIC, _LEAST_WITH_LIGHT_TRAFFIC = 1 / 3, 0.95
 _SURE_GAIN = 1.4
@@ -114,7 +116,8 @@ def estimated_gain(
     candidate: Resources, baseline: Resources, traffic: LoopTraffic, baseline_traffic: LoopTraffic
 ) -> Gain:
     assert baseline.main_loop and baseline.outside
-    short = _SPLIT_LOOP_TRIPS if baseline.outside.has_atomics else _SHORT_LOOP_TRIPS
+    short_k = _SHORT_K_IF_SPLIT if baseline.outside.has_atomics else _SHORT_K
+    short = min(ceil(short_k / baseline_traffic.trip_k), _SHORT_LOOP_TRIPS)
     trip = baseline.main_loop.products * baseline.warps
 
     def gain(grids: Iterable[int], trips: int = _LONG_LOOP_TRIPS, share: float = 1) -> float:

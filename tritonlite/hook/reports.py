@@ -41,10 +41,7 @@ def report_of(ladder: Ladder, chosen: Candidate | None, changed: bool) -> dict[s
             f"{got} stages fit in shared memory, and {asked} do not",
             *reasons[_index(ladder, baseline) :],
         ]
-    if fault := ladder.fault_of_partitions:
-        deeper = ", with a third stage" * ladder.has_third_stage
-        reasons.insert(0, f"compiled without warp_specialize{deeper}: {fault}")
-    reasons += filter(None, [ladder.missed_place])
+    reasons = list(filter(None, [ladder.retreat_reason, *reasons, ladder.missed_place]))
     name = chosen.name if chosen.level else ladder.steps.name
     kept = f"kept {name}" if changed else "no rewrite is left" if reasons else "no rewrite applies"
     return report | {

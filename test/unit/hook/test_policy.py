@@ -67,8 +67,8 @@ def looping(*cost, around=None, **traits):
     return replace(STOCK, main_loop=loop(*cost, **traits), outside=outside, **resources)
 
 
-def gain_of(candidate, baseline):
-    return estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic())
+def gain_of(candidate, baseline, trip_k=32):
+    return estimated_gain(candidate, baseline, LoopTraffic(), LoopTraffic(trip_k=trip_k))
 
 
 @pytest.mark.parametrize(
@@ -215,3 +215,10 @@ def test_a_second_wave_of_few_warps_must_not_eat_the_gain(ctas, baseline_ctas, a
 def test_a_softmax_that_tma_feeds_may_seem_to_lose_a_little():
     kernel = looping(has_softmax=True, is_fed_by_tma=True)
     assert objection(kernel, kernel, gain=Gain(0.985, 0.985, 0.985), restructured=False) is None
+
+
+@pytest.mark.parametrize(("trip_k", "is_kept"), [(32, True), (256, False)])
+def test_a_split_may_leave_one_wide_trip_to_pay_for_a_lost_cta(trip_k, is_kept):
+    candidate, baseline = looping(2, 2, resident_ctas=1), looping(around={"has_atomics": True})
+    found = objection(candidate, baseline, gain=gain_of(candidate, baseline, trip_k), restructured=True)
+    assert (found is None) == is_kept

@@ -1,0 +1,64 @@
+"""Takes back the options for speed that Triton turns into a wrong kernel."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from tritonlite.hardware.mma import HOPPER
+from tritonlite.hook import inspection, policy
+from tritonlite.hook.lowering import PARTITIONS, StageInput, TritonLowering
+from tritonlite.release import Release
+
+_WARPS_WITH_ALL_REGISTERS = 8
+"""One CTA holds the tile of several, so it gets their warps, up to the count that leaves each thread 255."""
+
+
+class Retreat(NamedTuple):
+    start: StageInput
+    reason: str
+
+
+def retreat(
+    start: StageInput, lowering: TritonLowering, release: Release, *, for_speed: bool
+) -> Retreat | None:
+    """None if Triton's kernel has no such fault. `for_speed` allows a stage that makes up for the option."""
+    if lowering.capability != HOPPER or start.ttir is None:
+        return None
+    ctas = start.num_ctas or lowering.options.num_ctas
+    if ctas > 1 and (fault := _fault_of_cluster(start, lowering, release)):
+        warps = max(start.num_warps, min(start.num_warps * ctas, _WARPS_WITH_ALL_REGISTERS))
+        start = replace(start, num_ctas=1, num_warps=warps)
+        further = retreat(start, lowering, release, for_speed=for_speed)
+        reason = f"compiled with one CTA: {fault}"
+        return Retreat(further.start, f"{reason}; {further.reason}") if further else Retreat(start, reason)
+    plain = start.unspecialized()
+    if plain == start or PARTITIONS not in (ttgir := lowering.ttgir_of(start)):
+        return None
+    if not (fault := inspection.fault_of_partitions(ttgir, release)):
+        return None
+    if for_speed and (deeper := _with_a_third_stage(start, lowering, release)):
+        return Retreat(deeper, f"compiled without warp_specialize, with a third stage: {fault}")
+    return Retreat(plain, f"compiled without warp_specialize: {fault}")
+
+
+def _fault_of_cluster(start: StageInput, lowering: TritonLowering, release: Release) -> str | None:
+    """Where Triton refuses the kernel, its error stays."""
+    if fault := inspection.fault_of_cluster(ttgir := lowering.ttgir_of(start), release):
+        with suppress(Exception):
+            lowering.lower(start, ttgir)
+            return fault
+    return None
+
+
+def _with_a_third_stage(start: StageInput, lowering: TritonLowering, release: Release) -> StageInput | None:
+    """With two, a GEMM waits for each tile, which the producer's partition had loaded under its dots."""
+    from tritonlite.hook import rewriting
+
+    if not (ttir := rewriting.with_third_stages(start.ttir or "", release, start.num_stages)):
+        return None
+    forms = start.unspecialized(), replace(start, ttir=ttir).unspecialized()
+    with suppress(Exception):  # a repair may be what makes it compile
+        two, three = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in forms)
+        return forms[1] if two and three and policy.is_worth_a_stage(three, two) else None
