@@ -95,6 +95,8 @@ def _races(instruction: SassInstruction, in_flight: InFlight) -> bool:
         return bool(copied)
     if instruction.is_wgmma:
         return not copied.isdisjoint((*read, *_written(instruction)))
+    if _is_bitwise(instruction):
+        return False
     span = 1 if _READS_SINGLE_REGISTERS.match(instruction.name) else _WIDEST_OPERAND
     return any(first <= register < first + span for first in read for register in copied)
 
@@ -110,6 +112,11 @@ def _permuted_bytes(instruction: SassInstruction) -> list[int | None]:
     _, low, selector, high = instruction.operands
     sources = [byte for each in (low, high) for byte in _bytes(_registers(each, 1)) or [None] * _BYTES]
     return [sources[int(selector, 16) >> 4 * place & 7] for place in range(_BYTES)]
+
+
+def _is_bitwise(instruction: SassInstruction) -> bool:
+    """Each byte of its result comes from the same byte of its operands, and it sets no predicate."""
+    return instruction.name == "LOP3.LUT" and instruction.operands[0].startswith("R")
 
 
 def _parse(sass: str) -> tuple[list[SassInstruction], dict[str, int]]:
@@ -161,6 +168,10 @@ def _with_copied_bytes(instruction: SassInstruction, in_flight: InFlight) -> InF
             ("accumulator", source // _BYTES) in in_flight or ("copied byte", source) in in_flight
         ):
             after["copied byte", byte] = 0
+    for operand in instruction.operands[1:] if _is_bitwise(instruction) else ():
+        for byte, source in zip(written, _bytes(_registers(operand.lstrip("~"), 1))):
+            if ("copied byte", source) in in_flight:
+                after["copied byte", byte] = 0
     return after
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from math import isfinite
 from typing import Any
 
+from tritonlite.hook.arithmetic import other_bits
 from tritonlite.tools.differential import in_executor, on_card
 from tritonlite.tools.differential.build import Built, build, build_with_rungs
 from tritonlite.tools.differential.grammar.subject import Subject
@@ -102,7 +103,14 @@ class Trial:
         with self._rig.compilers.borrowed() as worker:
             self._build(worker, "plain", self._subject.plain(), None)
         self._observe("plain")
-        return self._observations["plain"]
+        seen, pair = self._observations["plain"], (self._builds["hooked"], self._builds["plain"])
+        if self._subject.ctas == 1 or not seen.is_sound:
+            return seen
+        # Triton may give the dots of a cluster another instruction, and so another order of K.
+        texts = (
+            each.file(suffix).read_text(encoding="utf-8") for each in pair for suffix in (".ttgir", ".ptx")
+        )
+        return replace(seen, fault=other_bits(*texts, restructured=False))
 
     def _observe(self, *names: str) -> None:
         with (self._rig.card or self._rig.compilers).borrowed() as worker:

@@ -75,8 +75,20 @@ TAKES_BYTE_0 = "PRMT R7, R24, 0x7650, R6"
         (["@P0 MOV R7, RZ"], "STS [R2], R7", True),
         (["PRMT R5, R3, 0x7650, R7"], "FADD R3, R5, R5", False),
         (["MOV R7, RZ"], "STS [R2], R7", False),
+        (["LOP3.LUT R5, R7, 0xff00ff, RZ, 0xc0, !PT"], "FADD R3, R5, R5", True),
+        (["LOP3.LUT R5, R7, 0xff00ff, RZ, 0xc0, !PT", "PRMT R5, R5, 0x7732, RZ"], "FADD R3, R5, R5", False),
     ],
-    ids=["used", "after the wait", "in a vector", "passed on", "perhaps replaced", "dropped", "replaced"],
+    ids=[
+        "used",
+        "after the wait",
+        "in a vector",
+        "passed on",
+        "perhaps replaced",
+        "dropped",
+        "replaced",
+        "masked",
+        "masked and dropped",
+    ],
 )
 def test_a_byte_of_a_running_accumulator_is_a_hazard_where_it_is_used(between, user, is_hazard):
     assert found(DOT, TAKES_BYTE_0, *between, user) == [user] * is_hazard
