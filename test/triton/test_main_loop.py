@@ -73,6 +73,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         (6000646, "swap-operands,rewrites=all"),
         (2000299, "widen-k,rewrites=all"),
         (8000344, "rewrites=all"),
+        (11000147, "rewrites=all"),
         (10000121, "narrow-loads,swap-operands,rewrites=all"),
     ],
     ids=[
@@ -87,6 +88,7 @@ def test_the_main_trip_agrees_with_the_listing(config, instruction):
         "a second wave of fences",
         "leftover trips",
         "a fence on each trip",
+        "waits that other warps hid",
         "one trip",
     ],
 )
@@ -167,3 +169,9 @@ def test_a_widened_loop_keeps_its_copies_under_a_mask_of_half_of_k_and_has_a_lef
     assert ours["main_loop"]["loads"] <= theirs["main_loop"]["loads"]
     assert ours["main_loop"]["products"] == 2 * ours["outside"]["leftover_loop"]["products"]
     assert theirs["outside"]["leftover_loop"] is None
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="it was timed under 3.6")
+def test_one_consumer_that_cannot_overlap_its_dots_gets_no_partition():
+    report = fuzzed.build(subject_of(11000837), "optimize").facts["tritonlite_report"]
+    assert [each["schedule"] for each in report["candidates"][1:3]] == ["auto", "none"]

@@ -69,11 +69,15 @@ class LoopCost:
     products: int
     """Of one warp, in a trip."""
 
-    def cycles(self, traffic: LoopTraffic, resident_warps: float) -> float:
-        """An SM serves one wavefront in each cycle, for all its schedulers."""
+    def cycles(self, traffic: LoopTraffic, resident_warps: float, *, hides_waits: bool = False) -> float:
+        """An SM serves one wavefront in each cycle, for all its schedulers.
+
+        Usually waits add to the work. If its warps drift apart, it `hides_waits` that are shorter.
+        """
         wavefronts = traffic.beside_loads + traffic.per_load * self.loads
         busy = hypot(self.arithmetic, self.memory + SCHEDULERS * wavefronts)
-        return busy + self.alone * SCHEDULERS / resident_warps
+        waiting = self.alone * SCHEDULERS / resident_warps
+        return hypot(busy, waiting) if hides_waits else busy + waiting
 
 
 def main_loop_cost(code: bytes) -> LoopCost | None:

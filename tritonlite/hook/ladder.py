@@ -10,6 +10,7 @@ from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
+from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.hook import inspection, policy
 from tritonlite.hook.candidates import Candidate, CandidateJudge
 from tritonlite.hook.detour import Detour
@@ -184,9 +185,13 @@ class Ladder:
     def _with_schedules(
         self, rungs: Iterator[tuple[StageInput, str]]
     ) -> Iterator[tuple[StageInput, str, str]]:
-        """A candidate that is dropped with its partitions is tried with a milder schedule."""
+        """A candidate that is dropped with its partitions is tried with a milder schedule.
+
+        One consumer gains from its partition only where it also overlaps its dots.
+        """
         for start, level in rungs:
-            for schedule in ("auto", "partitions", "none"):
+            has_consumers = start.num_warps > WARPS_PER_GROUP
+            for schedule in ("auto", *["partitions"] * has_consumers, "none"):
                 yield start, level, schedule
                 last = self.tried[-1]
                 if not last.is_specialized or (last.start, last.level) != (start, level):

@@ -65,7 +65,7 @@ class Gain(NamedTuple):
     usual: float
     """Of a long loop: the least for one CTA on each SM, for two, and for many."""
     at_worst: float
-    """Also of a short one, and for as many CTAs as an SM just holds of the baseline's."""
+    """Also of a short one, with as many CTAs as an SM just holds of the baseline's, and with waits hidden."""
     with_light_traffic: float
     """As `usual`, if the IR overstates what both move, as it may for copies of one address."""
 
@@ -120,19 +120,22 @@ def estimated_gain(
     short = min(ceil(short_k / baseline_traffic.trip_k), _SHORT_LOOP_TRIPS)
     trip = baseline.main_loop.products * baseline.warps
 
-    def gain(grids: Iterable[int], trips: int = _LONG_LOOP_TRIPS, share: float = 1) -> float:
+    def gain(
+        grids: Iterable[int], trips: int = _LONG_LOOP_TRIPS, share: float = 1, hides_waits: bool = False
+    ) -> float:
         return min(
-            _cycles(baseline, baseline_traffic.times(share), ctas, trips * trip)
-            / _cycles(candidate, traffic.times(share), ctas, trips * trip)
+            _cycles(baseline, baseline_traffic.times(share), ctas, trips * trip, hides_waits)
+            / _cycles(candidate, traffic.times(share), ctas, trips * trip, hides_waits)
             for ctas in grids
         )
 
     usual = (1, 2, _MANY_CTAS)
     every = (*usual, max(baseline.resident_ctas, 1))
-    return Gain(gain(usual), min(gain(every), gain(every, short)), gain(usual, share=_LIGHT_TRAFFIC))
+    at_worst = min(gain(every), gain(every, short), gain([_MANY_CTAS], hides_waits=True))
+    return Gain(gain(usual), at_worst, gain(usual, share=_LIGHT_TRAFFIC))
 
 
-def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int, products: int) -> float:
+def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int, products: int, hides_waits: bool) -> float:
     """Of an SM with so many CTAs, each of which makes `products` and has the most trips left over."""
     main, around = kernel.main_loop, kernel.outside
     assert main and around
@@ -140,7 +143,7 @@ def _cycles(kernel: Resources, traffic: LoopTraffic, ctas: int, products: int) -
     left_over = min((main.products - rest.products) * kernel.warps, products)
     warps, waves = kernel.warps * ctas, ceil(ctas / max(kernel.resident_ctas, 1))
     loops = ((main, products - left_over), (rest, left_over))
-    looping = sum(loop.cycles(traffic, warps / waves) * made for loop, made in loops)
+    looping = sum(loop.cycles(traffic, warps / waves, hides_waits=hides_waits) * made for loop, made in loops)
     return ctas * looping / PRODUCTS / SCHEDULERS + around.cycles(warps, waves)
 
 
