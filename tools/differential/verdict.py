@@ -10,6 +10,8 @@ from math import inf
 TOLERANCE = 0.03
 """The error against float64 above which a kernel is wrong. Rounding to bf16 gives about a tenth of it."""
 _REORDER_FACTOR = 2
+_ROUNDING, _DISCREDITING_FACTOR = TOLERANCE / 3, 4
+"""A reference may be wrong by less than the tolerance: by more than rounding, and than the hooked kernel."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def judge(
         return FuzzOutcome.ARBITRATED
     if hooked.digest == reference.digest:
         return FuzzOutcome.REPAIRED
+    if reference.error > max(_ROUNDING, _DISCREDITING_FACTOR * hooked.error):
+        return FuzzOutcome.ARBITRATED
     if reorder and hooked.error <= _REORDER_FACTOR * reference.error:
         return FuzzOutcome.REORDERED
     if reference is stock and (plain := observe_plain()).is_sound and plain.digest == hooked.digest:

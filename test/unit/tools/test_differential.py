@@ -18,6 +18,7 @@ RIGHT = Observation((1,), 1e-3)
 OTHER_BITS = Observation((2,), 1.5e-3)
 LESS_EXACT = Observation((3,), 3e-3)
 RACY = Observation((1,), 1e-3, "launches differ")
+SLIGHTLY_WRONG = Observation((5,), 0.02)
 GARBAGE = Observation((4,), 1.0)
 
 
@@ -37,6 +38,9 @@ def test_a_seed_always_gives_one_kernel_and_no_two_seeds_the_same():
         (RIGHT, GARBAGE, RIGHT, False, FuzzOutcome.REPAIRED),
         (OTHER_BITS, GARBAGE, RIGHT, False, FuzzOutcome.DIFFERS),
         (RIGHT, GARBAGE, GARBAGE, False, FuzzOutcome.ARBITRATED),
+        (RIGHT, SLIGHTLY_WRONG, SLIGHTLY_WRONG, False, FuzzOutcome.ARBITRATED),
+        (SLIGHTLY_WRONG, RIGHT, RIGHT, False, FuzzOutcome.DIFFERS),
+        (Observation((6,), 0), LESS_EXACT, LESS_EXACT, False, FuzzOutcome.DIFFERS),
         (OTHER_BITS, RIGHT, RIGHT, False, FuzzOutcome.DIFFERS),
         (OTHER_BITS, RIGHT, RIGHT, True, FuzzOutcome.REORDERED),
         (LESS_EXACT, RIGHT, RIGHT, True, FuzzOutcome.DIFFERS),
