@@ -197,3 +197,10 @@ def test_a_dot_that_triton_divides_along_k_is_compiled_with_one_cta():
 def test_a_racing_kernel_tries_the_mild_rewrites_before_it_is_only_repaired():
     report = build(subject_of(10000148), "optimize").facts["tritonlite_report"]
     assert report["reason"].endswith("kept rewrites=mild")
+
+
+@pytest.mark.parametrize("seed", [12000656, 12000550])
+def test_a_mend_that_costs_a_cta_gives_way_to_a_candidate_that_keeps_it(seed):
+    stock, hooked = build(subject_of(seed), None), build(subject_of(seed), "optimize")
+    assert "empty-range" in rules(stock) - rules(hooked)
+    assert hooked.facts["resources"]["resident_ctas"] == stock.facts["resources"]["resident_ctas"]

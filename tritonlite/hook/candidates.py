@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Candidate:
     start: StageInput
     level: str
-    """`optimize`'s `rewrites`. Empty for a pipeline without it, and for a kernel that races as it is."""
+    """`optimize`'s `rewrites`. Empty for a pipeline without it, and for a faulty kernel as it is."""
     lowered: Lowered | None = None
     diagnostics: list[Diagnostic] = field(default_factory=lambda: [])
     rejected: str | None = None

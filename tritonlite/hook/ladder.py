@@ -32,6 +32,7 @@ WORK_FOR_OPTIMIZE = re.compile(
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
 _REPAIRED = re.compile(r"repaired (\d+)?")
 _RACES = re.compile(r"repaired \d+ race")
+_EMPTY_RANGE = re.compile(r"mended: once (unrolled|flattened)")
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Ladder:
         start = self._without_faulty_options(start)
         if self.steps.recipe is not None:
             return self._follow(self.steps.recipe, start)
-        if levels[:-1] and (stock := self._racing_stock(start)):
+        if levels[:-1] and (stock := self._faulty_stock(start)):
             return self._in_place_of(stock, levels)
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
@@ -82,7 +83,7 @@ class Ladder:
         start = self._without_faulty_options(start.with_counts(recipe.num_warps, recipe.num_stages))
         if recipe.rewrites:
             self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
-        elif (stock := self._racing_stock(start)) and inspection.is_settled_by_ptxas(
+        elif (stock := self._faulty_stock(start)) and inspection.is_settled_by_ptxas(
             stock.lowered, self.release
         ):
             self.baseline = stock
@@ -108,12 +109,14 @@ class Ladder:
             start, self.retreat_reason = found
         return start
 
-    def _racing_stock(self, start: StageInput) -> Candidate | None:
-        """Triton's own kernel, if its dots race. Repairs cost time, so this is the one to compare with."""
+    def _faulty_stock(self, start: StageInput) -> Candidate | None:
+        """Triton's own kernel, if its dots race or it may run an empty range.
+
+        It is the one to compare with: even a repair of one instruction may cost a register, and so a CTA.
+        """
         if not self.steps.only_optimizes or self.lowering.options.num_ctas > 1:
             return None
-        _, said = self._rewritten(start, LEVELS[-1])
-        if not any(_RACES.match(found.message) for found in said):
+        if not (self._needs(_RACES, start) or self._needs(_EMPTY_RANGE, start)):
             return None
         stock = Candidate(start, "")
         with suppress(Exception):  # a repair may be what makes it compile
@@ -123,10 +126,14 @@ class Ladder:
         self.tried.append(stock)
         return stock
 
+    def _needs(self, repair: re.Pattern[str], start: StageInput) -> bool:
+        return any(repair.match(found.message) for found in self._rewritten(start, LEVELS[-1])[1])
+
     def _in_place_of(self, stock: Candidate, levels: Sequence[str]) -> Candidate | None:
-        """The repairs alone are compiled only if no candidate is as fast as the kernel that races."""
-        self.baseline, may_stay = stock, bool(stock.resources and stock.resources.serialized)
-        if kept := next(self._accepted(self._judge(stock, not may_stay), levels[:-1]), None):
+        """The repairs alone are compiled only if no candidate is as fast as the faulty kernel."""
+        self.baseline, is_serialized = stock, bool(stock.resources and stock.resources.serialized)
+        is_costly = self._needs(_RACES, stock.start) and not is_serialized
+        if kept := next(self._accepted(self._judge(stock, is_costly), levels[:-1]), None):
             return kept
         dropped = self.tried[1:]
         if (repaired := self._most_stages_that_fit(stock.start, levels[-1])) is None:
@@ -135,7 +142,7 @@ class Ladder:
         if loss and inspection.is_settled_by_ptxas(stock.lowered, self.release):
             repaired.rejected, self.repairs = f"ptxas has ended the race by serializing, and {loss}", 0
             return stock
-        judge = self._judge(repaired, bool(loss) or not may_stay)
+        judge = self._judge(repaired, bool(loss) or is_costly)
         for candidate in dropped:
             if candidate.resources and not judge.against(candidate):
                 candidate.rejected = None
