@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
@@ -122,7 +123,8 @@ def test_stopping_keeps_the_best_so_far_and_ends_the_test(kernel, tmp_path, stop
     hang = f"echo $$ > {mark}.new; mv {mark}.new {mark}; exec sleep 100"
     test = f"""sh -c 'grep -q remsi "$0" || exit 1; grep -q scf.for "$0" || {{ {hang}; }}'"""
     command = [sys.executable, "-m", "tritonlite.tools.reduce", kernel, "--test", test, "-o", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as running:
         while not mark.exists() and running.poll() is None:
             time.sleep(0.02)
         running.send_signal(stop)
