@@ -5,6 +5,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pytest
+import triton
+
 from tritonlite import hook
 from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build, build_with_rungs
@@ -43,3 +46,14 @@ def test_the_rungs_hold_the_kept_kernel_and_the_baseline():
     kept = builds.pop("hooked").file(".cubin").read_bytes()
     rungs = {built.facts["name"]: built.file(".cubin").read_bytes() for built in builds.values()}
     assert kept in rungs.values() and rungs["rewrites=none"] != kept
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6"), reason="the seeds were chosen under 3.6")
+def test_the_plain_kernel_is_no_reference_for_a_cluster_with_another_order_of_k(tmp_path):
+    lines = tmp_path / "kernels.jsonl"
+    command = [sys.executable, "-m", "tritonlite.tools.differential", "--jobs", "1", "--json", lines]
+    subprocess.run(
+        [*command, "--seed", "11001622", "10000959"], capture_output=True, check=True, cwd=tmp_path
+    )
+    outcomes = {each["seed"]: each["outcome"] for each in map(json.loads, lines.read_text().splitlines())}
+    assert outcomes == {11001622: "arbitrated", 10000959: "repaired"}

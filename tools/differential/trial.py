@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from math import isfinite
 from typing import Any
 
-from tritonlite.hook.arithmetic import other_bits
+from tritonlite.hook.arithmetic import takes_k_alike
 from tritonlite.tools.differential import in_executor, on_card
 from tritonlite.tools.differential.build import Built, build, build_with_rungs
 from tritonlite.tools.differential.grammar.subject import Subject
@@ -103,14 +103,14 @@ class Trial:
         with self._rig.compilers.borrowed() as worker:
             self._build(worker, "plain", self._subject.plain(), None)
         self._observe("plain")
-        seen, pair = self._observations["plain"], (self._builds["hooked"], self._builds["plain"])
-        if self._subject.ctas == 1 or not seen.is_sound:
+        seen, builds = self._observations["plain"], self._builds
+        if not (seen.is_sound and builds["stock"].refusal and self._subject.ctas > 1):
             return seen
-        # Triton may give the dots of a cluster another instruction, and so another order of K.
-        texts = (
-            each.file(suffix).read_text(encoding="utf-8") for each in pair for suffix in (".ttgir", ".ptx")
+        # Triton may give the dots of a cluster another instruction, which only the hooked kernel shows.
+        hooked, plain = (
+            builds[name].file(".ttgir").read_text(encoding="utf-8") for name in ("hooked", "plain")
         )
-        return replace(seen, fault=other_bits(*texts, restructured=False))
+        return seen if takes_k_alike(hooked, plain) else replace(seen, fault="it takes K in another order")
 
     def _observe(self, *names: str) -> None:
         with (self._rig.card or self._rig.compilers).borrowed() as worker:

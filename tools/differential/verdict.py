@@ -45,6 +45,10 @@ class FuzzOutcome(StrEnum):
 FAILURES = (FuzzOutcome.INHERITED, FuzzOutcome.DIFFERS, FuzzOutcome.BROKEN)
 
 
+def _vouches(reference: Observation, hooked: Observation) -> bool:
+    return reference.is_sound and reference.error <= max(_ROUNDING, _DISCREDITING_FACTOR * hooked.error)
+
+
 def judge(
     hooked: Observation, stock: Observation, observe_plain: Callable[[], Observation], reorder: bool
 ) -> FuzzOutcome:
@@ -53,13 +57,11 @@ def judge(
         return FuzzOutcome.DIFFERS if stock.is_sound else FuzzOutcome.INHERITED
     if hooked.digest == stock.digest:
         return FuzzOutcome.SAME if stock.is_sound else FuzzOutcome.REPAIRED
-    reference = stock if stock.is_sound else observe_plain()
-    if not reference.is_sound:
+    reference = stock if _vouches(stock, hooked) else observe_plain()
+    if not _vouches(reference, hooked):
         return FuzzOutcome.ARBITRATED
     if hooked.digest == reference.digest:
         return FuzzOutcome.REPAIRED
-    if reference.error > max(_ROUNDING, _DISCREDITING_FACTOR * hooked.error):
-        return FuzzOutcome.ARBITRATED
     if reorder and hooked.error <= _REORDER_FACTOR * reference.error:
         return FuzzOutcome.REORDERED
     if reference is stock and (plain := observe_plain()).is_sound and plain.digest == hooked.digest:

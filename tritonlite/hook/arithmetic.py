@@ -17,7 +17,7 @@ def other_bits(
     ttgir: str, ptx: str, baseline_ttgir: str, baseline_ptx: str, *, restructured: bool
 ) -> str | None:
     """Why a candidate's results may differ from the baseline's, or None."""
-    if _shuffles(ttgir) != _shuffles(baseline_ttgir):
+    if not takes_k_alike(ttgir, baseline_ttgir):
         return "Triton would add up its products in another order"
     ours, theirs = _half_arithmetic(ptx), _half_arithmetic(baseline_ptx)
     for half in ("f16", "bf16"):
@@ -27,6 +27,10 @@ def other_bits(
         if restructured and fused and multiplied and theirs & {("add", half), ("sub", half)}:
             return "Triton fuses only some products into their sums, and might choose others"
     return None
+
+
+def takes_k_alike(ttgir: str, other_ttgir: str) -> bool:
+    return _shuffles(ttgir) == _shuffles(other_ttgir)
 
 
 def _shuffles(ttgir: str) -> set[str]:

@@ -39,6 +39,8 @@ def test_a_seed_always_gives_one_kernel_and_no_two_seeds_the_same():
         (OTHER_BITS, GARBAGE, RIGHT, False, FuzzOutcome.DIFFERS),
         (RIGHT, GARBAGE, GARBAGE, False, FuzzOutcome.ARBITRATED),
         (RIGHT, SLIGHTLY_WRONG, SLIGHTLY_WRONG, False, FuzzOutcome.ARBITRATED),
+        (RIGHT, SLIGHTLY_WRONG, RIGHT, False, FuzzOutcome.REPAIRED),
+        (OTHER_BITS, SLIGHTLY_WRONG, RIGHT, False, FuzzOutcome.DIFFERS),
         (SLIGHTLY_WRONG, RIGHT, RIGHT, False, FuzzOutcome.DIFFERS),
         (Observation((6,), 0), LESS_EXACT, LESS_EXACT, False, FuzzOutcome.DIFFERS),
         (OTHER_BITS, RIGHT, RIGHT, False, FuzzOutcome.DIFFERS),
