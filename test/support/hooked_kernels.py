@@ -178,3 +178,16 @@ def specialized_then_recurrence(A, B, C, K, STAGES: tl.constexpr):
     for trip in tl.range(0, K // 32, num_stages=2):
         at = B + trip * 512 + tl.arange(0, 512)
         tl.store(at + 512, tl.load(at) + 1)
+
+
+@triton.jit
+def scaled_gemm(X, W, E, C, K, NUMBERS_THREADS: tl.constexpr):
+    k, m, n = tl.arange(0, 64), tl.arange(0, 64), tl.arange(0, 256)
+    acc = tl.zeros((256, 64), tl.float32)
+    for start in range(0, K, 64):
+        w = tl.load(W + n[:, None] * K + (start // 2 + tl.arange(0, 32))[None, :])
+        e = tl.load(E + n[:, None] * K + (start // 32 + tl.arange(0, 2))[None, :])
+        acc += tl.dot_scaled(w, e, "e2m1", tl.load(X + m[None, :] * K + (start + k)[:, None]), None, "bf16")
+    if NUMBERS_THREADS:
+        acc += tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)
+    tl.store(C + m[None, :] * 256 + n[:, None], acc)

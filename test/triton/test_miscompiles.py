@@ -11,6 +11,7 @@ from triton.runtime.jit import MockTensor
 
 from support.checking import findings, sabotaged
 from support.hooked_kernels import (
+    scaled_gemm,
     specialized_gemm,
     specialized_rows,
     specialized_then_recurrence,
@@ -204,3 +205,22 @@ def test_a_mend_that_costs_a_cta_gives_way_to_a_candidate_that_keeps_it(seed):
     stock, hooked = build(subject_of(seed), None), build(subject_of(seed), "optimize")
     assert "empty-range" in rules(stock) - rules(hooked)
     assert hooked.facts["resources"]["resident_ctas"] == stock.facts["resources"]["resident_ctas"]
+
+
+def hooked_cluster(numbers_threads, **options):
+    hook.enable()
+    types = (tl.bfloat16, tl.uint8, tl.uint8, tl.float32)
+    return scaled_gemm.warmup(*map(MockTensor, types), 256, numbers_threads, grid=(1,), **options).metadata
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(("numbers_threads", "warps"), [(False, 8), (True, 4)])
+def test_one_cta_gets_more_warps_only_if_no_thread_knows_its_number(numbers_threads, warps):
+    launch = hooked_cluster(numbers_threads, num_ctas=2)
+    assert (launch.num_ctas, launch.num_warps) == (1, warps)
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+def test_the_warning_names_tritons_fault_if_one_cta_does_not_compile():
+    with pytest.warns(hook.HookWarning, match="is faulty, .* one CTA: the CTAs divide B along K"):
+        hooked_cluster(False, num_ctas=4, num_warps=16, maxnreg=56)

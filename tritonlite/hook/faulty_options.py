@@ -28,8 +28,9 @@ def retreat(
         return None
     ctas = start.num_ctas or lowering.options.num_ctas
     if ctas > 1 and (fault := _fault_of_cluster(start, lowering, release)):
-        warps = max(start.num_warps, min(start.num_warps * ctas, _WARPS_WITH_ALL_REGISTERS))
-        start = replace(start, num_ctas=1, num_warps=warps)
+        is_fixed = lowering.options.launch_cooperative_grid or inspection.knows_its_warps(start.ttir, release)
+        warps = 0 if is_fixed else min(start.num_warps * ctas, _WARPS_WITH_ALL_REGISTERS)
+        start = replace(start, num_ctas=1, num_warps=max(start.num_warps, warps))
         further = retreat(start, lowering, release, for_speed=for_speed)
         reason = f"compiled with one CTA: {fault}"
         return Retreat(further.start, f"{reason}; {further.reason}") if further else Retreat(start, reason)

@@ -57,6 +57,12 @@ def fault_of_cluster(ttgir: str, release: Release) -> str | None:
     return next((found.message for found in _findings(ttgir, release, check_dots)), None)
 
 
+def knows_its_warps(ttir: str, release: Release) -> bool:
+    from tritonlite.analysis.threads import knows_its_cta
+
+    return any(knows_its_cta(op) for function in _functions(ttir, release) for op in function.walk())
+
+
 def lack_of_registers(ttgir: str, release: Release) -> str | None:
     """ptxas would refuse it, and Triton would print all of its PTX."""
     from tritonlite.checks import mma

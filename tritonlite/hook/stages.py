@@ -134,6 +134,11 @@ class HookedStages:
         lowering = ladder.lowering
         try:
             chosen = ladder.climb()
+        except Exception as error:
+            if ladder.retreat_reason is None or ladder.steps.recipe:
+                raise
+            cause = f"Triton's kernel is faulty, and could not be {ladder.retreat_reason}"
+            raise ValueError(f"{cause}. {_described(error)}") from error
         finally:
             self._prepare_replay(stock, lowering.refusal)
         if chosen is None or (lowered := chosen.lowered) is None:
