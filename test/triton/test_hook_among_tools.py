@@ -19,6 +19,7 @@ from support.hooked_kernels import Stamp, gemm, widen
 from support.hooking import edit_text, fresh_hook, run_script, warmed, with_bad_assembly
 from support.real_triton import HOPPER, RELEASE
 from tritonlite import hook
+from tritonlite.hook import policy
 from tritonlite.release import since
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -54,7 +55,7 @@ def test_the_command_reaches_every_child_and_sums_up_their_kernels(tmp_path):
         from support.hooked_kernels import gemm
 
         def child():
-            print(gemm.warmup(*map(MockTensor, [tl.int8, tl.bfloat16, tl.float32]), 1024, grid=(1,)).metadata.tritonlite, flush=True)
+            print(gemm.warmup(*map(MockTensor, [tl.int8, tl.bfloat16, tl.float32]), 1024, BK=128, grid=(1,)).metadata.tritonlite, flush=True)
             widened()
             os._exit(0)
 
@@ -121,7 +122,8 @@ def test_a_file_of_ir_goes_through_the_pipeline(stage, tmp_path):
     assert "inline_asm" in kernel.asm["ttgir"] and "fma.rn.bf16x2" in kernel.asm["ptx"]
 
 
-def test_a_profile_is_of_the_rewritten_kernel():
+def test_a_profile_is_of_the_rewritten_kernel(monkeypatch):
+    monkeypatch.setattr(policy, "objection", lambda *_, **__: None)  # this small tile gains little
     driver.active.utils = types.SimpleNamespace(get_device_properties=lambda _: {"max_shared_mem": 232448})
     hook.enable()
     proton.enable_semantic("triton")

@@ -119,6 +119,7 @@ def test_at_most_three_kernels_are_assembled_for_one_that_does_not_race(monkeypa
 
 
 @pytest.mark.parametrize("failing", ["our pass", "Triton"])
+@pytest.mark.usefixtures("every_form_gains")
 def test_a_failed_variant_is_reported_and_the_other_rewrites_stay(failing, monkeypatch):
     def ttir_variants(*_, **__):
         yield 1 / 0 if failing == "our pass" else rewriting.Variant("nonsense", 4, 3, ("widen-k",))
