@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tritonlite.passes.tmem.tmem_slice import TmemSlicePass
     from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
     from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+    from tritonlite.passes.ttir.while_to_for import WhileToForPass
     from tritonlite.passes.ttir.widen_k import WidenKPass
     from tritonlite.passes.wgmma.wgmma_subtile import WgmmaSubtilePass
 
@@ -63,10 +64,12 @@ __all__ = [
     "TtirPass",
     "WgmmaPrefetchPass",
     "WgmmaSubtilePass",
+    "WhileToForPass",
     "WidenKPass",
 ]
 
 _ROOMS = {
+    "while-to-for": "ttir.",
     "narrow-loads": "ttir.",
     "swap-operands": "ttir.",
     "widen-k": "ttir.",

@@ -32,6 +32,7 @@ from tritonlite.passes.ttir.operands import (
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+from tritonlite.passes.ttir.while_to_for import WhileToForPass
 from tritonlite.passes.ttir.widen_k import WidenKPass, is_remainder
 
 _WIDEST_K = 128
@@ -135,9 +136,10 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
 
     # An author who put narrow weights first has tuned for them, and a wgmma's B only takes more memory.
     gains_from_k = any(_is_mma_sync_with_weights_as_b(dot, warps) for dot in weight_dots(module))
+    done = run(WhileToForPass(reorder))
     for function in functions(module):
         carry_offsets(function)
-    done = run(NarrowLoadsPass(reorder))
+    done += run(NarrowLoadsPass(reorder))
     for dot in filter(loop_of, weight_dots(module)):
         if (bits := _bits_per_weight(dot)) > _MOST_BITS_PER_WEIGHT:
             remark(dot, f"not swapped or widened: the kernel loads {bits:.0f} bits for each weight")

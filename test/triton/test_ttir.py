@@ -8,10 +8,13 @@ from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
 import tritonlite
+from support.hooking import fresh_hook
 from support.packed_gemms import PackedGemm
 from support.real_triton import HOPPER, RELEASE, compile_text
 from tritonlite.execute import run
 from tritonlite.hook.arithmetic import other_bits
+from tritonlite.tools.differential.build import build
+from tritonlite.tools.differential.grammar import subject_of
 
 
 def ttgir_of(ttir, folder):
@@ -65,3 +68,13 @@ def test_weights_are_copied_ahead_and_unpacked_where_they_are_used(gemm, tmp_pat
         "st.shared"
         not in re.search(r"cp\.async\.wait_group.*?\bbra", compile_text(ours).asm["ptx"], re.DOTALL)[0]
     )
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize("seed", [20000136, 20000244], ids=["while", "unrolled"])
+def test_the_hook_narrows_the_loads_of_other_loops_and_copies_them_ahead(seed):
+    built = build(subject_of(seed), "optimize")
+    report, ours = built.facts["tritonlite_report"], built.file(".ttgir").read_text()
+    assert "narrow-loads" in report["candidates"][report["chosen"]]["ttir_passes"]
+    assert not any("bits for each weight" in remark for remark in report["remarks"])
+    assert "scf.while" not in ours and re.search(r"async_copy_global_to_local .*ptr<i32>", ours)

@@ -22,6 +22,10 @@ def stored_facts(kernel):
     return module, [values.of(op.value) for op in module.walk() if isinstance(op, tt.StoreOp)]
 
 
+def rounded_down(number):
+    return number - number % 3
+
+
 def facts_of(expression):
     f = Kernel()
     out, aligned, any_number = f.pointer("out", "i32"), f.scalar("aligned"), f.scalar("any", aligned=False)
@@ -47,7 +51,10 @@ def facts_of(expression):
         (lambda f, k, aligned, _: k < aligned // 2, 8, 1),  # nothing is rounded, whatever the sign
         (lambda f, k, aligned, _: f.where(k < aligned, k, k + 128), 1, 16),
         (lambda f, k, aligned, _: (k.to("f32") * 0.125).to("i32"), 8, 1),
+        (lambda f, k, aligned, _: (k + rounded_down(f.program_id(0)) * 64) // 8, 8, 1),
         # None of these is constant in runs.
+        (lambda f, k, _, any_number: (k + rounded_down(any_number) * 64) // 8, 1, 1),
+        (lambda f, k, aligned, _: (k + (f.program_id(0) - f.program_id(1) % 3) * 64) // 8, 1, 1),
         (lambda f, k, aligned, _: k <= aligned, 1, 1),
         (lambda f, k, aligned, _: k < aligned // 32, 1, 1),
         (lambda f, k, _, any_number: k < any_number // 2, 1, 1),
@@ -95,6 +102,7 @@ def random_values(f, rng, pool):
                     lambda a, b, c: (a & 255) * (b & 252),
                     lambda a, b, c: a // c,
                     lambda a, b, c: a % c,
+                    lambda a, b, c: a - a % c,
                     lambda a, b, c: a // pool[0],
                     lambda a, b, c: a % pool[0],
                     lambda a, b, c: a >> abs(c) % 7,

@@ -89,7 +89,8 @@ class Values:
         if (bits := source_bits(op)) is not None:
             return self.of(op.operands[0]).through(bits)
         if function := integer_function(op):
-            return arithmetic.applied(function, [self.of(operand) for operand in op.operands])
+            found = arithmetic.applied(function, [self.of(operand) for operand in op.operands])
+            return found._replace(is_natural=True) if self._rounds_natural_down(op) else found
         match op:
             case tt.MakeRangeOp():
                 return AxisFacts(tuple(1 << bit for bit in range(positions)), int_of(op.start))
@@ -110,6 +111,11 @@ class Values:
                 return quotient
             case _:
                 return opaque(*map(self.of, op.operands)) if _is_function_of_elements(op, value) else None
+
+    def _rounds_natural_down(self, op: Operation) -> bool:
+        """As `n - n % 2`, where the loop begins that finishes an unrolled one."""
+        rest = op.rhs.owner if isinstance(op, arith.SubIOp) else None
+        return isinstance(rest, arith.RemSIOp) and rest.lhs is op.operands[0] and self.of(rest.lhs).is_natural
 
     def _float_quotient(self, cast: arith.FPToSIOp) -> AxisFacts | None:
         """Python's `/` on constexprs makes `int(k * 0.25)` of `k // 4`."""
