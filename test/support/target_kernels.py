@@ -1,5 +1,7 @@
 """Small kernels at the edge of what a target has, or of what a release can lower."""
 
+import re
+
 from support.mma_kernels import wgmma
 
 
@@ -144,6 +146,14 @@ def capped(text, registers):
     return text.replace("module attributes {", f"module attributes {{ttg.maxnreg = {registers} : i32, ")
 
 
+def beside_idle_warps(text, warps):
+    """The kernel's body becomes the default partition, and gets all the registers that the other gives up."""
+    head, body, tail = re.fullmatch(r"(.*@kernel[^\n]*\n)(.*)(    tt\.return.*)", text, re.DOTALL).groups()
+    team = "ttg.warp_specialize() attributes {requestedRegisters = array<i32: 24>}"
+    idle = f"partition0() num_warps({warps}) {{ ttg.warp_return }} : () -> ()"
+    return f"{head}{team} default {{\n{body}ttg.warp_yield\n}} {idle}\n{tail}"
+
+
 def mma_sync(element, target, accumulator="f32"):
     k_width = {"f16": 2, "bf16": 2, "f32": 1, "f64": 1}.get(element, 4)
     mma = "#ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [2, 2], instrShape = [16, 8]}>"
@@ -202,6 +212,8 @@ def _rows(per_thread, cga=None):
     return blocked(per_thread, [4, 8], [4, 1], cga)
 
 
+_WIDE_WGMMA = wgmma(n=256, instr=(16, 256, 16))
+
 LOWERING = {
     "scan": (scan("16x1", 0, _rows([1, 1])), None, None),
     "scan_of_one_column": (scan("16x1", 0, _rows([1, 2])), "scan-layout", None),
@@ -227,6 +239,13 @@ LOWERING = {
     "asm_lacks_an_operand": (assembly("mov.b32 $0, $2;", 90), "asm-operands", "asm-operands"),
     "wgmma_short_of_registers": (capped(wgmma(), 56), "wgmma-registers", "wgmma-registers"),
     "wgmma_just_fits": (capped(wgmma(), 58), None, None),
+    "wgmma_beside_too_many_warps": (beside_idle_warps(_WIDE_WGMMA, 16), "wgmma-registers", "wgmma-registers"),
+    "wgmma_beside_few_warps": (beside_idle_warps(_WIDE_WGMMA, 8), None, None),
+    "wgmma_in_a_capped_partition": (
+        capped(beside_idle_warps(_WIDE_WGMMA, 4), 152),
+        "wgmma-registers",
+        "wgmma-registers",
+    ),
     "fp8_dot_on_sm80": (mma_sync(_E5M2, 80), "target-mismatch", "target-mismatch"),
     "fp8_dot_on_sm89": (mma_sync(_E5M2, 89), None, None),
 }

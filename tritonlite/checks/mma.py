@@ -8,7 +8,7 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.memory.register_budget import register_cap
+from tritonlite.analysis.memory.register_budget import launch_registers
 from tritonlite.analysis.miscompiles import overlong_run
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import tt, ttng
@@ -16,7 +16,6 @@ from tritonlite.dialects.enums import InputPrecision, ScaleDotElemType
 from tritonlite.dialects.types import MemDescType, bits_of, element_of, encoding_of, shape_in_cta, shape_of
 from tritonlite.hardware import mma as hardware
 from tritonlite.hardware.mma import MmaKind
-from tritonlite.ir.nesting import team_of
 from tritonlite.ir.target import cluster_size, compute_capability, has_explicit_cluster, warps_at
 from tritonlite.layout.build import linear_layout
 from tritonlite.layout.core_matrix import CoreMatrix, core_matrix
@@ -46,7 +45,7 @@ def check(function: tt.FuncOp) -> None:
             _check_k_width(op)
         elif isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA) and _has_matrices(op):
             if isinstance(op, ttng.WarpGroupDotOp):
-                _check_wgmma(op)
+                _check_wgmma(op, function)
                 continue
             _check_cta_group(op, first := first or op)
             if isinstance(op, ttng.TCGen5MMAOp):
@@ -125,7 +124,7 @@ def _check_n(op: Operation, kind: MmaKind, n: int, ctas: int = 1) -> None:
         SHAPE.report(op, f"the instruction's N is {n}; it must be a multiple of {step}, up to {kind.max_n}")
 
 
-def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
+def _check_wgmma(op: ttng.WarpGroupDotOp, function: tt.FuncOp) -> None:
     if (kind := _kind(op, "wgmma", hardware.WGMMA_KINDS)) is None:
         return
     if kind.name == "tf32" and int_of(op.input_precision, InputPrecision.IEEE) != InputPrecision.TF32:
@@ -139,7 +138,7 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
     layout = encoding_of(op.d.type)
     if isinstance(layout, NvidiaMma) and len(layout.instr_shape) == 3:
         _check_wgmma_instruction(op, kind, layout)
-        _check_wgmma_registers(op, layout.instr_shape[1])
+        _check_wgmma_registers(op, layout.instr_shape[1], function)
     elif layout is not None:
         OPERAND_LAYOUT.report(
             op,
@@ -148,11 +147,13 @@ def _check_wgmma(op: ttng.WarpGroupDotOp) -> None:
         )
 
 
-def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int) -> None:
-    """An instruction's accumulator cannot spill. In a partition, Triton decides the limit as it lowers."""
+def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int, function: tt.FuncOp) -> None:
+    """An instruction's accumulator cannot spill."""
     needed = hardware.wgmma_registers(n, bits_of(op.d.type))
-    if team_of(op)[0] is None and needed > (cap := register_cap(op)):
-        cause = f"a wgmma with N = {n} needs {needed} registers a thread, and a thread may have {cap}"
+    if needed > (cap := launch_registers(function)):
+        cause = (
+            f"a wgmma with N = {n} needs {needed} registers a thread, and a thread starts with at most {cap}"
+        )
         REGISTERS.report(op, cause)
 
 
