@@ -26,12 +26,17 @@ class DotPass(TtirPass):
     def rewrite(self, dot: tt.DotOp) -> bool:
         """Whether it changed anything. Raises `Skipped`, having added only ops that nothing uses."""
 
+    def concerns(self, dot: tt.DotOp) -> bool:
+        """Nothing is said of the others."""
+        return True
+
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             self.run_on(function)
 
     def run_on(self, function: tt.FuncOp) -> bool:
-        dots, present, changed = matrix_dots(function), set(function.walk()), False
+        dots = list(filter(self.concerns, matrix_dots(function)))
+        present, changed = set(function.walk()), False
         unsettled = unsettled_by(function) if dots and not self.reorder else None
         is_specialized = is_warp_specialized(function)
         for dot in dots:

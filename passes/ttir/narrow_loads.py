@@ -9,6 +9,7 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.facts import AxisFacts
 from tritonlite.analysis.values.signs import natural_indices
 from tritonlite.analysis.values.trips import Trips
 from tritonlite.diagnostics import remark
@@ -55,6 +56,11 @@ def _narrow(load: tt.LoadOp, values: Values) -> bool:
         return False
     kept = values.of(load.ptr).varies
     if prod(shape) == 1 << kept.bit_count():
+        if kept & ~_without_negative_dividends(load).varies:
+            raise Skipped(
+                "it divides an index that may be negative; "
+                "before the loop, `tl.assume(start >= 0)` of the index's start rules that out"
+            )
         return False
     if is_set(load.is_volatile):
         raise Skipped("it is volatile")
@@ -75,6 +81,12 @@ def _narrow(load: tt.LoadOp, values: Values) -> bool:
     remark(load, f"loads {extents(selection.shape)} elements for {extents(shape)}, each address once")
     replace(load, whole)
     return True
+
+
+def _without_negative_dividends(load: tt.LoadOp) -> AxisFacts:
+    """What would be known of its addresses then."""
+    function = enclosing(load, tt.FuncOp) or load
+    return Values({op.lhs for op in function.walk() if isinstance(op, arith.DivSIOp)}).of(load.ptr)
 
 
 def _narrow_integers(dot: tt.DotOp, values: Values) -> bool:

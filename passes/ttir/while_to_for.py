@@ -47,9 +47,12 @@ class WhileToForPass(DotPass):
 
     name = "while-to-for"
 
+    def concerns(self, dot: tt.DotOp) -> bool:
+        return isinstance(dot.parent_op(), scf.WhileOp)
+
     def rewrite(self, dot: tt.DotOp) -> bool:
-        loop = dot.parent_op()
-        if not isinstance(loop, scf.WhileOp) or loop.parent is None:
+        loop = cast(scf.WhileOp, dot.parent_op())
+        if loop.parent is None:  # it has another dot, for which it was replaced
             return False
         if any(op.attributes for op in (loop, *_exits(loop))):
             raise Skipped("its loop has options of its own")

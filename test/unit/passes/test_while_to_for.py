@@ -119,3 +119,9 @@ def test_a_loop_that_does_more_than_count_stays(form):
 def test_a_narrow_counter_stays():
     narrow = re.sub(r"(?<!x)i32(?!, end|})", "i8", text_of({}))
     assert "scf.while" in tritonlite.optimize(narrow, "while-to-for", "3.6")
+
+
+def test_a_loop_with_two_dots_is_replaced_once():
+    before = text_of({"inside": f"%unused = tt.dot %a, %d, %d : {TILE} * {TILE} -> {TILE}"})
+    after = tritonlite.optimize(before, "while-to-for", "3.6")
+    assert after.count("scf.for") == 2 and results(after, 0, 10) == results(before, 0, 10)
