@@ -57,3 +57,9 @@ def test_the_plain_kernel_is_no_reference_for_a_cluster_with_another_order_of_k(
     )
     outcomes = {each["seed"]: each["outcome"] for each in map(json.loads, lines.read_text().splitlines())}
     assert outcomes == {11001622: "arbitrated", 10000959: "repaired"}
+
+
+def test_an_unrolled_loop_that_stock_gets_wrong_has_a_reference(tmp_path):
+    command = [sys.executable, "-m", "tritonlite.tools.differential", "--jobs", "1", "--seed", "23000031"]
+    done = subprocess.run(command, capture_output=True, check=True, text=True, cwd=tmp_path)
+    assert "1 rewritten" in done.stdout and "arbitrated" not in done.stdout

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from typing import Any
 
 from tritonlite.hardware.alignment import ceil_div
@@ -31,6 +32,11 @@ _MOST_COLUMNS, _MOST_WEIGHTS = 1 << 15, 1 << 26
 
 @dataclass(frozen=True)
 class GemmSubject(GemmTraits):
+    def plain(self) -> Self:
+        """Triton may give an unrolled or a flattened loop a trip of an empty range."""
+        loop = "offsets" if self.loop == "unrolled" else self.loop
+        return replace(super().plain(), loop=loop, tiles="persistent" if self.is_persistent else self.tiles)
+
     def source(self) -> str:
         return GemmSource(self).text()
 
