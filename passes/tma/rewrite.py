@@ -9,7 +9,6 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.memory.families import Families
 from tritonlite.analysis.tma import DescribedCopy, Legalized, tma_copies, tma_copy
-from tritonlite.analysis.tma.copies import CopyFlaw
 from tritonlite.analysis.tma.descriptors import DescriptorFamily
 from tritonlite.diagnostics import error, record, remark, warning
 from tritonlite.dialects import arith, tt, ttg
@@ -51,10 +50,8 @@ def legalize(module: ModuleOp) -> None:
         try:
             plans += plans_for(families, group) if flaws else []
         except Obstacle as obstacle:
-            for copy, flaw, cause in flaws:
-                # Older releases lower a transposed tile. Any other flaw that they take moves wrong bytes.
-                report = warning if flaw is CopyFlaw.TRANSPOSED else error
-                report(copy.op, f"{cause}; the copy cannot be repaired, because {obstacle}")
+            for copy, _, cause in flaws:
+                error(copy.op, f"{cause}; the copy cannot be repaired, because {obstacle}")
     _stage([plan for plan, _ in plans], module)
     for plan, group in plans:
         for buffer in plan.buffers:

@@ -198,3 +198,16 @@ def test_a_transposed_tile_too_short_for_its_swizzle_runs_before_and_after():
     after, _ = legalized(text)
     assert "transposed = true" not in after
     assert run(tritonlite.parse(text), grid=1).finished and run(tritonlite.parse(after), grid=1).ok
+
+
+def test_a_transposed_tile_that_cannot_be_repaired_is_an_error():
+    """Its rows are too short for a tensor map once they are the contiguous dimension."""
+    text = (ROOT / "docs/examples/tma_swizzled.ttgir").read_text()
+    layout = "#ttg.nvmma_shared<{swizzlingByteWidth = 0, transposed = true, elementBitWidth = 16}>"
+    text = (
+        re.sub("(?m)^#tile = .*", f"#tile = {layout}", text).replace("64x64", "64x4").replace("8192", "512")
+    )
+    with pytest.raises(
+        tritonlite.TritonliteError, match="must not be transposed; the copy cannot be repaired"
+    ):
+        tritonlite.optimize(text, "tma-legalize")

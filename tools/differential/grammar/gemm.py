@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
-from typing import Any
+from typing import Any, Self
 
 from tritonlite.hardware.alignment import ceil_div
 from tritonlite.tools.differential.grammar.dice import Dice
