@@ -10,6 +10,7 @@ from typing import Any
 
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.hook.detour import Detour
+from tritonlite.hook.installed import installed_release
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.resources import resources_of
 
@@ -101,9 +102,17 @@ class TritonLowering:
     def ttgir_of(self, start: StageInput) -> str:
         if start not in self._ttgir:
             stages, metadata = self._set_up(start)
-            module = self.parse(start.ttir or self.frontend_text or "", "ttir")
+            module = self.parse(self._ttir_of(start), "ttir")
             self._ttgir[start] = str(stages["ttgir"](module, metadata))
         return self._ttgir[start]
+
+    def _ttir_of(self, start: StageInput) -> str:
+        has_other_threads = start.num_warps != self.stock_start.num_warps or start.num_ctas is not None
+        if not (has_other_threads and start.ttir and "tt.contiguity" in start.ttir):
+            return start.ttir or self.frontend_text or ""
+        from tritonlite.hook import rewriting
+
+        return rewriting.for_other_layouts(start.ttir, installed_release())
 
     def lower(self, start: StageInput, text: str) -> Lowered:
         if (text, start.detour) not in self._lowered:

@@ -27,6 +27,14 @@ def with_third_stages(ttir: str, release: Release, num_stages: int) -> str | Non
     return module_text(module) if add_third_stages(module, num_stages) else None
 
 
+def for_other_layouts(ttir: str, release: Release) -> str:
+    """Without the hints that may hold only for the layouts of the launch's own warps."""
+    from tritonlite.passes.ttir.hints import drop_hints_of_wrapped_indices
+
+    module = read_unverified(SourceFile("<ttir>", ttir), release)
+    return module_text(module) if drop_hints_of_wrapped_indices(module) else ttir
+
+
 @dataclass(frozen=True)
 class Variant:
     """A kernel's TTIR after the passes named, with the counts of warps and stages that suit it."""
