@@ -152,3 +152,8 @@ def quotients(divisors, out, size):
 def through_assembly(x):
     at = x + tl.arange(0, 256)
     tl.store(at, tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(at)], tl.int32, True, 2))
+
+
+@triton.jit
+def is_positive(out, number):
+    tl.store(out, (number > 0).to(tl.int32))

@@ -112,6 +112,13 @@ def test_every_kind_of_argument(simulated):
     assert out.tolist() == [16, 4, -(2**40), 2**63, np.float32(0.1), 1, 1, 132]
 
 
+@pytest.mark.parametrize("limit", [np.inf, -np.inf, np.nan, 1e39])
+def test_a_float_argument_need_not_be_finite(simulated, limit):
+    out = np.zeros(1, np.int32)
+    kernels.is_positive[(1,)](out, limit)
+    assert out[0] == (limit > 0)
+
+
 def test_an_empty_launch_does_nothing(simulated):
     kernels.copy[(0,)](np.zeros(0), np.zeros(0), 0, 1, 1)
     kernels.copy[(1,)](np.zeros(0), np.zeros(0), 0, 1, 1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.integers import promised_divisor
@@ -41,9 +42,14 @@ def check_after(op: Operation) -> OpCheck | None:
 
 
 def _known(partition: Partition, name: SSAValue) -> int | None:
-    """None for what a pipelined loop computes from nothing, and drops."""
+    """None for a float, and for what a pipelined loop computes from nothing, and drops."""
     value = partition.bindings[name]
-    if not isinstance(value, Value) or value.marks().any() or value.data.ndim:
+    if (
+        not isinstance(value, Value)
+        or value.marks().any()
+        or value.data.ndim
+        or isinstance(name.type, AnyFloat)
+    ):
         return None
     is_pointer = isinstance(name.type, PointerType)
     return int(partition.program.memory.as_integers(value.data) if is_pointer else value.data)
