@@ -31,8 +31,7 @@ def check(function: tt.FuncOp) -> None:
     for op in ops:
         if sides := tensor_and_buffer(op):
             _check_access(op, sides[0].type, sides[1].type, has_barrier)
-        elif isinstance(op, ttng.WarpGroupDotOp):
-            check_operands(op)
+    check_dots(function)
 
 
 def _check_access(op: Operation, tensor: Attribute, buffer: Attribute, has_barrier: bool) -> None:
@@ -53,7 +52,13 @@ def _leaves_its_cta(tensor: Attribute, buffer: Attribute) -> bool:
     return not all(image in own for image in (*held.images(*INSIDE_CTA), *shifts))
 
 
-def check_operands(op: ttng.WarpGroupDotOp) -> None:
+def check_dots(function: tt.FuncOp) -> None:
+    for op in function.walk():
+        if isinstance(op, ttng.WarpGroupDotOp):
+            _check_operands(op)
+
+
+def _check_operands(op: ttng.WarpGroupDotOp) -> None:
     """A CTA multiplies its own rows of A by its own columns of B, along all of K."""
     for name, operand, k in (("A", op.a, 1), ("B", op.b, 0)):
         encoding = encoding_of(operand.type)

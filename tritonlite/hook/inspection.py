@@ -46,13 +46,7 @@ def fault_of_partitions(ttgir: str, release: Release) -> str | None:
 
 def fault_of_cluster(ttgir: str, release: Release) -> str | None:
     """What is wrong with how Triton divided a dot among the CTAs."""
-    from tritonlite.checks.clusters import check_operands
-    from tritonlite.dialects import ttng
-
-    def check_dots(function: tt.FuncOp) -> None:
-        for op in function.walk():
-            if isinstance(op, ttng.WarpGroupDotOp):
-                check_operands(op)
+    from tritonlite.checks.clusters import check_dots
 
     return next((found.message for found in _findings(ttgir, release, check_dots)), None)
 

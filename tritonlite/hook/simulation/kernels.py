@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.checks.clusters import check_dots
 from tritonlite.diagnostics import Diagnostic, Severity, SourceFile, TritonliteError, collecting, python_calls
 from tritonlite.driver.pipeline import Options, PipelineRun, run_pipeline
 from tritonlite.driver.reading import read_unverified
@@ -20,6 +21,7 @@ from tritonlite.hook.installed import installed_release
 from tritonlite.hook.policy import Resources
 from tritonlite.hook.resources import resources_of_kernel
 from tritonlite.hook.simulation import messages
+from tritonlite.hook.simulation.guard import raise_errors
 from tritonlite.passes.building import Pipeline, build_passes
 from tritonlite.report import render
 from tritonlite.syntax.locations import quoted
@@ -74,7 +76,9 @@ class SimulatedKernel:
 
     @cached_property
     def executable(self) -> HostKernel:
-        return HostKernel(self.parse())
+        """The executor would give the right result of a dot that a card gets wrong."""
+        raise_errors(module := self.parse(), check_dots)
+        return HostKernel(module)
 
     @cached_property
     def resources(self) -> Resources:
