@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from ml_dtypes import bfloat16
 from triton.runtime.jit import MockTensor
 
 from support.checking import findings, sabotaged
@@ -19,7 +21,7 @@ from support.hooked_kernels import (
     split_sum,
 )
 from support.hooking import fresh_hook
-from tritonlite import execute, hook, parse
+from tritonlite import TritonliteError, execute, hook, parse, simulate
 from tritonlite.hook.inspection import is_settled_by_ptxas
 from tritonlite.hook.installed import installed_release
 from tritonlite.hook.lowering import Lowered
@@ -114,6 +116,12 @@ def test_a_race_that_ptxas_has_ended_is_not_repaired_at_a_loss(seed):
         and "by serializing" in hooked.facts["tritonlite_report"]["reason"]
     )
     assert not hazards(disassemble(hooked.file(".cubin").read_bytes()))
+
+
+def test_a_kernel_that_is_changed_anyway_gets_that_repair():
+    hooked = build(subject_of(25000132), "optimize")
+    assert "without warp_specialize" in hooked.facts["tritonlite_report"]["reason"]
+    assert "wgmma-register-race" not in rules(hooked)
 
 
 def test_ptxas_ends_no_race_in_shared_memory():
@@ -218,6 +226,17 @@ def hooked_cluster(numbers_threads, **options):
 def test_one_cta_gets_more_warps_only_if_no_thread_knows_its_number(numbers_threads, warps):
     launch = hooked_cluster(numbers_threads, num_ctas=2)
     assert (launch.num_ctas, launch.num_warps) == (1, warps)
+
+
+def test_a_simulation_refuses_the_divided_dot_and_runs_the_hooks_kernel():
+    x, w, e = np.ones(64 * 64, bfloat16), np.full(256 * 64, 0x22, np.uint8), np.full(256 * 64, 127, np.uint8)
+    launch = partial(scaled_gemm[(1,)], x, w, e, out := np.zeros(64 * 256, np.float32), 64, False, num_ctas=2)
+    with simulate(target="sm_90"):
+        with pytest.raises(TritonliteError, match="the CTAs divide B along K"):
+            launch()
+        hook.enable()
+        launch()
+    assert (out == 64).all()
 
 
 @pytest.mark.usefixtures(fresh_hook.__name__)

@@ -83,9 +83,7 @@ class Ladder:
         start = self._without_faulty_options(start.with_counts(recipe.num_warps, recipe.num_stages))
         if recipe.rewrites:
             self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
-        elif (stock := self._faulty_stock(start)) and inspection.is_settled_by_ptxas(
-            stock.lowered, self.release
-        ):
+        elif (stock := self._faulty_stock(start)) and self._may_stay(stock):
             self.baseline = stock
         else:
             raise ValueError("it must be repaired")
@@ -126,6 +124,11 @@ class Ladder:
         self.tried.append(stock)
         return stock
 
+    def _may_stay(self, faulty: Candidate) -> bool:
+        """A kernel that we have changed gets its repairs, whatever ptxas made of it."""
+        is_tritons = faulty.start == self.lowering.stock_start
+        return is_tritons and inspection.is_settled_by_ptxas(faulty.lowered, self.release)
+
     def _needs(self, repair: re.Pattern[str], start: StageInput) -> bool:
         return any(repair.match(found.message) for found in self._rewritten(start, LEVELS[-1])[1])
 
@@ -139,7 +142,7 @@ class Ladder:
         if (repaired := self._most_stages_that_fit(stock.start, levels[-1])) is None:
             return None
         loss = self._judge(stock, True).against_resources(repaired)
-        if loss and inspection.is_settled_by_ptxas(stock.lowered, self.release):
+        if loss and self._may_stay(stock):
             repaired.rejected, self.repairs = f"ptxas has ended the race by serializing, and {loss}", 0
             return stock
         judge = self._judge(repaired, bool(loss) or is_costly)

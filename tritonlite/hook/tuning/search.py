@@ -139,7 +139,8 @@ class Search:
             pairs,
             key=lambda pair: (abs(pair[0].bit_length() - warps.bit_length()) + abs(pair[1] - stages), pair),
         )
-        return [replace(trial.recipe, num_warps=each, num_stages=count) for each, count in nearest]
+        repaired = replace(trial.recipe, rewrites=trial.recipe.rewrites or "none")
+        return [replace(repaired, num_warps=each, num_stages=count) for each, count in nearest]
 
     def _other_schedules(self) -> list[Recipe]:
         """Of the best with each number of warps: only two warpgroups can take turns."""
