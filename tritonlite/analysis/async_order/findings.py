@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.async_order.gaps import Gap
-from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, SMALL, Inputs
+from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, SMALL, Inputs, further_launches
 from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
 from tritonlite.analysis.async_order.trace import Trace
 from tritonlite.diagnostics import offset_of
@@ -19,7 +19,6 @@ from tritonlite.syntax.nesting import enclosing
 
 _Key = tuple[Hazard, Operation]
 _FEW_TRIPS = 3
-_MOST_EMPTY_SIZES = 6
 _NO_SIZE = tt.GetProgramIdOp | tt.GetNumProgramsOp | nvg.ClusterIdOp | ttng.ClusterSize1DOp | ub.PoisonOp
 _OF_BARRIERS = (Hazard.UNINITIALIZED, Hazard.NEVER_COMPLETES, Hazard.EXTRA_ARRIVAL)
 _PRESUMED_WAIT = "this MMA lacks is_async, but Triton adds no wait for it if this is its final TTGIR"
@@ -110,10 +109,10 @@ def _traces(skeleton: Skeleton) -> list[Trace]:
     if not traces[0].is_too_long and _dot_loops_below(_FEW_TRIPS, skeleton, traces):
         more = _distinct([*launches, launches[0].ragged()], skeleton)[len(launches) :]
         traces += (Trace(skeleton, inputs) for inputs in more)
-    for size in _sizes(skeleton)[:_MOST_EMPTY_SIZES]:
+    for inputs in _distinct(further_launches(_sizes(skeleton)), skeleton):
         if not (unreached := _unreached(skeleton, traces)) or traces[0].stopped:
             break
-        trace = Trace(skeleton, replace(SMALL, program=0, empty=size))
+        trace = Trace(skeleton, inputs)
         traces += [trace] * any(op.parent in trace.first_run for op in unreached)
     return traces
 
@@ -139,12 +138,12 @@ def _is_steered_by_program(skeleton: Skeleton) -> bool:
     return any(isinstance(value.owner, tt.GetProgramIdOp) for value in skeleton.inputs)
 
 
-def _distinct(launches: Sequence[Inputs], skeleton: Skeleton) -> list[Inputs]:
+def _distinct(launches: Iterable[Inputs], skeleton: Skeleton) -> list[Inputs]:
     """The first of those that differ in what steers the function."""
     by_program, by_size = _is_steered_by_program(skeleton), bool(_sizes(skeleton))
     found: dict[object, Inputs] = {}
     for inputs in launches:
-        found.setdefault((by_program and inputs.program, by_size and (inputs.tiles, inputs.flag)), inputs)
+        found.setdefault((by_program and inputs.program, by_size and replace(inputs, program=0)), inputs)
     return list(found.values())
 
 
@@ -169,7 +168,7 @@ def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     for op in skeleton.lowering.presumed_waits:
         by_cause.setdefault(_PRESUMED_WAIT, Gap(op, _PRESUMED_WAIT))
     # With a size of zero, many a kernel indexes its rings out of range.
-    sized = [trace for trace in traces if trace.tiles and trace.unknowns.inputs.empty is None]
+    sized = [trace for trace in traces if trace.tiles and not trace.unknowns.inputs.empty]
     # A launch that is too long leaves no gap if a smaller one goes round every loop of dots.
     shorter = [trace for trace in sized if not trace.is_too_long]
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:

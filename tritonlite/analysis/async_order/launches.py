@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
+
+from tritonlite.dialects import arith
+from tritonlite.graphs import reached
 
 
 @dataclass(frozen=True)
@@ -15,11 +19,13 @@ class Inputs:
     flag: bool
     program: int
     programs: int = 16
-    empty: SSAValue | None = None
-    """One size that is zero, whatever the others are."""
+    empty: frozenset[SSAValue] = frozenset()
+    """The sizes that are zero, whatever the others are."""
+    least: int = 0
+    """Of the others."""
 
     def size(self, value: SSAValue, tile: int) -> int:
-        return 0 if value is self.empty else max(int(self.tiles * tile), self.tiles > 0)
+        return 0 if value in self.empty else max(int(self.tiles * tile), self.tiles > 0, self.least)
 
     def ragged(self) -> Inputs:
         """For a kernel whose later programs return early, and for the remainder of an unrolled loop."""
@@ -32,3 +38,28 @@ SMALL = Inputs(3, True, 3)
 """For a kernel whose loops multiply several sizes, so that the first of those is too long."""
 EMPTY_SHARE = Inputs(1e-9, True, 15)
 """The least work there can be, and the last program, which a split of that work leaves with none."""
+_MOST_EMPTY_SIZES = 6
+_LONG = 512
+_PROGRAMS = (14, 4, 1, 0)
+
+
+def further_launches(sizes: Sequence[SSAValue]) -> Iterator[Inputs]:
+    """For code that launches of equal sizes do not reach."""
+    first = replace(SMALL, program=0)
+    if starts := frozenset(filter(_is_subtracted, sizes)):  # as the offsets of packed sequences are
+        yield replace(LAUNCHES[0], empty=starts)
+        yield replace(first, empty=starts).ragged()
+    yield from (replace(first, empty=frozenset([size])) for size in sizes[:_MOST_EMPTY_SIZES])
+    # A length that is only compared with a program's offset has no tile.
+    yield from (replace(SMALL, program=program, empty=starts, least=_LONG) for program in _PROGRAMS)
+
+
+def _is_subtracted(size: SSAValue) -> bool:
+    def casts(value: SSAValue) -> list[SSAValue]:
+        users = (use.operation for use in value.uses)
+        return [
+            op.results[0] for op in users if isinstance(op, arith.ExtSIOp | arith.ExtUIOp | arith.TruncIOp)
+        ]
+
+    uses = (use for value in reached([size], casts) for use in value.uses)
+    return any(isinstance(use.operation, arith.SubIOp) and use.index == 1 for use in uses)
