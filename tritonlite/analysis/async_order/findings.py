@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.async_order.gaps import Gap
-from tritonlite.analysis.async_order.launches import EMPTY_SHARE, LAUNCHES, SMALL, Inputs, further_launches
+from tritonlite.analysis.async_order.launches import (
+    EMPTY_SHARE,
+    LAUNCHES,
+    SMALL,
+    Inputs,
+    further_launches,
+    variations,
+)
 from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
 from tritonlite.analysis.async_order.trace import Trace
 from tritonlite.diagnostics import offset_of
@@ -113,7 +120,10 @@ def _traces(skeleton: Skeleton) -> list[Trace]:
         if not (unreached := _unreached(skeleton, traces)) or traces[0].stopped:
             break
         trace = Trace(skeleton, inputs)
-        traces += [trace] * any(op.parent in trace.first_run for op in unreached)
+        if any(op.parent in trace.first_run for op in unreached):
+            done = _distinct([*(each.unknowns.inputs for each in traces), inputs], skeleton)
+            more = _distinct([*done, *variations(inputs)], skeleton)[len(done) :]
+            traces += [trace, *(Trace(skeleton, each) for each in more)]
     return traces
 
 
@@ -168,7 +178,10 @@ def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     for op in skeleton.lowering.presumed_waits:
         by_cause.setdefault(_PRESUMED_WAIT, Gap(op, _PRESUMED_WAIT))
     # With a size of zero, many a kernel indexes its rings out of range.
-    sized = [trace for trace in traces if trace.tiles and not trace.unknowns.inputs.empty]
+    sized = [trace for trace in traces if trace.tiles and trace.unknowns.inputs.empty is None]
+    entered = {part for trace in sized for part in trace.first_run}
+    for gap in (gap for trace in traces for gap in trace.gaps if gap.op.parent not in entered):
+        by_cause.setdefault(gap.why, gap)
     # A launch that is too long leaves no gap if a smaller one goes round every loop of dots.
     shorter = [trace for trace in sized if not trace.is_too_long]
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:

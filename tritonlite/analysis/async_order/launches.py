@@ -19,13 +19,16 @@ class Inputs:
     flag: bool
     program: int
     programs: int = 16
-    empty: frozenset[SSAValue] = frozenset()
-    """The sizes that are zero, whatever the others are."""
+    empty: SSAValue | None = None
+    """One size that is zero, whatever the others are."""
+    starts: frozenset[SSAValue] = frozenset()
+    """Zero too. They are offsets, from which lengths are computed."""
     least: int = 0
     """Of the others."""
 
     def size(self, value: SSAValue, tile: int) -> int:
-        return 0 if value in self.empty else max(int(self.tiles * tile), self.tiles > 0, self.least)
+        is_zero = value is self.empty or value in self.starts
+        return 0 if is_zero else max(int(self.tiles * tile), self.tiles > 0, self.least)
 
     def ragged(self) -> Inputs:
         """For a kernel whose later programs return early, and for the remainder of an unrolled loop."""
@@ -47,11 +50,18 @@ def further_launches(sizes: Sequence[SSAValue]) -> Iterator[Inputs]:
     """For code that launches of equal sizes do not reach."""
     first = replace(SMALL, program=0)
     if starts := frozenset(filter(_is_subtracted, sizes)):  # as the offsets of packed sequences are
-        yield replace(LAUNCHES[0], empty=starts)
-        yield replace(first, empty=starts).ragged()
-    yield from (replace(first, empty=frozenset([size])) for size in sizes[:_MOST_EMPTY_SIZES])
+        yield replace(LAUNCHES[0], starts=starts)
+        yield replace(first, starts=starts).ragged()
+    yield from (replace(first, empty=size) for size in sizes[:_MOST_EMPTY_SIZES])
     # A length that is only compared with a program's offset has no tile.
-    yield from (replace(SMALL, program=program, empty=starts, least=_LONG) for program in _PROGRAMS)
+    yield from (replace(SMALL, program=program, starts=starts, least=_LONG) for program in _PROGRAMS)
+
+
+def variations(inputs: Inputs) -> Iterator[Inputs]:
+    """The usual sizes and flags, for the code that `inputs` was the first to reach."""
+    for usual in LAUNCHES:
+        for program in (inputs.program, 0):
+            yield replace(inputs, tiles=usual.tiles, flag=usual.flag, program=program)
 
 
 def _is_subtracted(size: SSAValue) -> bool:
