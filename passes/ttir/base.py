@@ -13,7 +13,7 @@ from tritonlite.ir.flow import functions
 from tritonlite.passes.base import TtirPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
-from tritonlite.passes.ttir.hints import drop_hints_of_wrapped_indices
+from tritonlite.passes.ttir.doubted_hints import doubt_hints
 from tritonlite.passes.ttir.operands import is_warp_specialized, matrix_dots, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
 
@@ -53,7 +53,7 @@ class DotPass(TtirPass):
                 remark(dot, f"'{self.name}' left this dot alone: {reason}")
         if changed:
             eliminate_dead_code(function)
-            drop_hints_of_wrapped_indices(function)
+            doubt_hints(function)
         else:
             for op in reversed([op for op in function.walk() if op not in present]):
                 erase(op)

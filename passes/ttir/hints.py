@@ -7,53 +7,14 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, TensorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.facts import AxisFacts, power_of_two_in
 from tritonlite.analysis.values.integers import CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, hint_numbers
-from tritonlite.analysis.values.signs import natural_indices
-from tritonlite.dialects import arith
 from tritonlite.dialects.types import shape_of
-from tritonlite.layout.banks import MAX_VECTOR_BYTES
 from tritonlite.layout.encodings import Shape
 from tritonlite.layout.linear import axis_bits
 from tritonlite.layout.positions import BitMap
-from tritonlite.passes.ttir.operands import made_from, matrix_dots
 from tritonlite.passes.ttir.writer import per_axis
 from tritonlite.syntax.constants import SplatAttr
-
-_WRAPS = arith.RemSIOp | arith.RemUIOp | arith.MinSIOp | arith.MinUIOp
-
-
-def drop_hints_of_wrapped_indices(root: Operation) -> bool:
-    """Authors call `rows % M` contiguous and aligned, which is false at a ragged edge.
-
-    That is harmless in the layouts that they tested. In others a thread may load a misaligned vector.
-    Triton still finds what is true of such an index from the alignment of M.
-    """
-    values = Values({index for dot in matrix_dots(root) for index in natural_indices(dot)})
-    doubted = [op for op in root.walk() if CONTIGUITY in op.attributes and _overstates_a_wrap(op, values)]
-    for op in doubted:
-        op.attributes = {
-            key: held for key, held in op.attributes.items() if key not in (CONTIGUITY, DIVISIBILITY)
-        }
-    return bool(doubted)
-
-
-def _overstates_a_wrap(op: Operation, values: Values) -> bool:
-    if not any(_wraps(part, values) for part in made_from(op.results)):
-        return False
-    shape, facts = shape_of(op.results[0].type), values.of(op.results[0])
-    runs = hint_numbers(op.attributes[CONTIGUITY], len(shape))
-    return any(run > facts.contiguity(shape, axis) for axis, run in enumerate(runs))
-
-
-def _wraps(index: SSAValue, values: Values) -> bool:
-    """A `tl.where` does too, unless it chooses between whole vectors."""
-    op, shape = index.owner, shape_of(index.type)
-    if isinstance(op, arith.SelectOp) and shape_of(op.condition.type):
-        runs = (values.of(op.condition).constancy(shape, axis) for axis in range(len(shape)))
-        return any(run < min(size, MAX_VECTOR_BYTES) for run, size in zip(runs, shape))
-    return isinstance(op, _WRAPS) and bool(shape)
 
 
 def carry_hints(old: Operation, new: Operation, bits: BitMap, selected: Shape, facts: AxisFacts) -> None:
@@ -95,6 +56,11 @@ def promise_equal_runs(op: Operation, axis: int, run: int) -> None:
 
 def promise_aligned_runs(op: Operation, axis: int, run: int, alignment: int) -> None:
     op.attributes |= {CONTIGUITY: _along(op, axis, run), DIVISIBILITY: _along(op, axis, alignment)}
+
+
+def deny_runs(op: Operation) -> None:
+    """Triton then moves one element at a time."""
+    promise_aligned_runs(op, 0, 1, 1)
 
 
 def promises_alignment(value: SSAValue) -> bool:

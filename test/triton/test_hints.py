@@ -1,14 +1,15 @@
-"""A hint that is false at a ragged edge makes no wider load under the hook than under stock Triton."""
+"""A false hint that does no harm under stock Triton does none under the hook."""
 
 import re
 
+import numpy as np
 import pytest
 import triton
 import triton.language as tl
 from triton.runtime.jit import MockTensor
 
 from support.hooking import fresh_hook, kept
-from tritonlite import hook
+from tritonlite import hook, simulate
 from tritonlite.hook.recipes import Recipe
 
 pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
@@ -25,9 +26,18 @@ def scaled_rows(X, W, S, C, M, K, EDGE: tl.constexpr, BM: tl.constexpr):
         inside = tl.where(rows < M, rows, 0)
     elif EDGE == "wrapped and widened":
         inside = (rows % M).to(tl.int64)
-    else:
+    elif EDGE == "spelt out":
+        inside = rows - rows // M * M
+    elif EDGE == "loaded":
+        inside = tl.load(W + rows)
+    elif EDGE == "moved by a scalar":
+        inside = rows + tl.multiple_of(M * tl.program_id(1), BM)
+    elif EDGE == "moved":
         inside = rows + M
-    inside = tl.max_contiguous(tl.multiple_of(inside, BM), BM)
+    else:
+        inside = rows
+    if EDGE != "moved by a scalar":
+        inside = tl.max_contiguous(tl.multiple_of(inside, BM), BM)
     acc = tl.zeros((BM, 64), tl.float32)
     for start in range(0, K, 32):
         k = start + tl.arange(0, 32)
@@ -54,12 +64,15 @@ def loads_pairs_of_scales(kernel):
         ("clamped", 3, False),
         ("wrapped and widened", 3, False),
         ("zeroed", 3, False),
-        ("zeroed", 48, True),
+        ("spelt out", 3, False),
+        ("loaded", 3, False),
+        ("moved by a scalar", 3, False),
+        ("moved", 3, False),
         ("wrapped", 48, True),
-        ("moved", 3, True),
+        ("none", 3, True),
     ],
 )
-def test_swapped_operands_rely_on_no_hint_about_a_ragged_edge(edge, m, is_paired):
+def test_swapped_operands_widen_no_load_on_an_unproven_hint(edge, m, is_paired):
     assert not loads_pairs_of_scales(compiled(edge, m))
     hook.enable()
     kernel = compiled(edge, m)
@@ -72,3 +85,30 @@ def test_nor_do_the_tuners_warps():
     hook.enable()
     kernel = compiled("wrapped", 3, 128, num_warps=8, ir_override=Recipe(None, "none", num_warps=2).tag)
     assert kernel.metadata.num_warps == 2 and not loads_pairs_of_scales(kernel)
+
+
+@triton.jit
+def shares_of_k(X, W, S, C, share):
+    rows, columns = tl.arange(0, 16), tl.arange(0, 64)
+    first = tl.multiple_of(tl.program_id(0) * share, 32)
+    acc = tl.zeros((16, 64), tl.float32)
+    for start in range(0, share, 32):
+        inside = start + tl.arange(0, 32)
+        k = first + inside
+        words = tl.load(W + (k // 8)[:, None] * 64 + columns[None, :])
+        scales = tl.load(S + (k // 32)[:, None] * 64 + columns[None, :])
+        x = tl.load(X + rows[:, None] * 128 + k[None, :], (inside < share)[None, :], 0.0)
+        acc = tl.dot(x, ((words >> (k % 8 * 4)[:, None]) & 15).to(tl.float16) * scales, acc)
+    tl.store(C + (tl.program_id(0) * 16 + rows)[:, None] * 64 + columns[None, :], acc)
+
+
+def test_a_false_multiple_changes_no_result():
+    random = np.random.default_rng(0)
+    x, scales = (random.random(size).astype(np.float16) for size in (16 * 128, 4 * 64))
+    words = random.integers(0, 2**31, 16 * 64, np.int32)
+    stock, ours = np.zeros((2, 32 * 64), np.float32)
+    with simulate(target="sm_90", allow=["false-hint"]):
+        shares_of_k[(2,)](x, words, scales, stock, 48)
+        hook.enable()
+        kernel = shares_of_k[(2,)](x, words, scales, ours, 48)
+    assert "narrow-loads" in kept(kernel)["ttir_passes"] and stock.any() and np.array_equal(stock, ours)

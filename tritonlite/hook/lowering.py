@@ -18,6 +18,7 @@ Metadata = dict[str, Any]
 Stages = dict[str, Callable[[Any, Metadata], Any]]
 
 _LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
+_HINT = re.compile(r"tt\.(contiguity|divisibility|constancy) = dense")
 PARTITIONS = "ttg.warp_specialize"
 _SPECIALIZE = re.compile(r", tt\.warp_specialize(?=[,}])|(?<=\{)tt\.warp_specialize(, |(?=\}))")
 
@@ -108,7 +109,7 @@ class TritonLowering:
 
     def _ttir_of(self, start: StageInput) -> str:
         has_other_threads = start.num_warps != self.stock_start.num_warps or start.num_ctas is not None
-        if not (has_other_threads and start.ttir and "tt.contiguity" in start.ttir):
+        if not (has_other_threads and start.ttir and _HINT.search(start.ttir)):
             return start.ttir or self.frontend_text or ""
         from tritonlite.hook import rewriting
 

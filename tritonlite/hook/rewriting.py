@@ -28,11 +28,11 @@ def with_third_stages(ttir: str, release: Release, num_stages: int) -> str | Non
 
 
 def for_other_layouts(ttir: str, release: Release) -> str:
-    """Without the hints that may hold only for the layouts of the launch's own warps."""
-    from tritonlite.passes.ttir.hints import drop_hints_of_wrapped_indices
+    """A false hint may be harmless only in the layouts of the launch's own warps."""
+    from tritonlite.passes.ttir.doubted_hints import doubt_hints
 
     module = read_unverified(SourceFile("<ttir>", ttir), release)
-    return module_text(module) if drop_hints_of_wrapped_indices(module) else ttir
+    return module_text(module) if doubt_hints(module) else ttir
 
 
 @dataclass(frozen=True)

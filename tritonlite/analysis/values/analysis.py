@@ -30,7 +30,10 @@ _EXACT_IN_F32 = Range(0, 1 << 24)
 
 
 class Values:
-    """A pointer counts in elements. Of a float, only where it is constant is known."""
+    """A pointer counts in elements. Of a float, only where it is constant is known.
+
+    It believes the launch's specialization and no hint: a false one may do no harm under stock Triton.
+    """
 
     def __init__(self, naturals: Collection[SSAValue] = ()) -> None:
         self._naturals = naturals
@@ -64,7 +67,8 @@ class Values:
         if not isinstance(element, IntegerType):
             return facts.bounded(ANY_NUMBER) if isinstance(element, PointerType) else opaque(facts)
         facts = facts.in_type(bits_of(value.type))
-        promised = 0 if shape_of(value.type) else power_of_two_in(promised_divisor(value))
+        is_scalar_argument = isinstance(value, BlockArgument) and not shape_of(value.type)
+        promised = power_of_two_in(promised_divisor(value)) if is_scalar_argument else 0
         if not facts.is_known and promised > facts.alignment:
             facts = facts._replace(offset=0, divisor=promised)
         return facts._replace(is_natural=True) if value in self._naturals else facts
