@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.advice.assumptions import pointee_bytes
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.integers import CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, hint_numbers
 from tritonlite.analysis.values.shapes import copied_from
 from tritonlite.analysis.values.signs import natural_indices
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
-from tritonlite.dialects.types import PointerType, bits_of, element_of, shape_of
+from tritonlite.dialects.types import shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_from
 from tritonlite.layout.banks import MAX_VECTOR_BYTES
 from tritonlite.layout.linear import axis_bits
-from tritonlite.passes.ttir.hints import deny_runs
+from tritonlite.passes.ttir.hints import deny_runs, drop_hints
 from tritonlite.passes.ttir.operands import made_from, matrix_dots
 
 _WRAPS = arith.RemSIOp | arith.RemUIOp | arith.MinSIOp | arith.MinUIOp
@@ -28,11 +29,14 @@ def doubt_hints(root: Operation) -> bool:
     Authors call `rows % M` contiguous and aligned, which is false at a ragged edge, so that hint goes.
     A tile may need any other for its vectors. A single row or column can do without them.
     """
+    hinted = [op for op in root.walk() if op.results and any(key in op.attributes for key in HINTS)]
+    if not hinted:
+        return False
     values = Values({index for dot in matrix_dots(root) for index in natural_indices(dot)})
-    unproven = {op for op in root.walk() if _has_unproven_hint(op, values)}
+    unproven = {op for op in hinted if _has_unproven_hint(op, values)}
     wrapped = {op for op in unproven if CONTIGUITY in op.attributes and _is_from_a_wrap(op, values)}
     for op in wrapped:
-        op.attributes = {key: held for key, held in op.attributes.items() if key not in HINTS}
+        drop_hints(op)
     rows = [op for op in root.walk() if _accesses_a_row(op) and _relies_on(op, unproven - wrapped)]
     pointers = reached(
         [op.operands[0] for op in rows], lambda value: [*handed_from(value), *copied_from(value)]
@@ -44,11 +48,8 @@ def doubt_hints(root: Operation) -> bool:
 
 
 def _has_unproven_hint(op: Operation, values: Values) -> bool:
-    if not op.results or not any(key in op.attributes for key in HINTS):
-        return False
     value = op.results[0]
-    shape, facts, element = shape_of(value.type) or (1,), values.of(value), element_of(value.type)
-    unit = max(bits_of(element.pointee) // 8, 1) if isinstance(element, PointerType) else 1
+    shape, facts, unit = shape_of(value.type) or (1,), values.of(value), pointee_bytes(value.type)
     runs, multiples, equals = (
         hint_numbers(op.attributes.get(key), len(shape)) for key in (CONTIGUITY, DIVISIBILITY, CONSTANCY)
     )

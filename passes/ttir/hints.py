@@ -58,6 +58,10 @@ def promise_aligned_runs(op: Operation, axis: int, run: int, alignment: int) -> 
     op.attributes |= {CONTIGUITY: _along(op, axis, run), DIVISIBILITY: _along(op, axis, alignment)}
 
 
+def drop_hints(op: Operation) -> None:
+    op.attributes = {key: held for key, held in op.attributes.items() if key not in HINTS}
+
+
 def deny_runs(op: Operation) -> None:
     """Triton then moves one element at a time."""
     promise_aligned_runs(op, 0, 1, 1)

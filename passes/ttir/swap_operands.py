@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.analysis import Values
-from tritonlite.analysis.values.integers import HINTS
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import bits_of, element_of, shape_of, with_shape
@@ -19,6 +18,7 @@ from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
 from tritonlite.passes.editing import set_type
 from tritonlite.passes.ttir.base import DotPass
+from tritonlite.passes.ttir.hints import drop_hints
 from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
 from tritonlite.passes.ttir.writer import Writer
@@ -112,9 +112,7 @@ def _turn(function: tt.FuncOp, turned: set[SSAValue]) -> None:
     for value in turned:
         set_type(value, with_shape(value.type, shape_of(value.type)[::-1]))
         if isinstance(value.owner, Operation):
-            value.owner.attributes = {
-                key: held for key, held in value.owner.attributes.items() if key not in HINTS
-            }
+            drop_hints(value.owner)
     for op in list(function.walk()):
         for index, operand in enumerate(op.operands):
             if operand in turned and (op, index) not in settled:

@@ -79,7 +79,15 @@ def test_swapped_operands_widen_no_load_on_an_unproven_hint(edge, m, is_paired):
     assert "swap-operands" in kept(kernel)["ttir_passes"] and loads_pairs_of_scales(kernel) == is_paired
 
 
-def test_nor_do_the_tuners_warps():
+@pytest.mark.parametrize(("m", "stays"), [(3, False), (48, True)])
+def test_a_hint_on_a_choice_between_whole_vectors_stays(m, stays):
+    hook.enable()
+    kernel = compiled("zeroed", m)
+    assert "swap-operands" in kept(kernel)["ttir_passes"]
+    assert bool(re.search(r"arith\.select .*tt\.contiguity", kernel.asm["ttgir"])) == stays
+
+
+def test_the_tuners_warps_widen_no_load_on_a_false_hint():
     assert loads_pairs_of_scales(compiled("wrapped", 3, 128, num_warps=2))
     assert not loads_pairs_of_scales(compiled("wrapped", 3, 128, num_warps=8))
     hook.enable()
