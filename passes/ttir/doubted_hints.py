@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.advice.assumptions import pointee_bytes
@@ -11,12 +12,12 @@ from tritonlite.analysis.values.shapes import copied_from
 from tritonlite.analysis.values.signs import natural_indices
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
-from tritonlite.dialects.types import shape_of
+from tritonlite.dialects.types import element_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_from
 from tritonlite.layout.banks import MAX_VECTOR_BYTES
 from tritonlite.layout.linear import axis_bits
-from tritonlite.passes.ttir.hints import deny_runs, drop_hints
+from tritonlite.passes.ttir.hints import deny_runs, drop_hints, tell_of_runs
 from tritonlite.passes.ttir.operands import made_from, matrix_dots
 
 _WRAPS = arith.RemSIOp | arith.RemUIOp | arith.MinSIOp | arith.MinUIOp
@@ -26,7 +27,7 @@ _ACCESSES = tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp
 def doubt_hints(root: Operation) -> bool:
     """Returns whether anything changed.
 
-    Authors call `rows % M` contiguous and aligned, which is false at a ragged edge, so that hint goes.
+    Authors call `rows % M` contiguous and aligned, which is false at a ragged edge, so that hint is cut down.
     A tile may need any other for its vectors. A single row or column can do without them.
     """
     hinted = [op for op in root.walk() if op.results and any(key in op.attributes for key in HINTS)]
@@ -35,8 +36,7 @@ def doubt_hints(root: Operation) -> bool:
     values = Values({index for dot in matrix_dots(root) for index in natural_indices(dot)})
     unproven = {op for op in hinted if _has_unproven_hint(op, values)}
     wrapped = {op for op in unproven if CONTIGUITY in op.attributes and _is_from_a_wrap(op, values)}
-    for op in wrapped:
-        drop_hints(op)
+    _keep_runs_of_divisors(wrapped)
     rows = [op for op in root.walk() if _accesses_a_row(op) and _relies_on(op, unproven - wrapped)]
     pointers = reached(
         [op.operands[0] for op in rows], lambda value: [*handed_from(value), *copied_from(value)]
@@ -45,6 +45,16 @@ def doubt_hints(root: Operation) -> bool:
         if isinstance(value.owner, Operation) and not value.owner.regions and shape_of(value.type):
             deny_runs(value.owner)
     return bool(wrapped or rows)
+
+
+def _keep_runs_of_divisors(wrapped: set[Operation]) -> None:
+    """Triton finds those of one remainder by itself, whatever its dividend's sign, but not those of two."""
+    makers = (value.owner for op in wrapped for value in made_from(op.results))
+    values = Values({op.lhs for op in makers if isinstance(op, arith.RemSIOp | arith.RemUIOp)})
+    for op in wrapped:
+        drop_hints(op)
+        if isinstance(element_of(op.results[0].type), IntegerType):
+            tell_of_runs(op, values.of(op.results[0]))
 
 
 def _has_unproven_hint(op: Operation, values: Values) -> bool:

@@ -20,6 +20,8 @@ def scaled_rows(X, W, S, C, M, K, EDGE: tl.constexpr, BM: tl.constexpr):
     rows, columns = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 64)
     if EDGE == "wrapped":
         inside = rows % M
+    elif EDGE == "wrapped twice":
+        inside = (rows + (M - 1) // K * BM) % M % M  # of an unknown sign, as in a grouped order of tiles
     elif EDGE == "clamped":
         inside = tl.minimum(rows, M - 1)
     elif EDGE == "zeroed":
@@ -77,6 +79,14 @@ def test_swapped_operands_widen_no_load_on_an_unproven_hint(edge, m, is_paired):
     hook.enable()
     kernel = compiled(edge, m)
     assert "swap-operands" in kept(kernel)["ttir_passes"] and loads_pairs_of_scales(kernel) == is_paired
+
+
+@pytest.mark.parametrize(("m", "runs"), [(3, []), (48, ["16"])])
+def test_a_hint_on_two_remainders_keeps_the_runs_of_the_divisor(m, runs):
+    hook.enable()
+    kernel = compiled("wrapped twice", m, 32)
+    assert "swap-operands" in kept(kernel)["ttir_passes"] and loads_pairs_of_scales(kernel) == bool(runs)
+    assert sorted({*re.findall(r"arith\.remsi .*tt\.contiguity = dense<(\d+)>", kernel.asm["ttgir"])}) == runs
 
 
 @pytest.mark.parametrize(("m", "stays"), [(3, False), (48, True)])
