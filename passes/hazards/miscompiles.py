@@ -20,7 +20,7 @@ from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DotOperand
 from tritonlite.layout.linear import LinearLayout
-from tritonlite.passes.editing import Builder, replace, set_properties
+from tritonlite.passes.editing import Builder, replace, set_properties, set_type
 
 
 def mendable(root: Operation) -> list[Operation]:
@@ -69,4 +69,7 @@ def _take_one_word_at_a_time(dot: tt.DotOp) -> None:
             cast(DotOperand, encoding_of(tile.type)), k_width=max(32 // bits_of(tile.type), 1)
         )
         type = tensor_type(shape_of(tile.type), element_of(tile.type), held)
-        dot.operands[index] = Builder(dot).make(ttg.ConvertLayoutOp, src=tile, result=type)
+        if isinstance(tile.owner, ttg.LocalLoadOp) and tile.has_one_use():
+            set_type(tile, type)  # it reads into any layout, which spares an exchange between threads
+        else:
+            dot.operands[index] = Builder(dot).make(ttg.ConvertLayoutOp, src=tile, result=type)
