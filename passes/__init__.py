@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from tritonlite.passes.tmem.tmem_reuse import TmemReusePass
     from tritonlite.passes.tmem.tmem_slice import TmemSlicePass
     from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
+    from tritonlite.passes.ttir.stage_loads import StageLoadsPass
     from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+    from tritonlite.passes.ttir.turn_scaled import TurnScaledPass
     from tritonlite.passes.ttir.while_to_for import WhileToForPass
     from tritonlite.passes.ttir.widen_k import WidenKPass
     from tritonlite.passes.wgmma.wgmma_subtile import WgmmaSubtilePass
@@ -54,6 +56,7 @@ __all__ = [
     "RepairHazardsPass",
     "SkipMasksPass",
     "SpecializeWarpsPass",
+    "StageLoadsPass",
     "SwapOperandsPass",
     "TmaBlockShapePass",
     "TmaLegalizePass",
@@ -62,6 +65,7 @@ __all__ = [
     "TmemSlicePass",
     "TritonPass",
     "TtirPass",
+    "TurnScaledPass",
     "WgmmaPrefetchPass",
     "WgmmaSubtilePass",
     "WhileToForPass",
@@ -70,9 +74,11 @@ __all__ = [
 
 _ROOMS = {
     "while-to-for": "ttir.",
+    "turn-scaled": "ttir.",
     "narrow-loads": "ttir.",
     "swap-operands": "ttir.",
     "widen-k": "ttir.",
+    "stage-loads": "ttir.",
     "operand-layouts": "operands.",
     "tmem-reuse": "tmem.",
     "tmem-pack": "tmem.",

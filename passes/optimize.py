@@ -43,7 +43,7 @@ class OptimizePass(ModulePass):
         # First, since the rewrites hide what it looks for.
         if not names.isdisjoint(_MAY_BE_MISCOMPILED) and _has_miscompiles(module):
             steps.append(_MendingStep())
-        if "tt.dot" in names and module_attribute(module, "ttg.num-warps") is None:
+        if names & {"tt.dot", "tt.dot_scaled"} and module_attribute(module, "ttg.num-warps") is None:
             return steps + [_TtirStep(self.num_warps, self.reorder)] * (self.rewrites == "all")
         # TLX pools become ordinary buffers first, since every later pass reasons about buffers.
         if "tlx.storage_alias_spec" in names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,20 +15,24 @@ from tritonlite.passes.base import TtirPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
-from tritonlite.passes.ttir.operands import is_warp_specialized, matrix_dots, unsettled_by
+from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized, matrix_products, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
+
+_Dot = TypeVar("_Dot", bound=AnyDot)
 
 
 @dataclass(frozen=True)
-class DotPass(TtirPass):
+class DotPass(TtirPass, Generic[_Dot]):
+    kinds: ClassVar[tuple[type[AnyDot], ...]] = (tt.DotOp,)
+
     reorder: bool = False
     """Allow another order of sums."""
 
     @abstractmethod
-    def rewrite(self, dot: tt.DotOp) -> bool:
+    def rewrite(self, dot: _Dot) -> bool:
         """Whether it changed anything. Raises `Skipped`, having added only ops that nothing uses."""
 
-    def concerns(self, dot: tt.DotOp) -> bool:
+    def concerns(self, dot: _Dot) -> bool:
         """Nothing is said of the others."""
         return True
 
@@ -36,7 +41,8 @@ class DotPass(TtirPass):
             self.run_on(function)
 
     def run_on(self, function: tt.FuncOp) -> bool:
-        dots = list(filter(self.concerns, matrix_dots(function)))
+        of_its_kinds = (cast(_Dot, dot) for dot in matrix_products(function) if isinstance(dot, self.kinds))
+        dots = list(filter(self.concerns, of_its_kinds))
         present, changed = set(function.walk()), False
         unsettled = unsettled_by(function) if dots and not self.reorder else None
         is_specialized = is_warp_specialized(function)

@@ -31,7 +31,7 @@ _BY_ROW = arith.SubIOp | arith.ShRSIOp | arith.ShRUIOp
 
 
 @dataclass(frozen=True)
-class NarrowLoadsPass(DotPass):
+class NarrowLoadsPass(DotPass[tt.DotOp]):
     """Loads each packed word, scale and zero point behind a dot once, and repeats it in registers.
 
     The new load reads some of the addresses that the old one read, under the same mask.

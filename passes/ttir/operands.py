@@ -18,14 +18,20 @@ from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import axis_bits
 
+AnyDot = tt.DotOp | tt.DotScaledOp
+
 _WGMMA_COLUMNS = 16
 _WORD_BITS = 32
 
 
-def matrix_dots(root: Operation) -> list[tt.DotOp]:
+def matrix_products(root: Operation) -> list[AnyDot]:
     """Those that have two axes and no layouts yet."""
-    dots = (op for op in root.walk() if isinstance(op, tt.DotOp))
+    dots = (op for op in root.walk() if isinstance(op, AnyDot))
     return [dot for dot in dots if len(shape_of(dot.d.type)) == 2 and encoding_of(dot.d.type) is None]
+
+
+def matrix_dots(root: Operation) -> list[tt.DotOp]:
+    return [dot for dot in matrix_products(root) if isinstance(dot, tt.DotOp)]
 
 
 def is_warp_specialized(root: Operation) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -27,11 +27,14 @@ from tritonlite.passes.ttir.operands import (
     loads_of,
     made_from,
     matrix_dots,
+    matrix_products,
     unsettled_by,
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
+from tritonlite.passes.ttir.stage_loads import StageLoadsPass
 from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
+from tritonlite.passes.ttir.turn_scaled import TurnScaledPass
 from tritonlite.passes.ttir.while_to_for import WhileToForPass
 from tritonlite.passes.ttir.widen_k import WidenKPass, is_remainder
 
@@ -61,8 +64,18 @@ def weight_dots(module: Operation) -> list[tt.DotOp]:
     return [dot for dot in dots if holds_converted_weights(dot.a) != holds_converted_weights(dot.b)]
 
 
+def _is_scaled_gemm(module: Operation) -> bool:
+    """All its dots are scaled, and none feeds another."""
+    dots = matrix_products(module)
+    parts = made_from(used for dot in dots for used in (dot.a, dot.b))
+    return any(map(loop_of, dots)) and not (matrix_dots(module) or any(part.owner in dots for part in parts))
+
+
 def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
     """Best first. The last keeps the kernel's own K step and warps."""
+    if _is_scaled_gemm(module):
+        yield TtirPlan(_WIDEST_K, warps)  # no pass widens a scaled dot
+        return
     dots = list(filter(loop_of, weight_dots(module)))
     if not dots:
         remark(
@@ -128,10 +141,12 @@ def _suits_any_warps(module: ModuleOp, reorder: bool) -> bool:
     return reorder or unsettled_by(module) is None
 
 
-def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) -> tuple[str, ...]:
-    """Returns the names of the passes that changed something. `warps` is the launch's own count."""
+def carry_out(
+    plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool, is_pipelined: bool = True
+) -> tuple[str, ...]:
+    """Returns the names of the passes that changed something. `warps` and `is_pipelined` are the launch's."""
 
-    def run(step: DotPass) -> list[str]:
+    def run(step: DotPass[Any]) -> list[str]:
         return [step.name for function in functions(module) if step.run_on(function)]
 
     # An author who put narrow weights first has tuned for them, and a wgmma's B only takes more memory.
@@ -139,6 +154,8 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
     done = run(WhileToForPass(reorder))
     for function in functions(module):
         carry_offsets(function)
+    if _is_scaled_gemm(module):
+        done += run(TurnScaledPass(reorder, warps))
     done += run(NarrowLoadsPass(reorder))
     for dot in filter(loop_of, weight_dots(module)):
         if (bits := _bits_per_weight(dot)) > _MOST_BITS_PER_WEIGHT:
@@ -149,10 +166,12 @@ def carry_out(plan: TtirPlan, module: ModuleOp, warps: int, *, reorder: bool) ->
         done += run(WidenKPass(reorder, plan.k, num_warps=plan.warps))
     if "widen-k" in done:
         done += run(NarrowLoadsPass(reorder))
-    for dot in weight_dots(module) if done else ():
+    if not (done or is_pipelined):
+        return tuple(run(StageLoadsPass(reorder, warps))[:1])
+    for dot in (weight_dots(module) or matrix_products(module)) if done else ():
         loop = dot.parent_op()
         if isinstance(loop, scf.ForOp) and not is_remainder(loop):
-            restage(loop, stages_for(loop, matrix_dots(loop)), plan.warps)
+            restage(loop, stages_for(loop), plan.warps)
     return tuple(dict.fromkeys(done))
 
 

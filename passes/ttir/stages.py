@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
@@ -15,7 +14,7 @@ from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
 from tritonlite.hardware.shared_memory import shared_memory_limit
 from tritonlite.passes.editing import replace
-from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from
+from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from, matrix_products
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import int_of
 
@@ -23,7 +22,8 @@ STAGES = "tt.num_stages"
 _SPECIALIZE = "tt.warp_specialize"
 _ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
-_BYTES_WORTH_A_FOURTH_STAGE = 10 * 1024
+_SMALL_TILES_BYTES = 10 * 1024
+"""A trip on so few is short, and so waits for copies that are not far ahead."""
 
 
 def obstacle_in(loop: scf.ForOp) -> str | None:
@@ -35,12 +35,17 @@ def obstacle_in(loop: scf.ForOp) -> str | None:
     return next((edge.reason for op in body if (edge := trip_before.nearest(op, trips=1))), None)
 
 
-def stages_for(loop: scf.ForOp, dots: Sequence[tt.DotOp]) -> int:
-    parts = made_from(operand for dot in dots for operand in (dot.a, dot.b))
+def stages_for(loop: scf.ForOp) -> int:
+    size = _tile_bytes(loop)
+    return 4 if size <= _SMALL_TILES_BYTES else max(1, min(3, _ROOM_BYTES // size))
+
+
+def _tile_bytes(loop: scf.ForOp) -> int:
+    """What a trip loads for its dots."""
+    parts = made_from(operand for dot in matrix_products(loop) for operand in (dot.a, dot.b))
     loads = (part.owner for part in parts if isinstance(part.owner, tt.LoadOp | tt.DescriptorLoadOp))
     tiles = [load.results[0].type for load in loads if load.parent is loop.body.block]
-    size = sum(prod(shape_of(tile)) * bits_of(tile) // 8 for tile in tiles)
-    return 4 if size <= _BYTES_WORTH_A_FOURTH_STAGE else max(1, min(3, _ROOM_BYTES // size))
+    return sum(prod(shape_of(tile)) * bits_of(tile) // 8 for tile in tiles)
 
 
 def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
@@ -64,19 +69,16 @@ def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
     return loop.attributes.get(STAGES) != before
 
 
-def add_third_stages(module: Operation, launch_stages: int) -> bool:
-    """To each loop of two that asks for warp specialization, if its loads may go further ahead."""
-    loops = [
-        op
-        for op in module.walk()
-        if isinstance(op, scf.ForOp)
-        and _SPECIALIZE in op.attributes
-        and int_of(op.attributes.get(STAGES), launch_stages) == 2
-        and not obstacle_in(op)
-    ]
-    for loop in loops:
-        loop.attributes[STAGES] = IntegerAttr(3, i32)
-    return bool(loops)
+def add_a_stage(module: Operation, launch_stages: int) -> bool:
+    """To each loop that asks for warp specialization, and would wait for its copies without the producer."""
+    changed = False
+    for loop in module.walk():
+        if isinstance(loop, scf.ForOp) and _SPECIALIZE in loop.attributes:
+            stages = int_of(loop.attributes.get(STAGES), launch_stages)
+            waits = stages == 2 or (stages > 2 and _tile_bytes(loop) <= _SMALL_TILES_BYTES)
+            if waits and not obstacle_in(loop):
+                loop.attributes[STAGES], changed = IntegerAttr(stages + 1, i32), True
+    return changed
 
 
 def _keep_asynchronous(load: tt.LoadOp) -> None:

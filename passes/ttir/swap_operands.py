@@ -26,7 +26,7 @@ from tritonlite.syntax.nesting import enclosing
 
 
 @dataclass(frozen=True)
-class SwapOperandsPass(DotPass):
+class SwapOperandsPass(DotPass[tt.DotOp]):
     """Computes the transposed product where converted weights are a dot's second operand.
 
     The transpose is carried through the accumulator, the epilogue, and its stores and atomics.

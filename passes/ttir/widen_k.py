@@ -32,7 +32,7 @@ _REMAINDER = "tritonlite.remainder"
 
 
 @dataclass(frozen=True)
-class WidenKPass(DotPass):
+class WidenKPass(DotPass[tt.DotOp]):
     """Merges the trips of a loop that only loads, converts and accumulates. Every sum keeps its order.
 
     The trips that are left over run in a copy of the old loop.
@@ -72,7 +72,7 @@ class WidenKPass(DotPass):
         loop.attributes = {
             key: held for key, held in loop.attributes.items() if key != STAGES and not key.startswith(HINTS)
         }
-        restage(loop, self.stages or stages_for(loop, dots), self.num_warps)
+        restage(loop, self.stages or stages_for(loop), self.num_warps)
         return True
 
     def _require_same_order(self, dot: tt.DotOp) -> None:

@@ -1,6 +1,7 @@
 """Kernels that Triton 3.6 gets wrong, or that a repair would slow, come out of the hook right."""
 
 import json
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -161,12 +162,14 @@ def test_a_candidate_need_only_match_a_repair_that_costs_time():
 
 
 @pytest.mark.parametrize(
-    ("seed", "stages"), [(5000379, 3), (3000166, 2), (3000021, 2)], ids=["free", "costs CTAs", "attention"]
+    ("seed", "more"),
+    [(5000379, 1), (11000893, 1), (30001327, 0), (30002130, 0), (3000021, 0)],
+    ids=["two stages", "small tiles", "large tiles", "costs CTAs", "attention"],
 )
-def test_a_gemm_that_loses_its_producer_gets_a_third_stage(seed, stages):
+def test_a_gemm_that_loses_its_producer_gets_another_stage(seed, more):
     report = build(subject_of(seed), "optimize").facts["tritonlite_report"]
-    assert subject_of(seed).stages == 2 and "without warp_specialize" in report["reason"]
-    assert report["candidates"][0]["num_stages"] == stages
+    assert "without warp_specialize" in report["reason"]
+    assert report["candidates"][0]["num_stages"] == subject_of(seed).stages + more
 
 
 @pytest.mark.usefixtures(fresh_hook.__name__)
@@ -186,7 +189,7 @@ def test_no_other_loop_gets_the_third_stage(pipeline, own_stages, launch_stages,
     compiled = specialized_then_recurrence.warmup(
         *arguments, grid=(1,), num_stages=launch_stages, ir_override=recipe and recipe.tag
     )
-    assert ("with a third stage" in compiled.metadata.tritonlite_report["reason"]) == is_deeper
+    assert ("with another stage" in compiled.metadata.tritonlite_report["reason"]) == is_deeper
     assert ("memdesc<3x128x32xf16" in compiled.asm["ttgir"]) == is_deeper
     arrays = [np.ones(128 * 256, np.float16), np.ones(9 * 512, np.float32), np.zeros(128 * 128, np.float32)]
     run = execute.run(parse(compiled.asm["ttgir"], "3.6"), [*arrays, 256], grid=1)
@@ -243,3 +246,10 @@ def test_a_simulation_refuses_the_divided_dot_and_runs_the_hooks_kernel():
 def test_the_warning_names_tritons_fault_if_one_cta_does_not_compile():
     with pytest.warns(hook.HookWarning, match="is faulty, .* one CTA: the CTAs divide B along K"):
         hooked_cluster(False, num_ctas=4, num_warps=16, maxnreg=56)
+
+
+def test_a_dot_that_repeats_products_is_mended_without_an_exchange_between_threads():
+    hooked = build(subject_of(11001030), "optimize{rewrites=none}")
+    assert "more than once" in str(hooked.facts["tritonlite_report"]["remarks"])
+    assert not re.search(r"convert_layout .*dot_op", hooked.file(".ttgir").read_text())
+    assert in_executor.observe(hooked).is_sound

@@ -13,6 +13,7 @@ from support.packed_gemms import PackedGemm
 from support.real_triton import HOPPER, RELEASE, compile_text
 from tritonlite.execute import run
 from tritonlite.hook.arithmetic import other_bits
+from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build
 from tritonlite.tools.differential.grammar import subject_of
 
@@ -78,3 +79,24 @@ def test_the_hook_narrows_the_loads_of_other_loops_and_copies_them_ahead(seed):
     assert "narrow-loads" in report["candidates"][report["chosen"]]["ttir_passes"]
     assert not any("bits for each weight" in remark for remark in report["remarks"])
     assert "scf.while" not in ours and re.search(r"async_copy_global_to_local .*ptr<i32>", ours)
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(
+    ("seed", "passes"),
+    [
+        (30000588, ["turn-scaled"]),
+        (30000457, ["while-to-for", "turn-scaled"]),
+        (11000881, ["stage-loads"]),
+    ],
+    ids=["weights first", "while", "one stage"],
+)
+def test_the_hook_copies_ahead_the_activations_that_triton_waits_for(seed, passes):
+    stock, hooked = (build(subject_of(seed), pipeline) for pipeline in (None, "optimize"))
+    report = hooked.facts["tritonlite_report"]
+    assert report["candidates"][report["chosen"]]["ttir_passes"] == passes
+    copies = re.compile(r"async_copy_global_to_local .*tensor<\d+x\d+x!tt.ptr<b?f16>")
+    assert not copies.search(stock.file(".ttgir").read_text())
+    assert copies.search(hooked.file(".ttgir").read_text())
+    ours, theirs = in_executor.observe(hooked), in_executor.observe(stock)
+    assert ours.is_sound and ours.digest == theirs.digest

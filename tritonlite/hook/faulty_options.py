@@ -26,7 +26,7 @@ def retreat(
     """None if Triton's kernel has no such fault. `for_speed` allows a stage that makes up for the option."""
     if lowering.capability != HOPPER or start.ttir is None:
         return None
-    ctas = start.num_ctas or lowering.options.num_ctas
+    ctas = lowering.ctas_of(start)
     if ctas > 1 and (fault := _fault_of_cluster(start, lowering, release)):
         is_fixed = lowering.options.launch_cooperative_grid or inspection.knows_its_warps(start.ttir, release)
         warps = 0 if is_fixed else min(start.num_warps * ctas, _WARPS_WITH_ALL_REGISTERS)
@@ -39,8 +39,8 @@ def retreat(
         return None
     if not (fault := inspection.fault_of_partitions(ttgir, release)):
         return None
-    if for_speed and (deeper := _with_a_third_stage(start, lowering, release)):
-        return Retreat(deeper, f"compiled without warp_specialize, with a third stage: {fault}")
+    if for_speed and (deeper := _with_another_stage(start, lowering, release)):
+        return Retreat(deeper, f"compiled without warp_specialize, with another stage: {fault}")
     return Retreat(plain, f"compiled without warp_specialize: {fault}")
 
 
@@ -53,13 +53,13 @@ def _fault_of_cluster(start: StageInput, lowering: TritonLowering, release: Rele
     return None
 
 
-def _with_a_third_stage(start: StageInput, lowering: TritonLowering, release: Release) -> StageInput | None:
-    """With two, a GEMM waits for each tile, which the producer's partition had loaded under its dots."""
+def _with_another_stage(start: StageInput, lowering: TritonLowering, release: Release) -> StageInput | None:
+    """The producer's partition kept every buffer busy. Without it, one holds the tile that the dots read."""
     from tritonlite.hook import rewriting
 
-    if not (ttir := rewriting.with_third_stages(start.ttir or "", release, start.num_stages)):
+    if not (ttir := rewriting.with_another_stage(start.ttir or "", release, start.num_stages)):
         return None
     forms = start.unspecialized(), replace(start, ttir=ttir).unspecialized()
     with suppress(Exception):  # a repair may be what makes it compile
-        two, three = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in forms)
-        return forms[1] if two and three and policy.is_worth_a_stage(three, two) else None
+        plain, deeper = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in forms)
+        return forms[1] if plain and deeper and policy.is_worth_a_stage(deeper, plain) else None

@@ -224,7 +224,7 @@ class Ladder:
             self.failure = self.failure or error
 
     def _variants(self, start: StageInput) -> Iterator[StageInput]:
-        if self.steps.levels != LEVELS or self.steps.placed_passes or self.lowering.options.num_ctas > 1:
+        if self.steps.levels != LEVELS or self.steps.placed_passes or self.lowering.ctas_of(start) > 1:
             return
         if start.ttir is None or "tt.dot" not in start.ttir:
             return
@@ -245,7 +245,8 @@ class Ladder:
             self.remarks += sink.diagnostics
             if variant is None:
                 return
-            yield StageInput(variant.text, variant.num_warps, variant.num_stages, variant.passes, index)
+            counts = variant.num_warps, variant.num_stages
+            yield StageInput(variant.text, *counts, variant.passes, index, num_ctas=start.num_ctas)
 
     def _compile(self, start: StageInput, level: str, schedule: str = "auto") -> Candidate:
         candidate = Candidate(start, level, rejected="it failed", schedule=schedule)

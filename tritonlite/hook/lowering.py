@@ -100,6 +100,9 @@ class TritonLowering:
             self._ttgir[start] = self.stock_text
         return start
 
+    def ctas_of(self, start: StageInput) -> int:
+        return start.num_ctas or self.options.num_ctas
+
     def ttgir_of(self, start: StageInput) -> str:
         if start not in self._ttgir:
             stages, metadata = self._set_up(start)

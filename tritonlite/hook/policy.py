@@ -34,6 +34,7 @@ _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
 _FEW_LOOP_SPILLS = 2
 _PLENTY_OF_WARPS = 32
+_CTAS_THAT_HIDE_COPIES = 4
 _MANY_CTAS = 840
 """On one SM. Up to eight at a time make whole waves."""
 
@@ -194,4 +195,5 @@ def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
 def is_worth_a_stage(deeper: Resources, baseline: Resources) -> bool:
     """A softmax already hides the copies."""
     has_softmax = baseline.main_loop is not None and baseline.main_loop.has_softmax
-    return not (has_softmax or _lost_ctas(deeper, baseline) or deeper.stack_bytes > baseline.stack_bytes)
+    lacks_ctas = deeper.resident_ctas < min(baseline.resident_ctas, _CTAS_THAT_HIDE_COPIES)
+    return not (has_softmax or lacks_ctas or deeper.stack_bytes > baseline.stack_bytes)

@@ -19,12 +19,12 @@ def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> s
     return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
 
 
-def with_third_stages(ttir: str, release: Release, num_stages: int) -> str | None:
+def with_another_stage(ttir: str, release: Release, num_stages: int) -> str | None:
     """None if no loop can have one."""
-    from tritonlite.passes.ttir.stages import add_third_stages
+    from tritonlite.passes.ttir.stages import add_a_stage
 
     module = read_unverified(SourceFile("<ttir>", ttir), release)
-    return module_text(module) if add_third_stages(module, num_stages) else None
+    return module_text(module) if add_a_stage(module, num_stages) else None
 
 
 def for_other_layouts(ttir: str, release: Release) -> str:
@@ -58,7 +58,7 @@ def ttir_variants(
     mend_miscompiles(given)  # the passes would hide what it looks for
     for plan in plans_for(given, num_warps, may_choose_warps=True, reorder=reorder):
         module = given.clone()
-        passes = carry_out(plan, module, num_warps, reorder=reorder)
+        passes = carry_out(plan, module, num_warps, reorder=reorder, is_pipelined=num_stages > 1)
         warps = plan.warps if {"swap-operands", "widen-k"} & set(passes) else num_warps
         if passes and ((after := module_text(module)), warps) not in made:
             made.add((after, warps))
