@@ -17,6 +17,7 @@ from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
 from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized, matrix_products, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
+from tritonlite.passes.ttir.stages import flattened_around, unflatten
 
 _Dot = TypeVar("_Dot", bound=AnyDot)
 
@@ -54,7 +55,10 @@ class DotPass(TtirPass, Generic[_Dot]):
                     )
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
-                changed |= dot.parent is not None and self.rewrite(dot)
+                nests = flattened_around(dot)
+                if dot.parent is not None and self.rewrite(dot):
+                    changed = True
+                    unflatten(nests)
             except Skipped as reason:
                 remark(dot, f"'{self.name}' left this dot alone: {reason}")
         if changed:

@@ -36,8 +36,10 @@ def doubt_hints(root: Operation) -> bool:
     values = Values({index for dot in matrix_dots(root) for index in natural_indices(dot)})
     unproven = {op for op in hinted if _has_unproven_hint(op, values)}
     wrapped = {op for op in unproven if CONTIGUITY in op.attributes and _is_from_a_wrap(op, values)}
-    _keep_runs_of_divisors(wrapped)
-    rows = [op for op in root.walk() if _accesses_a_row(op) and _relies_on(op, unproven - wrapped)]
+    for op in wrapped:
+        _keep_runs_of_divisors(op)
+    unproven = {op for op in unproven if _has_unproven_hint(op, values)}
+    rows = [op for op in root.walk() if _accesses_a_row(op) and _relies_on(op, unproven)]
     pointers = reached(
         [op.operands[0] for op in rows], lambda value: [*handed_from(value), *copied_from(value)]
     )
@@ -47,14 +49,13 @@ def doubt_hints(root: Operation) -> bool:
     return bool(wrapped or rows)
 
 
-def _keep_runs_of_divisors(wrapped: set[Operation]) -> None:
+def _keep_runs_of_divisors(op: Operation) -> None:
     """Triton finds those of one remainder by itself, whatever its dividend's sign, but not those of two."""
-    makers = (value.owner for op in wrapped for value in made_from(op.results))
-    values = Values({op.lhs for op in makers if isinstance(op, arith.RemSIOp | arith.RemUIOp)})
-    for op in wrapped:
-        drop_hints(op)
-        if isinstance(element_of(op.results[0].type), IntegerType):
-            tell_of_runs(op, values.of(op.results[0]))
+    makers = (value.owner for value in made_from(op.results) if shape_of(value.type))
+    dividends = {maker.lhs for maker in makers if isinstance(maker, arith.RemSIOp | arith.RemUIOp)}
+    drop_hints(op)
+    if len(dividends) > 1 and isinstance(element_of(op.results[0].type), IntegerType):
+        tell_of_runs(op, Values(dividends).of(op.results[0]))
 
 
 def _has_unproven_hint(op: Operation, values: Values) -> bool:

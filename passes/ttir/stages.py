@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
@@ -9,17 +10,19 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.diagnostics import remark
 from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
 from tritonlite.hardware.shared_memory import shared_memory_limit
+from tritonlite.ir.nesting import ancestors
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from, matrix_products
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
-_SPECIALIZE = "tt.warp_specialize"
+_SPECIALIZE, _FLATTEN = "tt.warp_specialize", "tt.flatten"
 _ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
 _SMALL_TILES_BYTES = 10 * 1024
@@ -33,6 +36,17 @@ def obstacle_in(loop: scf.ForOp) -> str | None:
         return f"the loop has a '{held.name}', which keeps its trips apart"
     trip_before = Crossing(Dependences(loop), body)
     return next((edge.reason for op in body if (edge := trip_before.nearest(op, trips=1))), None)
+
+
+def flattened_around(op: Operation) -> list[Operation]:
+    """Triton fuses each with the loop inside, and copies that one's tiles ahead past its own stores."""
+    return [outer for outer in ancestors(op) if _FLATTEN in outer.attributes]
+
+
+def unflatten(loops: Iterable[Operation]) -> None:
+    for loop in loops:
+        remark(loop, "is no longer flattened, so that no new copy passes what it does after its inner loop")
+        del loop.attributes[_FLATTEN]
 
 
 def stages_for(loop: scf.ForOp) -> int:
@@ -76,7 +90,7 @@ def add_a_stage(module: Operation, launch_stages: int) -> bool:
         if isinstance(loop, scf.ForOp) and _SPECIALIZE in loop.attributes:
             stages = int_of(loop.attributes.get(STAGES), launch_stages)
             waits = stages == 2 or (stages > 2 and _tile_bytes(loop) <= _SMALL_TILES_BYTES)
-            if waits and not obstacle_in(loop):
+            if waits and not (obstacle_in(loop) or flattened_around(loop)):
                 loop.attributes[STAGES], changed = IntegerAttr(stages + 1, i32), True
     return changed
 

@@ -13,7 +13,6 @@ from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of
-from tritonlite.ir.nesting import ancestors
 from tritonlite.passes.editing import Builder, erase, replace
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import AnyDot
@@ -58,8 +57,6 @@ class WhileToForPass(DotPass[AnyDot]):
             return False
         if any(op.attributes for op in (loop, *_exits(loop))):
             raise Skipped("its loop has options of its own")
-        if any("tt.flatten" in outer.attributes for outer in ancestors(loop)):
-            raise Skipped("Triton would fuse its loop with the one around it")
         counted, results = _for_loop(loop, _count_of(loop))
         if obstacle := obstacle_in(counted):
             erase(counted)

@@ -82,10 +82,10 @@ def test_swapped_operands_widen_no_load_on_an_unproven_hint(edge, m, is_paired):
 
 
 @pytest.mark.parametrize(("m", "runs"), [(3, []), (48, ["16"])])
-def test_a_hint_on_two_remainders_keeps_the_runs_of_the_divisor(m, runs):
+def test_a_hint_on_two_remainders_keeps_the_runs_of_the_divisor_for_tiles_alone(m, runs):
     hook.enable()
     kernel = compiled("wrapped twice", m, 32)
-    assert "swap-operands" in kept(kernel)["ttir_passes"] and loads_pairs_of_scales(kernel) == bool(runs)
+    assert "swap-operands" in kept(kernel)["ttir_passes"] and not loads_pairs_of_scales(kernel)
     assert sorted({*re.findall(r"arith\.remsi .*tt\.contiguity = dense<(\d+)>", kernel.asm["ttgir"])}) == runs
 
 

@@ -200,7 +200,7 @@ def test_a_dot_that_triton_divides_along_k_is_compiled_with_one_cta():
     subject = subject_of(10000959)
     stock, hooked = build(subject, None), build(subject, "optimize")
     assert "error shared-across-ctas" in findings(stock.file(".ttgir").read_text(), "3.6")
-    assert "compiled with one CTA" in hooked.facts["tritonlite_report"]["reason"]
+    assert re.match("compiled with one CTA.*kept turn-scaled", hooked.facts["tritonlite_report"]["reason"])
     launch = json.loads(hooked.file(".json").read_text())
     assert (launch["num_ctas"], launch["num_warps"]) == (1, 2 * subject.warps)
     assert in_executor.observe(hooked).is_sound

@@ -4,15 +4,20 @@ import re
 
 import numpy as np
 import pytest
+import triton
+import triton.language as tl
+from ml_dtypes import bfloat16
 from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
 import tritonlite
-from support.hooking import fresh_hook
+from support.hooking import fresh_hook, kept
 from support.packed_gemms import PackedGemm
 from support.real_triton import HOPPER, RELEASE, compile_text
+from tritonlite import hook, simulate
 from tritonlite.execute import run
 from tritonlite.hook.arithmetic import other_bits
+from tritonlite.hook.recipes import Recipe
 from tritonlite.tools.differential import in_executor
 from tritonlite.tools.differential.build import build
 from tritonlite.tools.differential.grammar import subject_of
@@ -100,3 +105,44 @@ def test_the_hook_copies_ahead_the_activations_that_triton_waits_for(seed, passe
     assert copies.search(hooked.file(".ttgir").read_text())
     ours, theirs = in_executor.observe(hooked), in_executor.observe(stock)
     assert ours.is_sound and ours.digest == theirs.digest
+
+
+@triton.jit
+def recurrence(H, W, S, steps, K, FORMAT: tl.constexpr):
+    """Each step reads what the one before stored."""
+    m, n, k = tl.arange(0, 16), tl.arange(0, 64), tl.arange(0, 64)
+    for step in tl.range(0, steps, flatten=True):
+        acc = tl.zeros((64, 16), tl.float32)
+        for start in range(0, K, 64):
+            h = tl.load(H + step * 16 * K + m[None, :] * K + (start + k)[:, None])
+            if FORMAT == "mxfp4":
+                w = tl.load(W + n[:, None] * K + (start // 2 + tl.arange(0, 32))[None, :]).to(tl.uint8)
+                s = tl.load(S + n[:, None] * 16 + (start // 32 + tl.arange(0, 2))[None, :])
+                acc = tl.dot_scaled(w, s, "e2m1", h, None, "bf16", acc)
+            else:
+                along = (start + k) // 2 if FORMAT == "int4" else start + k
+                w = tl.load(W + n[:, None] * K + along[None, :])
+                w = (w >> (k % 2 * 4).to(tl.int8)[None, :]) & 15 if FORMAT == "int4" else w
+                acc = tl.dot(w.to(tl.bfloat16), h, acc)
+        tl.store(H + (step + 1) * 16 * K + m[None, :] * K + n[:, None], (acc / 32).to(tl.bfloat16))
+        tl.store(S + 1024 + step, tl.atomic_add(S.to(tl.pointer_type(tl.int32)) + 300, 1).to(tl.uint8))
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(
+    ("format", "name"), [("int8", "stage-loads"), ("mxfp4", "turn-scaled"), ("int4", "narrow-loads")]
+)
+def test_no_new_copy_passes_the_store_of_a_flattened_loop(format, name):
+    random = np.random.default_rng(0)
+    stock, weights = (
+        random.standard_normal((4, 16, 64)).astype(bfloat16),
+        random.integers(-4, 4, 4096, np.int8),
+    )
+    ours, scales = stock.copy(), np.full(2048, 127, np.uint8)
+    with simulate(target="sm_90"):
+        recurrence[(1,)](stock, weights, scales, 3, 64, format, num_stages=1)
+        hook.enable()
+        recipe = Recipe(0, "all").tag
+        kernel = recurrence[(1,)](ours, weights, scales, 3, 64, format, num_stages=1, ir_override=recipe)
+    assert name in kept(kernel)["ttir_passes"] and "async_copy" in kernel.asm["ttgir"]
+    assert np.array_equal(ours, stock)

@@ -82,7 +82,6 @@ LEFT = {
     "a bound that may be missed": ({"test": "ne, %k, %n"}, "signed bound"),
     "an unsigned bound": ({"test": "ult, %k, %n"}, "signed bound"),
     "options": ({"options": "attributes {tt.disable_licm}"}, "options of its own"),
-    "a flattened loop around it": ({"outer": "{tt.flatten}"}, "fuse"),
 }
 
 
@@ -114,6 +113,11 @@ def test_a_loop_that_does_more_than_count_stays(form):
         after = tritonlite.optimize(text_of(parts), "while-to-for", "3.6")
     assert after == tritonlite.optimize(text_of(parts), "", "3.6")
     assert any(reason in found.message for found in sink.diagnostics)
+
+
+def test_a_loop_around_it_is_not_flattened_with_it():
+    after = tritonlite.optimize(text_of({"outer": "{tt.flatten}"}), "while-to-for", "3.6")
+    assert "scf.while" not in after and "tt.flatten" not in after
 
 
 def test_a_narrow_counter_stays():
