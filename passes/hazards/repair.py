@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tritonlite.analysis.async_order.findings import Hazards, find_hazards
 from tritonlite.checks.hazards import rule_of
-from tritonlite.diagnostics import remark
+from tritonlite.diagnostics import remark, warning
 from tritonlite.dialects import tt
 from tritonlite.passes.hazards.early_roundings import round_in_pairs
 from tritonlite.passes.wgmma.waits import repair_races
@@ -30,7 +30,8 @@ def repair_hazards(function: tt.FuncOp) -> Hazards:
     if found > len(hazards.findings):
         remark(function, f"repaired {counted(found - len(hazards.findings), 'hazard')}")
     for finding in hazards.findings:
-        remark(finding.incident.op, f"not repaired: {rule_of(finding).name}; --check explains it")
+        say = warning if finding.certain else remark
+        say(finding.incident.op, f"not repaired: {rule_of(finding).name}; --check explains it")
     for gap in hazards.gaps:
         remark(gap.op, f"asynchronous hazards were not all checked: {gap.why}")
     return hazards

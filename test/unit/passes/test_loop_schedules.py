@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -106,10 +107,21 @@ def test_any_stages_and_order(kernel, random):
 
 
 @settings(max_examples=6, **SEEDED)
-@given(attentions | gemms, st.booleans(), st.integers(2, 4), st.none() | st.randoms(use_true_random=True))
-def test_any_partitions_and_then_any_stages(kernel, by_rows, slots, random):
+@given(attentions | gemms, st.integers(2, 4), st.none() | st.randoms(use_true_random=True))
+def test_any_partitions_and_then_any_stages(kernel, slots, random):
+    assert_same_in_partitions(kernel, 1, slots, random)
+
+
+@pytest.mark.parametrize(("loads", "release"), [("tma", "3.9"), ("cp.async", "3.6"), ("gathered", "3.9")])
+@settings(max_examples=2, **SEEDED)
+@given(kernel=attentions, slots=st.integers(2, 4), random=st.randoms(use_true_random=True))
+def test_two_consumers_and_then_any_stages(loads, release, kernel, slots, random):
+    assert_same_in_partitions(replace(kernel, warps=8, loads=loads, release=release), 2, slots, random)
+
+
+def assert_same_in_partitions(kernel, consumers, slots, random):
     module = tritonlite.parse(kernel.text(), kernel.release)
-    function, consumers = functions(module)[0], 2 if by_rows and getattr(kernel, "warps", 4) == 8 else 1
+    function = functions(module)[0]
     expand_partitions(function, Partitioning(loops_of(function), consumers, slots))
     reschedule(function, random) if random else repair_races(function)
     assert_same(kernel, module)

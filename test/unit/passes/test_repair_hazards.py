@@ -9,6 +9,7 @@ from support.checking import diagnostics, findings, sabotaged
 from support.dumps import DATA
 from support.remarks import rewritten
 from support.wgmma_kernels import Gemm
+from tritonlite.diagnostics import TritonliteWarning
 from tritonlite.execute import compare
 
 
@@ -64,6 +65,12 @@ def test_the_rewrites_are_dropped(edit, reason):
     text, said = rewritten(edit(sound))
     assert "not rewritten for speed" in said and reason in said and "subtiled: K" not in said
     assert text == rewritten(edit(sound), "optimize{rewrites=none}")[0]
+
+
+def test_a_hazard_that_is_left_gets_a_warning():
+    broken = next(sabotaged(Gemm(pendings=1).text(), "more_arrivals"))
+    with pytest.warns(TritonliteWarning, match="not repaired: barrier-never-completes"):
+        tritonlite.optimize(broken, "optimize", "3.6")
 
 
 def with_trips(gemm, trips):
