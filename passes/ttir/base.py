@@ -15,9 +15,9 @@ from tritonlite.passes.base import TtirPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
+from tritonlite.passes.ttir.nests import Nest
 from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized, matrix_products, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
-from tritonlite.passes.ttir.stages import flattened_around, unflatten
 
 _Dot = TypeVar("_Dot", bound=AnyDot)
 
@@ -55,10 +55,10 @@ class DotPass(TtirPass, Generic[_Dot]):
                     )
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
-                nests = flattened_around(dot)
+                nest = Nest(dot)
                 if dot.parent is not None and self.rewrite(dot):
                     changed = True
-                    unflatten(nests)
+                    nest.keep_order()
             except Skipped as reason:
                 remark(dot, f"'{self.name}' left this dot alone: {reason}")
         if changed:

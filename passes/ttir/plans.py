@@ -18,6 +18,7 @@ from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import loop_of
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
+from tritonlite.passes.ttir.nests import Nest
 from tritonlite.passes.ttir.offsets import carry_offsets
 from tritonlite.passes.ttir.operands import (
     adds_as_a_wgmma,
@@ -32,7 +33,7 @@ from tritonlite.passes.ttir.operands import (
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stage_loads import StageLoadsPass
-from tritonlite.passes.ttir.stages import flattened_around, restage, stages_for, unflatten
+from tritonlite.passes.ttir.stages import restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
 from tritonlite.passes.ttir.turn_scaled import TurnScaledPass
 from tritonlite.passes.ttir.while_to_for import WhileToForPass
@@ -171,7 +172,7 @@ def carry_out(
     for dot in (weight_dots(module) or matrix_products(module)) if done else ():
         loop = dot.parent_op()
         if isinstance(loop, scf.ForOp) and not is_remainder(loop):
-            unflatten(flattened_around(loop))
+            Nest(dot).keep_order()
             restage(loop, stages_for(loop), plan.warps)
     return tuple(dict.fromkeys(done))
 

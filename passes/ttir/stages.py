@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr, i32
@@ -10,7 +9,6 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
-from tritonlite.diagnostics import remark
 from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
@@ -22,7 +20,8 @@ from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
-_SPECIALIZE, _FLATTEN = "tt.warp_specialize", "tt.flatten"
+FLATTEN = "tt.flatten"
+_SPECIALIZE = "tt.warp_specialize"
 _ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
 _SMALL_TILES_BYTES = 10 * 1024
@@ -31,22 +30,17 @@ _SMALL_TILES_BYTES = 10 * 1024
 
 def obstacle_in(loop: scf.ForOp) -> str | None:
     """Why the loop's trips may not run side by side."""
-    body = list(loop.body.block.ops)
+    body = loop.body.block.ops
     if held := next((op for op in body if op.regions or isinstance(op, llvm.AssumeOp)), None):
         return f"the loop has a '{held.name}', which keeps its trips apart"
+    return ordering_in(loop)
+
+
+def ordering_in(loop: scf.ForOp) -> str | None:
+    """Why an op, or one inside it, must wait for the trip before."""
+    body = list(loop.body.block.ops)
     trip_before = Crossing(Dependences(loop), body)
     return next((edge.reason for op in body if (edge := trip_before.nearest(op, trips=1))), None)
-
-
-def flattened_around(op: Operation) -> list[Operation]:
-    """Triton fuses each with the loop inside, and copies that one's tiles ahead past its own stores."""
-    return [outer for outer in ancestors(op) if _FLATTEN in outer.attributes]
-
-
-def unflatten(loops: Iterable[Operation]) -> None:
-    for loop in loops:
-        remark(loop, "is no longer flattened, so that no new copy passes what it does after its inner loop")
-        del loop.attributes[_FLATTEN]
 
 
 def stages_for(loop: scf.ForOp) -> int:
@@ -90,7 +84,8 @@ def add_a_stage(module: Operation, launch_stages: int) -> bool:
         if isinstance(loop, scf.ForOp) and _SPECIALIZE in loop.attributes:
             stages = int_of(loop.attributes.get(STAGES), launch_stages)
             waits = stages == 2 or (stages > 2 and _tile_bytes(loop) <= _SMALL_TILES_BYTES)
-            if waits and not (obstacle_in(loop) or flattened_around(loop)):
+            is_fused = any(FLATTEN in outer.attributes for outer in ancestors(loop))
+            if waits and not (is_fused or obstacle_in(loop)):
                 loop.attributes[STAGES], changed = IntegerAttr(stages + 1, i32), True
     return changed
 
