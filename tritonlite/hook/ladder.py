@@ -80,7 +80,7 @@ class Ladder:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
                 raise NoSuchVariant
             start = variant
-        start = self._without_faulty_options(start.with_counts(recipe.num_warps, recipe.num_stages))
+        start = self._without_faulty_options(self._with_counts_of(recipe, start))
         if recipe.rewrites:
             self.baseline = self._compile(start, recipe.rewrites, recipe.schedule)
         elif (stock := self._faulty_stock(start)) and self._may_stay(stock):
@@ -90,6 +90,16 @@ class Ladder:
         if self.baseline.rejected:
             raise ValueError(self.baseline.rejected)
         return self.baseline
+
+    def _with_counts_of(self, recipe: Recipe, start: StageInput) -> StageInput:
+        """One launch's bits do not show that a copy may pass a store in every launch."""
+        counted = start.with_counts(recipe.num_warps, recipe.num_stages)
+        is_fitted = counted == start.capped(counted.num_stages)
+        if counted == start or is_fitted or not counted.ttir:
+            return counted
+        from tritonlite.hook import rewriting
+
+        return replace(counted, ttir=rewriting.with_trips_in_order(counted.ttir, self.release))
 
     def _after_placed_passes(self, start: StageInput) -> StageInput:
         rewrite = partial(self._run, passes=self.steps.for_place(), said=self.remarks)

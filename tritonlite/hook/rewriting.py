@@ -27,6 +27,17 @@ def with_another_stage(ttir: str, release: Release, num_stages: int) -> str | No
     return module_text(module) if add_a_stage(module, num_stages) else None
 
 
+def with_trips_in_order(ttir: str, release: Release) -> str:
+    """Whatever the counts of warps and stages, no dot's tile is then copied ahead of a store."""
+    from tritonlite.passes.ttir.nests import Nest
+    from tritonlite.passes.ttir.operands import AnyDot
+
+    module = read_unverified(SourceFile("<ttir>", ttir), release)
+    for dot in [op for op in module.walk() if isinstance(op, AnyDot)]:
+        Nest(dot).keep_order()
+    return module_text(module)
+
+
 def for_other_layouts(ttir: str, release: Release) -> str:
     """A false hint may be harmless only in the layouts of the launch's own warps."""
     from tritonlite.passes.ttir.doubted_hints import doubt_hints
