@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.dependence.contacts import Contacts
 from tritonlite.analysis.wgmma.producers import AnyDot, made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt, ttg
@@ -16,6 +17,7 @@ from tritonlite.layout.encodings import DotOperand, NvidiaMma
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.operands.relayout import Roundings, converted_source, remove_conversion
 from tritonlite.passes.operands.swizzle import reswizzle
+from tritonlite.syntax.nesting import enclosing
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,11 @@ def lay_out_operands(loop: scf.ForOp) -> bool:
     if not (dots := register_dots(loop)):
         return False
     with_b, changed = all(isinstance(dot, tt.DotOp) for dot in dots), False
-    roundings = Roundings(loop.body.block)
+    roundings, contacts = Roundings(loop.body.block), Contacts(enclosing(loop, tt.FuncOp) or loop)
     makers = made_for(dots, with_b=with_b)
     # `dot_scaled` converts only its scales, and it is slower for each thread to load its own.
     for op in () if any(isinstance(op, ttg.Fp4ToFpOp) for op in makers) else reversed(makers):
-        if op.parent is not None and converted_source(op) and remove_conversion(op, roundings):
+        if op.parent is not None and converted_source(op) and remove_conversion(op, roundings, contacts):
             remark(op, "removed this layout conversion: its source is now computed in the dot's layout")
             changed = True
     loads = [op for op in made_for(dots, with_b=with_b) if isinstance(op, ttg.LocalLoadOp)]

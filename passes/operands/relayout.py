@@ -11,6 +11,7 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tritonlite.analysis.dependence.contacts import Contacts
 from tritonlite.analysis.memory.registers import known_layout, renames_registers
 from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.values.contraction import fragile_ops, paired_ops, terms_of
@@ -54,14 +55,14 @@ class Roundings:
         self.paired |= paired_ops(ops)
 
 
-def remove_conversion(conversion: Operation, roundings: Roundings) -> bool:
+def remove_conversion(conversion: Operation, roundings: Roundings, contacts: Contacts) -> bool:
     """Only if less data then moves between threads on each trip, and no rounding can change."""
     block, result = cast(Block, conversion.parent), conversion.results[0]
     encoding = encoding_of(result.type)
     if not isinstance(encoding, DistributedEncoding):
         return False
     root = Want(result, Cut(), shape_of(result.type), encoding)
-    plan = _RelayoutPlan(block, conversion, roundings)
+    plan = _RelayoutPlan(block, conversion, roundings, contacts)
     if not plan.settle(root):
         return False
     result.replace_all_uses_with(plan.build(root))
@@ -71,8 +72,9 @@ def remove_conversion(conversion: Operation, roundings: Roundings) -> bool:
 
 
 class _RelayoutPlan:
-    def __init__(self, block: Block, conversion: Operation, roundings: Roundings) -> None:
+    def __init__(self, block: Block, conversion: Operation, roundings: Roundings, contacts: Contacts) -> None:
         self._block, self._conversion, self._roundings = block, conversion, roundings
+        self._contacts = contacts
         self._rules: dict[Want, PieceRule | None] = {}
         self._stops = set[Operation]()
         self._built: dict[Want, SSAValue] = {}
@@ -140,6 +142,8 @@ class _RelayoutPlan:
         if not isinstance(op, tt.LoadOp):
             return rule_for(want)
         if not _is_small(op, want.own_layout) or is_set(op.is_volatile) or op.parent is not self._block:
+            return None
+        if self._contacts.may_be_stored_to(op.ptr):  # a thread may read back its own store, with no barrier
             return None
         result = like(want.value, want.own_shape, want.own_encoding)
         inputs = tuple(Want(operand, want.cut, want.own_shape, want.own_encoding) for operand in op.operands)

@@ -15,7 +15,7 @@ from tritonlite.passes.base import TtirPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
-from tritonlite.passes.ttir.nests import Nest
+from tritonlite.passes.ttir.memory_order import MemoryOrder
 from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized, matrix_products, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
 
@@ -44,8 +44,10 @@ class DotPass(TtirPass, Generic[_Dot]):
     def run_on(self, function: tt.FuncOp) -> bool:
         of_its_kinds = (cast(_Dot, dot) for dot in matrix_products(function) if isinstance(dot, self.kinds))
         dots = list(filter(self.concerns, of_its_kinds))
-        present, changed = set(function.walk()), False
-        unsettled = unsettled_by(function) if dots and not self.reorder else None
+        if not dots:
+            return False
+        present, order, changed = set(function.walk()), MemoryOrder(function), False
+        unsettled = None if self.reorder else unsettled_by(function)
         is_specialized = is_warp_specialized(function)
         for dot in dots:
             try:
@@ -55,15 +57,13 @@ class DotPass(TtirPass, Generic[_Dot]):
                     )
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
-                nest = Nest(dot)
-                if dot.parent is not None and self.rewrite(dot):
-                    changed = True
-                    nest.keep_order()
+                changed |= dot.parent is not None and self.rewrite(dot)
             except Skipped as reason:
                 remark(dot, f"'{self.name}' left this dot alone: {reason}")
         if changed:
             eliminate_dead_code(function)
             doubt_hints(function)
+            order.keep()
         else:
             for op in reversed([op for op in function.walk() if op not in present]):
                 erase(op)

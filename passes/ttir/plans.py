@@ -17,8 +17,8 @@ from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import loop_of
 from tritonlite.passes.ttir.base import DotPass
+from tritonlite.passes.ttir.memory_order import MemoryOrder
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
-from tritonlite.passes.ttir.nests import Nest
 from tritonlite.passes.ttir.offsets import carry_offsets
 from tritonlite.passes.ttir.operands import (
     adds_as_a_wgmma,
@@ -33,11 +33,11 @@ from tritonlite.passes.ttir.operands import (
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stage_loads import StageLoadsPass
-from tritonlite.passes.ttir.stages import restage, stages_for
+from tritonlite.passes.ttir.stages import is_remainder, restage, stages_for
 from tritonlite.passes.ttir.swap_operands import SwapOperandsPass
 from tritonlite.passes.ttir.turn_scaled import TurnScaledPass
 from tritonlite.passes.ttir.while_to_for import WhileToForPass
-from tritonlite.passes.ttir.widen_k import WidenKPass, is_remainder
+from tritonlite.passes.ttir.widen_k import WidenKPass
 
 _WIDEST_K = 128
 _SMALL_TILE = 64 * 64
@@ -172,8 +172,9 @@ def carry_out(
     for dot in (weight_dots(module) or matrix_products(module)) if done else ():
         loop = dot.parent_op()
         if isinstance(loop, scf.ForOp) and not is_remainder(loop):
-            Nest(dot).keep_order()
             restage(loop, stages_for(loop), plan.warps)
+    for function in functions(module) if done else ():  # new warps reach the functions that no pass changed
+        MemoryOrder(function).keep()
     return tuple(dict.fromkeys(done))
 
 

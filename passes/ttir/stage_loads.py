@@ -10,8 +10,7 @@ from tritonlite.dialects import scf, tt
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import AnyDot
 from tritonlite.passes.ttir.reindex import Skipped
-from tritonlite.passes.ttir.stages import STAGES, obstacle_in, restage, stages_for
-from tritonlite.passes.ttir.widen_k import is_remainder
+from tritonlite.passes.ttir.stages import STAGES, is_remainder, obstacle_in, restage, stages_for
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
+from tritonlite.analysis.values.trips import most_left_over
 from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
@@ -21,6 +22,8 @@ from tritonlite.syntax.rules import int_of
 
 STAGES = "tt.num_stages"
 FLATTEN = "tt.flatten"
+REMAINDER = "tritonlite.remainder"
+"""Marks the loop that takes the trips left over, so that it is not widened in turn."""
 _SPECIALIZE = "tt.warp_specialize"
 _ROOM_BYTES = (shared_memory_limit(HOPPER) or 0) - 8 * 1024
 """The rest is for layout conversions."""
@@ -41,6 +44,11 @@ def ordering_in(loop: scf.ForOp) -> str | None:
     body = list(loop.body.block.ops)
     trip_before = Crossing(Dependences(loop), body)
     return next((edge.reason for op in body if (edge := trip_before.nearest(op, trips=1))), None)
+
+
+def is_remainder(loop: scf.ForOp) -> bool:
+    """Of `widen-k`, or of unrolling. It has too few trips to widen or to pipeline."""
+    return REMAINDER in loop.attributes or most_left_over(loop, Values().of) is not None
 
 
 def stages_for(loop: scf.ForOp) -> int:

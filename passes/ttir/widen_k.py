@@ -10,7 +10,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.integers import HINTS
 from tritonlite.analysis.values.signs import natural_indices
-from tritonlite.analysis.values.trips import Trips, is_carried, known_trips, most_left_over
+from tritonlite.analysis.values.trips import Trips, is_carried, known_trips
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ub
 from tritonlite.dialects.types import bits_of, element_of, shape_of
@@ -22,13 +22,10 @@ from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.operands import k_axes, shuffled_span
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped
 from tritonlite.passes.ttir.stacking import Stacker
-from tritonlite.passes.ttir.stages import STAGES, obstacle_in, restage, stages_for
+from tritonlite.passes.ttir.stages import REMAINDER, STAGES, is_remainder, obstacle_in, restage, stages_for
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
-
-_REMAINDER = "tritonlite.remainder"
-"""Marks the loop that takes the trips left over, so that it is not widened in turn."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class WidenKPass(DotPass[tt.DotOp]):
 
     def rewrite(self, dot: tt.DotOp) -> bool:
         loop = dot.parent_op()
-        if not isinstance(loop, scf.ForOp) or _REMAINDER in loop.attributes:
+        if not isinstance(loop, scf.ForOp) or REMAINDER in loop.attributes:
             return False
         if is_remainder(loop):
             raise Skipped("its loop only finishes one of longer steps")
@@ -81,11 +78,6 @@ class WidenKPass(DotPass[tt.DotOp]):
             raise Skipped("a dot's operands are neither 16-bit floats nor integers")
         if shuffled_span(dot, self.num_warps) > shape_of(dot.a.type)[1] and not self.reorder:
             raise Skipped("Triton's mma.sync takes a wider K in another order; `reorder` allows the change")
-
-
-def is_remainder(loop: scf.ForOp) -> bool:
-    """Of this pass, or of unrolling. It has too few trips to widen or to pipeline."""
-    return _REMAINDER in loop.attributes or most_left_over(loop, Values().of) is not None
 
 
 def _require_plain(loop: scf.ForOp) -> None:
@@ -149,5 +141,5 @@ def _merge(loop: scf.ForOp, dots: list[tt.DotOp], count: int) -> None:
             result.replace_all_uses_with(final)
         starts = (resumed.get(carried, result) for carried, result in zip(loop.iter_args, loop.results))
         rest.operands = [resumed[loop.induction_variable], *rest.operands[1:3], *starts]
-        rest.attributes |= {STAGES: IntegerAttr(1, i32), _REMAINDER: UnitAttr()}
+        rest.attributes |= {STAGES: IntegerAttr(1, i32), REMAINDER: UnitAttr()}
         insert_after(loop, rest)

@@ -99,7 +99,7 @@ class Ladder:
             return counted
         from tritonlite.hook import rewriting
 
-        return replace(counted, ttir=rewriting.with_trips_in_order(counted.ttir, self.release))
+        return replace(counted, ttir=rewriting.with_order_kept(counted.ttir, self.release))
 
     def _after_placed_passes(self, start: StageInput) -> StageInput:
         rewrite = partial(self._run, passes=self.steps.for_place(), said=self.remarks)

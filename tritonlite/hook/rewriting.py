@@ -27,14 +27,14 @@ def with_another_stage(ttir: str, release: Release, num_stages: int) -> str | No
     return module_text(module) if add_a_stage(module, num_stages) else None
 
 
-def with_trips_in_order(ttir: str, release: Release) -> str:
-    """Whatever the counts of warps and stages, no dot's tile is then copied ahead of a store."""
-    from tritonlite.passes.ttir.nests import Nest
-    from tritonlite.passes.ttir.operands import AnyDot
+def with_order_kept(ttir: str, release: Release) -> str:
+    """Whatever the counts of warps and stages, no load then passes a store."""
+    from tritonlite.ir.flow import functions
+    from tritonlite.passes.ttir.memory_order import MemoryOrder
 
     module = read_unverified(SourceFile("<ttir>", ttir), release)
-    for dot in [op for op in module.walk() if isinstance(op, AnyDot)]:
-        Nest(dot).keep_order()
+    for function in functions(module):
+        MemoryOrder(function).keep()
     return module_text(module)
 
 

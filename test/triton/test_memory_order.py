@@ -1,4 +1,6 @@
-"""Triton's pipeliner takes no load past a store that the stock kernel kept it behind."""
+"""No load passes a store that the stock kernel kept it behind, by its pipeline or by its layouts."""
+
+import re
 
 import numpy as np
 import pytest
@@ -127,3 +129,49 @@ def test_the_tuners_stages_take_no_copy_past_a_store():
         recipe = Recipe(None, "all", num_stages=3).tag
         kernel = recurrence[(1,)](ours, *others, num_stages=1, ir_override=recipe)
     assert "async_copy" in kernel.asm["ttgir"] and np.array_equal(ours, stock)
+
+
+@triton.jit
+def reading_back(H, W, Y, S, K, steps, HOW: tl.constexpr):
+    """No barrier is needed, as each thread of Triton's own kernel loads what it stored itself."""
+    m, n = tl.arange(0, 16), tl.arange(0, 128)
+    tile = m[:, None] * 128 + n[None, :]
+    for step in range(steps if HOW == "a sum" or HOW == "an invariant loop" else 1):
+        old = tl.load(Y + tile) if HOW == "a sum" else 0.0
+        acc = tl.zeros((16, 128), tl.float32)
+        for k in range(0, 128 if HOW == "an invariant loop" else K, 32):
+            acc = int4_step(H + step * 2048, W, k + tl.arange(0, 32), acc)
+        if HOW == "an invariant loop":
+            scale = 1.0
+            for _ in range(K // 16):
+                scale *= 0.5
+            tl.store(H + (step + 1) * 2048 + tile, (acc * scale).to(tl.bfloat16))
+            tl.store(Y + 1 + step, tl.atomic_add(Y, 1.0))
+        else:
+            tl.store(Y + tile, old + acc)
+    if HOW == "a second loop":
+        row = tl.arange(0, 512)
+        for step in tl.range(0, steps, num_stages=3):
+            tl.store(S + (step + 1) * 512 + row, tl.load(S + step * 512 + row) + 1)
+
+
+@pytest.mark.parametrize(
+    ("how", "warps", "barriers"),
+    [("a sum", 4, True), ("an invariant loop", 4, True), ("a second loop", 16, True), ("nothing", 4, False)],
+)
+def test_a_thread_still_reads_back_what_was_stored(how, warps, barriers):
+    def launched(**options):
+        random = np.random.default_rng(0)
+        h, words = (
+            random.standard_normal(4 * 2048).astype(bfloat16),
+            random.integers(0, 2**31, 2048, np.int32),
+        )
+        arrays = h, words, np.ones(2048, np.float32), np.zeros(2048, np.float16)
+        return reading_back[(1,)](*arrays, 128, 3, how, num_warps=warps, **options), arrays
+
+    with simulate(target="sm_90"):
+        _, stock = launched()
+        hook.enable()
+        kernel, ours = launched(ir_override=Recipe(0, "none").tag)
+    assert "widen-k" in kept(kernel)["ttir_passes"] and all(map(np.array_equal, ours, stock))
+    assert bool(re.search(r"(gpu|ttg)\.barrier", kernel.asm["ttgir"])) == barriers
