@@ -196,13 +196,16 @@ def test_no_other_loop_gets_the_third_stage(pipeline, own_stages, launch_stages,
     assert run.ok and run.arrays["B"][::512].tolist() == list(range(1, 10))
 
 
-def test_a_dot_that_triton_divides_along_k_is_compiled_with_one_cta():
-    subject = subject_of(10000959)
+@pytest.mark.parametrize(
+    ("seed", "form"), [(10000959, "turn-scaled"), (14000724, "stage-loads")], ids=["along K", "by columns"]
+)
+def test_a_dot_that_triton_divides_wrongly_is_compiled_with_one_cta(seed, form):
+    subject = subject_of(seed)
     stock, hooked = build(subject, None), build(subject, "optimize")
     assert "error shared-across-ctas" in findings(stock.file(".ttgir").read_text(), "3.6")
-    assert re.match("compiled with one CTA.*kept turn-scaled", hooked.facts["tritonlite_report"]["reason"])
+    assert re.match(f"compiled with one CTA.*kept {form}", hooked.facts["tritonlite_report"]["reason"])
     launch = json.loads(hooked.file(".json").read_text())
-    assert (launch["num_ctas"], launch["num_warps"]) == (1, 2 * subject.warps)
+    assert (launch["num_ctas"], launch["num_warps"]) == (1, 8)
     assert in_executor.observe(hooked).is_sound
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.cluster.stock import divided_differently
 from tritonlite.analysis.memory.registers import tensor_and_buffer
@@ -60,8 +60,18 @@ def check_dots(function: tt.FuncOp) -> None:
 
 def _check_operands(op: ttng.WarpGroupDotOp) -> None:
     """A CTA multiplies its own rows of A by its own columns of B, along all of K."""
-    for name, operand, k in (("A", op.a, 1), ("B", op.b, 0)):
-        encoding = encoding_of(operand.type)
-        if encoding is not None and any(any(step[k : k + 1]) for step in cga_of(encoding)):
-            cause = f"the CTAs divide {name} along K, and a wgmma reads only its own CTA's memory"
-            ACROSS_CTAS.report(op, cause, fix=f"give each CTA all of {name}'s K, or use num_ctas=1")
+    for name, operand, axis, side in (("A", op.a, 0, "rows"), ("B", op.b, 1, "columns")):
+        if any(_steps(operand, 1 - axis)):
+            how, fix = f"{name} along K", f"all of {name}'s K"
+        elif _steps(operand, axis) != _steps(op.d, axis):
+            how, fix = f"{name}'s {side} unlike the result's", f"the {side} of {name} that its result has"
+        else:
+            continue
+        cause = f"the CTAs divide {how}, and a wgmma reads only its own CTA's memory"
+        ACROSS_CTAS.report(op, cause, fix=f"give each CTA {fix}, or use num_ctas=1")
+
+
+def _steps(tile: SSAValue, axis: int) -> list[int]:
+    """Along one axis, for each bit of a CTA's number."""
+    encoding = encoding_of(tile.type)
+    return [step[axis - 2] for step in cga_of(encoding)] if encoding else []
