@@ -158,7 +158,7 @@ def test_a_form_that_lacks_registers_under_a_cap_is_dropped_quietly():
 def test_a_candidate_need_only_match_a_repair_that_costs_time():
     report = build(subject_of(6000037), "optimize").facts["tritonlite_report"]
     names = [each["name"] for each in report["candidates"]]
-    assert names == ["as given", "rewrites=all", "rewrites=none"] and report["chosen"] == 1
+    assert names[:3] == ["as given", "rewrites=all", "rewrites=none"] and report["chosen"] == 1
 
 
 @pytest.mark.parametrize(
@@ -256,3 +256,13 @@ def test_a_dot_that_repeats_products_is_mended_without_an_exchange_between_threa
     assert "more than once" in str(hooked.facts["tritonlite_report"]["remarks"])
     assert not re.search(r"convert_layout .*dot_op", hooked.file(".ttgir").read_text())
     assert in_executor.observe(hooked).is_sound
+
+
+@pytest.mark.parametrize(("seed", "stays"), [(14000695, True), (15000132, False)], ids=["free", "spills"])
+def test_a_repair_that_costs_a_cta_is_capped_at_tritons_registers_unless_it_then_spills(seed, stays):
+    hooked = build(subject_of(seed), "optimize")
+    report, resources = hooked.facts["tritonlite_report"], hooked.facts["resources"]
+    stock, *_, capped = report["candidates"]
+    assert "maxnreg" in capped["name"] and (capped["rejected"] is None) == stays
+    assert (resources["resident_ctas"] == stock["resources"]["resident_ctas"]) == stays
+    assert not resources["stack_bytes"] and not hooked.facts.get("register_races")

@@ -27,6 +27,7 @@ class Candidate:
     """`optimize`'s."""
     is_specialized: bool = False
     """`optimize` gave it partitions."""
+    register_cap: int | None = None
 
     @property
     def resources(self) -> Resources | None:
@@ -36,7 +37,8 @@ class Candidate:
     def name(self) -> str:
         level = [f"rewrites={self.level}"] * bool(self.level)
         schedule = [f"schedule={self.schedule}"] * (self.schedule != "auto")
-        return ",".join([*self.start.passes, *level, *schedule]) or "as given"
+        cap = [f"maxnreg={self.register_cap}"] * bool(self.register_cap)
+        return ",".join([*self.start.passes, *level, *schedule, *cap]) or "as given"
 
     def to_json(self) -> dict[str, Any]:
         shared = {"shared_bytes": self.lowered.metadata["shared"]} if self.lowered else {}

@@ -15,7 +15,7 @@ from tritonlite.hook import inspection, policy
 from tritonlite.hook.candidates import Candidate, CandidateJudge
 from tritonlite.hook.detour import Detour
 from tritonlite.hook.faulty_options import retreat
-from tritonlite.hook.lowering import PARTITIONS, StageInput, TritonLowering
+from tritonlite.hook.lowering import PARTITIONS, StageInput, TritonLowering, with_register_cap
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, Steps
 from tritonlite.release import Release
@@ -155,12 +155,31 @@ class Ladder:
         if loss and self._may_stay(stock):
             repaired.rejected, self.repairs = f"ptxas has ended the race by serializing, and {loss}", 0
             return stock
+        repaired = self._within_registers_of(stock, repaired)
         judge = self._judge(repaired, bool(loss) or is_costly)
         for candidate in dropped:
             if candidate.resources and not judge.against(candidate):
                 candidate.rejected = None
                 return candidate
         return repaired
+
+    def _within_registers_of(self, stock: Candidate, repaired: Candidate) -> Candidate:
+        """Any change may make ptxas spend registers that it does not need, and with them a resident CTA."""
+        lowered, theirs = repaired.lowered, stock.resources
+        assert lowered and lowered.resources and theirs
+        cap = policy.register_cap(lowered.resources, theirs)
+        if cap is None or PARTITIONS in lowered.ttgir:  # there the cap also divides the registers
+            return repaired
+        capped = replace(repaired, lowered=None, register_cap=cap, rejected="it failed")
+        self.tried.append(capped)
+        with self._surviving():
+            capped.lowered = self.lowering.lower(repaired.start, with_register_cap(lowered.ttgir, cap))
+        if capped.resources:
+            capped.rejected = policy.against_cap(capped.resources, lowered.resources)
+        if capped.rejected:
+            return repaired
+        repaired.rejected = f"it takes {lowered.resources.registers} registers, and so loses a resident CTA"
+        return capped
 
     def _most_stages_that_fit(self, start: StageInput, level: str) -> Candidate | None:
         while not (candidate := self._compile(start, level)).resources:

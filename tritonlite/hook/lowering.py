@@ -19,6 +19,8 @@ Stages = dict[str, Callable[[Any, Metadata], Any]]
 
 _LOOP_STAGES = re.compile(r"(?<=tt\.num_stages = )\d+")
 _HINT = re.compile(r"tt\.(contiguity|divisibility|constancy) = dense")
+_MODULE = re.compile(r"^module attributes \{", re.MULTILINE)
+_REGISTER_CAP = re.compile(r"ttg\.maxnreg = \d+ : i32, ")
 PARTITIONS = "ttg.warp_specialize"
 _SPECIALIZE = re.compile(r", tt\.warp_specialize(?=[,}])|(?<=\{)tt\.warp_specialize(, |(?=\}))")
 
@@ -155,6 +157,11 @@ class TritonLowering:
         counts |= {"num_ctas": start.num_ctas} if start.num_ctas else {}
         stages = self.stages_for(replace(self.options, **counts))
         return start.detour.into(stages) if start.detour else stages, self.metadata | counts
+
+
+def with_register_cap(ttgir: str, registers: int) -> str:
+    """As the launch's `maxnreg` would have left it."""
+    return _MODULE.sub(rf"\g<0>ttg.maxnreg = {registers} : i32, ", _REGISTER_CAP.sub("", ttgir), count=1)
 
 
 def stages_after_ttgir(stages: Stages) -> list[str]:

@@ -34,6 +34,7 @@ _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
 _FEW_LOOP_SPILLS = 2
 _PLENTY_OF_WARPS = 32
+_REGISTERS_AT_A_TIME = 8
 _CTAS_THAT_HIDE_COPIES = 4
 _MANY_CTAS = 840
 """On one SM. Up to eight at a time make whole waves."""
@@ -185,6 +186,20 @@ def _lost_ctas(candidate: Resources, baseline: Resources) -> str | None:
 
 def _serialization(candidate: Resources, baseline: Resources) -> str | None:
     return "ptxas serializes its wgmmas" if candidate.serialized > baseline.serialized else None
+
+
+def register_cap(repaired: Resources, stock: Resources) -> int | None:
+    """The registers that Triton's own kernel is given, if a repair takes more and an SM holds fewer of it."""
+    given = ceil(stock.registers / _REGISTERS_AT_A_TIME) * _REGISTERS_AT_A_TIME
+    return given if repaired.registers > given and _has_fewer_warps(repaired, stock) else None
+
+
+def against_cap(capped: Resources, free: Resources) -> str | None:
+    if capped.stack_bytes > free.stack_bytes:
+        return f"it spills: {capped.stack_bytes} bytes of stack against {free.stack_bytes}"
+    if capped.resident_ctas <= free.resident_ctas:
+        return "an SM holds no more of its CTAs"
+    return _serialization(capped, free)
 
 
 def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
