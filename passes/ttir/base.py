@@ -16,15 +16,15 @@ from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
 from tritonlite.passes.ttir.memory_order import MemoryOrder
-from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized, matrix_products, unsettled_by
+from tritonlite.passes.ttir.operands import TtirDot, is_warp_specialized, matrix_products, unsettled_by
 from tritonlite.passes.ttir.reindex import Skipped
 
-_Dot = TypeVar("_Dot", bound=AnyDot)
+_Dot = TypeVar("_Dot", bound=TtirDot)
 
 
 @dataclass(frozen=True)
 class DotPass(TtirPass, Generic[_Dot]):
-    kinds: ClassVar[tuple[type[AnyDot], ...]] = (tt.DotOp,)
+    kinds: ClassVar[tuple[type[TtirDot], ...]] = (tt.DotOp,)
 
     reorder: bool = False
     """Allow another order of sums."""

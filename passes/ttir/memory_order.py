@@ -21,7 +21,7 @@ from tritonlite.dialects.types import shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
 from tritonlite.passes.editing import Builder, op_after
-from tritonlite.passes.ttir.operands import AnyDot, is_warp_specialized
+from tritonlite.passes.ttir.operands import TtirDot, is_warp_specialized
 from tritonlite.passes.ttir.stages import FLATTEN, STAGES, is_remainder, ordering_in
 
 _ATOMICS = tt.AtomicRMWOp | tt.AtomicCASOp
@@ -79,7 +79,7 @@ def _put_between_barriers(write: Operation) -> None:
 
 
 def _has_dot(loop: Operation) -> bool:
-    return any(isinstance(op, AnyDot) for op in loop.walk())
+    return any(isinstance(op, TtirDot) for op in loop.walk())
 
 
 def _has_lasting_loops(outer: scf.ForOp) -> bool:

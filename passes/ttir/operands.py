@@ -18,15 +18,15 @@ from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import axis_bits
 
-AnyDot = tt.DotOp | tt.DotScaledOp
+TtirDot = tt.DotOp | tt.DotScaledOp
 
 _WGMMA_COLUMNS = 16
 _WORD_BITS = 32
 
 
-def matrix_products(root: Operation) -> list[AnyDot]:
+def matrix_products(root: Operation) -> list[TtirDot]:
     """Those that have two axes and no layouts yet."""
-    dots = (op for op in root.walk() if isinstance(op, AnyDot))
+    dots = (op for op in root.walk() if isinstance(op, TtirDot))
     return [dot for dot in dots if len(shape_of(dot.d.type)) == 2 and encoding_of(dot.d.type) is None]
 
 

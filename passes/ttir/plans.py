@@ -68,8 +68,9 @@ def weight_dots(module: Operation) -> list[tt.DotOp]:
 def _is_scaled_gemm(module: Operation) -> bool:
     """All its dots are scaled, and none feeds another."""
     dots = matrix_products(module)
-    parts = made_from(used for dot in dots for used in (dot.a, dot.b))
-    return any(map(loop_of, dots)) and not (matrix_dots(module) or any(part.owner in dots for part in parts))
+    if any(isinstance(dot, tt.DotOp) for dot in dots) or not any(map(loop_of, dots)):
+        return False
+    return not any(part.owner in dots for part in made_from(used for dot in dots for used in (dot.a, dot.b)))
 
 
 def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: bool) -> Iterator[TtirPlan]:
@@ -167,13 +168,13 @@ def carry_out(
         done += run(WidenKPass(reorder, plan.k, num_warps=plan.warps))
     if "widen-k" in done:
         done += run(NarrowLoadsPass(reorder))
-    if not (done or is_pipelined):
-        return tuple(run(StageLoadsPass(reorder, warps))[:1])
-    for dot in (weight_dots(module) or matrix_products(module)) if done else ():
+    if not done:
+        return () if is_pipelined else tuple(run(StageLoadsPass(reorder, warps))[:1])
+    for dot in weight_dots(module) or matrix_products(module):
         loop = dot.parent_op()
         if isinstance(loop, scf.ForOp) and not is_remainder(loop):
             restage(loop, stages_for(loop), plan.warps)
-    for function in functions(module) if done else ():  # new warps reach the functions that no pass changed
+    for function in functions(module):  # new warps reach the functions that no pass changed
         MemoryOrder(function).keep()
     return tuple(dict.fromkeys(done))
 

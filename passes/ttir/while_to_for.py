@@ -15,7 +15,7 @@ from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of
 from tritonlite.passes.editing import Builder, erase, replace
 from tritonlite.passes.ttir.base import DotPass
-from tritonlite.passes.ttir.operands import AnyDot
+from tritonlite.passes.ttir.operands import TtirDot
 from tritonlite.passes.ttir.reindex import Skipped
 from tritonlite.passes.ttir.stages import obstacle_in
 from tritonlite.syntax.rules import int_of
@@ -39,7 +39,7 @@ class _Count(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WhileToForPass(DotPass[AnyDot]):
+class WhileToForPass(DotPass[TtirDot]):
     """Turns a `while` loop round a dot into a `for` loop, if it counts by a constant up or down to a bound.
 
     Triton's pipeliner moves loads past stores and barriers, so a loop that has any stays as it is.
@@ -48,10 +48,10 @@ class WhileToForPass(DotPass[AnyDot]):
     name = "while-to-for"
     kinds = (tt.DotOp, tt.DotScaledOp)
 
-    def concerns(self, dot: AnyDot) -> bool:
+    def concerns(self, dot: TtirDot) -> bool:
         return isinstance(dot.parent_op(), scf.WhileOp)
 
-    def rewrite(self, dot: AnyDot) -> bool:
+    def rewrite(self, dot: TtirDot) -> bool:
         loop = cast(scf.WhileOp, dot.parent_op())
         if loop.parent is None:  # it has another dot, for which it was replaced
             return False

@@ -159,6 +159,7 @@ def test_a_candidate_need_only_match_a_repair_that_costs_time():
     report = build(subject_of(6000037), "optimize").facts["tritonlite_report"]
     names = [each["name"] for each in report["candidates"]]
     assert names[:3] == ["as given", "rewrites=all", "rewrites=none"] and report["chosen"] == 1
+    assert all(name.startswith("rewrites=none,maxnreg=") for name in names[3:]) and len(names) <= 4
 
 
 @pytest.mark.parametrize(

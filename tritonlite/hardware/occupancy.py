@@ -17,16 +17,21 @@ MOST_CTAS_IN_CLUSTER = 16
 """Triton asks the driver for this size, which is twice the portable one."""
 
 _REGISTERS_PER_SCHEDULER = REGISTERS_PER_SM // SCHEDULERS
-_REGISTER_UNIT = 256
+_REGISTER_UNIT = 8
 _SHARED_UNIT_BYTES = 128
 _SMALL_SMS = {75: (32, 16), 86: (48, 16), 87: (48, 16), 89: (48, 24), 120: (48, 24), 121: (48, 24)}
 """Resident warps and CTAs, where they are not 64 and 32."""
 
 
+def allocated_registers(registers: int) -> int:
+    """What a thread that uses so many is given."""
+    return align_up(max(registers, 1), _REGISTER_UNIT)
+
+
 def resident_ctas(capability: int, warps: int, registers: int, shared_bytes: int) -> int:
     """`registers` are those of one thread."""
     most_warps, most_ctas = _SMALL_SMS.get(capability, (64, 32))
-    per_warp = align_up(32 * max(registers, 1), _REGISTER_UNIT)
+    per_warp = 32 * allocated_registers(registers)
     limits = [most_ctas, most_warps // warps, _REGISTERS_PER_SCHEDULER // per_warp * SCHEDULERS // warps]
     if shared_bytes and (limit := shared_memory_limit(capability)):
         reserved = _reserved_bytes(capability)

@@ -8,6 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from tritonlite.hardware.main_loop import PRODUCTS, LoopCost, LoopTraffic
+from tritonlite.hardware.occupancy import allocated_registers
 from tritonlite.hardware.outer_cost import OuterCost
 from tritonlite.hardware.throughput import SCHEDULERS
 
@@ -34,7 +35,6 @@ _SPARE_STACK_BYTES_IF_SURE = 64
 _SPILLS_IN_EARNEST_BYTES = 128
 _FEW_LOOP_SPILLS = 2
 _PLENTY_OF_WARPS = 32
-_REGISTERS_AT_A_TIME = 8
 _CTAS_THAT_HIDE_COPIES = 4
 _MANY_CTAS = 840
 """On one SM. Up to eight at a time make whole waves."""
@@ -91,8 +91,8 @@ def objection(
     if specialized:
         return _against_partitions(candidate, baseline)
     is_sure = restructured and (gain is None or gain.usual >= _SURE_GAIN)
-    if candidate.stack_bytes > baseline.stack_bytes + _SPARE_STACK_BYTES_IF_SURE * is_sure:
-        return f"it spills: {candidate.stack_bytes} bytes of stack against {baseline.stack_bytes}"
+    if spills := _spills(candidate, baseline, _SPARE_STACK_BYTES_IF_SURE * is_sure):
+        return spills
     if cooperative and (loss := _lost_ctas(candidate, baseline)):
         return loss
     if gain is None:
@@ -179,6 +179,11 @@ def _against_partitions(candidate: Resources, baseline: Resources) -> str | None
     return _lost_ctas(candidate, baseline) or _serialization(candidate, baseline)
 
 
+def _spills(candidate: Resources, baseline: Resources, spare_bytes: int = 0) -> str | None:
+    ours, theirs = candidate.stack_bytes, baseline.stack_bytes
+    return f"it spills: {ours} bytes of stack against {theirs}" if ours > theirs + spare_bytes else None
+
+
 def _lost_ctas(candidate: Resources, baseline: Resources) -> str | None:
     ours, theirs = candidate.resident_ctas, baseline.resident_ctas
     return f"an SM holds {ours} of its CTAs against {theirs}" if ours < theirs else None
@@ -190,13 +195,13 @@ def _serialization(candidate: Resources, baseline: Resources) -> str | None:
 
 def register_cap(repaired: Resources, stock: Resources) -> int | None:
     """The registers that Triton's own kernel is given, if a repair takes more and an SM holds fewer of it."""
-    given = ceil(stock.registers / _REGISTERS_AT_A_TIME) * _REGISTERS_AT_A_TIME
+    given = allocated_registers(stock.registers)
     return given if repaired.registers > given and _has_fewer_warps(repaired, stock) else None
 
 
 def against_cap(capped: Resources, free: Resources) -> str | None:
-    if capped.stack_bytes > free.stack_bytes:
-        return f"it spills: {capped.stack_bytes} bytes of stack against {free.stack_bytes}"
+    if spills := _spills(capped, free):
+        return spills
     if capped.resident_ctas <= free.resident_ctas:
         return "an SM holds no more of its CTAs"
     return _serialization(capped, free)
