@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.advice.compiled import compiled_beside
-from tritonlite.advice.ranking import appraisals, costliest_first, has_layouts
+from tritonlite.advice.ranking import appraisals, costliest_first
 from tritonlite.diagnostics import emit, error
 from tritonlite.ir.flow import functions
+from tritonlite.ir.target import has_layouts
 from tritonlite.passes.base import TritonPass
 
 

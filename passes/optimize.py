@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from tritonlite import passes
 from tritonlite.diagnostics import remark
 from tritonlite.hardware.mma import HOPPER
-from tritonlite.ir.target import cluster_size, compute_capability, module_attribute
+from tritonlite.ir.target import cluster_size, compute_capability, has_layouts
 from tritonlite.passes.base import TritonPass
 from tritonlite.syntax.source import source_of
 
@@ -43,7 +43,7 @@ class OptimizePass(ModulePass):
         # First, since the rewrites hide what it looks for.
         if not names.isdisjoint(_MAY_BE_MISCOMPILED) and _has_miscompiles(module):
             steps.append(_MendingStep())
-        if names & {"tt.dot", "tt.dot_scaled"} and module_attribute(module, "ttg.num-warps") is None:
+        if names & {"tt.dot", "tt.dot_scaled"} and not has_layouts(module):
             return steps + [_TtirStep(self.num_warps, self.reorder)] * (self.rewrites == "all")
         # TLX pools become ordinary buffers first, since every later pass reasons about buffers.
         if "tlx.storage_alias_spec" in names:

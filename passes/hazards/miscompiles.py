@@ -8,6 +8,7 @@ from typing import cast
 from xdsl.ir import Operation
 
 from tritonlite.analysis.miscompiles import (
+    UnsignedCount,
     inexact_empty_test,
     overlong_run,
     unpacked_layout,
@@ -17,10 +18,11 @@ from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of, tensor_type
+from tritonlite.ir.target import has_layouts
 from tritonlite.layout.distributed import as_encoding
 from tritonlite.layout.encodings import DotOperand
 from tritonlite.layout.linear import LinearLayout
-from tritonlite.passes.editing import Builder, replace, set_properties, set_type
+from tritonlite.passes.editing import Builder, replace, set_operands, set_properties, set_type
 
 
 def mendable(root: Operation) -> list[Operation]:
@@ -29,8 +31,8 @@ def mendable(root: Operation) -> list[Operation]:
 
 def _fault_at(op: Operation) -> Operation | None:
     match op:
-        case scf.ForOp():
-            return unsigned_trip_count(op)
+        case scf.ForOp() if unsigned_trip_count(op):
+            return op
         case scf.IfOp():
             return inexact_empty_test(op)
         case tt.DotOp() if overlong_run(op):
@@ -52,9 +54,23 @@ def mend_miscompiles(root: Operation) -> None:
         elif isinstance(op, arith.CmpIOp):
             remark(op, "mended: once flattened, this loop could run a trip of an empty range")
             set_properties(op, predicate=CmpIPredicate.SLE)
-        else:
+        elif isinstance(op, scf.ForOp) and (count := unsigned_trip_count(op)):
             remark(op, "mended: once unrolled, this loop could run a trip of an empty range")
-            op.operands[0] = Builder(op).binary(arith.MaxSIOp, op.operands[0], 0)
+            (_guard_the_end if has_layouts(op) else _clamp_the_count)(op, count)
+
+
+def _clamp_the_count(_: scf.ForOp, count: UnsignedCount) -> None:
+    """That also shows the passes on TTIR that no index is negative."""
+    count.division.operands[0] = Builder(count.division).binary(arith.MaxSIOp, count.division.lhs, 0)
+
+
+def _guard_the_end(loop: scf.ForOp, count: UnsignedCount) -> None:
+    """The unrolled loop keeps its bounds. With others, ptxas often takes more registers for it."""
+    builder, end = Builder(loop), loop.upper_bound
+    first = count.first or builder.constant(0, end.type)
+    has_trips = builder.make(arith.CmpIOp, predicate=CmpIPredicate.SLT, lhs=first, rhs=end)
+    guarded = builder.make(arith.SelectOp, condition=has_trips, true_value=end, false_value=loop.lower_bound)
+    set_operands(loop, upper_bound=guarded)
 
 
 def _unpack_in_order(op: ttg.Fp4ToFpOp) -> None:

@@ -23,7 +23,7 @@ from tritonlite.advice.rules import (
 from tritonlite.diagnostics import Diagnostic, Severity, position_of, python_line
 from tritonlite.dialects import tt
 from tritonlite.ir.flow import functions
-from tritonlite.ir.target import module_attribute
+from tritonlite.ir.target import has_layouts
 
 _AREAS = (global_memory, resources, pipelining, shared_memory, dots, products, arithmetic)
 _LEAST_GAIN = 1.1
@@ -72,11 +72,6 @@ class Appraisal:
     warps: int
     resident_ctas: int
     accesses: tuple[GlobalAccess, ...]
-
-
-def has_layouts(function: tt.FuncOp) -> bool:
-    """TTIR has none, and nothing can be said of its speed."""
-    return module_attribute(function, "ttg.num-warps") is not None
 
 
 def appraisals(module: Operation, compiled: Compiled | None) -> list[Appraisal]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, permutations
+from typing import NamedTuple
 
 from xdsl.ir import Operation, Region, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout
+from tritonlite.analysis.values.trips import guarded_end
 from tritonlite.dialects import arith, scf, tt, ttg
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import as_tensor, encoding_of, shape_of
@@ -31,22 +33,41 @@ def overlong_run(dot: tt.DotOp) -> int | None:
     return run if run > shape_of(dot.a.type)[-1] else None
 
 
-def unsigned_trip_count(loop: scf.ForOp) -> arith.DivUIOp | None:
+class UnsignedCount(NamedTuple):
+    division: arith.DivUIOp
+    first: SSAValue | None
+    """Of the whole range. None for 0."""
+
+
+def unsigned_trip_count(loop: scf.ForOp) -> UnsignedCount | None:
     """For the loop that takes the trips which unrolling leaves over, the division that counts all trips.
 
     Its dividend is negative for a range that ends a step before it starts. The left-over loop then starts
     before the range, and runs.
     """
     start = loop.lower_bound
-    for end in [start, *(start.owner.operands if isinstance(start.owner, arith.AddIOp) else ())]:
-        if isinstance(end.owner, arith.MulIOp) and isinstance(whole := end.owner.lhs.owner, arith.SubIOp):
-            count, rest = whole.lhs.owner, whole.rhs.owner
-            if isinstance(count, arith.DivUIOp) and isinstance(rest, arith.RemSIOp) and rest.lhs is whole.lhs:
-                is_tritons = count.location == loop.location and not isinstance(
-                    count.lhs.owner, arith.MaxSIOp
-                )
-                return count if is_tritons else None
+    terms = permutations(start.owner.operands) if isinstance(start.owner, arith.AddIOp) else [(None, start)]
+    for first, span in terms:
+        if (division := _count_in(span)) and division.location == loop.location:
+            is_mended = isinstance(division.lhs.owner, arith.MaxSIOp) or guarded_end(loop) is not None
+            return (
+                None if is_mended or _is_at_least(loop.upper_bound, first) else UnsignedCount(division, first)
+            )
     return None
+
+
+def _count_in(span: SSAValue) -> arith.DivUIOp | None:
+    """Of `(count - count % factor) * step`."""
+    if not (isinstance(span.owner, arith.MulIOp) and isinstance(whole := span.owner.lhs.owner, arith.SubIOp)):
+        return None
+    count, rest = whole.lhs.owner, whole.rhs.owner
+    is_rounded = isinstance(rest, arith.RemSIOp) and rest.lhs is whole.lhs
+    return count if is_rounded and isinstance(count, arith.DivUIOp) else None
+
+
+def _is_at_least(end: SSAValue, first: SSAValue | None) -> bool:
+    floors = end.owner.operands if isinstance(end.owner, arith.MaxSIOp) else ()
+    return first in floors if first else 0 in map(arith.constant_value, floors)
 
 
 def inexact_empty_test(branch: scf.IfOp) -> arith.CmpIOp | None:

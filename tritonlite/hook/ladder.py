@@ -65,7 +65,8 @@ class Ladder:
         self.baseline = baseline = self._most_stages_that_fit(start, levels[-1])
         if baseline is None:
             return None
-        return next(self._accepted(self._judge(baseline, self.repairs > 0), levels[:-1]), baseline)
+        is_changed = self.repairs > 0 or self.retreat_reason is not None
+        return next(self._accepted(self._judge(baseline, is_changed), levels[:-1]), baseline)
 
     @property
     def missed_place(self) -> str | None:

@@ -18,6 +18,11 @@ def module_attribute(op: Operation, key: str) -> Attribute | None:
     return next((module.attributes[key] for module in modules if key in module.attributes), None)
 
 
+def has_layouts(op: Operation) -> bool:
+    """Its module is TTGIR. TTIR does not know its warps."""
+    return module_attribute(op, "ttg.num-warps") is not None
+
+
 def _launch(op: Operation) -> Place:
     """A module or a function answers for its own body."""
     return place_inside(op, 0, place_of(op))

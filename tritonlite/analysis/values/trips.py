@@ -42,6 +42,15 @@ def known_trips(loop: scf.ForOp) -> int | None:
     return len(range(int(first), int(end), int(step)))
 
 
+def guarded_end(loop: scf.ForOp) -> SSAValue | None:
+    """Where it ends if it runs at all, if its upper bound is a choice between that and its lower bound."""
+    match choice := loop.upper_bound.owner:
+        case arith.SelectOp() if choice.false_value is loop.lower_bound:
+            return choice.true_value
+        case _:
+            return None
+
+
 def most_left_over(loop: scf.ForOp, facts_of: Callable[[SSAValue], AxisFacts]) -> int | None:
     """Its trips, if a loop of longer steps ran up to its own end rounded down, as an unrolled one does."""
     start, step = loop.lower_bound, facts_of(loop.step).constant
@@ -54,7 +63,7 @@ def most_left_over(loop: scf.ForOp, facts_of: Callable[[SSAValue], AxisFacts]) -
     sources = reached(
         [start], lambda value: value.owner.operands if isinstance(value.owner, Operation) else ()
     )
-    return (longest - 1) // step if loop.upper_bound in sources else None
+    return (longest - 1) // step if (guarded_end(loop) or loop.upper_bound) in sources else None
 
 
 class Trips:
