@@ -173,6 +173,11 @@ def test_a_gemm_that_loses_its_producer_gets_another_stage(seed, more):
     assert report["candidates"][0]["num_stages"] == subject_of(seed).stages + more
 
 
+def test_a_candidate_need_only_match_a_kernel_that_has_lost_its_partitions():
+    reason = build(subject_of(15001100), "optimize").facts["tritonlite_report"]["reason"]
+    assert "without warp_specialize" in reason and reason.endswith("kept rewrites=all")
+
+
 @pytest.mark.usefixtures(fresh_hook.__name__)
 @pytest.mark.parametrize(
     ("pipeline", "own_stages", "launch_stages", "recipe", "is_deeper"),
@@ -259,11 +264,22 @@ def test_a_dot_that_repeats_products_is_mended_without_an_exchange_between_threa
     assert in_executor.observe(hooked).is_sound
 
 
-@pytest.mark.parametrize(("seed", "stays"), [(14000695, True), (15000132, False)], ids=["free", "spills"])
-def test_a_repair_that_costs_a_cta_is_capped_at_tritons_registers_unless_it_then_spills(seed, stays):
+@pytest.mark.parametrize("seed", [15000132, 13000593])
+def test_the_mend_of_an_unrolled_loop_leaves_ptxas_its_choice_of_registers(seed):
+    stock, hooked = both(seed)
+    assert "empty-range" in rules(stock) - rules(hooked)
+    assert hooked.facts["resources"]["resident_ctas"] == stock.facts["resources"]["resident_ctas"]
+
+
+@pytest.mark.parametrize(
+    ("seed", "stays"),
+    [(14000695, True), (15001437, True), (13001364, False)],
+    ids=["free", "spills round the loop", "spills in it"],
+)
+def test_a_repair_that_costs_a_cta_is_capped_at_tritons_registers_unless_a_loop_then_spills(seed, stays):
     hooked = build(subject_of(seed), "optimize")
     report, resources = hooked.facts["tritonlite_report"], hooked.facts["resources"]
     stock, *_, capped = report["candidates"]
     assert "maxnreg" in capped["name"] and (capped["rejected"] is None) == stays
     assert (resources["resident_ctas"] == stock["resources"]["resident_ctas"]) == stays
-    assert not resources["stack_bytes"] and not hooked.facts.get("register_races")
+    assert not resources["loop_spills"] and not hooked.facts.get("register_races")

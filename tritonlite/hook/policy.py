@@ -200,7 +200,9 @@ def register_cap(repaired: Resources, stock: Resources) -> int | None:
 
 
 def against_cap(capped: Resources, free: Resources) -> str | None:
-    if spills := _spills(capped, free):
+    """A few spills round the loops cost less than a resident CTA."""
+    spare_bytes = _SPARE_STACK_BYTES_IF_SURE * (capped.loop_spills <= free.loop_spills)
+    if spills := _spills(capped, free, spare_bytes):
         return spills
     if capped.resident_ctas <= free.resident_ctas:
         return "an SM holds no more of its CTAs"
