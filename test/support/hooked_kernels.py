@@ -158,6 +158,42 @@ def split_sum(W, X, C, K):
 
 
 @triton.jit
+def count_trips(N, first, end, inner, FLATTEN: tl.constexpr):
+    once, twice = 0, 0
+    for _ in tl.range(first, end, 4, loop_unroll_factor=2, flatten=FLATTEN):
+        for _ in range(inner):
+            once += 1
+    for _ in tl.range(first, end, 4, loop_unroll_factor=2):
+        twice += 2
+    tl.store(N, once)
+    tl.store(N + 1, twice)
+
+
+@triton.jit
+def attention_with_state(Q, K, V, Out, First, Last, T, HOW: tl.constexpr):
+    m, n = tl.arange(0, 128), tl.arange(0, 64)
+    tile = m[:, None] * 128 + m[None, :]
+    q = tl.make_tensor_descriptor(Q, [128, 128], [128, 1], [128, 128]).load([0, 0])
+    peak, acc, state = tl.zeros((128,), tl.float32), tl.zeros((128, 128), tl.float32), First + tile
+    if HOW != "stored twice":
+        held = tl.load(state)
+        acc = held.to(tl.float32) if HOW == "own rows" else tl.dot(q, held)
+    for start in range(0, T, 64):
+        scores = tl.dot(q, tl.load(K + (start + n)[None, :] * 128 + m[:, None]))
+        old, peak = peak, tl.maximum(peak, tl.max(scores, 1))
+        values = tl.load(V + (start + n)[:, None] * 128 + m[None, :])
+        acc = tl.dot(
+            tl.exp2(scores - peak[:, None]).to(tl.float16), values, acc * tl.exp2(old - peak)[:, None]
+        )
+    tl.store(Out + tile, acc)
+    if HOW == "stored twice":
+        tl.store(state, tl.zeros((128, 128), tl.float16))
+        tl.store(state, acc.T, mask=m[None, :] < T)
+    elif HOW != "only read":
+        tl.store(Last + tile if HOW == "two arguments" else state, held * 0.5)
+
+
+@triton.jit
 def split_gemm(W, X, C, K):
     m, n, k = tl.arange(0, 64), tl.arange(0, 64), tl.arange(0, 32)
     first, acc = tl.program_id(0) * 64, tl.zeros((64, 64), tl.float32)

@@ -1,11 +1,15 @@
 """Real Triton compiles the scheduled loops through the hook, and ptxas keeps their overlap."""
 
+import contextvars
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import triton
 
+from support.hooked_kernels import attention_with_state
 from support.hooking import fresh_hook, kept
-from tritonlite import hook
+from tritonlite import hook, simulate
 from tritonlite.hook import lowering, resources
 from tritonlite.tools.bench_hopper.build import build
 from tritonlite.tools.bench_hopper.problems import Config, Contender, HopperProblem
@@ -49,3 +53,27 @@ def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
     monkeypatch.setattr(lowering, "resources_of", resources_of)
     kernel = compiled("attention", Config(64, 64, 64, 4, 3), "optimize{schedule=overlap}")
     assert (kept(kernel)["name"], kernel.metadata.num_warps) == ("rewrites=all,schedule=none", 4)
+
+
+@pytest.mark.parametrize(
+    ("how", "warps"),
+    [("in place", 8), ("two arguments", 8), ("stored twice", 8), ("own rows", 12), ("only read", 12)],
+)
+def test_warpgroups_part_only_if_neither_stores_over_the_others_state(how, warps):
+    def launched():
+        inputs = np.random.default_rng(0).standard_normal((4, 128 * 128)).astype(np.float16)
+        out, state = np.zeros(128 * 128, np.float32), inputs[3]
+        kernel = attention_with_state[(1,)](
+            *inputs[:3], out, state, state, 64, how, num_warps=8, num_stages=2
+        )
+        return kernel.metadata.num_warps, out.tobytes(), state.tobytes()
+
+    def stock_and_hooked():
+        triton.set_allocator(print)
+        with simulate(target="sm_90"):
+            stock = launched()
+            hook.enable()
+            return stock, launched()
+
+    (_, *stock), hooked = contextvars.copy_context().run(stock_and_hooked)
+    assert hooked == (warps, *stock)

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import takewhile
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.views import view_root
-from tritonlite.analysis.values.aliases import pointers_behind, staged_source
+from tritonlite.analysis.values.aliases import staged_source
 from tritonlite.analysis.wgmma.producers import AnyDot
 from tritonlite.dialects import llvm, scf, tt, ttg, ttng
 from tritonlite.dialects.events import Access
-from tritonlite.dialects.traits import GLOBAL, events_of, is_pure, memory_of
+from tritonlite.dialects.traits import events_of, is_pure, memory_of
 from tritonlite.dialects.types import MemDescType, as_tensor, bits_of, element_of, shape_of
-from tritonlite.ir.flow import Links
-from tritonlite.ir.slices import forward_slice
 from tritonlite.layout.encodings import SwizzledShared
 from tritonlite.passes.editing import Builder
+from tritonlite.passes.loops.partitions.rows_apart import require_rows_apart
 from tritonlite.passes.loops.partitions.shares import Need, Needs, Share
 from tritonlite.passes.loops.partitions.stretch import CP_ASYNC_COUNTING, Stretch
 from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.sync.running_dots import Dot, Wait
 
 _FOR_EACH_WARPGROUP = ttng.WaitBarrierOp | ttng.ArriveBarrierOp | ttng.FenceAsyncSharedOp | Wait
-_EXCHANGES = tt.ReduceOp | tt.ScanOp | tt.TransOp
 
 
 class Division:
@@ -54,9 +51,8 @@ class Division:
         if count == 1:
             needs = Needs(((each, None) for each in (*acting, *outputs)), self._members.__contains__, 1)
         else:
-            self._require_rows_apart()
             needs = Needs((self._by_rows(op, count) for op in acting), self._can_be_copied, count)
-            self._require_loads_apart(needs)
+            require_rows_apart(self._function, self._stretch.inside, needs)
         for op in self._needed(needs):
             if op in private:
                 raise Unschedulable(op, "both the copies and the dots need what this loads")
@@ -100,27 +96,6 @@ class Division:
                 refusal = failure
         raise refusal
 
-    def _require_rows_apart(self) -> None:
-        """The barriers that Triton adds no longer order one warpgroup's accesses with the other's."""
-        events = ((op, event) for op in self._members for event in events_of(op) if isinstance(event, Access))
-        accesses = [(op, event) for op, event in events if memory_of(event.buffer.type) is GLOBAL]
-        links = Links(self._function.walk())
-        behind = {event.buffer: pointers_behind([event.buffer], links) for _, event in accesses}
-        for op, store in accesses:
-            for _, other in accesses if store.writes else ():
-                if other.buffer is not store.buffer and behind[other.buffer] & behind[store.buffer]:
-                    raise Unschedulable(op, "the other warpgroup may use the memory that this stores to")
-
-    def _require_loads_apart(self, needs: Needs) -> None:
-        """Once threads have exchanged what they loaded, a kernel may store over it, through any argument."""
-        for outer in takewhile(lambda op: not _is_dot_loop(op), reversed(self._stretch.inside)):
-            assert outer.parent is not None
-            for load in (op for op in outer.walk() if isinstance(op, tt.LoadOp)):
-                users = (outer, *forward_slice(outer.results, outer.parent))
-                is_exchanged = any(isinstance(op, _EXCHANGES) for user in users for op in user.walk())
-                if is_exchanged or len(needs.axes.get(load, ())) > 1:
-                    raise Unschedulable(load, "the other warpgroup may store over what this loads")
-
     def _share(
         self,
         needs: Needs,
@@ -146,10 +121,6 @@ def _acts(op: Operation) -> bool:
     if isinstance(op, CP_ASYNC_COUNTING | llvm.AssumeOp | ttg.LocalAllocOp):
         return False
     return not all(isinstance(event, Access) and not event.writes for event in events_of(op))
-
-
-def _is_dot_loop(op: Operation) -> bool:
-    return isinstance(op, scf.ForOp) and any(isinstance(inner, Dot) for inner in op.walk())
 
 
 def _computes_b(dot: Dot) -> bool:
