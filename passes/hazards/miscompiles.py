@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 from typing import cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.miscompiles import (
-    UnsignedCount,
+    early_starts,
     inexact_empty_test,
     overlong_run,
     unpacked_layout,
-    unsigned_trip_count,
 )
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf, tt, ttg
@@ -31,7 +30,7 @@ def mendable(root: Operation) -> list[Operation]:
 
 def _fault_at(op: Operation) -> Operation | None:
     match op:
-        case scf.ForOp() if unsigned_trip_count(op):
+        case arith.DivUIOp() if any(early_starts(op)):
             return op
         case scf.IfOp():
             return inexact_empty_test(op)
@@ -54,20 +53,28 @@ def mend_miscompiles(root: Operation) -> None:
         elif isinstance(op, arith.CmpIOp):
             remark(op, "mended: once flattened, this loop could run a trip of an empty range")
             set_properties(op, predicate=CmpIPredicate.SLE)
-        elif isinstance(op, scf.ForOp) and (count := unsigned_trip_count(op)):
+        elif isinstance(op, arith.DivUIOp):
             remark(op, "mended: once unrolled, this loop could run a trip of an empty range")
-            (_guard_the_end if has_layouts(op) else _clamp_the_count)(op, count)
+            _skip_empty_ranges(op)
 
 
-def _clamp_the_count(_: scf.ForOp, count: UnsignedCount) -> None:
-    """That also shows the passes on TTIR that no index is negative."""
-    count.division.operands[0] = Builder(count.division).binary(arith.MaxSIOp, count.division.lhs, 0)
+def _skip_empty_ranges(count: arith.DivUIOp) -> None:
+    """A clamped count shows the passes on TTIR that no index is negative.
+
+    Later, the unrolled loop keeps its bounds if it can: with others, ptxas often takes more registers for it.
+    """
+    users = [(user, each.first) for each in early_starts(count) for user in each.users]
+    loops = [(user, first) for user, first in users if isinstance(user, scf.ForOp)]
+    if has_layouts(count) and loops == users:
+        for loop, first in loops:
+            _guard_the_end(loop, first)
+    else:
+        count.operands[0] = Builder(count).binary(arith.MaxSIOp, count.lhs, 0)
 
 
-def _guard_the_end(loop: scf.ForOp, count: UnsignedCount) -> None:
-    """The unrolled loop keeps its bounds. With others, ptxas often takes more registers for it."""
+def _guard_the_end(loop: scf.ForOp, first: SSAValue | None) -> None:
     builder, end = Builder(loop), loop.upper_bound
-    first = count.first or builder.constant(0, end.type)
+    first = first or builder.constant(0, end.type)
     has_trips = builder.make(arith.CmpIOp, predicate=CmpIPredicate.SLT, lhs=first, rhs=end)
     guarded = builder.make(arith.SelectOp, condition=has_trips, true_value=end, false_value=loop.lower_bound)
     set_operands(loop, upper_bound=guarded)

@@ -14,6 +14,7 @@ from triton.runtime.jit import MockTensor
 
 from support.checking import findings, sabotaged
 from support.hooked_kernels import (
+    count_trips,
     scaled_gemm,
     specialized_gemm,
     specialized_rows,
@@ -76,6 +77,19 @@ def test_check_names_the_fault_and_the_hook_ends_it(seed, rule):
 @pytest.mark.parametrize("seed", [UNROLLED, FLATTENED])
 def test_stock_does_run_a_trip_of_an_empty_range(seed):
     assert in_executor.observe(build(subject_of(seed), None)).error > 0.5
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize("flatten", [False, True])
+def test_each_loop_over_an_empty_range_is_mended(flatten):
+    def counts(first, end):
+        count_trips[(1,)](out := np.zeros(2, np.int32), first, end, 3, flatten)
+        return out.tolist()
+
+    with simulate(target="sm_90"):
+        assert counts(15, 3) == [3, 2]
+        hook.enable()
+        assert [counts(15, 3), counts(3, 15), counts(3, 19)] == [[0, 0], [9, 6], [12, 8]]
 
 
 @pytest.mark.usefixtures(fresh_hook.__name__)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import combinations, permutations
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple, TypeVar
 
 from xdsl.ir import Operation, Region, SSAValue
 
@@ -17,6 +18,8 @@ from tritonlite.graphs import reached
 from tritonlite.layout.encodings import DotOperand, NvidiaMma
 from tritonlite.layout.linear import REGISTER, LinearLayout
 from tritonlite.syntax.rules import int_of
+
+_Op = TypeVar("_Op", bound=Operation)
 
 THREADS_PER_ROW = 4
 """Of an operand of `mma.sync`."""
@@ -33,36 +36,51 @@ def overlong_run(dot: tt.DotOp) -> int | None:
     return run if run > shape_of(dot.a.type)[-1] else None
 
 
-class UnsignedCount(NamedTuple):
-    division: arith.DivUIOp
+class EarlyStart(NamedTuple):
+    """Of the loops that take the trips which unrolling leaves over. Loops over one range share it."""
+
     first: SSAValue | None
     """Of the whole range. None for 0."""
+    users: list[scf.ForOp | arith.SubIOp]
+    """Such a loop, or its length if it was flattened."""
 
 
-def unsigned_trip_count(loop: scf.ForOp) -> UnsignedCount | None:
-    """For the loop that takes the trips which unrolling leaves over, the division that counts all trips.
+def early_starts(count: arith.DivUIOp) -> Iterator[EarlyStart]:
+    """Triton counts the trips of a loop that it unrolls by this unsigned division.
 
     Its dividend is negative for a range that ends a step before it starts. The left-over loop then starts
     before the range, and runs.
     """
-    start = loop.lower_bound
-    terms = permutations(start.owner.operands) if isinstance(start.owner, arith.AddIOp) else [(None, start)]
-    for first, span in terms:
-        if (division := _count_in(span)) and division.location == loop.location:
-            is_mended = isinstance(division.lhs.owner, arith.MaxSIOp) or guarded_end(loop) is not None
-            return (
-                None if is_mended or _is_at_least(loop.upper_bound, first) else UnsignedCount(division, first)
-            )
-    return None
+    if isinstance(count.lhs.owner, arith.MaxSIOp):
+        return
+    for start, first in _rounded_ends(count):
+        if any(user.location == count.location for user in _users(start, scf.ForOp, arith.SubIOp)):
+            loops = [op for op in _users(start, scf.ForOp) if op.lower_bound is start and not guarded_end(op)]
+            ends = {op: op.upper_bound for op in loops}
+            lengths = {op: op.lhs for op in _users(start, arith.SubIOp) if op.rhs is start and _is_length(op)}
+            users = [op for op, end in (*ends.items(), *lengths.items()) if not _is_at_least(end, first)]
+            if users:
+                yield EarlyStart(first, users)
 
 
-def _count_in(span: SSAValue) -> arith.DivUIOp | None:
-    """Of `(count - count % factor) * step`."""
-    if not (isinstance(span.owner, arith.MulIOp) and isinstance(whole := span.owner.lhs.owner, arith.SubIOp)):
-        return None
-    count, rest = whole.lhs.owner, whole.rhs.owner
-    is_rounded = isinstance(rest, arith.RemSIOp) and rest.lhs is whole.lhs
-    return count if is_rounded and isinstance(count, arith.DivUIOp) else None
+def _is_length(difference: arith.SubIOp) -> bool:
+    """Of a flattened loop, which multiplies its trips by those of the loop inside."""
+    return bool(_users(difference.result, arith.CeilDivSIOp, arith.MulIOp))
+
+
+def _rounded_ends(count: arith.DivUIOp) -> Iterator[tuple[SSAValue, SSAValue | None]]:
+    """Each `first + (count - count % factor) * step`, with its `first`."""
+    for whole in _users(count.result, arith.SubIOp):
+        if isinstance(rest := whole.rhs.owner, arith.RemSIOp) and rest.lhs is whole.lhs is count.result:
+            for span in (op.result for op in _users(whole.result, arith.MulIOp)):
+                yield span, None
+                yield from (
+                    (op.result, op.lhs if op.rhs is span else op.rhs) for op in _users(span, arith.AddIOp)
+                )
+
+
+def _users(value: SSAValue, *kinds: type[_Op]) -> list[_Op]:
+    return [use.operation for use in value.uses if isinstance(use.operation, kinds)]
 
 
 def _is_at_least(end: SSAValue, first: SSAValue | None) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tritonlite.analysis.miscompiles import (
+    early_starts,
     inexact_empty_test,
     offsets_added_twice,
     repeated_partitions,
     unpacked_layout,
-    unsigned_trip_count,
 )
 from tritonlite.checks.rule import Rule
 from tritonlite.dialects import arith, scf, tt, ttg
@@ -19,7 +19,7 @@ SPLIT = Rule("split-among-partitions", "take warp_specialize off the loop, or tu
 
 def check(function: tt.FuncOp) -> None:
     for op in function.walk():
-        if isinstance(op, scf.ForOp) and unsigned_trip_count(op):
+        if isinstance(op, arith.DivUIOp) and any(early_starts(op)):
             cause = "once unrolled, this loop runs a trip if its range ends a step before it starts"
             EMPTY_RANGE.report(op, cause, certain=False)
         elif isinstance(op, scf.IfOp) and inexact_empty_test(op):
