@@ -14,7 +14,7 @@ from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
 from tritonlite.hardware.shared_memory import shared_memory_limit
-from tritonlite.ir.nesting import ancestors
+from tritonlite.ir.nesting import ancestors, loop_of
 from tritonlite.passes.editing import replace
 from tritonlite.passes.ttir.operands import is_wgmma, k_axes, made_from, matrix_products
 from tritonlite.passes.ttir.writer import Writer
@@ -85,16 +85,18 @@ def restage(loop: scf.ForOp, stages: int, warps: int) -> bool:
     return loop.attributes.get(STAGES) != before
 
 
-def add_a_stage(module: Operation, launch_stages: int) -> bool:
+def add_a_stage(module: Operation, launch_stages: int) -> list[scf.ForOp]:
     """To each loop that asks for warp specialization, and would wait for its copies without the producer."""
-    changed = False
+    changed = list[scf.ForOp]()
     for loop in module.walk():
         if isinstance(loop, scf.ForOp) and _SPECIALIZE in loop.attributes:
             stages = int_of(loop.attributes.get(STAGES), launch_stages)
-            waits = stages == 2 or (stages > 2 and _tile_bytes(loop) <= _SMALL_TILES_BYTES)
+            waits = stages <= 2 or _tile_bytes(loop) <= _SMALL_TILES_BYTES or loop_of(loop) is not None
+            is_pinned = stages <= 1 and STAGES in loop.attributes
             is_fused = any(FLATTEN in outer.attributes for outer in ancestors(loop))
-            if waits and not (is_fused or obstacle_in(loop)):
-                loop.attributes[STAGES], changed = IntegerAttr(stages + 1, i32), True
+            if waits and not (is_pinned or is_fused or obstacle_in(loop)):
+                loop.attributes[STAGES] = IntegerAttr(stages + 1, i32)
+                changed.append(loop)
     return changed
 
 

@@ -178,10 +178,10 @@ def test_a_candidate_need_only_match_a_repair_that_costs_time():
 
 @pytest.mark.parametrize(
     ("seed", "more"),
-    [(5000379, 1), (11000893, 1), (30001327, 0), (30002130, 0), (3000021, 0)],
-    ids=["two stages", "small tiles", "large tiles", "costs CTAs", "attention"],
+    [(30006471, 1), (5000379, 1), (30003388, 1), (15001100, 2), (30001327, 0), (30002130, 0), (3000021, 0)],
+    ids=["one stage", "two stages", "small tiles", "persistent", "large tiles", "costs CTAs", "attention"],
 )
-def test_a_gemm_that_loses_its_producer_gets_another_stage(seed, more):
+def test_a_gemm_that_loses_its_producer_gets_more_stages(seed, more):
     report = build(subject_of(seed), "optimize").facts["tritonlite_report"]
     assert "without warp_specialize" in report["reason"]
     assert report["candidates"][0]["num_stages"] == subject_of(seed).stages + more
@@ -209,7 +209,7 @@ def test_no_other_loop_gets_the_third_stage(pipeline, own_stages, launch_stages,
     compiled = specialized_then_recurrence.warmup(
         *arguments, grid=(1,), num_stages=launch_stages, ir_override=recipe and recipe.tag
     )
-    assert ("with another stage" in compiled.metadata.tritonlite_report["reason"]) == is_deeper
+    assert ("with more stages" in compiled.metadata.tritonlite_report["reason"]) == is_deeper
     assert ("memdesc<3x128x32xf16" in compiled.asm["ttgir"]) == is_deeper
     arrays = [np.ones(128 * 256, np.float16), np.ones(9 * 512, np.float32), np.zeros(128 * 128, np.float32)]
     run = execute.run(parse(compiled.asm["ttgir"], "3.6"), [*arrays, 256], grid=1)

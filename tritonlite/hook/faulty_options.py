@@ -23,7 +23,7 @@ class Retreat(NamedTuple):
 def retreat(
     start: StageInput, lowering: TritonLowering, release: Release, *, for_speed: bool
 ) -> Retreat | None:
-    """None if Triton's kernel has no such fault. `for_speed` allows a stage that makes up for the option."""
+    """None if Triton's kernel has no such fault. `for_speed` allows stages that make up for the option."""
     if lowering.capability != HOPPER or start.ttir is None:
         return None
     ctas = lowering.ctas_of(start)
@@ -39,8 +39,8 @@ def retreat(
         return None
     if not (fault := inspection.fault_of_partitions(ttgir, release)):
         return None
-    if for_speed and (deeper := _with_another_stage(start, lowering, release)):
-        return Retreat(deeper, f"compiled without warp_specialize, with another stage: {fault}")
+    if for_speed and (deeper := _with_more_stages(start, lowering, release)):
+        return Retreat(deeper, f"compiled without warp_specialize, with more stages: {fault}")
     return Retreat(plain, f"compiled without warp_specialize: {fault}")
 
 
@@ -53,13 +53,17 @@ def _fault_of_cluster(start: StageInput, lowering: TritonLowering, release: Rele
     return None
 
 
-def _with_another_stage(start: StageInput, lowering: TritonLowering, release: Release) -> StageInput | None:
+def _with_more_stages(start: StageInput, lowering: TritonLowering, release: Release) -> StageInput | None:
     """The producer's partition kept every buffer busy. Without it, one holds the tile that the dots read."""
     from tritonlite.hook import rewriting
 
-    if not (ttir := rewriting.with_another_stage(start.ttir or "", release, start.num_stages)):
-        return None
-    forms = start.unspecialized(), replace(start, ttir=ttir).unspecialized()
+    def resources(form: StageInput) -> policy.Resources | None:
+        return lowering.lower(form, lowering.ttgir_of(form)).resources
+
     with suppress(Exception):  # a repair may be what makes it compile
-        plain, deeper = (lowering.lower(each, lowering.ttgir_of(each)).resources for each in forms)
-        return forms[1] if plain and deeper and policy.is_worth_a_stage(deeper, plain) else None
+        for ttir, is_persistent in rewriting.with_more_stages(start.ttir or "", release, start.num_stages):
+            form = replace(start, ttir=ttir).unspecialized()
+            plain, deeper = resources(start.unspecialized()), resources(form)
+            if plain and deeper and policy.is_worth_stages(deeper, plain, is_persistent=is_persistent):
+                return form
+    return None

@@ -214,8 +214,10 @@ def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:
     return rewrites == "all" and baseline is not None and baseline.stack_bytes > _SPILLS_IN_EARNEST_BYTES
 
 
-def is_worth_a_stage(deeper: Resources, baseline: Resources) -> bool:
-    """A softmax already hides the copies."""
+def is_worth_stages(deeper: Resources, baseline: Resources, *, is_persistent: bool) -> bool:
+    """A softmax already hides the copies. A persistent grid was sized for partitions, which fill an SM."""
     has_softmax = baseline.main_loop is not None and baseline.main_loop.has_softmax
-    lacks_ctas = deeper.resident_ctas < min(baseline.resident_ctas, _CTAS_THAT_HIDE_COPIES)
+    lacks_ctas = not is_persistent and deeper.resident_ctas < min(
+        baseline.resident_ctas, _CTAS_THAT_HIDE_COPIES
+    )
     return not (has_softmax or lacks_ctas or deeper.stack_bytes > baseline.stack_bytes)

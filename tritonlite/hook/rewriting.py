@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.pipeline import Options, run_for_text
@@ -19,12 +20,23 @@ def optimize_inside_triton(text: str, pipeline: Pipeline, release: Release) -> s
     return run_for_text(SourceFile("<ttgir>", text), build_passes(pipeline), options)
 
 
-def with_another_stage(ttir: str, release: Release, num_stages: int) -> str | None:
-    """None if no loop can have one."""
+class Deeper(NamedTuple):
+    ttir: str
+    is_persistent: bool
+
+
+def with_more_stages(ttir: str, release: Release, num_stages: int) -> list[Deeper]:
+    """Deepest first. In a persistent kernel, no other CTA runs while one waits, so it may get two."""
+    from tritonlite.ir.nesting import loop_of
     from tritonlite.passes.ttir.stages import add_a_stage
 
     module = read_unverified(SourceFile("<ttir>", ttir), release)
-    return module_text(module) if add_a_stage(module, num_stages) else None
+    if not (loops := add_a_stage(module, num_stages)):
+        return []
+    one_more = Deeper(module_text(module), all(map(loop_of, loops)))
+    if one_more.is_persistent and add_a_stage(module, num_stages):
+        return [Deeper(module_text(module), True), one_more]
+    return [one_more]
 
 
 def with_order_kept(ttir: str, release: Release) -> str:
