@@ -170,14 +170,16 @@ def count_trips(N, first, end, inner, FLATTEN: tl.constexpr):
 
 
 @triton.jit
-def attention_with_state(Q, K, V, Out, First, Last, T, HOW: tl.constexpr):
+def attention_with_state(Q, K, V, Out, First, Last, Spare, T, HOW: tl.constexpr):
     m, n = tl.arange(0, 128), tl.arange(0, 64)
     tile = m[:, None] * 128 + m[None, :]
     q = tl.make_tensor_descriptor(Q, [128, 128], [128, 1], [128, 128]).load([0, 0])
     peak, acc, state = tl.zeros((128,), tl.float32), tl.zeros((128, 128), tl.float32), First + tile
+    if HOW == "shared rows":
+        state = First + tile % (64 * 128)
     if HOW != "stored twice":
         held = tl.load(state)
-        acc = held.to(tl.float32) if HOW == "own rows" else tl.dot(q, held)
+        acc = held.to(tl.float32) if HOW == "own rows" or HOW == "shared rows" else tl.dot(q, held)
     for start in range(0, T, 64):
         scores = tl.dot(q, tl.load(K + (start + n)[None, :] * 128 + m[:, None]))
         old, peak = peak, tl.maximum(peak, tl.max(scores, 1))
@@ -189,8 +191,20 @@ def attention_with_state(Q, K, V, Out, First, Last, T, HOW: tl.constexpr):
     if HOW == "stored twice":
         tl.store(state, tl.zeros((128, 128), tl.float16))
         tl.store(state, acc.T, mask=m[None, :] < T)
-    elif HOW != "only read":
-        tl.store(Last + tile if HOW == "two arguments" else state, held * 0.5)
+    elif HOW == "shared rows":
+        tl.store(state, acc, mask=m[:, None] < 64)
+    elif HOW == "in place":
+        tl.store(state, held * 0.5)
+    elif HOW == "two arguments" or HOW == "own rows":
+        tl.store(Last + tile, held * 0.5)
+    elif HOW == "by address":
+        again = (Out.to(tl.int64) + 4 * 64 * 128).to(tl.pointer_type(tl.float32))
+        tl.store(again + tile, acc, mask=m[:, None] < 64)
+    elif HOW == "in a loop":
+        for copy in range(T // 32):
+            tl.store(Spare + copy * 64 * 128 + tile, acc)
+    elif HOW == "release" or HOW == "relaxed":
+        tl.atomic_add(Spare + m, peak, sem=HOW)
 
 
 @triton.jit

@@ -66,6 +66,8 @@ class Gemm:
         arrays = {name: random.normal(size=size).astype(ml_dtypes.bfloat16) for name, size in halves.items()}
         if self.weights == "f8E4M3FN":
             weights = weights.astype(ml_dtypes.float8_e4m3fn)
+        if self.store != "never":
+            arrays["cell"] = np.zeros(1, np.int64)
         return {**arrays, "w": weights, "out": np.zeros((self.m, self.n), np.float32), "K": k}
 
     def text(self):
@@ -250,14 +252,18 @@ class _Writer(Writer):
         scales = self.cast("ttg.convert_layout $", scales, tensor(table, "bf16", sliced(2, linear(grouped))))
         return self.cast("tt.reshape $", self.spread(scales, 2, grouped.shape, linear(grouped)), whole)
 
+    def through_memory(self, pointer):
+        """So that the address seems to come from another argument."""
+        address = self.cast("tt.ptr_to_int $", pointer, "i64")
+        self.lines += [f"tt.store %cell, {address} : !tt.ptr<i64>", "%address = tt.load %cell : !tt.ptr<i64>"]
+        self.lines.insert(-1, "gpu.barrier" if self.g.release == "3.6" else "ttg.barrier all")
+        self.types["%address"] = "i64"
+        return self.cast("tt.int_to_ptr $", "%address", self.types[pointer])
+
     def overwrite_scales(self):
         after = self.binary("addi", "%trip", "%one")
         offsets = self.row_offsets(after)
-        # Through an integer, so that the address seems to come from another argument.
-        alias = self.cast(
-            "tt.int_to_ptr $", self.cast("tt.ptr_to_int $", "%rows", "i64"), self.types["%rows"]
-        )
-        pointers = self.pointers(alias, offsets)
+        pointers = self.pointers(self.rows_again, offsets)
         twos = self.op("arith.constant dense<2.0>", self.types[offsets].replace("i32", "bf16"))
         mask = self.splat(self.less(after, "%trips"), [self.g.m], sliced(1, self.held))
         store = f"tt.store {pointers}, {twos}, {mask} : {self.types[pointers]}"
@@ -359,12 +365,16 @@ class _Writer(Writer):
         for name, (_, element) in self.tiles.items():
             self.types[f"%{name}"] = self.descriptor(name) if g.tma else f"!tt.ptr<{element}>"
         self.types |= dict.fromkeys(("%rows", "%fixed", "%columns", "%groups"), "!tt.ptr<bf16>")
+        if g.store != "never":
+            self.types["%cell"] = "!tt.ptr<i64>"
         self.types |= {"%out": "!tt.ptr<f32>", "%K": "i32"}
         hint = " {tt.divisibility = 16 : i32}"
         arguments = ", ".join(
             f"{name}: {type}{'' if 'desc' in type else hint.replace('16', '32') if name == '%K' else hint}"
             for name, type in self.types.items()
         )
+        if g.store != "never":
+            self.rows_again = self.through_memory("%rows")
         self.function()
         body = "\n".join(self.lines)
         return f"""#blocked = #ttg.blocked<{{sizePerThread = [1, 8], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}}>

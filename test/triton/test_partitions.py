@@ -55,16 +55,24 @@ def test_partitions_that_spill_give_way_to_the_other_rewrites(monkeypatch):
     assert (kept(kernel)["name"], kernel.metadata.num_warps) == ("rewrites=all,schedule=none", 4)
 
 
-@pytest.mark.parametrize(
-    ("how", "warps"),
-    [("in place", 8), ("two arguments", 8), ("stored twice", 8), ("own rows", 12), ("only read", 12)],
-)
-def test_warpgroups_part_only_if_neither_stores_over_the_others_state(how, warps):
+NEED_EACH_OTHER = [
+    "in place",
+    "two arguments",
+    "stored twice",
+    "shared rows",
+    "by address",
+    "in a loop",
+    "release",
+]
+
+
+@pytest.mark.parametrize("how", [*NEED_EACH_OTHER, "own rows", "only read", "relaxed"])
+def test_warpgroups_part_only_if_they_stay_out_of_each_others_memory(how):
     def launched():
         inputs = np.random.default_rng(0).standard_normal((4, 128 * 128)).astype(np.float16)
-        out, state = np.zeros(128 * 128, np.float32), inputs[3]
+        out, state = np.zeros((2, 192 * 128), np.float32), inputs[3]
         kernel = attention_with_state[(1,)](
-            *inputs[:3], out, state, state, 64, how, num_warps=8, num_stages=2
+            *inputs[:3], out[0], state, state, out[1], 64, how, num_warps=8, num_stages=2
         )
         return kernel.metadata.num_warps, out.tobytes(), state.tobytes()
 
@@ -76,4 +84,4 @@ def test_warpgroups_part_only_if_neither_stores_over_the_others_state(how, warps
             return stock, launched()
 
     (_, *stock), hooked = contextvars.copy_context().run(stock_and_hooked)
-    assert hooked == (warps, *stock)
+    assert hooked == (8 if how in NEED_EACH_OTHER else 12, *stock)

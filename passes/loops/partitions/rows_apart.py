@@ -12,14 +12,18 @@ from xdsl.ir import Attribute, Operation
 
 from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.dialects import scf, tt
+from tritonlite.dialects.enums import MemSemantic
 from tritonlite.dialects.events import Access
 from tritonlite.dialects.traits import GLOBAL, events_of, memory_of
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import PointerType, element_of, shape_of, signless_element
 from tritonlite.ir.flow import Links
+from tritonlite.ir.nesting import loop_of
 from tritonlite.ir.slices import forward_slice
 from tritonlite.passes.loops.partitions.shares import Needs
 from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.sync.running_dots import Dot
+from tritonlite.syntax.rules import int_of
 
 _EXCHANGES = tt.ReduceOp | tt.ScanOp | tt.TransOp
 _STORED_OVER = "the other warpgroup may store over what this loads"
@@ -32,12 +36,13 @@ def require_rows_apart(function: tt.FuncOp, inside: Sequence[Operation], needs: 
     stores = [(op, access) for op, access in accesses if access.writes]
     _require_own_state([op for op in inside if not (op in late or _is_dot_loop(op))], stores, needs)
     _require_no_exchange(late, needs)
+    _require_no_signal(accesses)
     links = Links(function.walk())
     behind = {access.buffer: pointers_behind([access.buffer], links) for _, access in accesses}
     for op, store in stores:
         for user, other in accesses:
-            is_own = user is op or (other.buffer is store.buffer and _are_cut_alike(op, user, needs))
-            if not is_own and behind[other.buffer] & behind[store.buffer]:
+            is_once = user is op and loop_of(op) is loop_of(inside[0])
+            if not is_once and behind[other.buffer] & behind[store.buffer]:
                 raise Unschedulable(op, "the other warpgroup may use the memory that this stores to")
 
 
@@ -61,6 +66,15 @@ def _require_no_exchange(late: Iterable[Operation], needs: Needs) -> None:
             is_exchanged = any(isinstance(op, _EXCHANGES) for user in users for op in user.walk())
             if is_exchanged or len(needs.axes.get(load, ())) > 1:
                 raise Unschedulable(load, _STORED_OVER)
+
+
+def _require_no_signal(accesses: Sequence[tuple[Operation, Access]]) -> None:
+    """An atomic that releases or acquires would speak for one warpgroup only."""
+    writers = {op for op, access in accesses if access.writes}
+    for op in (op for op, _ in accesses if isinstance(op, AtomicOp)):
+        is_alone = writers == {op} and op is accesses[-1][0]
+        if int_of(op.sem) != MemSemantic.RELAXED and not is_alone:
+            raise Unschedulable(op, "this atomic would no longer order the other warpgroup's accesses")
 
 
 def _global_accesses(ops: Iterable[Operation]) -> Iterator[tuple[Operation, Access]]:

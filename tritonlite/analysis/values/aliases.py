@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.registers import known_layout
 from tritonlite.dialects import arith, tt, ttg
 from tritonlite.dialects.traits import GLOBAL, memory_of
+from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import MemDescType
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
@@ -56,10 +57,15 @@ def pointers_behind(values: Iterable[SSAValue], links: Links) -> set[SSAValue]:
     """The pointers and descriptors among `values`, and all that those are computed from."""
 
     def sources(value: SSAValue) -> Iterator[SSAValue]:
+        """An address may go through integers. One that is loaded is of another tensor."""
         maker = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
-        return _pointers(links.givers(value) or (maker.operands if maker else ()))
+        found = links.givers(value) or (maker.operands if maker else ())
+        is_address = isinstance(maker, tt.IntToPtrOp) or memory_of(value.type) is not GLOBAL
+        if not is_address:
+            return _pointers(found)
+        return iter(()) if isinstance(maker, tt.LoadOp | AtomicOp) else iter(found)
 
-    return set(reached(_pointers(values), sources))
+    return set(_pointers(reached(_pointers(values), sources)))
 
 
 def _pointers(values: Iterable[SSAValue]) -> Iterator[SSAValue]:
