@@ -10,11 +10,13 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
+from tritonlite.analysis.values.sum_order import follows_order
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
+from tritonlite.ir.flow import handed_from
 from tritonlite.layout.gf2 import combine
 from tritonlite.layout.linear import axis_bits
 
@@ -141,18 +143,34 @@ def _is_tile_load(value: SSAValue) -> bool:
     return isinstance(value.owner, tt.LoadOp | tt.DescriptorLoadOp) and bool(shape_of(value.type))
 
 
-def adds_as_a_wgmma(dot: tt.DotOp, warps: int) -> bool:
-    """With f32 or integer sums, an `mma.sync` that takes K in order gives a wgmma's bits."""
+def unlike_a_wgmma(dot: tt.DotOp, warps: int) -> str | None:
+    """How Triton's `mma.sync` for this dot may give other bits."""
     rows, columns = shape_of(dot.d.type)
-    return is_wgmma(rows, columns, warps) or (bits_of(dot.d.type) == 32 and not shuffled_span(dot, warps))
+    if is_wgmma(rows, columns, warps):
+        return None
+    if shuffled_span(dot, warps):
+        return "takes K in another order"
+    if bits_of(dot.d.type) != 32:
+        return "may round f16 sums otherwise"
+    is_integer = isinstance(element_of(dot.d.type), IntegerType)
+    return "ends an overflow otherwise" if is_integer and not _starts_at_zero(dot) else None
+
+
+def _starts_at_zero(dot: tt.DotOp) -> bool:
+    """Products of bytes alone fill 32 bits only from K = 131072 on."""
+
+    def earlier(sums: SSAValue) -> list[SSAValue]:
+        return [sums.owner.c] if isinstance(sums.owner, tt.DotOp) else handed_from(sums)
+
+    return all(earlier(sums) or arith.constant_value(sums) == 0 for sums in reached([dot.c], earlier))
 
 
 def unsettled_by(root: Operation) -> str | None:
     """What would make new layouts show in the results."""
     ops = list(root.walk())
     for op in ops:
-        if isinstance(op, tt.ReduceOp | tt.ScanOp) and not all(map(_ignores_order, op.regions[0].walk())):
-            return "the kernel adds up floats in a reduction, in an order that follows the layouts"
+        if isinstance(op, tt.ReduceOp | tt.ScanOp) and follows_order(op):
+            return "the kernel has a reduction whose result follows the order that the layouts give it"
         if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and op.allow_reorder is not None):
             return "the kernel lets Triton choose the order of a tensor's elements"
     if fragile_ops(ops) or any(isinstance(op, Sum) and _may_part(op) for op in ops):
@@ -175,10 +193,3 @@ def _may_part(total: Sum) -> bool:
     if bits_of(total.result.type) != 16 or bool(left) == bool(right):
         return False
     return not all(are_twins(term.product, total.rhs if left else total.lhs) for term in left + right)
-
-
-def _ignores_order(op: Operation) -> bool:
-    return (
-        not isinstance(op, arith.AddFOp | arith.SubFOp | arith.MulFOp | arith.DivFOp)
-        and op.name != "math.fma"
-    )

@@ -21,7 +21,6 @@ from tritonlite.passes.ttir.memory_order import MemoryOrder
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
 from tritonlite.passes.ttir.offsets import carry_offsets
 from tritonlite.passes.ttir.operands import (
-    adds_as_a_wgmma,
     holds_converted_weights,
     is_warp_specialized,
     is_wgmma,
@@ -29,6 +28,7 @@ from tritonlite.passes.ttir.operands import (
     made_from,
     matrix_dots,
     matrix_products,
+    unlike_a_wgmma,
     unsettled_by,
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
@@ -99,7 +99,7 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
 
     best = TtirPlan(max(step, _WIDEST_K), warps)
     may_choose_warps = may_choose_warps and _suits_any_warps(module, reorder)
-    may_swap = reorder or all(adds_as_a_wgmma(each, warps) for each in weight_dots(module))
+    may_swap = reorder or not any(unlike_a_wgmma(each, warps) for each in weight_dots(module))
     if may_swap and is_wgmma(columns, tokens, WARPS_PER_GROUP if may_choose_warps else warps):
         if tokens >= WGMMA_M and tokens * columns > _SMALL_TILE:
             best = best._replace(k=max(step, _WIDEST_K // 2))

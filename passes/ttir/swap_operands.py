@@ -19,7 +19,7 @@ from tritonlite.layout.positions import transposed_bits
 from tritonlite.passes.editing import set_type
 from tritonlite.passes.ttir.base import DotPass
 from tritonlite.passes.ttir.hints import drop_hints
-from tritonlite.passes.ttir.operands import adds_as_a_wgmma, holds_converted_weights, is_wgmma, shuffled_span
+from tritonlite.passes.ttir.operands import holds_converted_weights, is_wgmma, unlike_a_wgmma
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
 from tritonlite.passes.ttir.writer import Writer
 from tritonlite.syntax.nesting import enclosing
@@ -62,12 +62,7 @@ class SwapOperandsPass(DotPass[tt.DotOp]):
             raise Skipped("its operands are neither 16-bit floats nor integers")
         if not is_wgmma(columns, tokens, max(self.num_warps, WARPS_PER_GROUP)):
             raise Skipped("a wgmma needs a tile of at least 64 weight columns and 16 tokens")
-        if not (self.reorder or adds_as_a_wgmma(dot, self.num_warps)):
-            how = (
-                "takes K in another order"
-                if shuffled_span(dot, self.num_warps)
-                else "may round f16 sums otherwise"
-            )
+        if not self.reorder and (how := unlike_a_wgmma(dot, self.num_warps)):
             raise Skipped(f"Triton's mma.sync {how} than a wgmma; `reorder` allows the change")
 
 
