@@ -177,7 +177,7 @@ def attention_with_state(Q, K, V, Out, First, Last, Spare, T, HOW: tl.constexpr)
     peak, acc, state = tl.zeros((128,), tl.float32), tl.zeros((128, 128), tl.float32), First + tile
     if HOW == "shared rows":
         state = First + tile % (64 * 128)
-    if HOW != "stored twice":
+    if HOW != "stored twice" and HOW != "projected":
         held = tl.load(state)
         acc = held.to(tl.float32) if HOW == "own rows" or HOW == "shared rows" else tl.dot(q, held)
     for start in range(0, T, 64):
@@ -197,6 +197,8 @@ def attention_with_state(Q, K, V, Out, First, Last, Spare, T, HOW: tl.constexpr)
         tl.store(state, held * 0.5)
     elif HOW == "two arguments" or HOW == "own rows":
         tl.store(Last + tile, held * 0.5)
+    elif HOW == "projected":
+        tl.store(Last + tile, tl.dot(acc.to(tl.float16), tl.load(state)))
     elif HOW == "by address":
         again = (Out.to(tl.int64) + 4 * 64 * 128).to(tl.pointer_type(tl.float32))
         tl.store(again + tile, acc, mask=m[:, None] < 64)
@@ -205,6 +207,31 @@ def attention_with_state(Q, K, V, Out, First, Last, Spare, T, HOW: tl.constexpr)
             tl.store(Spare + copy * 64 * 128 + tile, acc)
     elif HOW == "release" or HOW == "relaxed":
         tl.atomic_add(Spare + m, peak, sem=HOW)
+
+
+@triton.jit
+def fp8_gemm(W, X, C, K, PERIOD: tl.constexpr, HOW: tl.constexpr):
+    m, n, k = tl.arange(0, 64), tl.arange(0, 32), tl.arange(0, 128)
+    w, x = W + m[:, None] * 4096 + k[None, :], X + n[None, :] * 4096 + k[:, None]
+    acc, start = tl.zeros((64, 32), tl.float32), 0
+    if HOW == "while":
+        while start < K:
+            acc = fp8_step(tl.load(w + start), tl.load(x + start), acc, PERIOD)
+            start += 128
+    elif HOW == "specialized":
+        weights = tl.make_tensor_descriptor(W, [64, K], [4096, 1], [64, 128])
+        tokens = tl.make_tensor_descriptor(X, [32, K], [4096, 1], [32, 128])
+        for first in tl.range(0, K, 128, warp_specialize=True):
+            acc = fp8_step(weights.load([0, first]), tokens.load([0, first]).T, acc, PERIOD)
+    else:
+        for first in range(0, K, 128):
+            acc = fp8_step(tl.load(w + first), tl.load(x + first), acc, PERIOD)
+    tl.store(C + m[:, None] * 32 + n[None, :], acc)
+
+
+@triton.jit
+def fp8_step(w, x, acc, PERIOD: tl.constexpr):
+    return tl.dot(w.to(tl.float32).to(tl.float8e4nv), x, acc, max_num_imprecise_acc=PERIOD)
 
 
 @triton.jit

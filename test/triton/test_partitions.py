@@ -59,6 +59,7 @@ NEED_EACH_OTHER = [
     "in place",
     "two arguments",
     "stored twice",
+    "projected",
     "shared rows",
     "by address",
     "in a loop",

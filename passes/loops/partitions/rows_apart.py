@@ -25,7 +25,7 @@ from tritonlite.passes.loops.schedule import Unschedulable
 from tritonlite.sync.running_dots import Dot
 from tritonlite.syntax.rules import int_of
 
-_EXCHANGES = tt.ReduceOp | tt.ScanOp | tt.TransOp
+_EXCHANGES = tt.ReduceOp | tt.ScanOp | tt.TransOp | tt.GatherOp | Dot
 _STORED_OVER = "the other warpgroup may store over what this loads"
 
 
