@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from tritonlite.analysis.dependence.graph import Crossing, Dependences
 from tritonlite.analysis.values.analysis import Values
 from tritonlite.analysis.values.trips import most_left_over
+from tritonlite.analysis.wgmma.chains import imprecise_period
 from tritonlite.dialects import llvm, scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.hardware.mma import HOPPER
@@ -36,6 +37,8 @@ def obstacle_in(loop: scf.ForOp) -> str | None:
     body = loop.body.block.ops
     if held := next((op for op in body if op.regions or isinstance(op, llvm.AssumeOp)), None):
         return f"the loop has a '{held.name}', which keeps its trips apart"
+    if any(isinstance(op, tt.DotOp) and imprecise_period(op) is not None for op in body):
+        return "Triton's pipeliner may drop the `max_num_imprecise_acc` of the loop's dot"
     return ordering_in(loop)
 
 

@@ -15,6 +15,7 @@ from triton.runtime.jit import MockTensor
 from support.checking import findings, sabotaged
 from support.hooked_kernels import (
     count_trips,
+    fp8_gemm,
     scaled_gemm,
     specialized_gemm,
     specialized_rows,
@@ -24,6 +25,7 @@ from support.hooked_kernels import (
 )
 from support.hooking import fresh_hook
 from tritonlite import TritonliteError, execute, hook, parse, simulate
+from tritonlite.hook.arithmetic import periods
 from tritonlite.hook.inspection import is_settled_by_ptxas
 from tritonlite.hook.installed import installed_release
 from tritonlite.hook.lowering import Lowered
@@ -297,3 +299,26 @@ def test_a_repair_that_costs_a_cta_is_capped_at_tritons_registers_unless_a_loop_
     assert "maxnreg" in capped["name"] and (capped["rejected"] is None) == stays
     assert (resources["resident_ctas"] == stock["resources"]["resident_ctas"]) == stays
     assert not resources["loop_spills"] and not hooked.facts.get("register_races")
+
+
+def compiled_fp8(period, how, stages):
+    types = (tl.int8, tl.float8e4nv, tl.float32)
+    return fp8_gemm.warmup(*map(MockTensor, types), 4096, period, how, grid=(1,), num_stages=stages)
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+@pytest.mark.parametrize(
+    ("period", "how", "stages"), [(128, "for", 1), (32, "for", 1), (128, "while", 3), (128, "specialized", 3)]
+)
+def test_no_loop_is_pipelined_that_would_lose_the_period_of_its_fp8_sums(period, how, stages):
+    assert periods(compiled_fp8(128, "for", 3).asm["ttgir"]) == set()
+    assert periods(compiled_fp8(period, how, stages).asm["ttgir"]) == {str(period)}
+    hook.enable(reorder=True)
+    hooked = compiled_fp8(period, how, stages)
+    assert hooked.metadata.tritonlite != "failed" and periods(hooked.asm["ttgir"]) == {str(period)}
+
+
+@pytest.mark.usefixtures(fresh_hook.__name__)
+def test_an_fp8_loop_with_no_period_gets_its_stages():
+    hook.enable()
+    assert "stage-loads" in compiled_fp8(None, "for", 1).metadata.tritonlite_report["reason"]

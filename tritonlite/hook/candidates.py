@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import inspection, policy
-from tritonlite.hook.arithmetic import other_bits
+from tritonlite.hook.arithmetic import other_bits, periods
 from tritonlite.hook.lowering import Lowered, StageInput
 from tritonlite.hook.policy import Resources
 from tritonlite.release import Release
@@ -85,6 +85,8 @@ class CandidateJudge:
             return None
         if objection := self.against_resources(candidate):
             return objection
+        if periods(ours.ttgir) != periods(theirs.ttgir):  # that is less accurate, so `reorder` is no excuse
+            return "Triton would drop the max_num_imprecise_acc of its dots"
         is_restructured = candidate.start != self.baseline.start
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
         return None if self.reorder else other_bits(*texts, restructured=is_restructured)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tritonlite.hardware.mma import HOPPER
 from tritonlite.hook import inspection, policy
+from tritonlite.hook.arithmetic import periods
 from tritonlite.hook.lowering import PARTITIONS, StageInput, TritonLowering
 from tritonlite.release import Release
 
@@ -39,6 +40,8 @@ def retreat(
         return None
     if not (fault := inspection.fault_of_partitions(ttgir, release)):
         return None
+    if periods(ttgir) and periods(ttgir) != periods(lowering.ttgir_of(plain)):
+        return Retreat(plain.capped(1), f"compiled without warp_specialize, with one stage: {fault}")
     if for_speed and (deeper := _with_more_stages(start, lowering, release)):
         return Retreat(deeper, f"compiled without warp_specialize, with more stages: {fault}")
     return Retreat(plain, f"compiled without warp_specialize: {fault}")

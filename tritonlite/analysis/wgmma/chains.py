@@ -69,7 +69,7 @@ class DotChain(NamedTuple):
         return span & -span
 
 
-def imprecise_period(dot: Dot) -> int | None:
+def imprecise_period(dot: Dot | tt.DotOp) -> int | None:
     """Along how much of K an fp8 dot sums in the tensor core before it adds in f32. None if it never adds."""
     is_fp8 = bits_of(dot.a.type) == 8 and isinstance(element_of(dot.a.type), AnyFloat)
     period = int_of(dot.max_num_imprecise_acc, 0)
