@@ -16,6 +16,7 @@ from tritonlite.analysis.wgmma.producers import made_for
 from tritonlite.diagnostics import remark
 from tritonlite.dialects.traits import only_reads
 from tritonlite.dialects.types import encoding_of, shape_of
+from tritonlite.hardware.mma import NEVER_ADDS
 from tritonlite.ir.order import ops_from
 from tritonlite.layout.encodings import DistributedEncoding
 from tritonlite.layout.gf2 import combine, is_power_of_two, log2
@@ -28,9 +29,6 @@ from tritonlite.sync.running_dots import Dot, Wait, next_wait
 from tritonlite.syntax.names import take_name
 from tritonlite.syntax.rules import is_set
 from tritonlite.wording import counted
-
-_NEVER_ADDS = 1 << 30
-"""The `maxNumImpreciseAcc` with which Triton sums all of K in the tensor core."""
 
 
 class StepPlan(NamedTuple):
@@ -156,7 +154,7 @@ def _step(like: Dot, a: SSAValue, b: SSAValue, c: SSAValue, is_first: bool, is_a
     )
     if imprecise_period(dot) != imprecise_period(like):
         # A limit that no short step reached must not start to count in a longer one.
-        dot.max_num_imprecise_acc = IntegerAttr(_NEVER_ADDS, i32)
+        dot.max_num_imprecise_acc = IntegerAttr(NEVER_ADDS, i32)
     dot.attributes.update(like.attributes)
     dot.d.name_hint = like.d.name_hint
     return dot

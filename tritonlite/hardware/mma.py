@@ -38,6 +38,8 @@ WGMMA_KINDS = (
 )
 HOPPER = 90
 """The one compute capability that has wgmmas."""
+NEVER_ADDS = 1 << 30
+"""The `maxNumImpreciseAcc` with which Triton sums all of K in the tensor core."""
 WGMMA_M = 64
 _WGMMA_OTHER_REGISTERS = 26
 WARPS_PER_GROUP = 4

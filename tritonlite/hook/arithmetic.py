@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import re
 
+from tritonlite.hardware.mma import NEVER_ADDS
+
 _MMA_SYNC = re.compile(r"tt\.dot .*? : tensor<[\dx]+b?f16, #ttg.dot_op<\{opIdx = 0, [^}]*kWidth = (\d+)\}")
 _IN_ORDER = "2"
 _PERIOD = re.compile(r"warp_group_dot .*maxNumImpreciseAcc = (\d+) .*xf8E")
-_NEVER = str(1 << 30)
 _ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _HALF_ARITHMETIC = re.compile(r"\b(fma|mul|add|sub)(?:\.rn)?\.(b?f16)")
 
@@ -37,7 +38,7 @@ def takes_k_alike(ttgir: str, other_ttgir: str) -> bool:
 
 def periods(ttgir: str) -> set[str]:
     """After how many products its fp8 wgmmas add up in f32. Triton's pipeliner drops that for some."""
-    return set(_PERIOD.findall(ttgir)) - {_NEVER}
+    return set(_PERIOD.findall(ttgir)) - {str(NEVER_ADDS)}
 
 
 def _shuffles(ttgir: str) -> set[str]:

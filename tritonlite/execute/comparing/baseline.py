@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation
 
 from tritonlite.diagnostics import Diagnostic, Severity, collecting
 from tritonlite.dialects import tt
-from tritonlite.dialects.types import DescriptorType, bits_of, encoding_of
+from tritonlite.dialects.types import DescriptorType, bits_of
 from tritonlite.execute.comparing.comparison import Comparison, Verdict
 from tritonlite.execute.comparing.differences import comparable_count, first_difference
 from tritonlite.execute.comparing.tolerance import Tolerance
@@ -25,6 +25,7 @@ from tritonlite.execute.numerics import as_unsigned
 from tritonlite.execute.results import Run
 from tritonlite.execute.running import guess_matters, other_readings, read_as
 from tritonlite.execute.search.plan import LaunchPlan
+from tritonlite.ir.target import has_layouts
 
 _FAULTS_OF_ARGUMENTS = (FaultKind.OUT_OF_BOUNDS, FaultKind.MISALIGNED)
 
@@ -33,10 +34,6 @@ def interface_of(kernel: tt.FuncOp) -> list[object]:
     """A pass may change a descriptor's block and layout, but not the tensor that it describes."""
     types = (argument.type for argument in kernel.arguments)
     return [(len(type.shape), bits_of(type)) if isinstance(type, DescriptorType) else type for type in types]
-
-
-def _has_layouts(module: ModuleOp) -> bool:
-    return any(encoding_of(result.type) for op in module.walk() for result in op.results)
 
 
 def judged(launch: Launch, before: Run, after: Run, tolerance: Tolerance | None) -> Comparison:
@@ -195,7 +192,7 @@ def compare(
 
     With `reorder`, or between TTIR and TTGIR, modules whose sums differ are held to a `Tolerance`.
     """
-    may_reorder = reorder or _has_layouts(before) != _has_layouts(after)
+    may_reorder = reorder or has_layouts(before) != has_layouts(after)
     tolerance = Tolerance.between(before, after) if may_reorder else None
     names = kernel_names(before)
     chosen = names if kernel is None and len(names) > 1 else [kernel]
