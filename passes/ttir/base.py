@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.threads import sees_its_layout
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import tt
 from tritonlite.ir.flow import functions
@@ -15,8 +16,9 @@ from tritonlite.passes.base import TtirPass
 from tritonlite.passes.cleanup.dce import eliminate_dead_code
 from tritonlite.passes.editing import erase
 from tritonlite.passes.ttir.doubted_hints import doubt_hints
+from tritonlite.passes.ttir.exactness import unsettled_by
 from tritonlite.passes.ttir.memory_order import MemoryOrder
-from tritonlite.passes.ttir.operands import TtirDot, is_warp_specialized, matrix_products, unsettled_by
+from tritonlite.passes.ttir.operands import TtirDot, is_warp_specialized, matrix_products
 from tritonlite.passes.ttir.reindex import Skipped
 
 _Dot = TypeVar("_Dot", bound=TtirDot)
@@ -37,6 +39,9 @@ class DotPass(TtirPass, Generic[_Dot]):
         """Nothing is said of the others."""
         return True
 
+    def unsettled(self, function: tt.FuncOp) -> str | None:
+        return unsettled_by(function)
+
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
             self.run_on(function)
@@ -47,14 +52,17 @@ class DotPass(TtirPass, Generic[_Dot]):
         if not dots:
             return False
         present, order, changed = set(function.walk()), MemoryOrder(function), False
-        unsettled = None if self.reorder else unsettled_by(function)
+        unsettled = None if self.reorder else self.unsettled(function)
         is_specialized = is_warp_specialized(function)
+        is_laid_out = any(map(sees_its_layout, present))
         for dot in dots:
             try:
                 if is_specialized:
                     raise Skipped(
                         "the kernel is warp-specialized, and Triton divides only some forms of a dot rightly"
                     )
+                if is_laid_out:
+                    raise Skipped("the kernel has assembly that may rely on which elements a thread holds")
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
                 changed |= dot.parent is not None and self.rewrite(dot)

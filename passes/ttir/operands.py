@@ -8,9 +8,7 @@ from math import prod
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.contraction import Sum, fragile_ops, terms_of
 from tritonlite.analysis.values.shapes import joined_bits, source_bits, split_bits
-from tritonlite.analysis.values.sum_order import follows_order
 from tritonlite.dialects import arith, tt
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, element_of, encoding_of, shape_of
@@ -163,33 +161,3 @@ def _starts_at_zero(dot: tt.DotOp) -> bool:
         return [sums.owner.c] if isinstance(sums.owner, tt.DotOp) else handed_from(sums)
 
     return all(earlier(sums) or arith.constant_value(sums) == 0 for sums in reached([dot.c], earlier))
-
-
-def unsettled_by(root: Operation) -> str | None:
-    """What would make new layouts show in the results."""
-    ops = list(root.walk())
-    for op in ops:
-        if isinstance(op, tt.ReduceOp | tt.ScanOp) and follows_order(op):
-            return "the kernel has a reduction whose result follows the order that the layouts give it"
-        if isinstance(op, tt.CatOp) or (isinstance(op, tt.ReshapeOp) and op.allow_reorder is not None):
-            return "the kernel lets Triton choose the order of a tensor's elements"
-    if fragile_ops(ops) or any(isinstance(op, Sum) and _may_part(op) for op in ops):
-        return "Triton may or may not fuse a product into a sum here, depending on the layouts"
-    return None
-
-
-def _may_part(total: Sum) -> bool:
-    """LLVM pairs and fuses 16-bit operations alike in every layout only for a scale and its zero point."""
-
-    def origin(value: SSAValue) -> set[object]:
-        return {(load.result.type, load.parent) for load in loads_of([value])}
-
-    def are_twins(product: arith.MulFOp, addend: SSAValue) -> bool:
-        return not origin(addend) or any(
-            origin(factor) in (origin(addend), set()) for factor in product.operands
-        )
-
-    left, right = (terms_of(operand) for operand in total.operands)
-    if bits_of(total.result.type) != 16 or bool(left) == bool(right):
-        return False
-    return not all(are_twins(term.product, total.rhs if left else total.lhs) for term in left + right)

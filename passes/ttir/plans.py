@@ -17,6 +17,7 @@ from tritonlite.hardware.mma import WARPS_PER_GROUP, WGMMA_M
 from tritonlite.ir.flow import functions
 from tritonlite.ir.nesting import loop_of
 from tritonlite.passes.ttir.base import DotPass
+from tritonlite.passes.ttir.exactness import unsettled_after_dots, unsettled_by
 from tritonlite.passes.ttir.memory_order import MemoryOrder
 from tritonlite.passes.ttir.narrow_loads import NarrowLoadsPass
 from tritonlite.passes.ttir.offsets import carry_offsets
@@ -29,7 +30,6 @@ from tritonlite.passes.ttir.operands import (
     matrix_dots,
     matrix_products,
     unlike_a_wgmma,
-    unsettled_by,
 )
 from tritonlite.passes.ttir.reindex import is_lane_free
 from tritonlite.passes.ttir.stage_loads import StageLoadsPass
@@ -99,7 +99,8 @@ def plans_for(module: ModuleOp, warps: int, *, may_choose_warps: bool, reorder: 
 
     best = TtirPlan(max(step, _WIDEST_K), warps)
     may_choose_warps = may_choose_warps and _suits_any_warps(module, reorder)
-    may_swap = reorder or not any(unlike_a_wgmma(each, warps) for each in weight_dots(module))
+    is_unlike = any(unlike_a_wgmma(each, warps) for each in weight_dots(module))
+    may_swap = reorder or not (is_unlike or unsettled_after_dots(module))
     if may_swap and is_wgmma(columns, tokens, WARPS_PER_GROUP if may_choose_warps else warps):
         if tokens >= WGMMA_M and tokens * columns > _SMALL_TILE:
             best = best._replace(k=max(step, _WIDEST_K // 2))
@@ -140,7 +141,7 @@ def _suits_any_warps(module: ModuleOp, reorder: bool) -> bool:
     counts_threads = any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in ops)
     if counts_threads or any(op.name.startswith("tt.dot") and op not in dots for op in ops):
         return False
-    return reorder or unsettled_by(module) is None
+    return reorder or not (unsettled_by(module) or unsettled_after_dots(module))
 
 
 def carry_out(

@@ -18,6 +18,7 @@ from tritonlite.ir.flow import handed_to
 from tritonlite.layout.positions import transposed_bits
 from tritonlite.passes.editing import set_type
 from tritonlite.passes.ttir.base import DotPass
+from tritonlite.passes.ttir.exactness import unsettled_after_dots
 from tritonlite.passes.ttir.hints import drop_hints
 from tritonlite.passes.ttir.operands import holds_converted_weights, is_wgmma, unlike_a_wgmma
 from tritonlite.passes.ttir.reindex import Reindexer, Selection, Skipped, is_lane_free
@@ -36,6 +37,9 @@ class SwapOperandsPass(DotPass[tt.DotOp]):
 
     num_warps: int = 4
     """Of the launch, which decides what instruction Triton would have used."""
+
+    def unsettled(self, function: tt.FuncOp) -> str | None:
+        return super().unsettled(function) or unsettled_after_dots(function)
 
     def rewrite(self, dot: tt.DotOp) -> bool:
         if not holds_converted_weights(dot.b) or holds_converted_weights(dot.a):

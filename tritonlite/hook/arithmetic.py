@@ -9,6 +9,7 @@ import re
 
 from tritonlite.hardware.mma import NEVER_ADDS
 
+FUSES_OTHERS = "Triton would fuse other products into their sums"
 _MMA_SYNC = re.compile(r"tt\.dot .*? : tensor<[\dx]+b?f16, #ttg.dot_op<\{opIdx = 0, [^}]*kWidth = (\d+)\}")
 _IN_ORDER = "2"
 _PERIOD = re.compile(r"warp_group_dot .*maxNumImpreciseAcc = (\d+) .*xf8E")
@@ -26,7 +27,7 @@ def other_bits(
     for half in ("f16", "bf16"):
         fused, multiplied = (("fma", half) in theirs), (("mul", half) in theirs)
         if fused != (("fma", half) in ours) or (fused and multiplied != (("mul", half) in ours)):
-            return "Triton would fuse other products into their sums"
+            return FUSES_OTHERS
         if restructured and fused and multiplied and theirs & {("add", half), ("sub", half)}:
             return "Triton fuses only some products into their sums, and might choose others"
     return None

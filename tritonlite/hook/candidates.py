@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tritonlite.hook import inspection, policy
-from tritonlite.hook.arithmetic import other_bits, periods
+from tritonlite.hook.arithmetic import FUSES_OTHERS, other_bits, periods
 from tritonlite.hook.lowering import Lowered, StageInput
 from tritonlite.hook.policy import Resources
 from tritonlite.release import Release
@@ -61,6 +61,7 @@ class CandidateJudge:
     release: Release
     reorder: bool
     cooperative: bool
+    """Its programs wait for each other, so the whole grid must be resident at once."""
     repaired: bool
     """The baseline is no safer than a candidate, since the kernel must be changed anyway."""
 
@@ -87,9 +88,13 @@ class CandidateJudge:
             return objection
         if periods(ours.ttgir) != periods(theirs.ttgir):  # that is less accurate, so `reorder` is no excuse
             return "Triton would drop the max_num_imprecise_acc of its dots"
+        if self.reorder:
+            return None
         is_restructured = candidate.start != self.baseline.start
+        if is_restructured and not inspection.fuses_alike(ours.ttgir, theirs.ttgir, self.release):
+            return FUSES_OTHERS
         texts = (ours.ttgir, ours.outputs["ptx"], theirs.ttgir, theirs.outputs["ptx"])
-        return None if self.reorder else other_bits(*texts, restructured=is_restructured)
+        return other_bits(*texts, restructured=is_restructured)
 
     def _gain(self, candidate: Candidate) -> policy.Gain | None:
         ours, theirs = candidate.lowered, self.baseline.lowered

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -13,16 +14,26 @@ from tritonlite.hook.lowering import Lowered
 from tritonlite.release import Release
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
     from tritonlite.diagnostics import Diagnostic
     from tritonlite.dialects import tt
 
+_MAY_WAIT = re.compile(r"scf\.while|tt\.atomic_poll|pure = false")
 
-def _functions(ttgir: str, release: Release) -> list[tt.FuncOp]:
+
+@lru_cache(maxsize=4)  # a baseline and a candidate each get several questions
+def _module(ttgir: str, release: Release) -> ModuleOp:
     from tritonlite.diagnostics import SourceFile
     from tritonlite.driver.reading import read_unverified
+
+    return read_unverified(SourceFile("<ttgir>", ttgir), release)
+
+
+def _functions(ttgir: str, release: Release) -> list[tt.FuncOp]:
     from tritonlite.ir.flow import functions
 
-    return list(functions(read_unverified(SourceFile("<ttgir>", ttgir), release)))
+    return functions(_module(ttgir, release))
 
 
 def _findings(ttgir: str, release: Release, *checks: Callable[[tt.FuncOp], None]) -> list[Diagnostic]:
@@ -55,6 +66,21 @@ def knows_its_warps(ttir: str, release: Release) -> bool:
     from tritonlite.analysis.threads import knows_its_cta
 
     return any(knows_its_cta(op) for function in _functions(ttir, release) for op in function.walk())
+
+
+def waits_for_other_programs(ttgir: str, release: Release) -> bool:
+    if not _MAY_WAIT.search(ttgir):
+        return False
+    from tritonlite.analysis.programs import may_wait_for_another
+
+    return any(map(may_wait_for_another, _module(ttgir, release).walk()))
+
+
+def fuses_alike(ttgir: str, other_ttgir: str, release: Release) -> bool:
+    """A layout conversion between a product and its sum keeps them apart."""
+    from tritonlite.analysis.values.contraction import fuse_alike, wide_fusions
+
+    return fuse_alike(*(wide_fusions(_module(text, release)) for text in (ttgir, other_ttgir)))
 
 
 def lack_of_registers(ttgir: str, release: Release) -> str | None:

@@ -7,10 +7,11 @@ so a rewrite can only keep each pair together or apart, as it was.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
 from tritonlite.analysis.values.aliases import is_uniform, staged_source, untethered
@@ -26,7 +27,10 @@ MAY_ROUND_DIFFERENTLY = "the compiler might then fuse other products into their 
 Sum = arith.AddFOp | arith.SubFOp
 _SPREADS = tt.BroadcastOp | tt.SplatOp
 _CASTS = arith.ExtFOp | arith.TruncFOp
-_REARRANGES = tt.ReshapeOp | tt.TransOp | tt.SplitOp | tt.JoinOp | tt.ExpandDimsOp | ttg.ConvertLayoutOp
+RESHAPES = tt.ReshapeOp | tt.TransOp | tt.SplitOp | tt.JoinOp
+_REARRANGES = RESHAPES | tt.ExpandDimsOp | ttg.ConvertLayoutOp
+Fusions = dict[Attribute, set[frozenset[Attribute]]]
+"""For the location of a sum, those of the products that each copy of it may be fused with."""
 
 
 class Term(NamedTuple):
@@ -168,6 +172,21 @@ def fragile_ops(ops: Iterable[Operation]) -> set[Operation]:
 
     sums: list[Operation] = [op for op in ops if isinstance(op, Sum) and _is_fragile(op)]
     return set(reached(sums, makers))
+
+
+def wide_fusions(root: Operation) -> Fusions:
+    """Of TTGIR. Sums of 16 bits are left out, since their fusion also follows how LLVM pairs them."""
+    found: Fusions = defaultdict(set)
+    for op in root.walk():
+        if isinstance(op, Sum) and bits_of(op.result.type) > 16:
+            terms = (term for used in op.operands for term in fusable_terms(op, used))
+            found[op.location].add(frozenset(term.product.location for term in terms if not term.is_cast))
+    return dict(found)
+
+
+def fuse_alike(first: Fusions, second: Fusions) -> bool:
+    """Of two forms of one kernel."""
+    return all(first[place] == second[place] for place in first.keys() & second.keys())
 
 
 def paired_ops(ops: Iterable[Operation]) -> set[Operation]:

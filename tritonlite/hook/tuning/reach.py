@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from tritonlite.analysis.programs import may_wait_for_another
-from tritonlite.analysis.threads import knows_its_thread
+from tritonlite.analysis.threads import sees_its_layout
 from tritonlite.analysis.values.aliases import pointers_behind
 from tritonlite.analysis.values.sum_order import reduction_order
 from tritonlite.dialects import tt
@@ -48,7 +48,7 @@ def reach_of(ttir: ModuleOp) -> Reach:
     read, written = (
         frozenset(at for at, each in enumerate(pointers) if each in values) for values in touched.values()
     )
-    return Reach(len(pointers), read, written, any(map(knows_its_thread, ops)))
+    return Reach(len(pointers), read, written, any(map(sees_its_layout, ops)))
 
 
 def _points(value: SSAValue) -> bool:

@@ -17,6 +17,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tritonlite.diagnostics import SourceFile
 from tritonlite.driver.reading import read_unverified
+from tritonlite.hook.arithmetic import FUSES_OTHERS
+from tritonlite.hook.inspection import fuses_alike
 from tritonlite.hook.installed import installed_release
 from tritonlite.hook.recipes import NoSuchVariant, Recipe
 from tritonlite.hook.settings import LEVELS, SCHEDULES
@@ -182,6 +184,9 @@ class Search:
     def _objection(self, kernel: Any, sums: set[object] | None) -> str | None:
         if sums is not None and _order_of_sums(kernel) != sums:
             return "it adds in another order than stock, which needs reorder"
+        texts = kernel.asm["ttgir"], self._untuned.kernel.asm["ttgir"]
+        if not (self._reorder or fuses_alike(*texts, installed_release())):
+            return FUSES_OTHERS
         try:
             return self._sandbox.objection(kernel)
         except importlib.import_module("triton").OutOfResources as error:
