@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+import re
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import scf, tt
-from tritonlite.dialects.tt.memory import AtomicOp
-from tritonlite.syntax.nesting import enclosing
+from tritonlite.dialects.traits import is_pure
+from tritonlite.graphs import reached
+from tritonlite.ir.flow import handed_from
+from tritonlite.ir.nesting import op_of
 from tritonlite.syntax.rules import is_set
+
+_BRANCH = re.compile(r"\bbra\b")
 
 
 def may_wait_for_another(op: Operation) -> bool:
-    may_see_others = isinstance(op, AtomicOp) or (isinstance(op, tt.LoadOp) and is_set(op.is_volatile))
-    return isinstance(op, tt.AtomicPollOp) or (may_see_others and enclosing(op, scf.WhileOp) is not None)
+    """It polls memory, in a loop of the kernel's, of its own assembly, or of a library such as NVSHMEM."""
+    match op:
+        case scf.WhileOp():
+            return _ends_by_memory(op)
+        case tt.ElementwiseInlineAsmOp():
+            return not is_set(op.pure) and _BRANCH.search(op.asm_string.data) is not None
+        case tt.ExternElementwiseOp():
+            return not is_set(op.pure)
+        case _:
+            return isinstance(op, tt.AtomicPollOp)
+
+
+def _ends_by_memory(loop: scf.WhileOp) -> bool:
+    def sources(value: SSAValue) -> Sequence[SSAValue]:
+        return [*handed_from(value), *op.operands] if loop.is_ancestor(op := op_of(value)) else ()
+
+    last = loop.before.block.last_op
+    makers = map(op_of, reached(last.operands[:1] if last else (), sources))
+    return any(loop.is_ancestor(op) and not op.regions and not is_pure(op) for op in makers)

@@ -22,17 +22,17 @@ class Retreat(NamedTuple):
 
 
 def retreat(
-    start: StageInput, lowering: TritonLowering, release: Release, *, for_speed: bool
+    start: StageInput, lowering: TritonLowering, release: Release, *, for_speed: bool, cooperative: bool
 ) -> Retreat | None:
     """None if Triton's kernel has no such fault. `for_speed` allows stages that make up for the option."""
     if lowering.capability != HOPPER or start.ttir is None:
         return None
     ctas = lowering.ctas_of(start)
     if ctas > 1 and (fault := _fault_of_cluster(start, lowering, release)):
-        is_fixed = lowering.options.launch_cooperative_grid or inspection.knows_its_warps(start.ttir, release)
+        is_fixed = cooperative or inspection.knows_its_warps(start.ttir, release)
         warps = 0 if is_fixed else min(start.num_warps * ctas, _WARPS_WITH_ALL_REGISTERS)
         start = replace(start, num_ctas=1, num_warps=max(start.num_warps, warps))
-        further = retreat(start, lowering, release, for_speed=for_speed)
+        further = retreat(start, lowering, release, for_speed=for_speed, cooperative=cooperative)
         reason = f"compiled with one CTA: {fault}"
         return Retreat(further.start, f"{reason}; {further.reason}") if further else Retreat(start, reason)
     plain = start.unspecialized()
@@ -42,7 +42,7 @@ def retreat(
         return None
     if periods(ttgir) and periods(ttgir) != periods(lowering.ttgir_of(plain)):
         return Retreat(plain.capped(1), f"compiled without warp_specialize, with one stage: {fault}")
-    if for_speed and (deeper := _with_more_stages(start, lowering, release)):
+    if for_speed and not cooperative and (deeper := _with_more_stages(start, lowering, release)):
         return Retreat(deeper, f"compiled without warp_specialize, with more stages: {fault}")
     return Retreat(plain, f"compiled without warp_specialize: {fault}")
 

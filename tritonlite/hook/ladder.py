@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,7 @@ WORK_FOR_OPTIMIZE = re.compile(
 )
 """`optimize` has no step for a text without a match, so small kernels are not even parsed."""
 _REPAIRED = re.compile(r"repaired (\d+)?")
+_ANY_REPAIR = re.compile(r"repaired|mended")
 _RACES = re.compile(r"repaired \d+ race")
 _EMPTY_RANGE = re.compile(r"mended: once (unrolled|flattened)")
 
@@ -76,6 +77,12 @@ class Ladder:
             return None if start.detour.was_taken else f"its compile never gets to '{start.detour.place}'"
         return "it has no TTIR" if self.steps.placed_passes and start.ttir is None else None
 
+    @cached_property
+    def _is_cooperative(self) -> bool:
+        """A grid whose programs wait for each other hangs if an SM holds fewer of them."""
+        is_declared: bool = self.lowering.options.launch_cooperative_grid
+        return is_declared or inspection.waits_for_other_programs(self.lowering.stock_text, self.release)
+
     def _follow(self, recipe: Recipe, start: StageInput) -> Candidate:
         if recipe.variant is not None:
             if (variant := next(islice(self._variants(start), recipe.variant, None), None)) is None:
@@ -113,19 +120,22 @@ class Ladder:
         return start if ttir == start.ttir else replace(start, ttir=ttir, passes=names)
 
     def _without_faulty_options(self, start: StageInput) -> StageInput:
-        for_speed = self.steps.levels == LEVELS
-        if self.steps.levels and (found := retreat(start, self.lowering, self.release, for_speed=for_speed)):
+        if not self.steps.levels:
+            return start
+        aims = {"for_speed": self.steps.levels == LEVELS, "cooperative": self._is_cooperative}
+        if found := retreat(start, self.lowering, self.release, **aims):
             start, self.retreat_reason = found
         return start
 
     def _faulty_stock(self, start: StageInput) -> Candidate | None:
-        """Triton's own kernel, if its dots race or it may run an empty range.
+        """Triton's own kernel, if its dots race, it may run an empty range, or it is cooperative and faulty.
 
         It is the one to compare with: even a repair of one instruction may cost a register, and so a CTA.
         """
         if not self.steps.only_optimizes or self.lowering.options.num_ctas > 1:
             return None
-        if not (self._needs(_RACES, start) or self._needs(_EMPTY_RANGE, start)):
+        repairs = (_RACES, _EMPTY_RANGE, *[_ANY_REPAIR] * self._is_cooperative)
+        if not any(self._needs(repair, start) for repair in repairs):
             return None
         stock = Candidate(start, "")
         with suppress(Exception):  # a repair may be what makes it compile
@@ -168,7 +178,7 @@ class Ladder:
         """Any change may make ptxas spend registers that it does not need, and with them a resident CTA."""
         lowered, theirs = repaired.lowered, stock.resources
         assert lowered and lowered.resources and theirs
-        cap = policy.register_cap(lowered.resources, theirs)
+        cap = policy.register_cap(lowered.resources, theirs, cooperative=self._is_cooperative)
         if cap is None or PARTITIONS in lowered.ttgir:  # there the cap also divides the registers
             return repaired
         capped = replace(repaired, lowered=None, register_cap=cap, rejected="it failed")
@@ -176,7 +186,9 @@ class Ladder:
         with self._surviving():
             capped.lowered = self.lowering.lower(repaired.start, with_register_cap(lowered.ttgir, cap))
         if capped.resources:
-            capped.rejected = policy.against_cap(capped.resources, lowered.resources)
+            capped.rejected = policy.against_cap(
+                capped.resources, lowered.resources, cooperative=self._is_cooperative
+            )
         if capped.rejected:
             return repaired
         repaired.rejected = f"it takes {lowered.resources.registers} registers, and so loses a resident CTA"
@@ -219,8 +231,7 @@ class Ladder:
                 return
 
     def _judge(self, baseline: Candidate, repaired: bool) -> CandidateJudge:
-        cooperative = self.lowering.options.launch_cooperative_grid
-        return CandidateJudge(baseline, self.release, self.steps.reorder, cooperative, repaired)
+        return CandidateJudge(baseline, self.release, self.steps.reorder, self._is_cooperative, repaired)
 
     def _with_schedules(
         self, rungs: Iterator[tuple[StageInput, str]]

@@ -8,7 +8,9 @@ The wrappers stay once installed, and pass everything through while the hook is 
 from __future__ import annotations
 
 import importlib
+import logging
 import os
+import traceback
 import warnings
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -28,6 +30,8 @@ from tritonlite.release import Release
 
 _T = TypeVar("_T")
 _MARK = "-tritonlite-"
+_AHEAD_OF_TIME_TOOL = os.path.join("triton", "tools", "compile.py")
+_STAYS_STOCK = "tritonlite: kernel '%s' is left to stock Triton, since triton.tools.compile fixes its warps"
 _active: Settings | None = None
 _has_been_set = False
 _INSTALLING = Lock()
@@ -108,6 +112,9 @@ def _wrap_compiler(compiler: Any, release: Release) -> None:
         if queued_as_stock and (key := key_under(None)) in queued_as_stock:
             queued_as_stock.remove(key)
             settings = None
+        if settings and not is_for_jit and _is_for_c_launcher():
+            logging.getLogger("tritonlite").warning(_STAYS_STOCK, source.name)
+            settings = None
         _job.set(settings and Job(settings, release, source, options, is_for_jit))
         return key_under(settings)
 
@@ -124,6 +131,12 @@ def _wrap_compiler(compiler: Any, release: Release) -> None:
 
     compiler.get_cache_key, compiler.get_cache_manager = get_cache_key, get_cache_manager
     compiler.CompiledKernel.__init__ = init_kernel
+
+
+def _is_for_c_launcher() -> bool:
+    """Triton's ahead-of-time tool writes the warps that it asked for into its launcher, not the kernel's."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+    return any(file.endswith(_AHEAD_OF_TIME_TOOL) for file in files)
 
 
 def _hand_over(kernel: Any, job: Job) -> None:

@@ -193,20 +193,19 @@ def _serialization(candidate: Resources, baseline: Resources) -> str | None:
     return "ptxas serializes its wgmmas" if candidate.serialized > baseline.serialized else None
 
 
-def register_cap(repaired: Resources, stock: Resources) -> int | None:
+def register_cap(repaired: Resources, stock: Resources, *, cooperative: bool) -> int | None:
     """The registers that Triton's own kernel is given, if a repair takes more and an SM holds fewer of it."""
     given = allocated_registers(stock.registers)
-    return given if repaired.registers > given and _has_fewer_warps(repaired, stock) else None
+    is_loss = _lost_ctas(repaired, stock) if cooperative else _has_fewer_warps(repaired, stock)
+    return given if repaired.registers > given and is_loss else None
 
 
-def against_cap(capped: Resources, free: Resources) -> str | None:
-    """A few spills round the loops cost less than a resident CTA."""
-    spare_bytes = _SPARE_STACK_BYTES_IF_SURE * (capped.loop_spills <= free.loop_spills)
-    if spills := _spills(capped, free, spare_bytes):
-        return spills
+def against_cap(capped: Resources, free: Resources, *, cooperative: bool) -> str | None:
+    """A few spills round the loops cost less than a resident CTA. A `cooperative` grid must have it."""
     if capped.resident_ctas <= free.resident_ctas:
         return "an SM holds no more of its CTAs"
-    return _serialization(capped, free)
+    spare_bytes = _SPARE_STACK_BYTES_IF_SURE * (capped.loop_spills <= free.loop_spills)
+    return None if cooperative else _spills(capped, free, spare_bytes) or _serialization(capped, free)
 
 
 def is_hopeless(rewrites: str, baseline: Resources | None) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from tritonlite.hardware.main_loop import LoopCost, LoopTraffic
 from tritonlite.hardware.occupancy import resident_ctas
 from tritonlite.hardware.outer_cost import OuterCost
-from tritonlite.hook.policy import Gain, Resources, estimated_gain, objection
+from tritonlite.hook.policy import Gain, Resources, against_cap, estimated_gain, objection, register_cap
 
 STOCK = Resources(
     registers=128, stack_bytes=0, shared_bytes=65536, warps=4, resident_ctas=2, serialized=False
@@ -55,6 +55,14 @@ def test_a_cooperative_grid_keeps_every_resident_cta():
     many, fewer = replace(STOCK, resident_ctas=16), replace(STOCK, resident_ctas=15)
     assert objection(fewer, many, gain=None, restructured=True) is None
     assert objection(fewer, many, gain=None, restructured=True, cooperative=True)
+
+
+@pytest.mark.parametrize("cooperative", [False, True])
+def test_only_a_cooperative_grid_is_capped_whatever_that_costs(cooperative):
+    stock = replace(STOCK, registers=48, resident_ctas=10)
+    repaired, capped = replace(stock, registers=56, resident_ctas=9), replace(stock, stack_bytes=256)
+    assert register_cap(repaired, stock, cooperative=cooperative) == (48 if cooperative else None)
+    assert (against_cap(capped, repaired, cooperative=cooperative) is None) == cooperative
 
 
 def loop(arithmetic=5, alone=10, loads=0, is_fed_by_tma=False, has_softmax=False, products=65536):
