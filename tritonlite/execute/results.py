@@ -47,6 +47,8 @@ class Run:
     """How many times it entered a block, as a measure of its length."""
     overran: bool
     """It was stopped for going on far longer than the module that it is compared with."""
+    caveat: str | None = None
+    """That it has no faults only under the release that was guessed."""
 
     @property
     def status(self) -> Status:
@@ -68,6 +70,7 @@ class Run:
         lines += [f"  {name}: {_describe(stores.values)}" for name, stores in self.stores.items()]
         if self.finished and not self.stores:
             lines.append("  it stores nothing")
+        lines += [f"  {self.caveat}"] * bool(self.caveat)
         severities = Counter(fault.severity for fault in self.faults)
         counts = [
             counted(count, "fault" if severity is Severity.ERROR else "warning")

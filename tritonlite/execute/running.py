@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.diagnostics import Sink, collecting
 from tritonlite.execute.comparing.differences import first_difference
 from tritonlite.execute.errors import ReleaseNeeded
@@ -72,4 +73,17 @@ def run(
             second = checked_run(read_as(module, other))
         if second.status is not result.status or first_difference(result, second):
             raise guess_matters(other, *guess)
+    for older in _with_fewer_barriers(module) if result.ok else ():
+        with collecting():
+            if checked_run(read_as(module, older)).faults:
+                caveat = (
+                    f"run as Triton {release_of(module)}, but the text also fits {older}, where it has faults"
+                )
+                return replace(result, caveat=f"{caveat}: say which with --triton-release")
     return result
+
+
+def _with_fewer_barriers(module: ModuleOp) -> list[Release]:
+    """Releases that the text fits, and that lack a fence or a barrier which the guessed one adds to it."""
+    lacking = (candidates_of(module) - capability.releases for capability in lowering_of(module).relied_on)
+    return [newest(releases) for releases in lacking if releases]

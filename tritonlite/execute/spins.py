@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeGuard
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.programs import may_wait_for_another
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.events import Rendezvous
 from tritonlite.dialects.traits import events_of, is_pure
@@ -18,6 +20,8 @@ from tritonlite.execute.values import Value
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
 from tritonlite.ir.nesting import op_of
+
+_TRIPS_IN_A_TURN = 32
 
 
 def _is_poll(op: object) -> TypeGuard[Operation]:
@@ -56,9 +60,26 @@ class SpinWatch:
     def __init__(self, loop: scf.WhileOp, partition: Partition) -> None:
         self._loop, self._partition = loop, partition
         self._changes, self._carried = -1, list[Runtime]()
+        self._trips = 0
 
-    def idle_wait(self, carried: Sequence[Runtime]) -> Stalled | None:
-        """At the start of each trip: what to wait for, if this one could only repeat the last."""
+    def wait(self, carried: Sequence[Runtime]) -> Stalled | None:
+        """At the start of each trip."""
+        self._trips += 1
+        return self._idle_wait(carried) or self._end_of_turn()
+
+    def _end_of_turn(self) -> Stalled | None:
+        """A spin that also counts its trips never repeats one, and must still let the other programs run."""
+        if self._trips % _TRIPS_IN_A_TURN or not may_wait_for_another(self._loop):
+            return None
+        progress, wait = (
+            self._partition.program.progress,
+            until_memory_changes(self._partition, self._loop, self._loop),
+        )
+        stalls = progress.stalls
+        return replace(wait, ready=lambda: wait.ready() or progress.stalls != stalls)
+
+    def _idle_wait(self, carried: Sequence[Runtime]) -> Stalled | None:
+        """What to wait for, if this trip could only repeat the last."""
         changes, earlier = self._partition.program.memory.changes, self._carried
         is_unchanged, self._changes, self._carried = changes == self._changes, changes, list(carried)
         if not is_unchanged or self._steering is None:

@@ -34,6 +34,7 @@ from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import MemDescType, as_tensor
 from tritonlite.hardware.mma import WARPS_PER_GROUP
 from tritonlite.ir.target import warps_at
+from tritonlite.release import Capability
 from tritonlite.release import synchronization as does
 from tritonlite.sync.meetings import meets_pair_first
 from tritonlite.sync.paths import Paths, Point
@@ -68,6 +69,8 @@ class Lowering:
         """These happen whatever the op's predicate is."""
         self.presumed_waits: list[Operation] = []
         """The MMAs that count as synchronous, though Triton may be past the pass that makes them so."""
+        self.relied_on: dict[Capability, None] = {}
+        """Those of newer releases by which a fence, or a barrier beside an atomic, was added."""
         self._pieces_of, self._exchanges_data = pieces_of, exchanges_data
         self._sets, self._arrivals = UseSets(), 0
         self._uses: dict[Operation, list[BufferUse]] = {}
@@ -141,6 +144,8 @@ class Lowering:
             unfenced = 0
         elif any(unfenced & self._sets.conflicting(use) for use in self._async_uses(op)):
             self.before[op], unfenced = [_FENCE], 0
+            if not any(use.writes for use in self._async_uses(op)):
+                self.relied_on[does.FENCES_ASYNC_READS] = None
         return unfenced | self._sets.of(use for use in self._uses.get(op, ()) if use.role is UseRole.THREADS)
 
     def _add_fixed_barriers(self, op: Operation) -> None:
@@ -157,6 +162,7 @@ class Lowering:
             for after, order in (False, MemSemantic.RELEASE), (True, MemSemantic.ACQUIRE):
                 if int_of(op.sem) in (order, MemSemantic.ACQ_REL):
                     self._put(op, after=after, clears=False)
+                    self.relied_on[does.BARRIERS_AROUND_ATOMICS] = None
         for event in events:
             match event:
                 case Rendezvous(waits=True):

@@ -320,6 +320,11 @@ def test_a_wait_that_gives_up_is_no_deadlock(wait):
     assert handed_back(wait, giver="%c128").ok
 
 
+def test_a_wait_that_counts_its_trips_lets_the_others_run():
+    result = handed_back(COUNTING.replace("LIMITED", "%n"))
+    assert result.ok and result.arrays["out"] == 128
+
+
 @pytest.mark.parametrize(("wait", "is_safe"), [(READ_WAIT, False), (STORE_WAIT, True)])
 def test_a_tile_that_is_announced_before_it_has_landed(wait, is_safe):
     aliases = """

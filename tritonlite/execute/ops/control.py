@@ -60,8 +60,8 @@ def while_loop(op: scf.WhileOp, partition: Partition) -> Steps:
     carried: Sequence[Runtime] = partition.passed_on(op.inits)
     watch = SpinWatch(op, partition)
     while True:
-        if idle := watch.idle_wait(carried):
-            yield idle
+        if stalled := watch.wait(carried):
+            yield stalled
         condition, *carried = yield from run_region(op.before, carried, partition)
         assert isinstance(condition, Value)
         if condition.data.ndim:
