@@ -102,10 +102,10 @@ def _partitions(default, worker):
         }} : (!b, !bar, !desc) -> ()"""
 
 
-def _named(op):
-    return f"""%name = arith.constant 9 : i32
-        %threads = arith.constant 256 : i32
-        ttng.{op}_barrier_named %name, %threads : i32, i32
+def _named(op, name=9, suffix=""):
+    return f"""%name{suffix} = arith.constant {name} : i32
+        %threads{suffix} = arith.constant 256 : i32
+        ttng.{op}_barrier_named %name{suffix}, %threads{suffix} : i32, i32
         """
 
 
@@ -246,6 +246,14 @@ RACING_KERNELS = {
     ),
     "named barrier that nobody joins": RacingKernel(
         Hazard.NEVER_COMPLETES, _partitions(f"«{_named('arrive')}»", _named("wait")), "3.7+fb"
+    ),
+    "named barrier that one side laps": RacingKernel(
+        Hazard.EARLY_ARRIVAL,
+        _partitions(
+            f"{_named('wait')}«{_named('arrive', 10, 1)}»{_named('wait', 9, 2)}",
+            f"{_named('arrive')}«{_named('wait', 10, 1)}»{_named('arrive', 9, 2)}",
+        ),
+        "3.7+fb",
     ),
     "store with no fence": RacingKernel(Hazard.MISSING_FENCE, f"{_ONES}{_FILL}«{_FENCE}»{_STORE}{_STORED}"),
     "refill with no fence": RacingKernel(

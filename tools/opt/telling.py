@@ -14,11 +14,11 @@ from tritonlite.wording import counted
 
 
 def shown(diagnostics: Iterable[Diagnostic], arguments: Arguments) -> list[Diagnostic]:
-    """Each once: the copies that a pass makes of an op all have its place."""
+    """Each once: the copies that a pass makes of an op all have its place. A rule's remark is no aside."""
     return [
         found
         for found in dict.fromkeys(diagnostics)
-        if found.severity is not Severity.REMARK or "remarks" in arguments.switches
+        if found.severity is not Severity.REMARK or found.rule or "remarks" in arguments.switches
     ]
 
 
@@ -57,6 +57,6 @@ def _timing_table(run: PipelineRun) -> str:
 def verdict(run: PipelineRun) -> str:
     counts = Counter(found.severity for found in run.diagnostics)
     found = [counted(counts[kind], kind.value) for kind in (Severity.ERROR, Severity.WARNING) if counts[kind]]
-    found += ["not all of it was checked (see --remarks)"] * run.gave_up
+    found += ["not all of it was checked"] * run.gave_up
     silence = "clean" if any(step.name == "check" for step in run.steps) else "nothing slow was found"
     return f"{run.file.name}: {', '.join(found) or silence}\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tritonlite.analysis.async_order.findings import Finding, find_hazards
 from tritonlite.analysis.async_order.gaps import Gap
 from tritonlite.checks.rule import Rule
-from tritonlite.diagnostics import record, remark
+from tritonlite.diagnostics import Diagnostic, Severity, emit, record
 from tritonlite.dialects import tt, ttng
 from tritonlite.dialects.events import Engine
 from tritonlite.hardware.shared_memory import MBARRIER_MAX_COUNT
@@ -35,6 +35,7 @@ NEVER_COMPLETES = Rule(
 )
 BARRIER_COUNT = Rule("barrier-count", "initialize the barrier with the number of arrivals in one phase")
 EXPECT_BYTES = Rule("tma-expect-bytes", "expect exactly the bytes that one CTA's copies deliver in the phase")
+UNCHECKED = Rule("async-unchecked", "run it on real arguments with tritonlite-run")
 
 _MESSAGES = {
     Hazard.EARLY_READ: (
@@ -129,6 +130,11 @@ _MESSAGES = {
         "the barrier is initialized here",
     ),
     Hazard.EXTRA_ARRIVAL: (BARRIER_COUNT, "this makes {detail}", "the barrier is initialized here"),
+    Hazard.EARLY_ARRIVAL: (
+        BARRIER_COUNT,
+        "this may arrive again before the other warps have joined its last arrival, and be counted as them",
+        "that arrival",
+    ),
     Hazard.WRONG_BYTES: (EXPECT_BYTES, "{detail}", "the last of those copies"),
 }
 _WAIT_FOR_BYTES = "mbarrier.wait(barrier, phase)"
@@ -161,7 +167,8 @@ def check(function: tt.FuncOp) -> None:
     unreached = [Gap(hazards.unreached, "no traced launch reaches this op")] if hazards.unreached else []
     for gap in (*hazards.gaps, *unreached):
         record(gap.op, gap)
-        remark(gap.op, f"asynchronous hazards were not all checked: {gap.why}")
+        message = f"asynchronous hazards were not all checked: {gap.why}"
+        emit(Diagnostic.at(gap.op, Severity.REMARK, message, fix=UNCHECKED.fix, rule=UNCHECKED.name))
 
 
 def check_expected_bytes(function: tt.FuncOp) -> None:
@@ -187,6 +194,8 @@ def _report(finding: Finding) -> None:
         fix += f". {_IN_PLAIN_TRITON}" * (rule is EARLY_WRITE)
     elif incident.hazard is Hazard.CTA_GONE:
         fix = "end the kernel with a cluster barrier"
+    elif incident.hazard is Hazard.EARLY_ARRIVAL:
+        fix = "first wait for a signal that the other warps give after their wait"
     elif incident.hazard is Hazard.UNFENCED_MAP:
         fix = "acquire the map after it is written; --optimize adds that fence"
     rule.report(

@@ -8,6 +8,7 @@ from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.diagnostics import Severity
 from tritonlite.dialects import tt
 from tritonlite.dialects.events import (
     Access,
@@ -172,6 +173,12 @@ def _meet_by_name(op: Operation, event: NamedRendezvous, partition: Partition) -
     barriers = known.setdefault((name, threads), [HardwareBarrier(op, threads) for _ in partition.actors])
     # If fewer threads meet than the partition has, its warps pass in groups that do not see each other.
     in_groups = 0 < threads < partition.warps * WARP_LANES
+    if not in_groups and barriers[0].may_be_lapped_by(first := partition.actors[0]):
+        message = f"{op.name} may arrive again before the other warps have joined its last arrival"
+        last = barriers[0].last_arrivals[first].op
+        partition.log.report(
+            Fault(FaultKind.BARRIER_MISUSE, op, message, last, "that arrival", Severity.WARNING)
+        )
     for warps in [1] * partition.warps if in_groups else [partition.warps]:
         for actor, barrier in zip(partition.actors, barriers):
             _halt_on(op, barrier.enter(op, actor, warps * WARP_LANES, together=not in_groups))

@@ -23,6 +23,9 @@ CONVERTS_WITH_CTA_BARRIER = Capability(
     "has a barrier in every conversion through shared memory", until("3.4")
 )
 PAIRS_MEET_BEFORE_MMA = Capability("puts a cluster barrier before a two-CTA MMA", until("3.7"))
+CLUSTERS_MEET_BEFORE_REUSE = Capability(
+    "puts a cluster barrier before a multicast into memory that another buffer had", since("3.8")
+)
 SHARES_BARRIERS = Capability(
     "gives the CTAs that hold copies of an mbarrier one barrier, in the first of them", since("3.7")
 )

@@ -33,6 +33,7 @@ class Hazard(Enum):
     UNINITIALIZED = auto()
     NEVER_COMPLETES = auto()
     EXTRA_ARRIVAL = auto()
+    EARLY_ARRIVAL = auto()
     WRONG_BYTES = auto()
 
 

@@ -157,18 +157,35 @@ def arrive(
     return None
 
 
+class Arrival(NamedTuple):
+    op: Operation
+    company: list[Stamp]
+    """Where each actor that has arrived in its phase did so."""
+
+
 class HardwareBarrier(Mbarrier):
     """A named barrier, or a cluster's. A wait is for the phase in which the waiter last arrived."""
 
     def __init__(self, init: Operation, count: int) -> None:
         super().__init__(init, count)
         self.arrived_in: dict[Actor, int] = {}
+        self.last_arrivals: dict[Actor, Arrival] = {}
+        self._company: list[Stamp] = []
+
+    def may_be_lapped_by(self, actor: Actor) -> bool:
+        """It counts threads, whoever they are, so an arrival that is too early ends the phase before."""
+        last = self.last_arrivals.get(actor)
+        is_open = self.arrived > 0 and self.arrived_in.get(actor) == self.phase
+        return last is not None and (is_open or not all(map(actor.knows, last.company)))
 
     def enter(
         self, op: Operation, actor: Actor, count: int, *, together: bool = True, relaxed: bool = False
     ) -> RefusedArrival | None:
         """Warps that do not arrive `together` learn nothing of each other."""
         self.arrived_in[actor] = self.phase
+        self._company = self._company if self.arrived else []
+        self._company.append(actor.step())
+        self.last_arrivals[actor] = Arrival(op, self._company)
         return self.arrive(op, actor.release(by_every_thread=together, relaxed=relaxed), count)
 
     def wait(self, actor: Actor) -> Iterator[Callable[[], bool]]:

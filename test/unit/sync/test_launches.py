@@ -3,7 +3,7 @@
 import pytest
 
 from support.checking import diagnostics, findings
-from support.racing_kernels import RACING_KERNELS
+from support.racing_kernels import RACING_KERNELS, RacingKernel
 from support.snippets import kernel
 
 BARRIERS = "!ttg.memdesc<3x1xi64, #flat, #smem, mutable>"
@@ -86,6 +86,91 @@ def test_a_split_with_no_tiles_hangs():
     assert findings(pipeline(counting), "3.6") == set()
     [found] = diagnostics(pipeline(counting, first=PEELED_WAIT), "3.6")
     assert found.rule == "barrier-never-completes" and "program 15" in found.message
+
+
+def test_so_does_one_whose_tiles_are_a_constant():
+    counting = "%c13 = arith.constant 13 : i32\n%trips = arith.subi %c13, %pid : i32"
+    assert findings(pipeline(counting), "3.6") == set()
+    assert findings(pipeline(counting, first=PEELED_WAIT), "3.6") == {"warning barrier-never-completes"}
+
+
+@pytest.mark.parametrize(("predicate", "hangs"), [("sgt", False), ("sge", True)])
+def test_a_launch_keeps_to_what_the_kernel_assumes(predicate, hangs):
+    assumed = f"%claim = arith.cmpi {predicate}, %n, %c0 : i32\nllvm.intr.assume %claim : i1\n{BY_ARGUMENT}"
+    assert bool(findings(pipeline(assumed, first=PEELED_WAIT), "3.6")) == hangs
+
+
+TILE = """%ones = arith.constant dense<1.0> : !tile
+    «ttng.async_tma_store_wait {pendings = 0 : i32}»
+    ttg.local_store %ones, %b : !tile -> !b
+    ttng.fence_async_shared {bCluster = false}
+    ttng.async_tma_copy_local_to_global %out[%tile, %c0] %b : !desc, !b"""
+TILE_LOOPS = {
+    "for": f"scf.for %tile = %pid to %tiles step %step : i32 {{ {TILE} }}",
+    "while": f"""%last = scf.while (%at = %pid) : (i32) -> i32 {{
+          %more = arith.cmpi slt, %at, %tiles : i32
+          scf.condition(%more) %at : i32
+        }} do {{
+        ^bb0(%tile: i32):
+          {TILE}
+          %next = arith.addi %tile, %step : i32
+          scf.yield %next : i32
+        }}""",
+}
+
+
+def persistent(loop, step, *, sound):
+    body = f"""%step = {step}
+        {TILE_LOOPS[loop]}
+        ttng.async_tma_store_wait {{pendings = 0 : i32}}"""
+    signature = "@f(%tiles: i32, %sms: i32 {tt.divisibility = 16 : i32}, "
+    return RacingKernel(None, body).text(sound=sound).replace("@f(", signature)
+
+
+@pytest.mark.parametrize("loop", TILE_LOOPS)
+@pytest.mark.parametrize(
+    "step", ["tt.get_num_programs x : i32", "arith.addi %sms, %c0 : i32", "arith.constant 132 : i32"]
+)
+def test_a_persistent_loop_gets_to_its_second_tile(loop, step):
+    assert diagnostics(persistent(loop, step, sound=True), "3.6") == []
+    assert [found.rule for found in diagnostics(persistent(loop, step, sound=False), "3.6")] == [
+        "async-overwrite"
+    ]
+
+
+def test_or_it_says_so():
+    step = "arith.addi %sms, %tiles : i32"
+    [found] = diagnostics(persistent("for", step, sound=False), "3.6")
+    assert found.rule == "async-unchecked" and "twice" in found.message
+
+
+def test_a_threads_number_is_not_guessed():
+    elected = """%thread = gpu.thread_id x
+        %number = arith.index_cast %thread : index to i32
+        %leads = arith.cmpi eq, %number, %c0 : i32
+        scf.if %leads { ttng.arrive_barrier %full0, 1 : !bar }"""
+    [found] = diagnostics(pipeline(BY_ARGUMENT, first=elected), "3.7+fb")
+    assert found.rule == "async-unchecked" and "different paths" in found.message
+
+
+@pytest.mark.parametrize(
+    ("name", "threads", "expected"),
+    [
+        (0, 128, set()),
+        (0, 256, {"warning barrier-name"}),
+        (1, 128, {"warning barrier-name"}),
+        (2, 128, {"warning barrier-name"}),
+        (3, 128, set()),
+        (16, 128, {"error barrier-name"}),
+    ],
+)
+def test_a_named_barrier_that_triton_uses_too(name, threads, expected):
+    wait = f"""%name = arith.constant {name} : i32
+        %threads = arith.constant {threads} : i32
+        ttng.wait_barrier_named %name, %threads : i32, i32"""
+    assert {
+        each for each in findings(pipeline(BY_ARGUMENT, first=wait), "3.7+fb") if "name" in each
+    } == expected
 
 
 @pytest.mark.parametrize("trips", [128, 512, 100_001])

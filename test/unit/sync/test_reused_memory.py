@@ -119,3 +119,65 @@ def test_only_the_thread_that_waited_for_a_tma_store_may_go_on(body, expected):
         """
     text = RacingKernel(Hazard.REUSED_BY_WARPS, stored + body, "3.3").text(sound=False)
     assert found(text.replace("colStride = 1", "unpacked = true"), "3.3") == expected
+
+
+NARROWED = """%wide = arith.constant dense<1.0> : tensor<128x16xf32, #split>
+    %old = ttng.tmem_alloc %wide : (tensor<128x16xf32, #split>) -> !d
+    %x = ttng.tmem_load %old : !d -> tensor<128x16xf32, #split>
+    %y = arith.truncf %x : tensor<128x16xf32, #split> to tensor<128x16xf16, #split>
+    «gpu.barrier»
+    %new = ttng.tmem_alloc %y : (tensor<128x16xf16, #split>) -> !narrow_d
+    """
+
+
+def test_warps_race_on_the_columns_of_a_dead_buffer():
+    kernel = RacingKernel(Hazard.REUSED_BY_WARPS, NARROWED, warps=8)
+    racing = kernel.text(sound=False)
+    assert found(racing) == [(kernel.hazard, "ttng.tmem_alloc")]
+    assert found(kernel.text(sound=True)) == []
+    assert found(tritonlite.optimize(racing, "repair-hazards", "3.6")) == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        NARROWED + "%z = ttng.tmem_load %old : !d -> tensor<128x16xf32, #split>",
+        NARROWED.replace(
+            "%y : (tensor<128x16xf16, #split>) -> !narrow_d", "%x : (tensor<128x16xf32, #split>) -> !d"
+        ),
+    ],
+    ids=["the old buffer lives on", "each warp overwrites its own"],
+)
+def test_warps_that_share_no_column_do_not(body):
+    assert found(RacingKernel(Hazard.REUSED_BY_WARPS, body, warps=8).text(sound=False)) == []
+
+
+def two_multicasts(second):
+    aliases = """
+        #both = #ttg.nvmma_shared<{swizzlingByteWidth = 32, transposed = false, elementBitWidth = 16, CGALayout = [[0, 0]]}>
+        #each = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0], CGALayout = [[1]]}>
+        !tile = !ttg.memdesc<16x16xf16, #both, #ttg.shared_memory, mutable>
+        !bar = !ttg.memdesc<2xi64, #each, #ttg.shared_memory, mutable>
+        !desc = !tt.tensordesc<16x16xf16, #both>"""
+    load = """ttng.barrier_expect %bar, 512, %true : !bar
+        ttng.async_tma_copy_global_to_local %in[%c0, %c0] {0}, %bar, %true {{multicast}} : !desc, !bar -> !tile
+        ttng.wait_barrier %bar, {1} deps {0} : !bar, !tile"""
+    return f"""{aliases}
+        module attributes {{"ttg.num-ctas" = 2 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"}} {{
+        tt.func public @f(%in: !desc) {{
+          %c0 = arith.constant 0 : i32
+          %c1 = arith.constant 1 : i32
+          %true = arith.constant true
+          %bar = ttg.local_alloc : () -> !bar
+          ttng.init_barrier %bar, 1 : !bar
+          %first = ttg.local_alloc : () -> !tile
+          {load.format("%first", "%c0")}
+          %fresh = ttg.local_alloc : () -> !tile
+          {load.format(second, "%c1")}
+          tt.return
+        }}}}"""
+
+
+def test_a_cluster_meets_before_it_multicasts_into_a_dead_buffers_memory():
+    assert hazards(two_multicasts("%fresh"), "3.9") == Hazards()
+    assert found(two_multicasts("%first"), "3.9") != []

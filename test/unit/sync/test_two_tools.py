@@ -23,6 +23,7 @@ IN_A_RUN = {hazard: {kind} for hazard, kind in FAULT_KINDS.items()} | {
     Hazard.UNINITIALIZED: {FaultKind.BARRIER_MISUSE},
     Hazard.EARLY_INITIALIZATION: {FaultKind.BARRIER_MISUSE},
     Hazard.EXTRA_ARRIVAL: {FaultKind.BARRIER_MISUSE},
+    Hazard.EARLY_ARRIVAL: {FaultKind.BARRIER_MISUSE},
     Hazard.NEVER_COMPLETES: {FaultKind.DEADLOCK},
     Hazard.WRONG_BYTES: {FaultKind.DEADLOCK, FaultKind.BARRIER_MISUSE},
     # A run gives each buffer memory of its own.
@@ -58,6 +59,14 @@ def test_a_small_kernel_and_its_twin(name):
     hazards, faults = both(kernel.text(sound=False), kernel.release)
     assert {finding.incident.hazard for finding in hazards.findings} == {kernel.hazard}
     assert differences(hazards, faults) == (set() if IN_A_RUN[kernel.hazard] else {kernel.hazard})
+
+
+def test_a_run_says_if_it_is_clean_only_by_a_guess_of_the_release():
+    kernel = RACING_KERNELS["store with no fence"]
+    with collecting():
+        sound, unfenced = (run(tritonlite.parse(kernel.text(sound=each))) for each in (True, False))
+    assert sound.ok and sound.caveat is None
+    assert unfenced.ok and "also fits 3.6, where it has faults" in unfenced.summary()
 
 
 SPECIALIZED, PAIR = "3.6.0/gluon_specialized_matmul_sm100", "3.9.0/gluon_pair_mma_sm100_ctas2"

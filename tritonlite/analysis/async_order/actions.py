@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.columns import ReusedColumns
 from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
 from tritonlite.analysis.async_order.places import BufferPlace
 from tritonlite.analysis.async_order.skeleton import FIRST_ADDRESS, Skeleton
@@ -41,6 +43,7 @@ from tritonlite.sync.clocks import Actor, Stamp
 from tritonlite.sync.hazards import Hazard, Incident
 from tritonlite.sync.mbarrier import HardwareBarrier, Mbarrier, arrive
 from tritonlite.sync.routes import Route, cta_group, route_of, sharing_bits, signalled_cta
+from tritonlite.syntax.verbatim import written_name
 
 
 class Pending(NamedTuple):
@@ -70,6 +73,7 @@ class CtaState:
         self._own_route = Route([self.rank], [self.rank], [self.rank])
         self._logs: dict[SSAValue, AccessLog] = {}
         self._maps = TensorMaps()
+        self._columns = ReusedColumns(skeleton.tmem_starts)
         self._busy = 0
         """The `SharedBuffers` that asynchronous work may be using."""
         self._inherited: dict[SSAValue, list[tuple[SSAValue, Touch]]] = {}
@@ -145,7 +149,7 @@ class CtaState:
         if not isinstance(event.buffer.type, MemDescType):
             return self._use_tensor_map(op, event, actor, end)
         if (place := self.place(event.buffer)) is None:
-            return None
+            return self._miss(op, event.buffer)
         if place.footprint is None:
             return self._report(Gap(op, "the layout of this buffer does not fit it"))
         if event.writes:
@@ -163,9 +167,17 @@ class CtaState:
             touch = Touch(op, event.writes, event.engine, actor, place.footprint, end, start, by_warp)
             for incident, _ in log.add(touch):
                 self._report(incident)
+            if log.space is Space.TENSOR:
+                for incident in owner._columns.add(place.root, touch):
+                    self._report(incident)
             if event.engine is not Engine.THREADS and log.space is Space.SHARED:
                 owner._busy |= self._skeleton.buffers.bit(place.root)
         return None
+
+    def _miss(self, op: Operation, buffer: SSAValue) -> None:
+        for maker in map(op_of, self._skeleton.views.buffers_of(buffer)):
+            if isinstance(maker, UnregisteredOp | tt.CallOp):
+                self._report(Gap(op, f"it is not known which buffer '{written_name(maker)}' gives"))
 
     def _log_of(self, op: Operation, place: BufferPlace) -> AccessLog:
         if dealloc := self._freed_by.get(place.root):
@@ -221,6 +233,8 @@ class CtaState:
         barrier = self._named.setdefault(name, HardwareBarrier(op, threads))
         if not barrier.arrived:
             barrier.count = threads
+        if barrier.may_be_lapped_by(actor):
+            self._report(Incident(Hazard.EARLY_ARRIVAL, op, barrier.last_arrivals[actor].op, timing=True))
         if name < 0 or barrier.count != threads or barrier.enter(op, actor, actor.warps * warp_size(op)):
             raise TraceEnds(Gap(op, "the threads that meet at this named barrier do not add up"))
         return barrier
@@ -244,7 +258,7 @@ class CtaState:
 
     def _give_up_on(self, op: Operation, actor: Actor) -> None:
         """It may wait for anything, and signal any barrier that it is given."""
-        gap = Gap(op, f"'{op.name}' may wait or signal in ways that are not followed")
+        gap = Gap(op, f"'{written_name(op)}' may wait or signal in ways that are not followed")
         if self.specialized or len(self._cluster) > 1:
             raise TraceEnds(gap)
         if any(self._unfinished(actor, self._busy)):

@@ -14,6 +14,7 @@ from tritonlite.analysis.async_order.launches import (
     SMALL,
     Inputs,
     further_launches,
+    lone_launches,
     variations,
 )
 from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
@@ -28,6 +29,7 @@ _Key = tuple[Hazard, Operation]
 _FEW_TRIPS = 3
 _NO_SIZE = tt.GetProgramIdOp | tt.GetNumProgramsOp | nvg.ClusterIdOp | ttng.ClusterSize1DOp | ub.PoisonOp
 _OF_BARRIERS = (Hazard.UNINITIALIZED, Hazard.NEVER_COMPLETES, Hazard.EXTRA_ARRIVAL)
+_ONE_TRIP = "no traced launch goes round this loop twice"
 _PRESUMED_WAIT = "this MMA lacks is_async, but Triton adds no wait for it if this is its final TTGIR"
 
 
@@ -102,7 +104,7 @@ def idle_among(function: tt.FuncOp, ops: Set[Operation]) -> set[Operation]:
 
 def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
     """Such a launch may well be out of bounds, so it says nothing of other hazards."""
-    if not skeleton.blocking or not _sizes(skeleton) or not _is_steered_by_program(skeleton):
+    if not skeleton.blocking or not _is_steered_by_program(skeleton):
         return []
     trace = Trace(skeleton, EMPTY_SHARE)
     hangs = (incident for incident, _ in trace.incidents if incident.hazard is Hazard.NEVER_COMPLETES)
@@ -124,6 +126,10 @@ def _traces(skeleton: Skeleton) -> list[Trace]:
             done = _distinct([*(each.unknowns.inputs for each in traces), inputs], skeleton)
             more = _distinct([*done, *variations(inputs)], skeleton)[len(done) :]
             traces += [trace, *(Trace(skeleton, each) for each in more)]
+    strides = frozenset(value for values in skeleton.strided_loops.values() for value in values)
+    for inputs in lone_launches(strides):
+        if _strided_loops_below(_FEW_TRIPS, skeleton, traces) and not traces[0].stopped:
+            traces.append(Trace(skeleton, inputs))
     return traces
 
 
@@ -163,6 +169,10 @@ def _dot_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> set
     return {loop for loop in loops if all(trace.most_trips[loop] < trips for trace in traces)}
 
 
+def _strided_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
+    return [loop for loop in skeleton.strided_loops if all(each.most_trips[loop] < trips for each in traces)]
+
+
 def _unreached(skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
     """The ops that start asynchronous work, in blocks that no trace entered."""
     return [
@@ -187,6 +197,8 @@ def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:
         for gap in trace.gaps:
             by_cause.setdefault(gap.why, gap)
+    if not traces[0].stopped and (short := _strided_loops_below(2, skeleton, traces)):
+        by_cause[_ONE_TRIP] = Gap(short[0], _ONE_TRIP)
     if skeleton.inputs and not traces[0].stopped and (unentered := _dot_loops_below(1, skeleton, traces)):
         return (*by_cause.values(), Gap(min(unentered, key=offset_of), "no traced launch enters this loop"))
     return tuple(by_cause.values())

@@ -25,8 +25,12 @@ class Inputs:
     """Zero too. They are offsets, from which lengths are computed."""
     least: int = 0
     """Of the others."""
+    strides: frozenset[SSAValue] = frozenset()
+    """As small as can be. They are the steps of loops."""
 
     def size(self, value: SSAValue, tile: int) -> int:
+        if value in self.strides:
+            return 1
         is_zero = value is self.empty or value in self.starts
         return 0 if is_zero else max(int(self.tiles * tile), self.tiles > 0, self.least)
 
@@ -55,6 +59,11 @@ def further_launches(sizes: Sequence[SSAValue]) -> Iterator[Inputs]:
     yield from (replace(first, empty=size) for size in sizes[:_MOST_EMPTY_SIZES])
     # A length that is only compared with a program's offset has no tile.
     yield from (replace(SMALL, program=program, starts=starts, least=_LONG) for program in _PROGRAMS)
+
+
+def lone_launches(strides: frozenset[SSAValue]) -> Iterator[Inputs]:
+    """One program takes every tile of a persistent loop. A step that must be a multiple of 16 needs more."""
+    return (Inputs(tiles, True, 0, 1, strides=strides) for tiles in (SMALL.tiles, 16 * SMALL.tiles))
 
 
 def variations(inputs: Inputs) -> Iterator[Inputs]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from math import prod
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from tritonlite.analysis.async_order.buffers import SharedBuffers
+from tritonlite.analysis.async_order.columns import tmem_starts
 from tritonlite.analysis.async_order.places import BufferPlace
 from tritonlite.analysis.memory.lowering import lowering_of
 from tritonlite.analysis.memory.parts import Part
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import Views
-from tritonlite.analysis.values.integers import Evaluator, evaluator, is_scalar
+from tritonlite.analysis.values.integers import Evaluator, assumed_bound, evaluator, is_scalar
 from tritonlite.dialects import arith, nvg, scf, tt, ttg, ttng
 from tritonlite.dialects.events import (
     Access,
@@ -39,6 +41,7 @@ from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, bits_of, encoding_of, shape_of
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import Links
+from tritonlite.ir.nesting import LOOP, op_of
 from tritonlite.ir.target import cluster_size, explicit_cluster_shape, has_explicit_cluster
 from tritonlite.layout.queries import shape_per_cta
 from tritonlite.sync.lowering import MAY_USE_SCRATCH
@@ -99,6 +102,9 @@ class Skeleton:
         self._sizes: dict[Operation, int] = {}
         ops = [op for block in function.body.blocks for outer in block.ops for op in outer.walk()]
         self._links = Links(ops)
+        self.assumed = dict(filter(None, map(assumed_bound, function.body.blocks[0].ops)))
+        """The least that some values can be."""
+        self.tmem_starts = tmem_starts(function, ops)
         self._makes_maps = any(isinstance(op, CreateTensormapOp) for op in self.lowering.events)
         self.dots = [
             op for op in self.lowering.events if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA)
@@ -116,6 +122,23 @@ class Skeleton:
         self.ctas = self._ctas_to_trace()
         if self.ctas > 1:
             self._meet_after_initializing()
+
+    @cached_property
+    def strided_loops(self) -> dict[Operation, list[SSAValue]]:
+        """Those that synchronize and whose step only the launch decides, each with the inputs that do."""
+
+        def sources(value: SSAValue) -> Sequence[SSAValue]:
+            op = op_of(value)
+            return op.operands if op in self.evaluators else self._links.givers(value)
+
+        loops = (op for op in self.kept if isinstance(op, LOOP) and self._is_asynchronous(op))
+        behind = {
+            loop: [each for each in reached(_steps(loop), sources) if each in self.inputs] for loop in loops
+        }
+        return {loop: inputs for loop, inputs in behind.items() if inputs}
+
+    def _is_asynchronous(self, loop: Operation) -> bool:
+        return any(block in self.synchronizing for region in loop.regions for block in region.blocks)
 
     def ops_of(self, block: Block) -> list[Operation]:
         if block not in self._blocks:
@@ -211,7 +234,7 @@ class Skeleton:
         """Keeps it and the ops around it, with the values that decide whether and where it runs."""
         while op is not None and op is not self.function and op not in self.kept:
             self.kept[op] = [*_steering_operands(op), *_integers_of(self.lowering.events.get(op, ()))]
-            tile = self._constant(op.step) if isinstance(op, scf.ForOp) else 1
+            tile = max(map(self._constant, _steps(op)), default=1)
             self._steering += ((value, tile) for value in self.kept[op])
             op = op.parent_op()
 
@@ -275,6 +298,16 @@ def may_synchronize(op: Operation) -> bool:
     return not isinstance(
         op, tt.ExternElementwiseOp | tt.GridDependencyWaitOp | tt.GridDependencyLaunchDependentsOp
     )
+
+
+def _steps(loop: Operation) -> Sequence[SSAValue]:
+    """By how much it advances. A `while` loop has one for each number that it carries and adds to."""
+    if isinstance(loop, scf.ForOp):
+        return [loop.step]
+    if not isinstance(loop, scf.WhileOp) or (last := loop.after.block.last_op) is None:
+        return ()
+    sums = (value.owner for value in last.operands if is_scalar(value))
+    return [op.rhs for op in sums if isinstance(op, arith.AddIOp) and op.lhs.owner is loop.after.block]
 
 
 def _steering_operands(op: Operation) -> Sequence[SSAValue]:

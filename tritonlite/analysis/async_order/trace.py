@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Generator, Sequence
+from itertools import count
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.async_order.actions import CtaState, Held
@@ -246,7 +248,7 @@ class _Walker:
             return False
         if isinstance(op, ttng.WarpGroupDotWaitOp):
             cta.values.update(zip(op.results, self._held(op.operands)))
-        elif skeleton.accumulators:
+        elif skeleton.accumulators and not isinstance(op, UnregisteredOp):  # that may be their wait
             is_dot = isinstance(op, ttng.WarpGroupDotOp)
             cta.read_accumulators(op, op.operands[:1] if is_dot else op.operands, self._actor)
         if isinstance(op, _MAY_TAKE_MEMORY):
@@ -345,11 +347,13 @@ class _Walker:
     def _while(self, op: scf.WhileOp) -> _Running:
         self._trace.skip(op.after.block)
         carried = self._held(op.operands)
-        while True:
+        for trips in count():
+            self._trace.most_trips[op] = max(self._trace.most_trips[op], trips)
             again, *carried = yield from self.region(op.before, carried)
             if not again:
-                return carried
+                break
             carried = yield from self.region(op.after, carried)
+        return carried
 
     def _specialize(self, op: ttg.WarpSpecializeOp) -> _Running:
         cta, running = self._cta, self._trace.running

@@ -8,10 +8,11 @@ from math import prod
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tritonlite.analysis.async_order.actions import CtaState
+from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
 from tritonlite.analysis.async_order.launches import Inputs
 from tritonlite.analysis.async_order.skeleton import Skeleton, address_of_argument
 from tritonlite.analysis.values.integers import promised_divisor, wrapped
-from tritonlite.dialects import nvg, tt, ttng, ub
+from tritonlite.dialects import gpu, nvg, tt, ttng, ub
 from tritonlite.dialects.tt.memory import AtomicOp
 from tritonlite.dialects.types import bits_of
 from tritonlite.hardware.alignment import align_up
@@ -34,7 +35,9 @@ class Unknowns:
             return address_of_argument(value)
         if (bits := bits_of(value.type)) <= 1:
             return int(self.inputs.flag)
-        size = self.inputs.size(value, self._skeleton.inputs[value])
+        size = max(
+            self.inputs.size(value, self._skeleton.inputs[value]), self._skeleton.assumed.get(value, 0)
+        )
         return wrapped(align_up(size, promised_divisor(value)), bits)
 
     def result(self, op: Operation, value: SSAValue, cta: CtaState, time: int) -> int:
@@ -46,6 +49,8 @@ class Unknowns:
             return inputs.program * shape[axis] + cta.rank // prod(shape[:axis]) % shape[axis]
         if isinstance(op, nvg.ClusterIdOp | ttng.ClusterSize1DOp):
             return cta.rank if isinstance(op, nvg.ClusterIdOp) else self._skeleton.ctas
+        if isinstance(op, gpu.ThreadIdOp):
+            raise TraceEnds(Gap(op, "threads that take different paths are not followed"))
         if isinstance(op, ub.PoisonOp):
             return 0
         self.first_guess = time if self.first_guess is None else self.first_guess
@@ -68,4 +73,8 @@ class Unknowns:
         said = [f"{value.name_hint or f'arg{value.index}'} = {self.argument(value)}" for value in arguments]
         if any(isinstance(value.owner, tt.GetProgramIdOp) for value in skeleton.inputs):
             said.append(f"program {self.inputs.program * explicit_cluster_shape(skeleton.function)[0]}")
+        if self.inputs.programs == 1 and any(
+            isinstance(each.owner, tt.GetNumProgramsOp) for each in skeleton.inputs
+        ):
+            said.append("a grid of one")
         return ", ".join(said)

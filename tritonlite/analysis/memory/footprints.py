@@ -115,6 +115,11 @@ def start_of(type: Attribute, corner: Sequence[int]) -> int:
     return _Frame(type).start(tuple((at, at + 1) for at in corner))
 
 
+def tmem_start(column: int, is_upper_half: bool) -> int:
+    """The bit at which the footprints of an allocation begin, within all of tensor memory."""
+    return column * COLUMN_BITS // 8 * _BITS_PER_TMEM_BYTE + is_upper_half
+
+
 def footprint_of(part: Part) -> int:
     """Raises `LayoutError` if an encoding does not fit its buffer."""
     (frame, base), box = _last_frame(part), part.boxes[-1]

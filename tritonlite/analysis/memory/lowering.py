@@ -8,27 +8,60 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.memory.parts import slice_origin, slot_of
 from tritonlite.analysis.memory.registers import known_layout, needs_shared_memory
+from tritonlite.analysis.memory.shared_memory import shared_use
 from tritonlite.analysis.memory.shared_scratch import scratch_bytes
 from tritonlite.analysis.memory.views import Views
-from tritonlite.dialects import tt, ttg
+from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects.events import Access, Rendezvous, RendezvousScope
 from tritonlite.dialects.types import memdesc, shape_of
 from tritonlite.ir.flow import functions
+from tritonlite.ir.nesting import team_of
 from tritonlite.layout.linear import BLOCK, WARP
 from tritonlite.release import Release
 from tritonlite.release.synchronization import (
+    CLUSTERS_MEET_BEFORE_REUSE,
     CONVERTS_WITH_CTA_BARRIER,
     TELLS_SLICES_APART,
     TELLS_SLOTS_APART,
 )
 from tritonlite.sync.lowering import Lowering
+from tritonlite.sync.paths import Paths, Point
 from tritonlite.sync.uses import KnownPiece
+from tritonlite.syntax.rules import is_set
 from tritonlite.syntax.source import release_of
 
 
 def lowering_of(root: Operation, views: Views | None = None, *, cautious: bool = False) -> Lowering:
     """Of a function, or of all those in a module."""
-    pieces_of = partial(_pieces_of, views or Views(root), release_of(root))
-    return Lowering(functions(root), pieces_of, _exchanges_data, cautious=cautious)
+    views, release = views or Views(root), release_of(root)
+    lowering = Lowering(
+        functions(root), partial(_pieces_of, views, release), _exchanges_data, cautious=cautious
+    )
+    for function in functions(root) if release.has(CLUSTERS_MEET_BEFORE_REUSE) else ():
+        for op in _multicasts_into_used_memory(function, lowering, views):
+            lowering.before.setdefault(op, []).append(Rendezvous(RendezvousScope.CLUSTER))
+    return lowering
+
+
+def _multicasts_into_used_memory(function: tt.FuncOp, lowering: Lowering, views: Views) -> set[Operation]:
+    """A buffer is taken to get the memory of any that died before it began."""
+    loads = (op for op in lowering.events if isinstance(op, ttng.AnyTMALoad) and is_set(op.multicast))
+    if not (multicasts := {op for op in loads if team_of(op)[0] is None}):
+        return set()
+    buffers, found = shared_use(function).buffers, set[Operation]()
+
+    def unmet_after(op: Operation, unmet: frozenset[SSAValue]) -> frozenset[SSAValue]:
+        events = lowering.events.get(op, ())
+        used = (event.buffer for event in events if isinstance(event, Access))
+        own = frozenset(root for view in used for root in views.buffers_of(view) if root in buffers)
+        if op in multicasts and any(buffers[old].last < buffers[new].first for old in unmet for new in own):
+            found.add(op)
+        meets = any(isinstance(each, Rendezvous) and each.scope is RendezvousScope.CLUSTER for each in events)
+        return own if meets or op in found else unmet | own
+
+    paths = Paths(function, lambda op: bool(op.regions) or op in lowering.events, Point)
+    paths.before_ops(frozenset[SSAValue](), unmet_after, frozenset[SSAValue].union)
+    return found
 
 
 def _pieces_of(views: Views, release: Release, view: SSAValue) -> list[tuple[SSAValue, KnownPiece]]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tritonlite.dialects import arith, tt
+from tritonlite.dialects import arith, llvm, tt
 from tritonlite.dialects.enums import CmpIPredicate
 from tritonlite.dialects.types import bits_of
 from tritonlite.syntax.constants import SplatAttr
@@ -146,6 +146,17 @@ def hint_numbers(hint: Attribute | None, rank: int) -> tuple[int, ...]:
         return (int_of(held),) * rank
     numbers = tuple(map(int, held.get_values())) if held.__class__ is DenseIntOrFPElementsAttr else ()
     return numbers if len(numbers) == rank else ()
+
+
+def assumed_bound(op: Operation) -> tuple[SSAValue, int] | None:
+    """Of a `tl.assume(x >= c)` or `tl.assume(x > c)`: x, and the least that it can be."""
+    claim = op.operands[0].owner if isinstance(op, llvm.AssumeOp) else None
+    if not isinstance(claim, arith.CmpIOp) or not isinstance(bound := arith.constant_value(claim.rhs), int):
+        return None
+    least = {CmpIPredicate.SGE: bound, CmpIPredicate.SGT: bound + 1}.get(
+        CmpIPredicate(int_of(claim.predicate))
+    )
+    return None if least is None else (claim.lhs, least)
 
 
 def promised_divisor(value: SSAValue) -> int:

@@ -6,15 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.integers import is_scalar
+from tritonlite.analysis.values.integers import assumed_bound, is_scalar
 from tritonlite.analysis.values.shapes import copied_from
-from tritonlite.dialects import arith, llvm, scf, tt
-from tritonlite.dialects.enums import CmpIPredicate
+from tritonlite.dialects import arith, scf, tt
 from tritonlite.dialects.traits import Elementwise, class_has
 from tritonlite.graphs import reached
 from tritonlite.syntax.rules import int_of
-
-_NO_LESS = (CmpIPredicate.SGE, CmpIPredicate.SGT)
 
 
 def natural_indices(dot: tt.DotOp) -> set[SSAValue]:
@@ -81,9 +78,6 @@ def _no_greater(value: SSAValue) -> Iterator[SSAValue]:
 def _assumed(op: Operation | None) -> Iterator[SSAValue]:
     """By a `tl.assume(x >= 0)` on the way to `op`."""
     while op is not None and not isinstance(op, tt.FuncOp):
-        claim = op.operands[0].owner if isinstance(op, llvm.AssumeOp) else None
-        if isinstance(claim, arith.CmpIOp) and int_of(claim.predicate) in _NO_LESS:
-            bound = arith.constant_value(claim.rhs)
-            if bound is not None and bound >= 0:
-                yield claim.lhs
+        if (claim := assumed_bound(op)) and claim[1] >= 0:
+            yield claim[0]
         op = op.prev_op or op.parent_op()
