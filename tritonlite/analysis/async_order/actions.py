@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, SSAValue
 
+from tritonlite.analysis.async_order.busy import BusyBuffers
 from tritonlite.analysis.async_order.columns import ReusedColumns
 from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
 from tritonlite.analysis.async_order.places import BufferPlace
@@ -36,7 +37,7 @@ from tritonlite.dialects.events import (
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, memdesc
-from tritonlite.ir.nesting import op_of, team_of
+from tritonlite.ir.nesting import op_of
 from tritonlite.ir.target import warp_size
 from tritonlite.sync.accesses import ISSUED_BY_ONE_THREAD, AccessLog, Space, TensorMaps, Touch
 from tritonlite.sync.clocks import Actor, Stamp
@@ -74,10 +75,7 @@ class CtaState:
         self._logs: dict[SSAValue, AccessLog] = {}
         self._maps = TensorMaps()
         self._columns = ReusedColumns(skeleton.tmem_starts)
-        self._busy = 0
-        """The `SharedBuffers` that asynchronous work may be using."""
-        self._inherited: dict[SSAValue, list[tuple[SSAValue, Touch]]] = {}
-        """For a buffer allocated empty, the dead ones that other warps were still using, and by what work."""
+        self._busy = BusyBuffers(skeleton, self._logs, report)
         self._freed_by: dict[SSAValue, Operation] = {}
         self._barriers: dict[SSAValue, dict[object, Mbarrier | Operation]] = {}
         """Each barrier, or the op that invalidated it."""
@@ -153,7 +151,7 @@ class CtaState:
         if place.footprint is None:
             return self._report(Gap(op, "the layout of this buffer does not fit it"))
         if event.writes:
-            self._fill(op, place.root, actor, by_one_thread=event.engine in ISSUED_BY_ONE_THREAD)
+            self._busy.fill(op, place.root, actor, by_one_thread=event.engine in ISSUED_BY_ONE_THREAD)
         ranks = route.writes if event.writes else route.reads
         by_warp = partial(place.by_warp, op) if end is None else None
         end, start = end or actor.issue(writes=event.writes), actor.step()
@@ -171,7 +169,7 @@ class CtaState:
                 for incident in owner._columns.add(place.root, touch):
                     self._report(incident)
             if event.engine is not Engine.THREADS and log.space is Space.SHARED:
-                owner._busy |= self._skeleton.buffers.bit(place.root)
+                owner._busy.add(place.root)
         return None
 
     def _miss(self, op: Operation, buffer: SSAValue) -> None:
@@ -244,7 +242,7 @@ class CtaState:
         if isinstance(event, Initialize):
             if place is None or event.count < 1:
                 raise TraceEnds(Gap(op, "this barrier's place or count is not valid"))
-            self._fill(op, place.root, actor, by_one_thread=True)
+            self._busy.fill(op, place.root, actor, by_one_thread=True)
             sharers = cta_group(self.rank, [sharing_bits(event.barrier)], len(self._cluster))
             earlier = self._initialized.get((place.root, place.corner))
             for incident in earlier[0].unfinished_signals(op, actor) if earlier else ():
@@ -261,7 +259,7 @@ class CtaState:
         gap = Gap(op, f"'{written_name(op)}' may wait or signal in ways that are not followed")
         if self.specialized or len(self._cluster) > 1:
             raise TraceEnds(gap)
-        if any(self._unfinished(actor, self._busy)):
+        if any(self._busy.unfinished(actor)):
             self._report(gap)
         self._unseen.update(place.root for value in op.operands if (place := self.place(value)))
         for log in self._logs.values():
@@ -271,16 +269,6 @@ class CtaState:
             actor.perform(Wait(engine))
         actor.perform(Rendezvous())
 
-    def _unfinished(self, actor: Actor, among: int) -> Iterator[tuple[SSAValue, Touch]]:
-        """The asynchronous work on these buffers that some warp may not have seen end."""
-        for root in self._skeleton.buffers.members(self._busy & among):
-            log = self._logs[root]
-            work = [each for each in log if each.engine is not Engine.THREADS and not actor.knows(each.end)]
-            if not work:
-                self._busy &= ~self._skeleton.buffers.bit(root)
-            # Triton copies scales even for an MMA that is predicated off. Nothing reads what that copy gets.
-            yield from ((root, touch) for touch in work if not isinstance(touch.op, ttng.TMEMCopyOp))
-
     def _allocate(self, op: Operation, buffer: SSAValue, actor: Actor) -> None:
         if isinstance(op, ttg.LocalAllocOp):
             self.take_memory(op, actor)
@@ -289,46 +277,12 @@ class CtaState:
         self._freed_by.pop(buffer, None)
 
     def take_memory(self, op: Operation, actor: Actor) -> None:
-        """The allocator may give `op` the memory of any buffer that is not live there."""
-        skeleton, awaited = self._skeleton, list[tuple[SSAValue, Touch]]()
-        for root, touch in self._unfinished(actor, skeleton.buffers.dead_at(op)) if self._busy else ():
-            is_apart = self.specialized and team_of(op_of(root))[1] is not team_of(op)[1]
-            if is_apart or not skeleton.takes_memory(op) or skeleton.buffers.begins_during(root, op):
-                continue
-            if actor.has_waited_for(touch.end):
-                awaited.append((root, touch))
-            else:
-                is_ahead = touch.actor.cta != actor.cta and not actor.knows(touch.start)
-                hazard = Hazard.REUSED_BY_CTA if is_ahead else Hazard.REUSED
-                self._report(touch.incident(hazard, op, actor, timing=True))
-        if isinstance(op, ttg.LocalAllocOp) and op.src is None:
-            self._inherited[op.result] = awaited
-        else:
-            self._overwrite(op, actor, awaited)
-
-    def _fill(self, op: Operation, buffer: SSAValue, actor: Actor, *, by_one_thread: bool) -> None:
-        """The thread that has waited for a copy may go on to start one, or to initialize a barrier."""
-        if inherited := self._inherited.get(buffer):
-            safe = ISSUED_BY_ONE_THREAD if by_one_thread else ()
-            self._overwrite(
-                op, actor, [(root, touch) for root, touch in inherited if touch.engine not in safe]
-            )
-
-    def _overwrite(self, op: Operation, actor: Actor, awaited: Sequence[tuple[SSAValue, Touch]]) -> None:
-        """Of dead buffers' work, each warp has waited for its own share."""
-        for root, touch in awaited:
-            if not actor.knows(touch.end) and not self._skeleton.lowering.guards_reuse(op, root):
-                self._report(touch.incident(Hazard.REUSED_BY_WARPS, op, actor, timing=True))
+        self._busy.take_memory(op, actor, in_partitions=self.specialized)
 
     def _free(self, op: Operation, buffer: SSAValue, actor: Actor) -> None:
-        if (place := self.place(buffer)) is None:
-            return
-        self._freed_by[place.root] = op
-        for _, touch in self._unfinished(actor, bit := self._skeleton.buffers.bit(place.root)):
-            if not actor.has_waited_for(touch.end):
-                self._report(touch.incident(Hazard.EARLY_FREE, op, actor))
-        if self._busy & bit:
-            self._logs[place.root].clear(keeping=lambda touch: actor.has_waited_for(touch.end))
+        if place := self.place(buffer):
+            self._freed_by[place.root] = op
+            self._busy.free(op, place.root, actor)
 
     def check_visits(self) -> None:
         """Once all CTAs have ended: this one must have known of each."""
@@ -341,7 +295,7 @@ class CtaState:
         for root, barriers in self._barriers.items():
             for barrier in barriers.values():
                 self._check_bytes(root, barrier)
-        for _, touch in self._unfinished(actor, self._busy) if function.is_public else ():
+        for _, touch in self._busy.unfinished(actor) if function.is_public else ():
             if touch.engine in (Engine.TMA_LOAD, Engine.TMA_STORE) and not actor.has_waited_for(touch.end):
                 self._report(Incident(Hazard.EARLY_EXIT, touch.op, function, touch.engine, timing=True))
 
