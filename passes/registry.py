@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from xdsl.passes import ModulePass
 
 from tritonlite.passes import PASS_NAMES, builtin_pass
+from tritonlite.syntax.op import DECLARED_OPS, schema_of
 
 ENTRY_POINT_GROUP = "tritonlite.passes"
 
@@ -48,6 +49,9 @@ def load_passes(path: str | Path) -> list[type[ModulePass]]:
         exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     finally:
         sys.path.remove(folder)
+    for kind in DECLARED_OPS.values():
+        if kind.__module__ == module.__name__:
+            schema_of(kind)  # a mistake in a declaration is its file's, not the parser's
     return _register_all(module)
 
 

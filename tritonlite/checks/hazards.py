@@ -186,7 +186,7 @@ def _report(finding: Finding) -> None:
     rule, message, note = _MESSAGES[incident.hazard]
     engine = "an access" if incident.engine is Engine.THREADS else f"a {incident.engine.value}"
     cause = message.format(engine=engine, detail=incident.detail)
-    if not finding.certain and not incident.timing:
+    if finding.escaped or not (finding.certain or incident.timing):
         cause = f"for some inputs, {cause}" + f" (as with {finding.launch})" * bool(finding.launch)
     fix = None
     if rule in (EARLY_READ, EARLY_WRITE, EARLY_FREE, EARLY_EXIT, MAP_REWRITTEN):

@@ -35,7 +35,8 @@ def _field(name: str, definition: Any) -> Field:
     arity = Arity.OPTIONAL if isinstance(definition, OptionalDef) else Arity.MANY if variadic else Arity.ONE
     rule = cast(Any, definition).constr
     while not isinstance(rule, TypeRule):  # IRDL wraps it in constraints on the number of values
-        rule = getattr(rule, "constr", None) or rule.constraint
+        if (rule := getattr(rule, "constr", None) or getattr(rule, "constraint", None)) is None:
+            raise TypeError(f"'{name}' needs a rule of tritonlite.dialects.constraints, such as ANY or I32")
     return Field(name, arity, rule)
 
 
@@ -55,6 +56,9 @@ class Fields:
             for key, entry in definition.properties.items()
             if key not in self.segmented
         }
+        for key, rule in self.property_rules.items():
+            if not isinstance(cast(object, rule), AttributeRule):
+                raise TypeError(f"'{key}' needs a rule of tritonlite.syntax.rules, such as INT32")
         self.required = [
             key for key in self.property_rules if not isinstance(definition.properties[key], OptionalDef)
         ]

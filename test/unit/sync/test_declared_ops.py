@@ -10,11 +10,11 @@ from support.racing_kernels import RACING_KERNELS, after_a_dot
 from support.snippets import kernel
 
 DECLARATIONS = """
-from xdsl.irdl import operand_def, traits_def
+from xdsl.irdl import operand_def, result_def, traits_def
 
-from tritonlite.dialects.constraints import I32, MEMDESC
-from tritonlite.dialects.events import Arrive, AwaitPhase
-from tritonlite.dialects.traits import Effects
+from tritonlite.dialects.constraints import I32, MEMDESC, TENSOR
+from tritonlite.dialects.events import Arrive, AwaitPhase, Engine, Wait
+from tritonlite.dialects.traits import PURE, Effects
 from tritonlite.syntax.form import Syntax
 from tritonlite.syntax.op import TritonOp
 
@@ -26,6 +26,20 @@ class RingAndListenOp(TritonOp):
     traits = traits_def(
         Effects(then=lambda op: [Arrive(op.bell), AwaitPhase(op.bell, op.turn)]), Syntax(" $bell, $turn{} : @bell")
     )
+
+
+class FinishDotsOp(TritonOp):
+    name = "ttng.new_wait"
+    src = operand_def(TENSOR)
+    result = result_def(TENSOR)
+    traits = traits_def(Effects(then=lambda op: [Wait(Engine.WGMMA)]), Syntax(" $src{} : @src", result="src"))
+
+
+class PickOp(TritonOp):
+    name = "ttg.new_view"
+    src = operand_def(MEMDESC)
+    result = result_def(MEMDESC)
+    traits = traits_def(PURE, Syntax(" $src{} : @src -> @result"))
 """
 
 
@@ -43,32 +57,32 @@ def test_an_op_that_arrives_and_waits(tmp_path, tool, flags, second_turn, hangs)
     assert (done.returncode != 0, "this wait" in done.stdout + done.stderr) == (hangs, hangs), done.stderr
 
 
-def checked_with_unknown_op(tmp_path, text):
+def checked(tmp_path, text, declarations, status=0):
     (file := tmp_path / "kernel.ttgir").write_text(text)
-    flags = ["--check", "-allow-unregistered-dialect", "--triton-release=3.6", "-o", tmp_path / "out.ttgir"]
-    done = subprocess.run(
-        [sys.executable, "-m", "tritonlite.tools.opt", file, *flags],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0 and "[async-unchecked]" in done.stderr and "warning" not in done.stderr, (
-        done.stderr
-    )
+    (declared := tmp_path / "ops.py").write_text(declarations or "")
+    how = ["--load", declared] if declarations else ["-allow-unregistered-dialect"]
+    flags = ["--check", *how, "--triton-release=3.6", "-o", tmp_path / "out.ttgir"]
+    command = [sys.executable, "-m", "tritonlite.tools.opt", file, *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status and not re.search("warning|Traceback", done.stderr), done.stderr
     return done.stderr
 
 
-def test_an_op_that_is_not_declared_may_be_the_wait_for_a_dot(tmp_path):
+def test_a_new_op_may_be_the_wait_for_a_dot(tmp_path):
     unknown = '%sums = "ttng.new_wait"(%dot) : (!sums) -> !sums'
     text = re.sub(r"%sums = ttng.warp_group_dot_wait.*", unknown, after_a_dot("").text(sound=True))
-    assert "'ttng.new_wait' may wait" in checked_with_unknown_op(tmp_path, text)
+    assert "'ttng.new_wait' may wait" in checked(tmp_path, text, None)
+    assert checked(tmp_path, text, DECLARATIONS) == ""
 
 
-def test_or_a_view_of_any_buffer(tmp_path):
+@pytest.mark.parametrize("declarations", [None, DECLARATIONS], ids=["unknown", "declared"])
+def test_or_a_view_of_any_buffer(tmp_path, declarations):
     unknown = '%whole = ttg.local_alloc : () -> !b\n%b = "ttg.new_view"(%whole) : (!b) -> !b'
-    text = (
-        RACING_KERNELS["write under a store"]
-        .text(sound=False)
-        .replace("%b = ttg.local_alloc : () -> !b", unknown)
-    )
-    assert "which buffer 'ttg.new_view' gives" in checked_with_unknown_op(tmp_path, text)
+    racing = RACING_KERNELS["write under a store"].text(sound=False)
+    text = racing.replace("%b = ttg.local_alloc : () -> !b", unknown)
+    assert "which buffer 'ttg.new_view' gives [async-unchecked]" in checked(tmp_path, text, declarations)
+
+
+def test_a_field_with_one_of_xdsls_own_constraints_is_named(tmp_path):
+    said = checked(tmp_path, kernel("", ""), DECLARATIONS.replace("operand_def(I32)", "operand_def()"), 2)
+    assert "ops.py" in said and "'turn' needs a rule of tritonlite.dialects.constraints" in said

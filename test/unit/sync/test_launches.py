@@ -100,6 +100,17 @@ def test_a_launch_keeps_to_what_the_kernel_assumes(predicate, hangs):
     assert bool(findings(pipeline(assumed, first=PEELED_WAIT), "3.6")) == hangs
 
 
+def test_launches_above_an_assumed_bound_still_differ():
+    """The consumer takes one tile too many where their number is odd."""
+    counting = f"""%c64 = arith.constant 64 : i32
+        %claim = arith.cmpi sge, %n, %c64 : i32
+        llvm.intr.assume %claim : i1
+        {BY_ARGUMENT}
+        %odd_one = arith.andi %n, %c1 : i32
+        %even = arith.addi %n, %odd_one : i32"""
+    assert findings(pipeline(counting, consumed="%even"), "3.6") == {"warning barrier-never-completes"}
+
+
 TILE = """%ones = arith.constant dense<1.0> : !tile
     «ttng.async_tma_store_wait {pendings = 0 : i32}»
     ttg.local_store %ones, %b : !tile -> !b
@@ -116,11 +127,14 @@ TILE_LOOPS = {
           %next = arith.addi %tile, %step : i32
           scf.yield %next : i32
         }}""",
+    "for each of its share": f"""%share = arith.ceildivsi %tiles, %step : i32
+        scf.for %tile = %c0 to %share step %c1 : i32 {{ {TILE} }}""",
 }
 
 
 def persistent(loop, step, *, sound):
-    body = f"""%step = {step}
+    body = f"""%grid = tt.get_num_programs x : i32
+        %step = {step}
         {TILE_LOOPS[loop]}
         ttng.async_tma_store_wait {{pendings = 0 : i32}}"""
     signature = "@f(%tiles: i32, %sms: i32 {tt.divisibility = 16 : i32}, "
@@ -129,7 +143,13 @@ def persistent(loop, step, *, sound):
 
 @pytest.mark.parametrize("loop", TILE_LOOPS)
 @pytest.mark.parametrize(
-    "step", ["tt.get_num_programs x : i32", "arith.addi %sms, %c0 : i32", "arith.constant 132 : i32"]
+    "step",
+    [
+        "arith.addi %grid, %c0 : i32",
+        "arith.divsi %grid, %c2 : i32",
+        "arith.addi %sms, %c0 : i32",
+        "arith.constant 132 : i32",
+    ],
 )
 def test_a_persistent_loop_gets_to_its_second_tile(loop, step):
     assert diagnostics(persistent(loop, step, sound=True), "3.6") == []

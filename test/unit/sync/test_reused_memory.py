@@ -152,7 +152,7 @@ def test_warps_that_share_no_column_do_not(body):
     assert found(RacingKernel(Hazard.REUSED_BY_WARPS, body, warps=8).text(sound=False)) == []
 
 
-def two_multicasts(second):
+def two_multicasts(second, beside="", end=""):
     aliases = """
         #both = #ttg.nvmma_shared<{swizzlingByteWidth = 32, transposed = false, elementBitWidth = 16, CGALayout = [[0, 0]]}>
         #each = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0], CGALayout = [[1]]}>
@@ -172,8 +172,10 @@ def two_multicasts(second):
           ttng.init_barrier %bar, 1 : !bar
           %first = ttg.local_alloc : () -> !tile
           {load.format("%first", "%c0")}
+          {beside}
           %fresh = ttg.local_alloc : () -> !tile
           {load.format(second, "%c1")}
+          {end}
           tt.return
         }}}}"""
 
@@ -181,3 +183,5 @@ def two_multicasts(second):
 def test_a_cluster_meets_before_it_multicasts_into_a_dead_buffers_memory():
     assert hazards(two_multicasts("%fresh"), "3.9") == Hazards()
     assert found(two_multicasts("%first"), "3.9") != []
+    taken = "%other = ttg.local_alloc : () -> !tile", "ttg.local_dealloc %other : !tile"
+    assert found(two_multicasts("%fresh", *taken), "3.9") != []

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.analysis.async_order.busy import BusyBuffers
@@ -15,7 +14,7 @@ from tritonlite.analysis.async_order.columns import ReusedColumns
 from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
 from tritonlite.analysis.async_order.places import BufferPlace
 from tritonlite.analysis.async_order.skeleton import FIRST_ADDRESS, Skeleton
-from tritonlite.dialects import tt, ttg, ttng
+from tritonlite.dialects import tt, ttg, ttng, ub
 from tritonlite.dialects.events import (
     Access,
     Allocate,
@@ -34,6 +33,7 @@ from tritonlite.dialects.events import (
     Rendezvous,
     Wait,
 )
+from tritonlite.dialects.traits import events_of
 from tritonlite.dialects.tt.descriptors import CreateTensormapOp
 from tritonlite.dialects.ttng.tma import TMAOp
 from tritonlite.dialects.types import MemDescType, memdesc
@@ -174,7 +174,8 @@ class CtaState:
 
     def _miss(self, op: Operation, buffer: SSAValue) -> None:
         for maker in map(op_of, self._skeleton.views.buffers_of(buffer)):
-            if isinstance(maker, UnregisteredOp | tt.CallOp):
+            is_new = any(isinstance(event, Allocate) for event in events_of(maker))
+            if not (is_new or isinstance(maker, tt.FuncOp | ub.PoisonOp)):
                 self._report(Gap(op, f"it is not known which buffer '{written_name(maker)}' gives"))
 
     def _log_of(self, op: Operation, place: BufferPlace) -> AccessLog:

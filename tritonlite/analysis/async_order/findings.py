@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tritonlite.analysis.async_order.gaps import Gap
+from tritonlite.analysis.async_order.gaps import NO_STEP, Gap
 from tritonlite.analysis.async_order.launches import (
     EMPTY_SHARE,
     LAUNCHES,
     SMALL,
     Inputs,
+    crowded_launches,
     further_launches,
-    lone_launches,
     variations,
 )
 from tritonlite.analysis.async_order.skeleton import Skeleton, may_have_hazards
@@ -40,6 +40,8 @@ class Finding:
     certain: bool
     launch: str = ""
     """The inputs with which it first showed, if any steer the function."""
+    escaped: bool = False
+    """Some other launch runs its ops, and is spared."""
 
     @property
     def incident(self) -> Incident:
@@ -84,7 +86,7 @@ def find_hazards(function: tt.FuncOp) -> Hazards:
         spared = [trace for trace, found in zip(traces, suffering) if key not in found]
         escaped = any((trace.stopped and trace.gaps) or _runs(trace, incident) for trace in spared)
         findings.append(
-            Finding(tuple(shown), key in firm and not escaped, shown[incident].unknowns.describe())
+            Finding(tuple(shown), key in firm and not escaped, shown[incident].unknowns.describe(), escaped)
         )
     if not any(hazard is Hazard.NEVER_COMPLETES for hazard, _ in incidents):
         findings += _hangs_of_an_empty_share(skeleton)
@@ -108,7 +110,7 @@ def _hangs_of_an_empty_share(skeleton: Skeleton) -> list[Finding]:
         return []
     trace = Trace(skeleton, EMPTY_SHARE)
     hangs = (incident for incident, _ in trace.incidents if incident.hazard is Hazard.NEVER_COMPLETES)
-    return [Finding((hang,), False, trace.unknowns.describe()) for hang in hangs]
+    return [Finding((hang,), False, trace.unknowns.describe(), True) for hang in hangs]
 
 
 def _traces(skeleton: Skeleton) -> list[Trace]:
@@ -126,10 +128,10 @@ def _traces(skeleton: Skeleton) -> list[Trace]:
             done = _distinct([*(each.unknowns.inputs for each in traces), inputs], skeleton)
             more = _distinct([*done, *variations(inputs)], skeleton)[len(done) :]
             traces += [trace, *(Trace(skeleton, each) for each in more)]
-    strides = frozenset(value for values in skeleton.strided_loops.values() for value in values)
-    for inputs in lone_launches(strides):
-        if _strided_loops_below(_FEW_TRIPS, skeleton, traces) and not traces[0].stopped:
-            traces.append(Trace(skeleton, inputs))
+    for inputs in crowded_launches(skeleton.sharers):
+        if _shared_loops_below(_FEW_TRIPS, skeleton, traces) and not traces[0].stopped:
+            trace = Trace(skeleton, inputs)
+            traces += [trace] * all(gap.why != NO_STEP for gap in trace.gaps)
     return traces
 
 
@@ -169,8 +171,8 @@ def _dot_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> set
     return {loop for loop in loops if all(trace.most_trips[loop] < trips for trace in traces)}
 
 
-def _strided_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
-    return [loop for loop in skeleton.strided_loops if all(each.most_trips[loop] < trips for each in traces)]
+def _shared_loops_below(trips: int, skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
+    return [loop for loop in skeleton.shared_loops if all(each.most_trips[loop] < trips for each in traces)]
 
 
 def _unreached(skeleton: Skeleton, traces: list[Trace]) -> list[Operation]:
@@ -197,8 +199,9 @@ def _gaps(skeleton: Skeleton, traces: list[Trace]) -> tuple[Gap, ...]:
     for trace in shorter if shorter and not _dot_loops_below(2, skeleton, shorter) else sized:
         for gap in trace.gaps:
             by_cause.setdefault(gap.why, gap)
-    if not traces[0].stopped and (short := _strided_loops_below(2, skeleton, traces)):
-        by_cause[_ONE_TRIP] = Gap(short[0], _ONE_TRIP)
+    short = filter(skeleton.has_unknown_step, _shared_loops_below(2, skeleton, traces))
+    if not traces[0].stopped and (loop := next(short, None)):
+        by_cause[_ONE_TRIP] = Gap(loop, _ONE_TRIP)
     if skeleton.inputs and not traces[0].stopped and (unentered := _dot_loops_below(1, skeleton, traces)):
         return (*by_cause.values(), Gap(min(unentered, key=offset_of), "no traced launch enters this loop"))
     return tuple(by_cause.values())

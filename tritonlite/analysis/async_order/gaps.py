@@ -8,6 +8,8 @@ from xdsl.ir import Operation
 
 from tritonlite.sync.hazards import Incident
 
+NO_STEP = "this loop's step is not positive in the traced launch"
+
 
 class Gap(NamedTuple):
     """A place from which a trace may miss hazards."""

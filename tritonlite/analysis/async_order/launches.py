@@ -25,12 +25,12 @@ class Inputs:
     """Zero too. They are offsets, from which lengths are computed."""
     least: int = 0
     """Of the others."""
-    strides: frozenset[SSAValue] = frozenset()
-    """As small as can be. They are the steps of loops."""
+    sharers: frozenset[SSAValue] = frozenset()
+    """Taken to be the number of programs."""
 
     def size(self, value: SSAValue, tile: int) -> int:
-        if value in self.strides:
-            return 1
+        if value in self.sharers:
+            return self.programs
         is_zero = value is self.empty or value in self.starts
         return 0 if is_zero else max(int(self.tiles * tile), self.tiles > 0, self.least)
 
@@ -61,9 +61,10 @@ def further_launches(sizes: Sequence[SSAValue]) -> Iterator[Inputs]:
     yield from (replace(SMALL, program=program, starts=starts, least=_LONG) for program in _PROGRAMS)
 
 
-def lone_launches(strides: frozenset[SSAValue]) -> Iterator[Inputs]:
-    """One program takes every tile of a persistent loop. A step that must be a multiple of 16 needs more."""
-    return (Inputs(tiles, True, 0, 1, strides=strides) for tiles in (SMALL.tiles, 16 * SMALL.tiles))
+def crowded_launches(sharers: frozenset[SSAValue]) -> Iterator[Inputs]:
+    """Several tiles for each program. A step may be a part of the grid, or have to be a multiple of 16."""
+    for programs in (1, 4, 16):
+        yield Inputs(programs * SMALL.tiles, True, 0, programs, sharers=sharers)
 
 
 def variations(inputs: Inputs) -> Iterator[Inputs]:

@@ -26,6 +26,7 @@ from tritonlite.dialects.events import (
     BarrierEvent,
     Commit,
     Deliver,
+    Engine,
     Event,
     Fence,
     NamedRendezvous,
@@ -109,6 +110,11 @@ class Skeleton:
         self.dots = [
             op for op in self.lowering.events if isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA)
         ]
+        self.dot_waits = {
+            op
+            for op, events in self.lowering.events.items()
+            if any(isinstance(each, Wait) and each.engine is Engine.WGMMA for each in events)
+        }.difference(self.dots)
         products: list[SSAValue] = [op.d for op in self.dots if isinstance(op, ttng.WarpGroupDotOp)]
         self.accumulators = set(reached(products, self._links.receivers))
         """Tensors that may be the result of an asynchronous dot."""
@@ -124,18 +130,32 @@ class Skeleton:
             self._meet_after_initializing()
 
     @cached_property
-    def strided_loops(self) -> dict[Operation, list[SSAValue]]:
-        """Those that synchronize and whose step only the launch decides, each with the inputs that do."""
+    def shared_loops(self) -> dict[Operation, list[SSAValue]]:
+        """Those that synchronize and may share out tiles, each with the inputs that say among how many."""
+        loops = (op for op in self.kept if isinstance(op, LOOP) and self._is_asynchronous(op))
+        return {loop: sharers for loop in loops if (sharers := self._sharers(loop))}
 
+    @cached_property
+    def sharers(self) -> frozenset[SSAValue]:
+        return frozenset(value for values in self.shared_loops.values() for value in values)
+
+    def has_unknown_step(self, loop: Operation) -> bool:
+        return not self.inputs.keys().isdisjoint(self._behind(_steps(loop)))
+
+    def _sharers(self, loop: Operation) -> list[SSAValue]:
+        bounds = self._behind(self.kept[loop])
+        divisors = (value.owner.rhs for value in bounds if isinstance(value.owner, _DIVISIONS))
+        programs = (value for value in bounds if isinstance(value.owner, tt.GetNumProgramsOp))
+        return [
+            value for value in self._behind([*_steps(loop), *divisors, *programs]) if value in self.inputs
+        ]
+
+    def _behind(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         def sources(value: SSAValue) -> Sequence[SSAValue]:
             op = op_of(value)
             return op.operands if op in self.evaluators else self._links.givers(value)
 
-        loops = (op for op in self.kept if isinstance(op, LOOP) and self._is_asynchronous(op))
-        behind = {
-            loop: [each for each in reached(_steps(loop), sources) if each in self.inputs] for loop in loops
-        }
-        return {loop: inputs for loop, inputs in behind.items() if inputs}
+        return reached(values, sources)
 
     def _is_asynchronous(self, loop: Operation) -> bool:
         return any(block in self.synchronizing for region in loop.regions for block in region.blocks)

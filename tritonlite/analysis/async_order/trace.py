@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.async_order.actions import CtaState, Held
-from tritonlite.analysis.async_order.gaps import Gap, TraceEnds
+from tritonlite.analysis.async_order.gaps import NO_STEP, Gap, TraceEnds
 from tritonlite.analysis.async_order.launches import Inputs
 from tritonlite.analysis.async_order.repeats import Entry, Repeats
 from tritonlite.analysis.async_order.skeleton import STRUCTURED, Skeleton
@@ -246,7 +246,7 @@ class _Walker:
             chosen = op.true_value if cta.number(op.operands[0]) else op.false_value
             cta.values[op.results[0]] = cta.values.get(chosen)
             return False
-        if isinstance(op, ttng.WarpGroupDotWaitOp):
+        if op in skeleton.dot_waits:
             cta.values.update(zip(op.results, self._held(op.operands)))
         elif skeleton.accumulators and not isinstance(op, UnregisteredOp):  # that may be their wait
             is_dot = isinstance(op, ttng.WarpGroupDotOp)
@@ -313,7 +313,7 @@ class _Walker:
         trace = self._trace
         start, end, step = (self._cta.number(value) for value in op.operands[:3])
         if step <= 0:
-            raise TraceEnds(Gap(op, "this loop's step is not positive in the traced launch"))
+            raise TraceEnds(Gap(op, NO_STEP))
         trace.skip(op.body.block)
         carried = self._held(op.init_args)
         counters = range(start, end, step)

@@ -35,9 +35,9 @@ class Unknowns:
             return address_of_argument(value)
         if (bits := bits_of(value.type)) <= 1:
             return int(self.inputs.flag)
-        size = max(
-            self.inputs.size(value, self._skeleton.inputs[value]), self._skeleton.assumed.get(value, 0)
-        )
+        size = self.inputs.size(value, self._skeleton.inputs[value])
+        least = self._skeleton.assumed.get(value, int(value in self._skeleton.sharers))
+        size += least * (size < least)  # the launches must stay different
         return wrapped(align_up(size, promised_divisor(value)), bits)
 
     def result(self, op: Operation, value: SSAValue, cta: CtaState, time: int) -> int:

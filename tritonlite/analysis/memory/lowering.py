@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tritonlite.analysis.memory.parts import slice_origin, slot_of
 from tritonlite.analysis.memory.registers import known_layout, needs_shared_memory
 from tritonlite.analysis.memory.shared_memory import shared_use
-from tritonlite.analysis.memory.shared_scratch import scratch_bytes
+from tritonlite.analysis.memory.shared_scratch import likely_places, scratch_buffers, scratch_bytes
 from tritonlite.analysis.memory.views import Views
 from tritonlite.dialects import tt, ttg, ttng
 from tritonlite.dialects.events import Access, Rendezvous, RendezvousScope
@@ -44,17 +44,23 @@ def lowering_of(root: Operation, views: Views | None = None, *, cautious: bool =
 
 
 def _multicasts_into_used_memory(function: tt.FuncOp, lowering: Lowering, views: Views) -> set[Operation]:
-    """A buffer is taken to get the memory of any that died before it began."""
     loads = (op for op in lowering.events if isinstance(op, ttng.AnyTMALoad) and is_set(op.multicast))
     if not (multicasts := {op for op in loads if team_of(op)[0] is None}):
         return set()
-    buffers, found = shared_use(function).buffers, set[Operation]()
+    use, found = shared_use(function), set[Operation]()
+    placed = likely_places(use.side_by_side([*use.buffers.values(), *scratch_buffers(use)]))
+    spans: dict[SSAValue, range] = {
+        buffer.op.results[0]: span for buffer, span in placed if isinstance(buffer.op, ttg.LocalAllocOp)
+    }
+
+    def overlap(old: SSAValue, new: SSAValue) -> bool:
+        return old is not new and spans[old].start < spans[new].stop and spans[new].start < spans[old].stop
 
     def unmet_after(op: Operation, unmet: frozenset[SSAValue]) -> frozenset[SSAValue]:
         events = lowering.events.get(op, ())
         used = (event.buffer for event in events if isinstance(event, Access))
-        own = frozenset(root for view in used for root in views.buffers_of(view) if root in buffers)
-        if op in multicasts and any(buffers[old].last < buffers[new].first for old in unmet for new in own):
+        own = frozenset(root for view in used for root in views.buffers_of(view) if root in spans)
+        if op in multicasts and any(overlap(old, new) for old in unmet for new in own):
             found.add(op)
         meets = any(isinstance(each, Rendezvous) and each.scope is RendezvousScope.CLUSTER for each in events)
         return own if meets or op in found else unmet | own

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
+from operator import itemgetter
 
 from xdsl.ir import Operation
 
@@ -115,15 +116,17 @@ def likely_excess(use: SharedUse, limit: int) -> tuple[int, Operation | None]:
 
 
 def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None]:
-    """What the allocator is likely to need, with its gaps, and the op whose memory ends last.
+    """What the allocator is likely to need, with its gaps, and the op whose memory ends last."""
+    ends = ((span.stop, buffer.op) for buffer, span in likely_places(buffers) if span.stop)
+    return max(ends, key=itemgetter(0), default=(0, None))
 
-    Like Triton, it places the largest first, each at the lowest offset that is free for all of its life.
-    """
+
+def likely_places(buffers: Sequence[SharedBuffer]) -> Iterator[tuple[SharedBuffer, range]]:
+    """As in Triton, the largest come first, each at the lowest offset that is free for all of its life."""
     # Lives overlap only if they share a moment that is the last before some buffer dies.
     firsts = sorted(buffer.first for buffer in buffers)
     moments = sorted({firsts[bisect_right(firsts, buffer.last) - 1] for buffer in buffers})
     taken = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
-    extent, culprit = 0, None
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
         size, life = buffer.size, (bisect_left(moments, buffer.first), bisect_right(moments, buffer.last))
         spans = (
@@ -132,6 +135,4 @@ def likely_bytes(buffers: Sequence[SharedBuffer]) -> tuple[int, Operation | None
         offset = first_gap(size, min(_LARGEST_ALIGNMENT, size & -size) or 1, spans)
         own = taken[life]
         own.append((own.pop()[0] if own and own[-1][1] == offset else offset, offset + size))
-        if offset + size > extent:
-            extent, culprit = offset + size, buffer.op
-    return extent, culprit
+        yield buffer, range(offset, offset + size)
