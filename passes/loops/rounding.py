@@ -7,7 +7,13 @@ from functools import cache
 
 from xdsl.ir import Operation, SSAValue
 
-from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, Sum, fusable_terms, terms_of
+from tritonlite.analysis.values.contraction import (
+    MAY_ROUND_DIFFERENTLY,
+    Sum,
+    fusable_terms,
+    guards_of,
+    terms_of,
+)
 from tritonlite.dialects import arith
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of
@@ -60,15 +66,8 @@ def hide_from_masks(ops: Iterable[Operation], known: Collection[SSAValue]) -> No
         return values[value]
 
     sums = [op for op in ops if isinstance(op, Sum)]
-    for select in dict.fromkeys(guard for op in sums for used in op.operands for guard in _guards(used)):
+    for select in dict.fromkeys(guard for op in sums for used in op.operands for guard in guards_of(used)):
         select.operands[0] = hidden(select.condition)
-
-
-def _guards(value: SSAValue) -> list[arith.SelectOp]:
-    if not isinstance(select := value.owner, arith.SelectOp):
-        return []
-    inner = [guard for choice in select.operands[1:] for guard in _guards(choice)]
-    return [select, *inner] if inner or any(map(terms_of, select.operands[1:])) else []
 
 
 def _opaque(value: SSAValue) -> SSAValue:

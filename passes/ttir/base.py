@@ -62,7 +62,9 @@ class DotPass(TtirPass, Generic[_Dot]):
                         "the kernel is warp-specialized, and Triton divides only some forms of a dot rightly"
                     )
                 if is_laid_out:
-                    raise Skipped("the kernel has assembly that may rely on which elements a thread holds")
+                    raise Skipped(
+                        "the kernel has assembly or a call that may rely on which elements a thread holds"
+                    )
                 if unsettled:
                     raise Skipped(f"{unsettled}; `reorder` allows the change")
                 changed |= dot.parent is not None and self.rewrite(dot)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from tritonlite.analysis.threads import knows_its_cta
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.types import bits_of, shape_of
@@ -138,7 +139,8 @@ def _warps_that_share_no_weights(tokens: int, columns: int) -> int:
 def _suits_any_warps(module: ModuleOp, reorder: bool) -> bool:
     """Every function gets the new count, and with it new layouts and perhaps other instructions."""
     ops, dots = list(module.walk()), weight_dots(module)
-    counts_threads = any(isinstance(op, tt.ElementwiseInlineAsmOp) and not is_lane_free(op) for op in ops)
+    assembly = (op for op in ops if isinstance(op, tt.ElementwiseInlineAsmOp))
+    counts_threads = any(map(knows_its_cta, ops)) or not all(map(is_lane_free, assembly))
     if counts_threads or any(op.name.startswith("tt.dot") and op not in dots for op in ops):
         return False
     return reorder or not (unsettled_by(module) or unsettled_after_dots(module))

@@ -34,6 +34,20 @@ def gemm(X, W, C, OUT, beta, K, ENDING: tl.constexpr):
         tl.store(OUT + turned, tl.trans(acc) + beta * tl.load(C + turned))
     elif ENDING == "two tiles":
         tl.store(OUT + tile, acc + tl.load(C + tile) * tl.load(C + rows[:, None] + columns[None, :] * 16))
+    elif ENDING == "turned quotient":
+        tl.store(OUT + turned, tl.trans(acc / beta) + tl.load(C + turned))
+    elif ENDING == "chosen by column":
+        tl.store(OUT + tile, tl.where(columns[None, :] < 32, acc * beta, acc) + tl.load(C + tile))
+    elif ENDING == "adapter":
+        up = tl.load(X + rows[:, None] * 64 + columns[None, :])
+        tl.store(OUT + tile, acc + beta * tl.dot(tl.load(X + rows[:, None] * 16 + rows[None, :]), up))
+    elif ENDING == "three sums":
+        tl.store(OUT + turned, tl.trans(acc * beta) + tl.load(C + turned))
+        tl.store(C + rows, tl.load(C + rows) * beta + 1)
+        tl.store(C + columns, tl.load(C + columns) + beta)
+    elif ENDING == "sigmoid":
+        gate, up = tl.split(tl.reshape(acc * beta, (16, 32, 2)))
+        tl.store(OUT + rows[:, None] * 32 + tl.arange(0, 32)[None, :], gate * tl.sigmoid(gate) * up)
     else:
         tl.store(OUT + tile, acc + beta * tl.load(C + tile))
 
@@ -47,12 +61,24 @@ def sums(kernel):
     return set(re.findall(r"\b(fma|add)(?:\.rn)?\.f32\b", kernel.asm["ptx"]))
 
 
-@pytest.mark.parametrize("ending", ["gated", "turned product", "turned addend", "two tiles"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "gated",
+        "turned product",
+        "turned addend",
+        "two tiles",
+        "turned quotient",
+        "chosen by column",
+        "adapter",
+    ],
+)
 def test_a_sum_that_follows_the_layouts_keeps_the_dot_as_it_lies(ending):
     stock = build(ending)
     hook.enable()
     ours = build(ending)
     assert "swap-operands" not in kept(ours)["ttir_passes"] and sums(ours) == sums(stock)
+    assert FUSES_OTHERS not in ours.metadata.tritonlite_report["reason"]
 
 
 def test_a_plain_sum_does_not():
@@ -60,6 +86,11 @@ def test_a_plain_sum_does_not():
     hook.enable()
     ours = build("plain")
     assert "swap-operands" in kept(ours)["ttir_passes"] and sums(ours) == sums(stock)
+
+
+def test_nor_does_the_negation_in_a_sigmoid():
+    hook.enable()
+    assert "swap-operands" in kept(build("sigmoid"))["ttir_passes"]
 
 
 @pytest.mark.parametrize("reorder", [False, True])
@@ -71,3 +102,10 @@ def test_the_hook_sees_what_the_passes_did_not_foresee(reorder, monkeypatch):
     ours = build("turned product")
     assert (FUSES_OTHERS in ours.metadata.tritonlite_report["reason"]) != reorder
     assert (sums(ours) == sums(stock)) != reorder
+
+
+def test_with_no_line_numbers_one_sum_does_not_stand_in_for_another(monkeypatch):
+    monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
+    monkeypatch.setattr(exactness, "_may_convert", lambda _: False)
+    hook.enable()
+    assert FUSES_OTHERS in build("three sums").metadata.tritonlite_report["reason"]

@@ -17,6 +17,12 @@ pytestmark = pytest.mark.usefixtures(fresh_hook.__name__)
 POLL = tl.constexpr("{ .reg .pred p; L: ld.acquire.gpu.b32 $0, [$1]; setp.eq.s32 p, $0, 0; @p bra L; }")
 
 
+@tl.core.extern
+def thread_number(_semantic=None):
+    kinds = {(): ("llvm.nvvm.read.ptx.sreg.tid.x", tl.int32)}
+    return tl.core.extern_elementwise("", "", [], kinds, is_pure=True, _semantic=_semantic)
+
+
 @triton.jit
 def layer(X, W, OUT, FLAG, K, ENDING: tl.constexpr):
     rows, columns = tl.arange(0, 16), tl.arange(0, 128)
@@ -42,13 +48,24 @@ def layer(X, W, OUT, FLAG, K, ENDING: tl.constexpr):
         while count < K:
             tl.atomic_add(FLAG + count, 1)
             count += 1024
+    elif ENDING == 5:
+        low, high = 0, K
+        while low < high:
+            middle = (low + high) // 2
+            if tl.load(FLAG + middle) <= tl.program_id(0):
+                low = middle + 1
+            else:
+                high = middle
+        acc += low
+    elif ENDING == 6:
+        acc += thread_number()
     tl.store(OUT + rows[:, None] * 128 + columns[None, :], acc)
 
 
 @pytest.mark.parametrize(
     ("ending", "waits"),
-    [(1, True), (2, True), (3, True), (4, False)],
-    ids=["an atomic", "a load", "assembly", "a loop that waits for nothing"],
+    [(1, True), (2, True), (3, True), (4, False), (5, False)],
+    ids=["an atomic", "a load", "assembly", "a loop that waits for nothing", "a search"],
 )
 def test_programs_that_wait_for_each_other_stay_resident(ending, waits):
     hook.enable()
@@ -57,6 +74,13 @@ def test_programs_that_wait_for_each_other_stay_resident(ending, waits):
     report = kernel.metadata.tritonlite_report
     stock = report["candidates"][report["baseline"]]
     assert (kept(kernel)["resources"]["resident_ctas"] >= stock["resources"]["resident_ctas"]) == waits
+
+
+def test_a_kernel_that_calls_for_its_thread_number_keeps_its_warps():
+    hook.enable()
+    tensors = map(MockTensor, (tl.float16, tl.int32, tl.float32, tl.int32))
+    kernel = layer.warmup(*tensors, 4096, 6, grid=(1,), num_warps=2)
+    assert kernel.metadata.num_warps == 2 and "swap-operands" not in kept(kernel)["ttir_passes"]
 
 
 def test_a_launcher_in_c_starts_the_threads_that_its_kernel_needs(tmp_path, monkeypatch, caplog):

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import scf, tt
+from tritonlite.dialects.enums import CacheModifier
 from tritonlite.dialects.traits import is_pure
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_from
 from tritonlite.ir.nesting import op_of
-from tritonlite.syntax.rules import is_set
+from tritonlite.syntax.rules import int_of, is_set
 
 _BRANCH = re.compile(r"\bbra\b")
+_PAST_THE_CACHE = (CacheModifier.CG, CacheModifier.CV)
 
 
 def may_wait_for_another(op: Operation) -> bool:
@@ -34,6 +36,12 @@ def _ends_by_memory(loop: scf.WhileOp) -> bool:
     def sources(value: SSAValue) -> Sequence[SSAValue]:
         return [*handed_from(value), *op.operands] if loop.is_ancestor(op := op_of(value)) else ()
 
+    def polls(op: Operation) -> bool:
+        """A search, whose plain loads move on with each trip, does not."""
+        if not isinstance(op, tt.LoadOp) or is_set(op.is_volatile) or int_of(op.cache) in _PAST_THE_CACHE:
+            return not op.regions and not is_pure(op)
+        return loop not in map(op_of, reached([op.ptr], sources))
+
     last = loop.before.block.last_op
     makers = map(op_of, reached(last.operands[:1] if last else (), sources))
-    return any(loop.is_ancestor(op) and not op.regions and not is_pure(op) for op in makers)
+    return any(map(polls, filter(loop.is_ancestor, makers)))

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from tritonlite.dialects import tt
 from tritonlite.dialects.types import bits_of
-from tritonlite.syntax.rules import int_of
+from tritonlite.syntax.rules import int_of, is_set
 
 _PLACE_IN_CTA = re.compile(r"%n?(tid|warpid)|\bbar(rier)?\.")
 _PLACE_IN_WARP = re.compile(r"%|shfl|vote|redux|match|elect")
@@ -17,6 +17,8 @@ _ON_EACH_HALF = re.compile(r"(\s*(?!cvt)[\w.]+\.b?f16x2\s[^;]*;)+\s*")
 
 def knows_its_cta(op: Operation) -> bool:
     """It depends on which warp runs it, or on how many there are."""
+    if isinstance(op, tt.ExternElementwiseOp):  # Each thread that holds a copy makes the call.
+        return not is_set(op.pure) or op.symbol.data.startswith("llvm.nvvm.")
     return op.name == "gpu.thread_id" or _has_assembly(op, _PLACE_IN_CTA)
 
 

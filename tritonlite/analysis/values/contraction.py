@@ -1,8 +1,8 @@
 """Which products the compiler fuses into the sums that use them, and so rounds once and not twice.
 
 LLVM fuses a product into a sum when both are in one basic block and one thread, whatever else uses the
-product. ptxas fuses no more than that. Whether fusion is on at all is an option that the IR does not show,
-so a rewrite can only keep each pair together or apart, as it was.
+product. ptxas does the same with the product that ends a division. Whether fusion is on at all is an option
+that the IR does not show, so a rewrite can only keep each pair together or apart, as it was.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
 from tritonlite.analysis.values.aliases import is_uniform, staged_source, untethered
-from tritonlite.dialects import arith, tt, ttg
+from tritonlite.dialects import arith, math, tt, ttg
 from tritonlite.dialects.traits import is_pure
 from tritonlite.dialects.types import bits_of, shape_of
 from tritonlite.graphs import reached
@@ -36,14 +36,14 @@ Fusions = dict[Attribute, set[frozenset[Attribute]]]
 class Term(NamedTuple):
     """A product, and the way by which it reaches an operand of a sum."""
 
-    product: arith.MulFOp
+    product: Operation
     in_thread: bool
     is_spread: bool
     is_cast: bool
 
 
-def terms_of(value: SSAValue) -> list[Term]:
-    """The products that `value` holds, but for their signs and places."""
+def terms_of(value: SSAValue, *, with_functions: bool = False) -> list[Term]:
+    """The products that `value` holds, but for their signs and places. A math function may end in one."""
 
     def sources(way: tuple[SSAValue, bool, bool, bool]) -> Iterator[tuple[SSAValue, bool, bool, bool]]:
         held, in_thread, is_spread, is_cast = way
@@ -57,7 +57,32 @@ def terms_of(value: SSAValue) -> list[Term]:
                 yield used, stays, is_spread or isinstance(op, _SPREADS), is_cast or isinstance(op, _CASTS)
 
     ways = reached([(value, True, False, False)], sources)
-    return [Term(held.owner, *way) for held, *way in ways if isinstance(held.owner, arith.MulFOp)]
+    terms = (Term(held.owner, *way) for held, *way in ways if isinstance(held.owner, Operation))
+    return [term for term in terms if _multiplies(term, with_functions)]
+
+
+def _multiplies(term: Term, with_functions: bool) -> bool:
+    """LLVM narrows a product between casts, but no division or function."""
+    op = term.product
+    is_function = isinstance(op, tt.ExternElementwiseOp) or op.name.startswith("math.")
+    hides_one = isinstance(op, arith.DivFOp) or (with_functions and is_function)
+    return isinstance(op, arith.MulFOp) or (hides_one and not term.is_cast)
+
+
+def guards_of(value: SSAValue) -> list[arith.SelectOp]:
+    """The selects between `value` and the products that it may hold."""
+    if not isinstance(select := value.owner, arith.SelectOp):
+        return []
+    inner = [guard for choice in select.operands[1:] for guard in guards_of(choice)]
+    return [select, *inner] if inner or any(map(terms_of, select.operands[1:])) else []
+
+
+def shows_fusion(op: Operation) -> bool:
+    """A sum, but for the `0 - x` of a sigmoid. Fused, that changes at most the sign of a zero exponent."""
+    if not isinstance(op, Sum):
+        return False
+    is_exponent = all(isinstance(use.operation, math.ExpOp | math.Exp2Op) for use in op.result.uses)
+    return not (is_exponent and arith.constant_value(op.lhs) == 0)
 
 
 def fusable_terms(total: Operation, value: SSAValue) -> list[Term]:
@@ -76,14 +101,14 @@ def deciding_operands(total: Sum) -> Sequence[int]:
 
 
 def _is_used_once(term: Term) -> bool:
-    return not (term.is_spread or term.is_cast) and term.product.result.has_one_use()
+    return not (term.is_spread or term.is_cast) and term.product.results[0].has_one_use()
 
 
 def _is_shared(term: Term, total: Sum) -> bool:
     """A thread adds each of its elements more than once. With no layouts yet, any broadcast counts."""
     if not term.is_spread or not term.in_thread or known_layout(total.result.type) is None:
         return term.is_spread
-    return registers_per_thread(term.product.result) < registers_per_thread(total.result)
+    return registers_per_thread(term.product.results[0]) < registers_per_thread(total.result)
 
 
 def _is_fragile(total: Sum) -> bool:
@@ -110,7 +135,7 @@ def _may_part(total: Sum, operand: SSAValue, term: Term) -> bool:
         return term.is_spread
     if bits_of(operand.type) != 16:
         return False
-    if _pairs_from(operand) is not term.product.result:
+    if _pairs_from(operand) is not term.product.results[0]:
         return True
     addend = _pairs_from(total.rhs if operand is total.lhs else total.lhs)
     factors = map(_pairs_from, term.product.operands)
@@ -177,16 +202,19 @@ def fragile_ops(ops: Iterable[Operation]) -> set[Operation]:
 def wide_fusions(root: Operation) -> Fusions:
     """Of TTGIR. Sums of 16 bits are left out, since their fusion also follows how LLVM pairs them."""
     found: Fusions = defaultdict(set)
-    for op in root.walk():
-        if isinstance(op, Sum) and bits_of(op.result.type) > 16:
-            terms = (term for used in op.operands for term in fusable_terms(op, used))
-            found[op.location].add(frozenset(term.product.location for term in terms if not term.is_cast))
+    for op in filter(shows_fusion, root.walk()):
+        if bits_of(op.results[0].type) > 16:
+            terms = [term for used in op.operands for term in terms_of(used, with_functions=True)]
+            near = (term for term in terms if term.in_thread and term.product.parent is op.parent)
+            fused = frozenset(term.product.location for term in near if not term.is_cast)
+            found[op.location].update([fused] * bool(terms))
     return dict(found)
 
 
 def fuse_alike(first: Fusions, second: Fusions) -> bool:
-    """Of two forms of one kernel."""
-    return all(first[place] == second[place] for place in first.keys() & second.keys())
+    """Of two forms of one kernel. Sums in one place, as all are with no line numbers, must all go one way."""
+    shared = first.keys() & second.keys()
+    return all(first[place] == second[place] and len(first[place]) <= 1 for place in shared)
 
 
 def paired_ops(ops: Iterable[Operation]) -> set[Operation]:
