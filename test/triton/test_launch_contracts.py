@@ -59,13 +59,18 @@ def layer(X, W, OUT, FLAG, K, ENDING: tl.constexpr):
         acc += low
     elif ENDING == 6:
         acc += thread_number()
+    elif ENDING == 7:
+        earlier = tl.program_id(0)
+        while earlier > 0:
+            tl.atomic_add(FLAG, 0, sem="acquire")
+            earlier -= tl.load(FLAG + earlier)
     tl.store(OUT + rows[:, None] * 128 + columns[None, :], acc)
 
 
 @pytest.mark.parametrize(
     ("ending", "waits"),
-    [(1, True), (2, True), (3, True), (4, False), (5, False)],
-    ids=["an atomic", "a load", "assembly", "a loop that waits for nothing", "a search"],
+    [(1, True), (2, True), (3, True), (4, False), (5, False), (7, True)],
+    ids=["an atomic", "a load", "assembly", "a loop that waits for nothing", "a search", "a look-back"],
 )
 def test_programs_that_wait_for_each_other_stay_resident(ending, waits):
     hook.enable()

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tritonlite.dialects import scf, tt
 from tritonlite.dialects.enums import CacheModifier
-from tritonlite.dialects.traits import is_pure
+from tritonlite.dialects.traits import is_pure, only_reads
 from tritonlite.graphs import reached
 from tritonlite.ir.flow import handed_from
 from tritonlite.ir.nesting import op_of
@@ -37,10 +37,10 @@ def _ends_by_memory(loop: scf.WhileOp) -> bool:
         return [*handed_from(value), *op.operands] if loop.is_ancestor(op := op_of(value)) else ()
 
     def polls(op: Operation) -> bool:
-        """A search, whose plain loads move on with each trip, does not."""
+        """A search does not: its plain loads move on with each trip, and no fence makes them see news."""
         if not isinstance(op, tt.LoadOp) or is_set(op.is_volatile) or int_of(op.cache) in _PAST_THE_CACHE:
             return not op.regions and not is_pure(op)
-        return loop not in map(op_of, reached([op.ptr], sources))
+        return not only_reads(loop) or loop not in map(op_of, reached([op.ptr], sources))
 
     last = loop.before.block.last_op
     makers = map(op_of, reached(last.operands[:1] if last else (), sources))

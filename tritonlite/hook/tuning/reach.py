@@ -36,6 +36,8 @@ def reach_of(ttir: ModuleOp) -> Reach:
     """Raises `NotTunable` unless a run on copies of the written buffers leaves the program alone."""
     (kernel,) = (each for each in functions(ttir) if each.sym_visibility in (None, StringAttr("public")))
     ops = list(ttir.walk())
+    if any(map(may_wait_for_another, ops)):
+        raise NotTunable("it may wait for another program")
     pointers = [argument for argument in kernel.body.blocks[0].args if _points(argument)]
     links = Links(ops)
     touched = {MemoryEffectKind.READ: set[SSAValue](), MemoryEffectKind.WRITE: set[SSAValue]()}
@@ -60,8 +62,6 @@ def _why_not_repeatable(op: Operation) -> str | None:
         return "it follows addresses that are not among its arguments"
     if isinstance(op, tt.PrintOp):
         return "it prints"
-    if may_wait_for_another(op):
-        return "it may wait for another program"
     is_harmless = isinstance(op, tt.GridDependencyWaitOp) or (
         isinstance(op, tt.ElementwiseInlineAsmOp) and _ONLY_ORDERS_GRIDS.fullmatch(op.asm_string.data)
     )
