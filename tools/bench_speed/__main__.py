@@ -46,9 +46,10 @@ def measure(command: list[str]) -> Cost:
         child.returncode = status
         log.seek(0)
         said = log.read()
-    if status:
-        raise SystemExit(f"{' '.join(command[3:])} failed:\n{said[-2000:]}")
     rows = re.findall(r"^ +([\d.]+) \(.*\)  (.*)$", said, re.MULTILINE)
+    # A grown dump is over its budget of memory, and `check` has done its work when it says so.
+    if status and not any(name == "check" for _, name in rows):
+        raise SystemExit(f"{' '.join(command[3:])} failed:\n{said[-2000:]}")
     steps = sum(float(seconds) for seconds, name in rows if not re.match("parse|print|verify|Total", name))
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, steps)
 

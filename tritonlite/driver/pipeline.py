@@ -238,9 +238,9 @@ class _Runner:
         finally:
             step.diagnostics[:0] = self.sink.diagnostics[diagnostics:]
             step.records = self.sink.records[records:]
+            self.lap(step.name)
         if self.sink.errors:
             raise TritonliteError
-        self.lap(step.name)
         if keep or not type(module_pass).__module__.startswith("tritonlite.passes."):
             _verify_after(f"'{step.name}'", module)
         if keep:

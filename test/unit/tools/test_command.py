@@ -14,6 +14,7 @@ from support.dumps import INT8_GEMM
 from tritonlite.passes import PASS_NAMES
 from tritonlite.passes.building import build_passes
 from tritonlite.passes.registry import PipelineError
+from tritonlite.tools.bench_speed.growth import more_dots
 
 COMMAND = [sys.executable, "-m", "tritonlite.tools.opt"]
 
@@ -71,6 +72,14 @@ def test_timing_and_dumps_go_to_standard_error(opt):
     status, out, err = opt(INT8_GEMM, "--cse", "--dce", "-mlir-timing", "-mlir-print-ir-after-all")
     assert status == 0 and out.count("tt.func") == 1
     assert err.index("IR Dump After cse") < err.index("IR Dump After dce") < err.index("Total")
+
+
+def test_timing_counts_a_step_that_finds_an_error(opt, tmp_path):
+    too_large = tmp_path / "too_large.ttgir"
+    too_large.write_text(more_dots([INT8_GEMM.read_text()], 4))
+    status, _, err = opt(too_large, "--check", "-mlir-timing")
+    assert status == 1 and "[shared-memory-budget]" in err
+    assert [row.split()[-1] for row in err.splitlines()[-2:]] == ["check", "Total"]
 
 
 def test_check_on_a_terminal_prints_a_verdict_in_place_of_the_ir(opt, monkeypatch):
