@@ -40,12 +40,13 @@ _K_DIM = {"A": 1, "B": 0}
 
 def check(function: tt.FuncOp) -> None:
     first: ttng.AnyGen5MMA | None = None
+    register_cap = 0  # It takes a walk of the function, so it is found once.
     for op in function.walk():
         if isinstance(op, tt.DotOp):
             _check_k_width(op)
         elif isinstance(op, ttng.WarpGroupDotOp | ttng.AnyGen5MMA) and _has_matrices(op):
             if isinstance(op, ttng.WarpGroupDotOp):
-                _check_wgmma(op, function)
+                _check_wgmma(op, register_cap := register_cap or launch_registers(function))
                 continue
             _check_cta_group(op, first := first or op)
             if isinstance(op, ttng.TCGen5MMAOp):
@@ -124,7 +125,7 @@ def _check_n(op: Operation, kind: MmaKind, n: int, ctas: int = 1) -> None:
         SHAPE.report(op, f"the instruction's N is {n}; it must be a multiple of {step}, up to {kind.max_n}")
 
 
-def _check_wgmma(op: ttng.WarpGroupDotOp, function: tt.FuncOp) -> None:
+def _check_wgmma(op: ttng.WarpGroupDotOp, register_cap: int) -> None:
     if (kind := _kind(op, "wgmma", hardware.WGMMA_KINDS)) is None:
         return
     if kind.name == "tf32" and int_of(op.input_precision, InputPrecision.IEEE) != InputPrecision.TF32:
@@ -138,7 +139,7 @@ def _check_wgmma(op: ttng.WarpGroupDotOp, function: tt.FuncOp) -> None:
     layout = encoding_of(op.d.type)
     if isinstance(layout, NvidiaMma) and len(layout.instr_shape) == 3:
         _check_wgmma_instruction(op, kind, layout)
-        _check_wgmma_registers(op, layout.instr_shape[1], function)
+        _check_wgmma_registers(op, layout.instr_shape[1], register_cap)
     elif layout is not None:
         OPERAND_LAYOUT.report(
             op,
@@ -147,10 +148,10 @@ def _check_wgmma(op: ttng.WarpGroupDotOp, function: tt.FuncOp) -> None:
         )
 
 
-def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int, function: tt.FuncOp) -> None:
+def _check_wgmma_registers(op: ttng.WarpGroupDotOp, n: int, cap: int) -> None:
     """An instruction's accumulator cannot spill."""
     needed = hardware.wgmma_registers(n, bits_of(op.d.type))
-    if needed > (cap := launch_registers(function)):
+    if needed > cap:
         cause = (
             f"a wgmma with N = {n} needs {needed} registers a thread, and a thread starts with at most {cap}"
         )
