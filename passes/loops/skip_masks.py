@@ -10,13 +10,12 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tritonlite.analysis.memory.registers import registers_per_thread
 from tritonlite.analysis.values.analysis import Values
-from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, Sum, fusable_terms, terms_of
+from tritonlite.analysis.values.contraction import MAY_ROUND_DIFFERENTLY, Sum, ops_between_fused, terms_of
 from tritonlite.analysis.wgmma.chains import dot_loops
 from tritonlite.diagnostics import remark
 from tritonlite.dialects import arith, scf
 from tritonlite.dialects.types import as_tensor
 from tritonlite.ir.flow import functions
-from tritonlite.ir.order import ops_from
 from tritonlite.ir.slices import backward_slice
 from tritonlite.passes.base import TritonPass
 from tritonlite.passes.editing import Builder, erase_dead
@@ -47,7 +46,7 @@ class SkipMasksPass(TritonPass):
 
 
 def skip_masks(loop: scf.ForOp) -> None:
-    values = Values()
+    values, between_fused = Values(), ops_between_fused(loop.body.block)
     for select in [op for op in loop.body.block.ops if isinstance(op, arith.SelectOp)]:
         variable = [each for each in select.operands[1:] if arith.constant_value(each) is None]
         if len(variable) != 1 or as_tensor(select.condition.type) is None:
@@ -58,7 +57,7 @@ def skip_masks(loop: scf.ForOp) -> None:
         tests = bounds.tests_for(select.condition, kept is select.true_value)
         if tests is None:
             remark(select, "mask not skipped: the corners of a tile do not decide it")
-        elif reason := _obstacle(loop, select, kept, values):
+        elif reason := _obstacle(loop, select, kept, values, between_fused):
             remark(select, f"mask not skipped: {reason}")
         else:
             conditions = [condition for test in tests for condition in bounds.emit(test)]
@@ -66,7 +65,9 @@ def skip_masks(loop: scf.ForOp) -> None:
             remark(loop, "skipped a mask on the trips where it hides nothing")
 
 
-def _obstacle(loop: scf.ForOp, select: arith.SelectOp, kept: SSAValue, values: Values) -> str | None:
+def _obstacle(
+    loop: scf.ForOp, select: arith.SelectOp, kept: SSAValue, values: Values, between_fused: set[Operation]
+) -> str | None:
     """The branch ends a basic block, and LLVM fuses a product and a sum only within one.
 
     Where it knows the trips, it may also have dropped some of the selects, and fused there. And it moves
@@ -77,10 +78,9 @@ def _obstacle(loop: scf.ForOp, select: arith.SelectOp, kept: SSAValue, values: V
         return "the loop has too few trips"
     if isinstance(select.result.get_user_of_unique_use(), arith.FloatBinaryOp | arith.NegFOp):
         return MAY_ROUND_DIFFERENTLY
-    sums = [op for op in ops_from(select) if isinstance(op, Sum)]
-    products = (term.product for op in sums for used in op.operands for term in fusable_terms(op, used))
-    separates = terms_of(kept) and any(select.result in op.operands for op in sums)
-    if any(op.is_before_in_block(select) for op in products) or (separates and trips is not None):
+    users = (use.operation for use in select.result.uses)
+    separates = terms_of(kept) and any(isinstance(op, Sum) and op.parent is select.parent for op in users)
+    if select in between_fused or (separates and trips is not None):
         return MAY_ROUND_DIFFERENTLY
     return None
 

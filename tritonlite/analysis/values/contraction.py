@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tritonlite.analysis.memory.registers import known_layout, registers_per_thread, renames_registers
 from tritonlite.analysis.values.aliases import is_uniform, staged_source, untethered
@@ -88,6 +88,18 @@ def shows_fusion(op: Operation) -> bool:
 def fusable_terms(total: Operation, value: SSAValue) -> list[Term]:
     """Those of `value` that would be in the block and the thread of `total`, if that took it as it is."""
     return [term for term in terms_of(value) if term.in_thread and term.product.parent is total.parent]
+
+
+def ops_between_fused(block: Block) -> set[Operation]:
+    """Those that stand after a product, and before a sum that may be fused with it."""
+    between, awaited = set[Operation](), set[Operation]()
+    for op in reversed(block.ops):
+        awaited.discard(op)
+        if awaited:
+            between.add(op)
+        if isinstance(op, Sum):
+            awaited.update(term.product for used in op.operands for term in fusable_terms(op, used))
+    return between
 
 
 def deciding_operands(total: Sum) -> Sequence[int]:
